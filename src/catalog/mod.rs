@@ -1,0 +1,106 @@
+//! Agent definitions and the other Markdown files of a home.
+
+mod definition;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::config::{ConfigError, Home, Stamp, read_text};
+use crate::domain::{Catalog, limits, text};
+
+pub const STARTER_AGENTS: &[(&str, &str)] = &[
+    ("code-analyst.md", include_str!("starters/code-analyst.md")),
+    ("research-assistant.md", include_str!("starters/research-assistant.md")),
+    ("summarizer.md", include_str!("starters/summarizer.md")),
+];
+
+type Stamps = Vec<(PathBuf, Stamp)>;
+
+pub struct Library {
+    home: Home,
+    last: Mutex<(Stamps, Arc<Catalog>)>,
+}
+
+impl Library {
+    pub fn load(home: &Home) -> Self {
+        let library = Self { home: home.clone(), last: Mutex::default() };
+        library.refresh();
+        library
+    }
+
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.last.lock().unwrap_or_else(PoisonError::into_inner).1.clone()
+    }
+
+    /// Reads the files again if any of them changed, came or went.
+    pub fn refresh(&self) {
+        let mut definitions = Vec::new();
+        find_markdown(&self.home.agents(), limits::AGENT_FOLDER_DEPTH, &mut definitions);
+        definitions.sort();
+        let files =
+            definitions.iter().cloned().chain([self.home.conventions(), self.home.persona()]);
+        let stamps: Vec<_> = files.map(|path| (path.clone(), Stamp::of(&path))).collect();
+        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.0 != stamps {
+            *last = (stamps, Arc::new(self.read(&definitions)));
+        }
+    }
+
+    fn read(&self, definitions: &[PathBuf]) -> Catalog {
+        let optional = |path: PathBuf| match path.exists() {
+            true => {
+                read_text(&path, limits::MARKDOWN_FILE).map_err(report_skipped).unwrap_or_default()
+            }
+            false => String::new(),
+        };
+        let mut catalog = Catalog {
+            agents: Vec::new(),
+            conventions: optional(self.home.conventions()),
+            persona: optional(self.home.persona()),
+        };
+        for path in definitions {
+            let _ = add_agent(&mut catalog, path).map_err(report_skipped);
+        }
+        catalog
+    }
+}
+
+fn add_agent(catalog: &mut Catalog, path: &Path) -> Result<(), ConfigError> {
+    let text = read_text(path, limits::MARKDOWN_FILE)?;
+    let (agent, ignored) =
+        definition::parse(&text).map_err(|problem| ConfigError::in_file(path, problem))?;
+    if catalog.agent(&agent.name).is_some() {
+        return Err(ConfigError::in_file(
+            path,
+            format!("an earlier file already defines `{}`", agent.name),
+        ));
+    }
+    if !ignored.is_empty() {
+        tracing::warn!(
+            "{}: these keys have no effect: {}",
+            path.display(),
+            text::one_line(&ignored.join(", "))
+        );
+    }
+    catalog.agents.push(agent);
+    Ok(())
+}
+
+fn report_skipped(error: ConfigError) {
+    tracing::warn!("skipped {}", text::one_line(&error.to_string()));
+}
+
+fn find_markdown(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let path = entry.path();
+        if entry.file_name().as_encoded_bytes().starts_with(b".") {
+            continue;
+        }
+        if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md")) {
+            found.push(path);
+        } else if depth > 0 && path.is_dir() {
+            find_markdown(&path, depth - 1, found);
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! The loop between a session's events and a person's lines.
+
+use std::io::{IsTerminal, stdin};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::bookmark::Bookmark;
+use super::feed::{self, Feed};
+use super::input;
+use super::progress::{Line, Progress};
+use crate::cli::{Client, Fault, Output, approvals};
+use crate::config::Home;
+use crate::domain::{ApprovalId, Audience, Choice, Outcome, RunState, SessionId, text};
+use crate::http::view::{Accepted, RunView, SessionCreated};
+
+/// A prompt waits for this lull in the events, so that it is the last thing on the screen.
+const LULL: Duration = Duration::from_millis(150);
+const QUESTION: &str = "Approve? Type y, or n and an optional note.";
+
+pub struct Conversation<'a> {
+    client: &'a Client,
+    output: Output,
+    session: SessionId,
+    feed: Feed,
+    progress: Progress,
+    bookmark: Option<Bookmark>,
+    /// Events up to this id were shown by an earlier process.
+    shown: u64,
+    /// The request on the screen. An answer can only ever mean this one.
+    prompted: Option<ApprovalId>,
+    /// Lines have been printed below its question.
+    question_scrolled: bool,
+    /// Stands before each reply. Empty for `-p`, whose output is for scripts.
+    pub speaker: &'static str,
+}
+
+impl<'a> Conversation<'a> {
+    pub async fn begin(
+        client: &'a Client,
+        audience: Audience,
+        output: Output,
+    ) -> Result<Self, Fault> {
+        let SessionCreated { id } =
+            client.post("/v1/sessions", &json!({"audience": audience})).await?;
+        Ok(Self::follow(client, id, output))
+    }
+
+    /// Goes on with the terminal's last session if it has unfinished runs, or ended runs that
+    /// were never shown. Also returns whether it did.
+    pub async fn resume_or_begin(
+        client: &'a Client,
+        home: &Home,
+        audience: Audience,
+        output: Output,
+    ) -> Result<(Self, bool), Fault> {
+        let mut bookmark = Bookmark::take(home);
+        if let Some((session, shown)) = bookmark.as_mut().and_then(Bookmark::read) {
+            let runs = client.list::<RunView>(&format!("/v1/runs?session={session}")).await?.items;
+            if !runs.is_empty() && runs.iter().all(|run| run.audience == audience) {
+                let mut last = Self { shown, ..Self::follow(client, session, output) };
+                if last.catch_up(&runs).await? {
+                    output.aside("Going on with your unfinished conversation.");
+                    return Ok((Self { bookmark, ..last }, true));
+                }
+            }
+        }
+        let conversation = Self::begin(client, audience, output).await?;
+        bookmark.iter().for_each(|bookmark| bookmark.write(conversation.session, 0));
+        Ok((Self { bookmark, ..conversation }, false))
+    }
+
+    fn follow(client: &'a Client, session: SessionId, output: Output) -> Self {
+        let (feed, progress) = (feed::follow(client.clone(), session, output), Progress::default());
+        Self {
+            client,
+            output,
+            session,
+            feed,
+            progress,
+            bookmark: None,
+            shown: 0,
+            prompted: None,
+            question_scrolled: false,
+            speaker: "",
+        }
+    }
+
+    /// Takes in what was shown before. True if that leaves anything to tell or to wait for.
+    async fn catch_up(&mut self, runs: &[RunView]) -> Result<bool, Fault> {
+        runs.iter().for_each(|run| self.progress.expect(run.id));
+        let mut id = 0;
+        // A bookmark can be ahead of a store that was replaced by an older copy.
+        let all_ended = runs.iter().all(|run| run.state == RunState::Ended);
+        while id < self.shown && !(all_ended && self.progress.is_finished()) {
+            let Ok(event) = tokio::time::timeout(LULL * 10, self.feed.recv()).await else {
+                break;
+            };
+            let event = event.ok_or_else(ended_early)??;
+            id = event.0;
+            self.progress.take(event.1);
+        }
+        Ok(!self.progress.is_finished())
+    }
+
+    pub async fn say(&mut self, text: &str, unattended: bool) -> Result<(), Fault> {
+        let path = format!("/v1/sessions/{}/messages", self.session);
+        let Accepted { run } =
+            self.client.post(&path, &json!({"text": text, "unattended": unattended})).await?;
+        self.progress.expect(run);
+        Ok(())
+    }
+
+    /// For `-p`: lines are read only to answer prompts.
+    pub async fn until_answered(mut self) -> Result<ExitCode, Fault> {
+        let mut lines = None;
+        while !self.progress.is_finished() {
+            let asking = self.prompted.is_some();
+            let line = async { lines.get_or_insert_with(input::lines).recv().await };
+            tokio::select! {
+                wakening = self.wait() => self.handle(wakening).await?,
+                line = line, if asking => match line.as_deref().map(input::as_answer) {
+                    Some(Some((choice, note))) => self.answer(choice, note).await?,
+                    Some(None) => self.output.line(QUESTION),
+                    None => return Err(Fault::Failed("the request is still open; answer it with `layby approvals`".into())),
+                },
+            }
+        }
+        Ok(ExitCode::from(match self.progress.outcome {
+            Some(Outcome::Completed) => 0,
+            Some(Outcome::Partial) => 3,
+            Some(Outcome::Failed) | None => 1,
+        }))
+    }
+
+    /// A person's line is taken at once. A piped line waits until it is due: a message
+    /// until the last one is answered, and an answer until its prompt is shown.
+    pub async fn until_input_ends(mut self) -> Result<(), Fault> {
+        let (mut lines, typed) = (input::lines(), stdin().is_terminal());
+        let (mut held, mut more) = (None::<String>, true);
+        loop {
+            let settled = !self.progress.is_busy() && !self.prompt_is_due();
+            let answer = held.as_deref().and_then(input::as_answer);
+            let due = if answer.is_some() { settled } else { !self.progress.is_replying() };
+            if let Some((choice, note)) = answer.filter(|_| self.prompted.is_some()) {
+                held = None;
+                self.answer(choice, note).await?;
+            } else if let Some(text) = held.take_if(|_| typed || due) {
+                self.say(&text, false).await?;
+            } else if !more && (typed || settled) {
+                return Ok(());
+            } else {
+                tokio::select! {
+                    wakening = self.wait() => self.handle(wakening).await?,
+                    line = lines.recv(), if more && held.is_none() => (more, held) = (line.is_some(), line),
+                }
+            }
+        }
+    }
+
+    fn prompt_is_due(&self) -> bool {
+        self.progress.first_request().is_some()
+            && (self.prompted.is_none() || self.question_scrolled)
+    }
+
+    /// The next event, or `None` when it is time to show a prompt. Safe to drop midway.
+    async fn wait(&mut self) -> Option<feed::Item> {
+        let prompt_is_due = self.prompt_is_due();
+        tokio::select! {
+            event = self.feed.recv() => Some(event.unwrap_or_else(|| Err(ended_early()))),
+            () = tokio::time::sleep(LULL), if prompt_is_due => None,
+        }
+    }
+
+    async fn handle(&mut self, wakening: Option<feed::Item>) -> Result<(), Fault> {
+        let Some((id, event)) = wakening.transpose()? else {
+            return self.prompt().await;
+        };
+        if self.output.json {
+            self.output.json_line(&event);
+        }
+        for line in self.progress.take(event).into_iter().filter(|_| !self.output.json) {
+            self.question_scrolled = true;
+            match line {
+                Line::Reply(text) => self.output.line(&format!("{}{text}", self.speaker)),
+                Line::Status(status) => self.output.line(&text::one_line(&status)),
+                Line::Activity(activity) => self.output.aside(&text::one_line(&activity)),
+            }
+        }
+        self.prompted.take_if(|prompted| self.progress.first_request() != Some(*prompted));
+        self.bookmark.iter().for_each(|bookmark| bookmark.write(self.session, id));
+        Ok(())
+    }
+
+    async fn prompt(&mut self) -> Result<(), Fault> {
+        if let (None, Some(id)) = (self.prompted, self.progress.first_request()) {
+            let request = approvals::get(self.client, id).await?;
+            let asker = request.agent.as_deref().unwrap_or("Layby");
+            let arguments = text::describe_arguments(&request.arguments).replace('\n', "\n    ");
+            let reason = request.rationale.as_ref().map_or("", |_| "Reason: ").to_owned()
+                + &approvals::reason(&request);
+            self.output.line(&format!("\nApproval needed (request {id})\n{asker} asks to call {}:\n    {arguments}\n{reason}", request.tool));
+            self.prompted = Some(id);
+        }
+        self.output.line(QUESTION);
+        self.question_scrolled = false;
+        Ok(())
+    }
+
+    async fn answer(&mut self, choice: Choice, note: Option<String>) -> Result<(), Fault> {
+        let Some(id) = self.prompted.take() else {
+            return Ok(());
+        };
+        match approvals::answer(self.client, id, choice, note).await {
+            Ok(_) => self.progress.forget_request(id),
+            // If it is still open, it is shown again.
+            Err(refused @ Fault::Refused(_)) => self.output.aside(&refused.to_string()),
+            Err(fault) => return Err(fault),
+        }
+        Ok(())
+    }
+}
+
+fn ended_early() -> Fault {
+    Fault::Failed("the event stream ended".into())
+}

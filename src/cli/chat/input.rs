@@ -1,0 +1,34 @@
+use std::io::{BufRead, stdin};
+
+use tokio::sync::mpsc;
+
+use crate::domain::Choice;
+
+/// The lines of standard input that are not blank.
+pub fn lines() -> mpsc::Receiver<String> {
+    let (lines, receiver) = mpsc::channel(1);
+    // A thread of its own, because a read of standard input cannot be cancelled.
+    std::thread::spawn(move || {
+        for line in stdin().lock().split(b'\n').map_while(Result::ok) {
+            let line =
+                String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').trim().to_owned();
+            if !line.is_empty() && lines.blocking_send(line).is_err() {
+                return;
+            }
+        }
+    });
+    receiver
+}
+
+/// Only a bare yes approves, so "yes, but first..." is a message.
+pub fn as_answer(line: &str) -> Option<(Choice, Option<String>)> {
+    let (word, note) = line
+        .split_once(char::is_whitespace)
+        .map_or((line, None), |(word, note)| (word, Some(note.trim().to_owned())));
+    match (word.to_ascii_lowercase().as_str(), note) {
+        ("y" | "yes" | "approve" | "once", None) => Some((Choice::Once, None)),
+        ("no", None) => Some((Choice::Deny, None)),
+        ("n" | "deny", note) => Some((Choice::Deny, note)),
+        _ => None,
+    }
+}

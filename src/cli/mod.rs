@@ -1,0 +1,112 @@
+//! The commands. All but `serve` go through the same API as any other client.
+
+mod approvals;
+mod chat;
+mod client;
+mod host;
+mod output;
+mod runs;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use serde_json::json;
+use tracing::Level;
+
+use self::client::Client;
+use self::host::{Host, Signals};
+use self::output::Output;
+use crate::config::{ConfigError, Home, Listen};
+use crate::domain::text;
+use crate::tools::supervisor;
+
+/// An agent service whose runs park on disk for approval and survive any restart.
+#[derive(Parser)]
+#[command(name = "layby", version)]
+struct Arguments {
+    /// The folder with the config and all data [default: ~/.layby]
+    #[arg(long, global = true, env = "LAYBY_HOME", value_name = "DIR")]
+    home: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the service
+    Serve {
+        /// Overrides the config; port 0 picks a free one
+        #[arg(long, value_name = "ADDR", value_parser = |text: &str| Listen::try_from(text.to_owned()))]
+        listen: Option<Listen>,
+    },
+    /// Talk to the agent, through the running service or one of its own
+    Chat(chat::Options),
+    /// See and answer requests for approval
+    #[command(subcommand)]
+    Approvals(approvals::Command),
+    /// See and cancel runs
+    #[command(subcommand)]
+    Runs(runs::Command),
+}
+
+/// Why a command did not succeed, which sets its exit code.
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("{0}")]
+    Failed(String),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The service said no, with this problem document.
+    #[error("{}", .0.get("detail").and_then(|detail| detail.as_str()).unwrap_or("the service refused the request"))]
+    Refused(serde_json::Value),
+}
+
+/// Runs the `layby` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let mut words = std::env::args_os().skip(1);
+    if let (Some(first), Some(line)) = (words.next(), words.next())
+        && first == supervisor::ARGUMENT
+    {
+        return supervisor::main(&line);
+    }
+    let arguments = Arguments::parse();
+    let output = Output { json: arguments.json };
+    actix::System::new().block_on(run(arguments, output)).unwrap_or_else(|fault| {
+        output.aside(&format!("layby: {}", text::visible(&fault.to_string())));
+        match (&fault, output.json) {
+            (Fault::Refused(problem), true) => output.json_line(problem),
+            (_, true) => output.json_line(&json!({"detail": fault.to_string()})),
+            (_, false) => {}
+        }
+        ExitCode::from(if matches!(fault, Fault::Config(_)) { 2 } else { 1 })
+    })
+}
+
+async fn run(arguments: Arguments, output: Output) -> Result<ExitCode, Fault> {
+    let home = Home::at(arguments.home)?;
+    match arguments.command {
+        Command::Serve { listen } => serve(&home, listen, output).await?,
+        Command::Chat(options) => return chat::run(&home, options, output).await,
+        Command::Approvals(command) => {
+            approvals::run(&Client::new(&home)?, command, output).await?
+        }
+        Command::Runs(command) => runs::run(&Client::new(&home)?, command, output).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn serve(home: &Home, listen: Option<Listen>, output: Output) -> Result<(), Fault> {
+    host::log_to_stderr(Level::INFO);
+    let mut signals = Signals::new()?;
+    let host = Host::start(home, listen.map(|listen| listen.0)).await?;
+    let url = format!("http://{}", host.address);
+    output.show(&json!({"listening": url}), || format!("listening on {url}"));
+    signals.next().await;
+    tracing::info!("stopping; a second signal cuts the grace time short");
+    host.stop(&mut signals).await;
+    Ok(())
+}

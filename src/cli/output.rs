@@ -1,0 +1,77 @@
+//! Printing. Nothing reaches a terminal with its control characters, and a closed pipe is no error.
+
+use std::io::{Write, stderr, stdout};
+
+use chrono::Utc;
+use serde::Serialize;
+
+use crate::domain::{Time, text, to_json};
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    pub fn show(self, value: &impl Serialize, for_people: impl FnOnce() -> String) {
+        if self.json { self.json_line(value) } else { self.line(&for_people()) }
+    }
+
+    pub fn json_line(self, value: &impl Serialize) {
+        let _ = stdout().write_all(&[to_json(value), b"\n".to_vec()].concat());
+    }
+
+    /// For people. With `--json` it goes to standard error, so that standard output stays JSON.
+    pub fn line(self, words: &str) {
+        if self.json {
+            self.aside(words)
+        } else {
+            drop(writeln!(stdout(), "{}", text::visible(words)))
+        }
+    }
+
+    pub fn aside(self, words: &str) {
+        let _ = writeln!(stderr(), "{}", text::visible(words));
+    }
+}
+
+pub fn table<const COLUMNS: usize>(
+    heads: [&str; COLUMNS],
+    rows: impl Iterator<Item = [String; COLUMNS]>,
+) -> String {
+    let rows: Vec<_> = [heads.map(str::to_owned)]
+        .into_iter()
+        .chain(rows)
+        .map(|row| row.map(|cell| text::one_line(&cell)))
+        .collect();
+    let mut widths = [0; COLUMNS];
+    for row in &rows {
+        widths
+            .iter_mut()
+            .zip(row)
+            .for_each(|(width, cell)| *width = cell.chars().count().max(*width));
+    }
+    let line = |row: &[String; COLUMNS]| {
+        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+    };
+    rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+}
+
+/// One labelled value a line. Those that are `None` are left out.
+pub fn fields(fields: &[(&str, Option<String>)]) -> String {
+    let line = |(label, value): &(&str, Option<String>)| {
+        Some(format!("{label:11}{}", value.as_ref()?.replace('\n', "\n           ")))
+    };
+    fields.iter().filter_map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn age(since: Time) -> String {
+    let seconds = (Utc::now() - since).num_seconds().max(0);
+    let units = [(86_400, "d"), (3600, "h"), (60, "m")];
+    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= *size).unwrap_or((1, "s"));
+    format!("{}{unit}", seconds / size)
+}
+
+pub fn moment(at: Time) -> String {
+    format!("{} ({} ago)", at.format("%F %T UTC"), age(at))
+}

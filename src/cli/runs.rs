@@ -1,0 +1,98 @@
+use clap::Subcommand;
+use serde_json::json;
+
+use super::output::{self, Output};
+use super::{Client, Fault};
+use crate::domain::{RunId, RunState, SessionId};
+use crate::http::view::{Accepted, RunView};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List runs, oldest first
+    List {
+        /// Only this session's
+        #[arg(long, value_name = "ID")]
+        session: Option<SessionId>,
+        /// Only those that are queued, running, parked or ended
+        #[arg(long)]
+        state: Option<RunState>,
+    },
+    /// Show one run, with its output
+    Show { id: RunId },
+    /// Stop a run and its children, and withdraw their requests
+    Cancel { id: RunId },
+}
+
+pub async fn run(client: &Client, command: Command, output: Output) -> Result<(), Fault> {
+    match command {
+        Command::List { session, state } => {
+            let (session, state) = (
+                session.map(|id| id.to_string()).unwrap_or_default(),
+                state.map_or("", RunState::as_str),
+            );
+            let list = client
+                .list::<RunView>(&format!("/v1/runs?session={session}&state={state}"))
+                .await?;
+            output.show(&list, || match list.items.as_slice() {
+                [] => "No runs.".to_owned(),
+                items => output::table(
+                    ["ID", "AGE", "REQUESTER", "AGENT", "STATE"],
+                    items.iter().map(row),
+                ),
+            });
+        }
+        Command::Show { id } => {
+            let run = client.get(&format!("/v1/runs/{id}")).await?;
+            output.show(&run, || details(&run));
+        }
+        Command::Cancel { id } => {
+            let accepted: Accepted =
+                client.post(&format!("/v1/runs/{id}/cancel"), &json!({})).await?;
+            output.show(&accepted, || format!("cancelling {id}"));
+        }
+    }
+    Ok(())
+}
+
+fn row(run: &RunView) -> [String; 5] {
+    let agent = run.agent.clone().unwrap_or("-".into());
+    [run.id.to_string(), output::age(run.created_at), run.requester.to_string(), agent, state(run)]
+}
+
+fn state(run: &RunView) -> String {
+    let counts = [
+        (run.approvals.len() as u32, "awaiting approval"),
+        (run.tally.denied_calls, "denied"),
+        (run.tally.uncertain_calls, "uncertain"),
+        (run.tally.failed_children, "child failed"),
+    ];
+    let counts = counts
+        .into_iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!("{count} {what}"));
+    let remarks: Vec<_> =
+        run.reason.map(|reason| reason.to_string()).into_iter().chain(counts).collect();
+    let state = run.outcome.map_or(run.state.as_str(), |outcome| outcome.as_str());
+    if remarks.is_empty() { state.to_owned() } else { format!("{state} ({})", remarks.join(", ")) }
+}
+
+fn details(run: &RunView) -> String {
+    output::fields(&[
+        ("Run", Some(run.id.to_string())),
+        ("State", Some(state(run))),
+        ("Cause", run.detail.clone()),
+        (
+            "Waits for",
+            run.approvals.iter().map(ToString::to_string).reduce(|all, id| all + "\n" + &id),
+        ),
+        ("Agent", run.agent.clone()),
+        ("Parent", run.parent.map(|parent| parent.to_string())),
+        ("Session", Some(format!("{} ({})", run.session, run.audience))),
+        ("Requester", Some(run.requester.to_string())),
+        ("Created", Some(output::moment(run.created_at))),
+        ("Ended", run.ended_at.map(output::moment)),
+        ("Model", run.model.as_ref().map(|model| model.name.clone())),
+        ("Tokens", Some(format!("{} in, {} out", run.usage.input_tokens, run.usage.output_tokens))),
+        ("Output", run.output.clone().filter(|output| !output.is_empty())),
+    ])
+}

@@ -1,0 +1,210 @@
+//! The home folder: its layout, its first contents and the lock that gives it one service.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Read, Write};
+use std::net::SocketAddr;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::OFlags;
+use secrecy::SecretString;
+
+use super::{ConfigError, read_text};
+use crate::domain::{Audience, limits};
+
+const STARTER_CONFIG: &str = include_str!("starter.toml");
+const DEFAULT_POLICIES: [(Audience, &str); 3] = [
+    (Audience::Personal, include_str!("../../policies/personal.toml")),
+    (Audience::Team, include_str!("../../policies/team.toml")),
+    (Audience::Public, include_str!("../../policies/public.toml")),
+];
+/// A service that was just killed, or a command that looks for one, holds the lock a moment longer.
+const LOCK_TRIES: u32 = 50;
+const LOCK_PAUSE: Duration = Duration::from_millis(20);
+
+#[derive(Debug, Clone)]
+pub struct Home {
+    root: PathBuf,
+}
+
+/// The right to serve a home. The locked file holds the service's address, so an address
+/// counts only while its writer lives and no command sends its token to a port's next user.
+pub struct HomeLock(File);
+
+impl Home {
+    pub fn at(chosen: Option<PathBuf>) -> Result<Self, ConfigError> {
+        let root = chosen.or_else(|| Some(std::env::home_dir()?.join(".layby")));
+        let root = root.ok_or_else(|| {
+            ConfigError::new("home", "none is known; pass --home or set LAYBY_HOME")
+        })?;
+        std::path::absolute(&root)
+            .map(|root| Self { root })
+            .map_err(|error| ConfigError::in_file(&root, error))
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.root.join("layby.toml")
+    }
+
+    pub fn token_file(&self) -> PathBuf {
+        self.root.join("admin.token")
+    }
+
+    pub fn policies(&self) -> PathBuf {
+        self.root.join("policies")
+    }
+
+    pub fn policy(&self, audience: Audience) -> PathBuf {
+        self.policies().join(format!("{audience}.toml"))
+    }
+
+    pub fn agents(&self) -> PathBuf {
+        self.root.join("agents")
+    }
+
+    pub fn conventions(&self) -> PathBuf {
+        self.root.join("AGENTS.md")
+    }
+
+    pub fn persona(&self) -> PathBuf {
+        self.root.join("SOUL.md")
+    }
+
+    pub fn store(&self) -> PathBuf {
+        self.root.join("store")
+    }
+
+    pub fn workspace(&self) -> PathBuf {
+        self.root.join("workspace")
+    }
+
+    pub fn sessions(&self) -> PathBuf {
+        self.root.join("sessions")
+    }
+
+    pub fn address_file(&self) -> PathBuf {
+        self.root.join("address")
+    }
+
+    /// Opens a file of our own in the home, never through a symbolic link.
+    pub fn open_own(&self, path: &Path) -> io::Result<File> {
+        private().read(true).create(true).truncate(false).open(path)
+    }
+
+    pub fn admin_token(&self) -> Result<SecretString, ConfigError> {
+        match read_text(&self.token_file(), limits::MARKDOWN_FILE)?.trim() {
+            "" => {
+                Err(ConfigError::in_file(&self.token_file(), "empty; delete it to get a new token"))
+            }
+            token => Ok(token.into()),
+        }
+    }
+
+    /// `None` when another process serves this home.
+    pub fn lock(&self) -> Result<Option<HomeLock>, ConfigError> {
+        let fault = |error| ConfigError::in_file(&self.address_file(), error);
+        make_folder(&self.root)?;
+        let file = self.open_own(&self.address_file()).map_err(fault)?;
+        for _ in 0..LOCK_TRIES {
+            match file.try_lock() {
+                Ok(()) => return file.set_len(0).map(|()| Some(HomeLock(file))).map_err(fault),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_PAUSE),
+                Err(TryLockError::Error(error)) => return Err(fault(error)),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Where the service of this home listens, if one does.
+    pub fn service_address(&self) -> Option<SocketAddr> {
+        let mut file = File::open(self.address_file()).ok()?;
+        if !matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) {
+            return None;
+        }
+        let mut address = String::new();
+        file.read_to_string(&mut address).ok()?;
+        address.trim().parse().ok()
+    }
+
+    /// Creates what is missing and overwrites nothing. The starter agents go only into a
+    /// new home, so that one who deletes them is rid of them.
+    pub fn prepare(
+        &self,
+        _: &HomeLock,
+        starter_agents: &[(&str, &str)],
+    ) -> Result<Self, ConfigError> {
+        let is_new = !self.token_file().exists() || !self.agents().exists();
+        for folder in
+            [self.policies(), self.agents(), self.workspace(), self.sessions(), self.store()]
+        {
+            make_folder(&folder)?;
+        }
+        if self.sessions().is_symlink() {
+            return Err(ConfigError::in_file(
+                &self.sessions(),
+                "is a symbolic link, and run records follow none",
+            ));
+        }
+        create(&self.config(), STARTER_CONFIG)?;
+        for (audience, text) in DEFAULT_POLICIES {
+            create(&self.policy(audience), text)?;
+        }
+        for (name, text) in starter_agents.iter().filter(|_| is_new) {
+            create(&self.agents().join(name), text)?;
+        }
+        let mut token = [0; 32];
+        getrandom::fill(&mut token)
+            .map_err(|error| ConfigError::in_file(&self.token_file(), error))?;
+        create(&self.token_file(), &format!("{}\n", hex::encode(token)))?;
+        // File tools compare real paths.
+        self.root
+            .canonicalize()
+            .map(|root| Self { root })
+            .map_err(|error| ConfigError::in_file(&self.root, error))
+    }
+}
+
+impl HomeLock {
+    pub fn publish(&self, mut address: SocketAddr) -> io::Result<()> {
+        match address {
+            _ if !address.ip().is_unspecified() => {}
+            SocketAddr::V4(_) => address.set_ip(std::net::Ipv4Addr::LOCALHOST.into()),
+            SocketAddr::V6(_) => address.set_ip(std::net::Ipv6Addr::LOCALHOST.into()),
+        }
+        self.0.write_all_at(format!("{address}\n").as_bytes(), 0)
+    }
+}
+
+fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true).mode(0o600).custom_flags(OFlags::NOFOLLOW.bits().cast_signed());
+    options
+}
+
+fn make_folder(path: &Path) -> Result<(), ConfigError> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .map_err(|error| ConfigError::in_file(path, error))
+}
+
+/// The file appears whole or not at all, so a kill during the first start leaves no empty token or policy.
+fn create(path: &Path, text: &str) -> Result<(), ConfigError> {
+    if path.symlink_metadata().is_ok() {
+        return Ok(());
+    }
+    let draft = path.with_extension("new");
+    let write = || {
+        let mut file = private().create(true).truncate(true).open(&draft)?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        fs::rename(&draft, path)
+    };
+    write().map_err(|error| ConfigError::in_file(path, error))
+}

@@ -1,0 +1,138 @@
+//! The home folder and the settings in it.
+
+mod home;
+mod models;
+mod people;
+mod policies;
+mod schema;
+mod secret;
+mod text;
+mod toml_file;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use secrecy::SecretString;
+
+pub use self::home::{Home, HomeLock};
+pub use self::models::{ModelConfig, OpenAiConfig};
+pub use self::people::People;
+pub use self::policies::Policies;
+use self::schema::ConfigFile;
+pub use self::schema::{Channel, Listen, Span};
+pub use self::secret::Secrets;
+pub use self::text::read_text;
+pub use self::toml_file::{parse_toml, read_toml};
+pub use self::watch::Stamp;
+use crate::domain::Delegation;
+
+/// Something that the operator has to mend.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{place}: {problem}")]
+pub struct ConfigError {
+    place: String,
+    problem: String,
+}
+
+impl ConfigError {
+    pub fn new(place: impl ToString, problem: impl ToString) -> Self {
+        Self { place: place.to_string(), problem: problem.to_string() }
+    }
+
+    pub fn in_file(path: &Path, problem: impl ToString) -> Self {
+        Self::new(path.display(), problem)
+    }
+}
+
+/// `layby.toml`, checked, with its secrets read.
+pub struct Config {
+    pub listen: SocketAddr,
+    pub shutdown_grace: Duration,
+    pub shell_timeout: Duration,
+    pub main_model: ModelConfig,
+    pub child_model: Option<ModelConfig>,
+    pub delegation: Delegation,
+    pub max_concurrent_children: usize,
+    pub people: People,
+    pub slack: Option<SlackConfig>,
+    pub secrets: Secrets,
+}
+
+#[derive(Clone)]
+pub struct SlackConfig {
+    pub bot_token: SecretString,
+    pub signing_secret: SecretString,
+    pub api_base: String,
+    pub channels: BTreeMap<String, Channel>,
+}
+
+impl Config {
+    pub fn load(home: &Home) -> Result<Self, ConfigError> {
+        let file = read_toml(&home.config())?;
+        Self::resolve(file, home, home.admin_token()?)
+            .map_err(|problem| ConfigError::in_file(&home.config(), problem))
+    }
+
+    fn resolve(file: ConfigFile, home: &Home, admin_token: SecretString) -> Result<Self, String> {
+        let ConfigFile { server, providers, models, subagents, tools, people, chat } = file;
+        subagents.check()?;
+        let mut secrets = Secrets::new(home.root());
+        let admin_token = secrets.keep(admin_token);
+        let from_env = models::from_env(&mut secrets);
+        let mut model = |key: &str, choice: Option<String>| {
+            let resolved =
+                choice.map(|choice| models::from_file(&choice, &providers, home, &mut secrets));
+            resolved.transpose().map_err(|problem| format!("{key}: {problem}"))
+        };
+        let child_model = model("subagents.model", subagents.model)?;
+        let main_model = match model("models.main", models.main)? {
+            Some(model) => model,
+            None if providers.is_empty() || !matches!(from_env, Ok(ModelConfig::Tour)) => from_env?,
+            None => {
+                return Err(
+                    "there are providers, but no `main = \"<provider>/<model>\"` under [models]"
+                        .into(),
+                );
+            }
+        };
+        let people = People::new(people, admin_token, &mut secrets)?;
+        let slack = chat.slack.map(|slack| {
+            people.check_channels(&slack.channels)?;
+            Ok::<_, String>(SlackConfig {
+                bot_token: secrets.resolve("chat.slack.bot_token", &slack.bot_token)?,
+                signing_secret: secrets
+                    .resolve("chat.slack.signing_secret", &slack.signing_secret)?,
+                api_base: base_url("chat.slack.api_base", &slack.api_base)?,
+                channels: slack.channels,
+            })
+        });
+        Ok(Self {
+            listen: server.listen.0,
+            shutdown_grace: server.shutdown_grace.0,
+            shell_timeout: tools.shell_timeout.0,
+            main_model,
+            child_model,
+            delegation: Delegation {
+                enabled: subagents.enabled,
+                max_children: subagents.max_children,
+                spawn_while_asking: subagents.spawn_while_asking,
+            },
+            max_concurrent_children: subagents.max_concurrent,
+            people,
+            slack: slack.transpose()?,
+            secrets,
+        })
+    }
+}
+
+fn base_url(key: &str, url: &str) -> Result<String, String> {
+    match reqwest::Url::parse(url.trim()) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => {
+            Ok(url.as_str().trim_end_matches('/').to_owned())
+        }
+        _ => Err(format!("{key} must be a URL that starts with http:// or https://")),
+    }
+}

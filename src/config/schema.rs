@@ -1,0 +1,208 @@
+//! `layby.toml` as it is written.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::{self, Deserializer, MapAccess};
+
+use crate::domain::{Audience, keywords};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ConfigFile {
+    pub server: ServerSection,
+    pub providers: BTreeMap<String, ProviderSection>,
+    pub models: ModelsSection,
+    pub subagents: SubagentsSection,
+    pub tools: ToolsSection,
+    pub people: BTreeMap<String, PersonSection>,
+    pub chat: ChatSection,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerSection {
+    pub listen: Listen,
+    pub shutdown_grace: Span,
+}
+
+impl Default for ServerSection {
+    fn default() -> Self {
+        Self {
+            listen: Listen((Ipv4Addr::LOCALHOST, 7411).into()),
+            shutdown_grace: Span(Duration::from_secs(10)),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProviderSection {
+    pub kind: ProviderKind,
+    pub base_url: Option<String>,
+    pub api_key: Option<String>,
+    pub max_tokens: Option<u32>,
+    pub max_tokens_field: Option<TokenField>,
+    pub file: Option<PathBuf>,
+}
+
+keywords! {
+    ProviderKind { OpenAi = "openai", Script = "script" }
+}
+
+keywords! {
+    /// Servers disagree on the name of the output cap.
+    TokenField { MaxTokens = "max_tokens", MaxCompletionTokens = "max_completion_tokens" }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelsSection {
+    pub main: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SubagentsSection {
+    pub enabled: bool,
+    pub model: Option<String>,
+    pub max_depth: usize,
+    pub max_children: usize,
+    pub max_concurrent: usize,
+    pub spawn_while_asking: bool,
+}
+
+impl Default for SubagentsSection {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            model: None,
+            max_depth: 1,
+            max_children: 5,
+            max_concurrent: 8,
+            spawn_while_asking: false,
+        }
+    }
+}
+
+impl SubagentsSection {
+    pub fn check(&self) -> Result<(), String> {
+        if self.max_depth != 1 {
+            return Err("subagents.max_depth must be 1: children cannot spawn".into());
+        }
+        for (key, value, most) in [
+            ("max_children", self.max_children, 20),
+            ("max_concurrent", self.max_concurrent, 10_000),
+        ] {
+            if !(1..=most).contains(&value) {
+                return Err(format!("subagents.{key} must be from 1 to {most}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolsSection {
+    pub shell_timeout: Span,
+}
+
+impl Default for ToolsSection {
+    fn default() -> Self {
+        Self { shell_timeout: Span(Duration::from_secs(120)) }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PersonSection {
+    pub ids: Vec<String>,
+    pub roles: Vec<String>,
+    pub token: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ChatSection {
+    pub slack: Option<SlackSection>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SlackSection {
+    pub bot_token: String,
+    pub signing_secret: String,
+    #[serde(default = "slack_api")]
+    pub api_base: String,
+    #[serde(default)]
+    pub channels: BTreeMap<String, Channel>,
+}
+
+fn slack_api() -> String {
+    "https://slack.com/api".to_owned()
+}
+
+/// Written as an audience alone, or as a table that also names who may talk.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(remote = "Self", deny_unknown_fields)]
+pub struct Channel {
+    pub audience: Audience,
+    pub people: Option<Vec<String>>,
+}
+
+// By hand, because an untagged enum would hide what is wrong with either form.
+impl<'de> Deserialize<'de> for Channel {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct EitherForm;
+
+        impl<'de> de::Visitor<'de> for EitherForm {
+            type Value = Channel;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("an audience, or { audience = ..., people = [...] }")
+            }
+
+            fn visit_str<E: de::Error>(self, audience: &str) -> Result<Channel, E> {
+                Ok(Channel { audience: audience.parse().map_err(E::custom)?, people: None })
+            }
+
+            fn visit_map<Map: MapAccess<'de>>(self, map: Map) -> Result<Channel, Map::Error> {
+                Channel::deserialize(de::value::MapAccessDeserializer::new(map))
+            }
+        }
+
+        deserializer.deserialize_any(EitherForm)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct Span(pub Duration);
+
+impl TryFrom<String> for Span {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        // Lower case, or "10M" would be ten months.
+        let span = humantime::parse_duration(&text.trim().to_ascii_lowercase());
+        span.map(Self)
+            .map_err(|_| format!("`{text}` is not a duration such as \"90s\", \"10m\" or \"3d\""))
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Listen(pub SocketAddr);
+
+impl TryFrom<String> for Listen {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let address = text.trim().to_ascii_lowercase().replace("localhost:", "127.0.0.1:").parse();
+        address.map(Self).map_err(|_| format!("`{text}` is not an address such as 127.0.0.1:7411"))
+    }
+}

@@ -1,0 +1,83 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{
+    ActorId, Approval, ApprovalId, AuditRecord, CommitId, Digest, Epoch, Errand, Event,
+    HistoryEntry, Message, Run, RunId, RunMail, Session, SessionId, SessionMail, Settlement, Setup,
+};
+
+/// Changes that are stored together or not at all.
+#[derive(Debug, Clone)]
+pub struct Commit {
+    pub id: CommitId,
+    pub epoch: Epoch,
+    pub changes: Vec<Change>,
+}
+
+/// One write, with the precondition that a store checks for it.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Change {
+    /// Needs the stored revision to be one less; none counts as 0. A new session also needs
+    /// its address and audience to be free.
+    Session(Session),
+    /// Needs the stored revision to be one less; none counts as 0.
+    Run(Box<Run>),
+    Setup(Digest, Arc<Setup>),
+    /// Needs the position to be free.
+    Message {
+        run: RunId,
+        position: u32,
+        message: Message,
+    },
+    /// Needs the position to be free.
+    History {
+        session: SessionId,
+        position: u32,
+        entry: HistoryEntry,
+    },
+    /// Needs the id to be new.
+    Ask(Box<Approval>),
+    /// Needs the approval to be open.
+    Settle(ApprovalId, Settlement),
+    MailRun(RunId, RunMail),
+    MailSession(SessionId, SessionMail),
+    /// Needs the letter to be in the inbox.
+    Consume {
+        inbox: ActorId,
+        sequence: u64,
+    },
+    Audit(AuditRecord),
+    Event(SessionId, Event),
+    Errand(Errand),
+    ErrandDone(u64),
+    /// Remembers the chat message that shows a prompt.
+    PromptPosted {
+        approval: ApprovalId,
+        message: String,
+    },
+    /// Needs the key to be unused.
+    Receipt(Receipt),
+}
+
+/// Proof that a request was carried out, by which its repeat is recognised.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub claim: Claim,
+    /// The id of what the request made or changed.
+    pub subject: Uuid,
+}
+
+/// A request's own name for itself, and what it asked.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub key: Digest,
+    pub request: Digest,
+}
+
+impl Claim {
+    pub fn receipt(self, subject: Uuid) -> Change {
+        Change::Receipt(Receipt { claim: self, subject })
+    }
+}

@@ -1,0 +1,37 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Authority, Consent, Failure, PersonId, RunId};
+
+/// An entry of a stored inbox. Its reader removes it in the commit that acts on it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Letter<Mail> {
+    pub sequence: u64,
+    /// `None` when the stored entry is damaged.
+    pub mail: Option<Mail>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunMail {
+    /// The turn may talk to the model, and read the history up to this length.
+    Floor(u32),
+    Answered {
+        request: Consent,
+        answer: Answer,
+    },
+    Cancel {
+        by: PersonId,
+    },
+    /// Someone tried to answer a request of this run and found it damaged.
+    RequestDamaged,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SessionMail {
+    TurnParked { run: RunId, again: bool },
+    TurnWantsFloor { run: RunId },
+    TurnEnded { run: RunId, message_count: u32, stepped_aside: bool, failure: Option<Failure> },
+    ChildParked { run: RunId, agent: String },
+    ChildEnded { run: RunId, authority: Authority, failed: bool, notice: String },
+}

@@ -1,0 +1,89 @@
+//! Plain data. Nothing here does I/O, reads a clock or draws a random number.
+
+mod agent;
+mod approval;
+mod audit;
+mod change;
+mod digest;
+mod event;
+mod folder;
+mod id;
+pub mod limits;
+mod mail;
+mod message;
+mod outbox;
+mod outcome;
+mod person;
+mod run;
+mod session;
+pub mod text;
+mod tool;
+
+pub use agent::*;
+pub use approval::*;
+pub use audit::*;
+pub use change::*;
+pub use digest::*;
+pub use event::*;
+pub use folder::*;
+pub use id::*;
+pub use mail::*;
+pub use message::*;
+pub use outbox::*;
+pub use outcome::*;
+pub use person::*;
+pub use run::*;
+pub use session::*;
+pub use tool::*;
+
+pub type Time = chrono::DateTime<chrono::Utc>;
+
+/// Defines an enum whose variants have one spelling in JSON, TOML, URLs and messages.
+/// Reading ignores letter case.
+macro_rules! keywords {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant),+
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word),+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(word: &str) -> Result<Self, String> {
+                let found = Self::ALL.iter().find(|it| it.as_str().eq_ignore_ascii_case(word.trim()));
+                found.copied().ok_or_else(|| format!("`{word}` is not one of: {}", [$($word),+].join(", ")))
+            }
+        }
+
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(self.as_str())
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+pub(crate) use keywords;

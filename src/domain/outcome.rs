@@ -1,0 +1,71 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Time;
+
+super::keywords! {
+    Outcome { Completed = "completed", Partial = "partial", Failed = "failed" }
+}
+
+super::keywords! {
+    /// Why a run ended without a final reply.
+    Reason {
+        OutputTruncated = "output_truncated",
+        ModelError = "model_error",
+        EmptyReply = "empty_reply",
+        ContextOverflow = "context_overflow",
+        Cancelled = "cancelled",
+        OwnerRestarted = "owner_restarted",
+        ParkTooLarge = "park_too_large",
+        ParkDamaged = "park_damaged",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub reason: Reason,
+    /// The cause, for people.
+    pub detail: String,
+}
+
+impl Failure {
+    pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
+        Self { reason, detail: detail.into() }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.reason, self.detail)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub at: Time,
+    pub failure: Option<Failure>,
+    pub output: String,
+}
+
+impl Ending {
+    /// Follows from why the run ended, so no model can set it.
+    pub fn outcome(&self) -> Outcome {
+        match self.failure {
+            None => Outcome::Completed,
+            Some(_) => Outcome::Failed,
+        }
+    }
+
+    pub fn reason(&self) -> Option<Reason> {
+        self.failure.as_ref().map(|failure| failure.reason)
+    }
+}
+
+/// What `completed` must not hide.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+pub struct Tally {
+    pub denied_calls: u32,
+    pub uncertain_calls: u32,
+    pub failed_children: u32,
+}

@@ -1,0 +1,46 @@
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Audience, PersonId, RunId, SessionId, Time};
+
+/// One conversation. Its history is stored apart, so this record stays small.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub id: SessionId,
+    pub revision: u64,
+    pub audience: Audience,
+    pub creator: PersonId,
+    pub address: Option<Address>,
+    pub created_at: Time,
+    pub history_len: u32,
+    /// The one turn that may talk to the model.
+    pub floor: Option<RunId>,
+    /// Turns that wait for the floor.
+    pub queue: VecDeque<RunId>,
+}
+
+/// A thread on a chat platform.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Address {
+    pub platform: String,
+    pub channel: String,
+    pub thread: String,
+}
+
+/// One position of a session's history.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HistoryEntry {
+    /// The run that it tells of.
+    pub run: RunId,
+    pub content: HistoryContent,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HistoryContent {
+    /// Points into the turn's transcript, so that no message is stored twice.
+    Messages(Range<u32>),
+    Line(String),
+}

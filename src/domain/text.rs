@@ -1,0 +1,94 @@
+//! Making untrusted text safe to show.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::RATIONALE;
+
+/// The longest start of `text` that has at most `bytes` bytes.
+pub fn head(text: &str, bytes: usize) -> &str {
+    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}
+
+/// Cuts to about `bytes` and says so.
+pub fn bounded(text: &str, bytes: usize) -> Cow<'_, str> {
+    let kept = head(text, bytes);
+    match text.len() - kept.len() {
+        0 => text.into(),
+        cut => format!("{kept}\n[cut: {cut} more bytes]").into(),
+    }
+}
+
+/// Spells out characters that steer a terminal, hide text or change its direction.
+pub fn visible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_hidden(character) {
+            shown.extend(character.escape_unicode());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// Like [`visible`], on one line.
+pub fn one_line(text: &str) -> String {
+    visible(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+fn is_hidden(character: char) -> bool {
+    match character {
+        '\n' | '\t' => false,
+        '\u{ad}' | '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}' => true,
+        '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}' => true,
+        other => other.is_control(),
+    }
+}
+
+/// A call's arguments as an approver reads them: a lone string bare, others with their
+/// names, the short ones first so that a long one cannot push them out of sight.
+pub fn describe_arguments(arguments: &Value) -> String {
+    let Some(fields) = arguments.as_object() else {
+        return "(the stored arguments cannot be read)".to_owned();
+    };
+    let fields: Vec<_> = fields.iter().filter(|(name, _)| *name != RATIONALE).collect();
+    if let [(_, Value::String(only))] = fields.as_slice() {
+        return visible(only);
+    }
+    let mut lines: Vec<_> = fields
+        .iter()
+        .map(|(name, value)| match value {
+            // Indented, so that a value cannot pose as another argument.
+            Value::String(text) => format!("{name}: {}", text.replace('\n', "\n    ")),
+            other => format!("{name}: {other}"),
+        })
+        .collect();
+    lines.sort_by_key(String::len);
+    visible(&lines.join("\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_cut_falls_between_characters_and_is_marked() {
+        assert_eq!(bounded("aé", 2), "a\n[cut: 2 more bytes]");
+        assert_eq!(bounded("aé", 3), "aé");
+    }
+
+    #[test]
+    fn escapes_and_direction_changes_are_spelled_out() {
+        assert_eq!(visible("a\x1b[2J\r\u{202e}b\n你"), "a\\u{1b}[2J\\u{d}\\u{202e}b\n你");
+    }
+
+    #[test]
+    fn a_long_argument_neither_hides_nor_imitates_a_short_one() {
+        let arguments = json!({"content": "x\npath: harmless", "path": "a", "_rationale": "r"});
+        assert_eq!(describe_arguments(&arguments), "path: a\ncontent: x\n    path: harmless");
+    }
+}

@@ -1,0 +1,74 @@
+//! The REST API, event streams and chat ingress.
+
+mod approvals;
+mod chat;
+mod events;
+mod problem;
+mod request;
+mod runs;
+mod service;
+mod sessions;
+pub mod view;
+
+use std::io;
+use std::net::TcpListener;
+
+use actix_web::dev::Server;
+use actix_web::http::Method;
+use actix_web::{App, FromRequest, Handler, HttpServer, Resource, Responder, web};
+
+use self::problem::Problem;
+use crate::runtime::Service;
+
+const MOST_WORKERS: usize = 8;
+/// Streams and long polls end by themselves at shutdown; this is for idle connections.
+const SHUTDOWN_SECONDS: u64 = 1;
+
+pub fn serve(listener: TcpListener, service: Service) -> io::Result<Server> {
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
+    let app = move || {
+        App::new()
+            .app_data(service.clone())
+            .service(get("/healthz", service::health))
+            .service(get("/v1/status", service::status))
+            .service(get("/v1/audit", service::audit))
+            .service(post("/v1/sessions", sessions::create))
+            .service(post("/v1/sessions/{id}/messages", sessions::say))
+            .service(get("/v1/sessions/{id}/events", events::follow))
+            .service(get("/v1/runs", runs::list))
+            .service(get("/v1/runs/{id}", runs::show))
+            .service(post("/v1/runs/{id}/cancel", runs::cancel))
+            .service(get("/v1/approvals", approvals::list))
+            .service(get("/v1/approvals/{id}", approvals::show))
+            .service(post("/v1/approvals/{id}/answer", approvals::answer))
+            .service(post("/chat/{platform}/{endpoint}", chat::receive))
+            .default_service(web::to(async || Err::<String, _>(Problem::not_found("route"))))
+    };
+    let server =
+        HttpServer::new(app).workers(workers).tcp_nodelay(true).h1_allow_half_closed(false);
+    Ok(server.disable_signals().shutdown_timeout(SHUTDOWN_SECONDS).listen(listener)?.run())
+}
+
+fn get<Arguments: FromRequest + 'static>(
+    path: &str,
+    handler: impl Handler<Arguments, Output: Responder + 'static>,
+) -> Resource {
+    route(Method::GET, path, handler)
+}
+
+fn post<Arguments: FromRequest + 'static>(
+    path: &str,
+    handler: impl Handler<Arguments, Output: Responder + 'static>,
+) -> Resource {
+    route(Method::POST, path, handler)
+}
+
+fn route<Arguments: FromRequest + 'static>(
+    method: Method,
+    path: &str,
+    handler: impl Handler<Arguments, Output: Responder + 'static>,
+) -> Resource {
+    let allowed = method.clone();
+    let otherwise = move || std::future::ready(problem::method_not_allowed(&allowed));
+    web::resource(path).route(web::method(method).to(handler)).default_service(web::to(otherwise))
+}

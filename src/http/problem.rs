@@ -1,0 +1,113 @@
+//! Errors as RFC 9457 problem documents, each with a stable `code`.
+
+use actix_web::http::header::{self, HeaderValue};
+use actix_web::http::{Method, StatusCode};
+use actix_web::{HttpResponse, ResponseError};
+use serde_json::{Map, Value, json};
+
+use crate::domain::Settlement;
+use crate::machine::AnswerRefusal;
+use crate::runtime::Refusal;
+use crate::store::StoreError;
+
+pub type Reply = Result<HttpResponse, Problem>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{detail}")]
+pub struct Problem {
+    status: StatusCode,
+    code: &'static str,
+    detail: String,
+    more: Map<String, Value>,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, code: &'static str, detail: impl ToString) -> Self {
+        Self { status, code, detail: detail.to_string(), more: Map::new() }
+    }
+
+    pub fn bad_request(detail: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "bad_request", detail)
+    }
+
+    pub fn not_found(what: &'static str) -> Self {
+        Refusal::NotFound(what).into()
+    }
+}
+
+pub fn method_not_allowed(allowed: &Method) -> HttpResponse {
+    let problem = Problem::new(
+        StatusCode::METHOD_NOT_ALLOWED,
+        "method_not_allowed",
+        format!("this route takes {allowed}"),
+    );
+    let mut response = problem.error_response();
+    if let Ok(allowed) = HeaderValue::from_str(allowed.as_str()) {
+        response.headers_mut().insert(header::ALLOW, allowed);
+    }
+    response
+}
+
+impl ResponseError for Problem {
+    fn status_code(&self) -> StatusCode {
+        self.status
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        let mut document = json!({
+            "type": "about:blank",
+            "title": self.status.canonical_reason(),
+            "status": self.status.as_u16(),
+            "code": self.code,
+            "detail": self.detail,
+        });
+        if let Some(fields) = document.as_object_mut() {
+            fields.extend(self.more.clone());
+        }
+        let mut response = HttpResponse::build(self.status);
+        match self.status {
+            StatusCode::UNAUTHORIZED => {
+                response.insert_header((header::WWW_AUTHENTICATE, "Bearer"))
+            }
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                response.insert_header((header::RETRY_AFTER, "1"))
+            }
+            _ => &mut response,
+        };
+        response.content_type("application/problem+json").body(document.to_string())
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        let (status, code) = match &refusal {
+            Refusal::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
+            Refusal::Answer(AnswerRefusal::NotEntitled(_)) => {
+                (StatusCode::FORBIDDEN, "not_entitled")
+            }
+            Refusal::Answer(AnswerRefusal::Settled(_)) => (StatusCode::CONFLICT, "already_settled"),
+            Refusal::Answer(AnswerRefusal::Damaged) => (StatusCode::CONFLICT, "park_damaged"),
+            Refusal::RunEnded => (StatusCode::CONFLICT, "run_ended"),
+            Refusal::QueueFull(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
+            Refusal::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused"),
+            Refusal::Store(StoreError::Damaged(_)) => {
+                (StatusCode::INTERNAL_SERVER_ERROR, "record_damaged")
+            }
+            Refusal::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
+        };
+        let mut problem = Self::new(status, code, &refusal);
+        if let Refusal::Answer(AnswerRefusal::Settled(settlement)) = refusal {
+            problem.more.insert("state".into(), json!(settlement.state()));
+            if let Settlement::Answered(answer) = settlement {
+                problem.more.insert("answered_by".into(), json!(answer.by));
+            }
+        }
+        problem
+    }
+}
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        Refusal::Store(error).into()
+    }
+}

@@ -1,0 +1,135 @@
+//! Reading who calls and what they ask.
+
+use std::future::{Ready, ready};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use actix_web::http::StatusCode;
+use actix_web::{FromRequest, HttpRequest, dev, web};
+use futures_util::StreamExt;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::problem::Problem;
+use crate::domain::{Claim, Digest, Person, Session, SessionId, limits};
+use crate::runtime::{Hub, Service};
+use crate::store::Window;
+
+const DEFAULT_PAGE: usize = 100;
+
+/// An authenticated request.
+pub struct Call {
+    pub hub: Arc<Hub>,
+    pub person: Person,
+    pub request: HttpRequest,
+}
+
+impl FromRequest for Call {
+    type Error = Problem;
+    type Future = Ready<Result<Self, Problem>>;
+
+    fn from_request(request: &HttpRequest, _: &mut dev::Payload) -> Self::Future {
+        ready(hub(request).and_then(|hub| {
+            let credentials =
+                header(request, "authorization").and_then(|value| value.trim().split_once(' '));
+            let token = credentials
+                .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+                .map(|(_, token)| token.trim());
+            let person = token
+                .and_then(|token| hub.edges.config.people.by_token(token))
+                .cloned()
+                .ok_or_else(|| {
+                Problem::new(
+                    StatusCode::UNAUTHORIZED,
+                    "unauthorized",
+                    "send `Authorization: Bearer <token>` with a token that the service knows",
+                )
+            })?;
+            Ok(Self { hub, person, request: request.clone() })
+        }))
+    }
+}
+
+impl Call {
+    /// The id in the path. What is no id names nothing.
+    pub fn id<Id: FromStr>(&self, what: &'static str) -> Result<Id, Problem> {
+        self.request.match_info().query("id").parse().map_err(|_| Problem::not_found(what))
+    }
+
+    pub async fn session(&self) -> Result<Session, Problem> {
+        let session = self.hub.store.session(self.id::<SessionId>("session")?).await?;
+        session
+            .filter(|session| self.person.may_see(&session.creator))
+            .ok_or_else(|| Problem::not_found("session"))
+    }
+
+    /// A parameter with no value counts as absent.
+    pub fn query<Query: DeserializeOwned>(&self) -> Result<Query, Problem> {
+        let given: Vec<_> =
+            self.request.query_string().split('&').filter(|pair| !pair.ends_with('=')).collect();
+        serde_urlencoded::from_str(&given.join("&"))
+            .map_err(|error| Problem::bad_request(format!("the query: {error}")))
+    }
+
+    pub fn window<Cursor: DeserializeOwned>(&self) -> Result<Window<Cursor>, Problem> {
+        #[derive(Deserialize)]
+        struct Query<Cursor> {
+            after: Option<Cursor>,
+            limit: Option<usize>,
+        }
+        let Query { after, limit } = self.query()?;
+        match limit.unwrap_or(DEFAULT_PAGE) {
+            limit @ 1..=limits::PAGE_ITEMS => Ok(Window { after, limit }),
+            _ => Err(Problem::bad_request(format!(
+                "`limit` must be from 1 to {}",
+                limits::PAGE_ITEMS
+            ))),
+        }
+    }
+
+    /// The body, and the claim that its `Idempotency-Key` makes. No body reads as `{}`.
+    pub async fn json<Body: DeserializeOwned>(
+        &self,
+        payload: web::Payload,
+    ) -> Result<(Body, Option<Claim>), Problem> {
+        let bytes = body(&self.request, payload).await?;
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
+        let parsed = serde_json::from_slice(if json.is_empty() { b"{}" } else { json });
+        let claim = self.request.headers().get("idempotency-key").map(|key| Claim {
+            key: Digest::of(&(&self.person.id, self.request.path(), key.as_bytes())),
+            request: Digest::of_bytes(json),
+        });
+        Ok((parsed.map_err(|error| Problem::bad_request(format!("the body: {error}")))?, claim))
+    }
+}
+
+pub fn hub(request: &HttpRequest) -> Result<Arc<Hub>, Problem> {
+    request.app_data::<Service>().map(Service::hub).ok_or_else(|| Problem::not_found("service"))
+}
+
+pub fn header<'a>(request: &'a HttpRequest, name: &str) -> Option<&'a str> {
+    request.headers().get(name)?.to_str().ok()
+}
+
+pub async fn body(request: &HttpRequest, mut payload: web::Payload) -> Result<Vec<u8>, Problem> {
+    let too_large = || {
+        Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "body_too_large",
+            format!("a body can have at most {} bytes", limits::HTTP_BODY),
+        )
+    };
+    if header(request, "content-length").and_then(|length| length.parse::<usize>().ok())
+        > Some(limits::HTTP_BODY)
+    {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::new();
+    while let Some(chunk) = payload.next().await {
+        bytes.extend_from_slice(&chunk.map_err(Problem::bad_request)?);
+        if bytes.len() > limits::HTTP_BODY {
+            return Err(too_large());
+        }
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,61 @@
+use std::time::Duration;
+
+use actix_web::{HttpResponse, web};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::problem::{Problem, Reply};
+use super::request::Call;
+use super::view::{Accepted, List, RunView};
+use crate::config::Span;
+use crate::domain::{RunId, RunState, RunStatus, SessionId, limits};
+use crate::store::RunFilter;
+
+#[derive(Deserialize)]
+struct ListQuery {
+    session: Option<SessionId>,
+    state: Option<RunState>,
+}
+
+pub async fn list(call: Call) -> Reply {
+    let ListQuery { session, state } = call.query()?;
+    let page = call.hub.store.runs(RunFilter { session, state }, call.window()?).await?;
+    Ok(HttpResponse::Ok().json(List::of(page, |status| visible(&call, status).map(RunView::from))))
+}
+
+#[derive(Deserialize)]
+struct ShowQuery {
+    wait: Option<Span>,
+}
+
+pub async fn show(call: Call) -> Reply {
+    let id: RunId = call.id("run")?;
+    let wait = call.query::<ShowQuery>()?.wait.map_or(Duration::ZERO, |wait| wait.0);
+    let mut deadline =
+        std::pin::pin!(tokio::time::sleep(wait.min(Duration::from_secs(limits::WAIT_SECONDS))));
+    let mut watch = call.hub.watch(id.0);
+    let mut may_wait = !wait.is_zero();
+    loop {
+        let status = call.hub.store.run(id).await?.and_then(|status| visible(&call, status));
+        let status = status.ok_or_else(|| Problem::not_found("run"))?;
+        if !may_wait || matches!(status.state(), RunState::Parked | RunState::Ended) {
+            return Ok(HttpResponse::Ok().json(RunView::from(status)));
+        }
+        tokio::select! {
+            () = watch.changed() => {}
+            () = &mut deadline => may_wait = false,
+            () = call.hub.until_draining() => may_wait = false,
+        }
+    }
+}
+
+pub async fn cancel(call: Call, payload: web::Payload) -> Reply {
+    let run = call.id("run")?;
+    let (IgnoredAny, claim) = call.json(payload).await?;
+    call.hub.cancel(run, call.person, claim).await?;
+    Ok(HttpResponse::Accepted().json(Accepted { run }))
+}
+
+fn visible(call: &Call, status: RunStatus) -> Option<RunStatus> {
+    call.person.may_see(&status.run.authority.requester).then_some(status)
+}

@@ -1,0 +1,32 @@
+//! Layby is a self-hosted agent service. A run that calls a gated tool parks on disk,
+//! survives any restart, resumes when the right person answers, and runs the call at most once.
+//!
+//! The modules are layers, and imports point down only; `docs/architecture.md` is the map.
+//! The two types to read first are `machine::RunMachine` and `store::Store`.
+
+#![cfg_attr(
+    test,
+    allow(
+        clippy::unwrap_used,
+        clippy::expect_used,
+        clippy::panic,
+        clippy::indexing_slicing,
+        clippy::string_slice
+    )
+)]
+
+mod catalog;
+mod chat;
+mod cli;
+mod config;
+mod domain;
+mod http;
+mod machine;
+mod model;
+mod net;
+mod policy;
+mod runtime;
+mod store;
+mod tools;
+
+pub use cli::main;

@@ -1,0 +1,109 @@
+use std::sync::Arc;
+
+use super::Env;
+use crate::domain::{
+    ApprovalId, AuditRecord, Authority, Change, Digest, Errand, Event, EventKind, Fact, Message,
+    Phase, Post, Run, RunId, RunKind, RunState, Settlement, Setup, Tally, Time, Usage,
+};
+
+/// Collects the changes of one step on behalf of one run.
+pub struct Ledger {
+    pub changes: Vec<Change>,
+    now: Time,
+    run: RunId,
+    authority: Authority,
+}
+
+impl Ledger {
+    pub fn new(now: Time, run: RunId, authority: &Authority) -> Self {
+        Self { changes: Vec::new(), now, run, authority: authority.clone() }
+    }
+
+    pub fn push(&mut self, change: Change) {
+        self.changes.push(change);
+    }
+
+    pub fn audit(&mut self, fact: Fact) {
+        self.push(Change::Audit(AuditRecord::new(self.now, self.run, &self.authority, fact)));
+    }
+
+    pub fn event(&mut self, kind: EventKind) {
+        self.push(Change::Event(
+            self.authority.session,
+            Event { at: self.now, run: self.run, kind },
+        ));
+    }
+
+    /// Does nothing for a session that is not a chat thread.
+    pub fn post(&mut self, post: Post) {
+        if let Some(address) = self.authority.address.clone() {
+            self.push(Change::Errand(Errand::Chat { address, post }));
+        }
+    }
+
+    pub fn update_folder(&mut self) {
+        self.push(Change::Errand(Errand::Folder {
+            session: self.authority.session,
+            run: self.run,
+        }));
+    }
+
+    pub fn settle(&mut self, approval: ApprovalId, settlement: Settlement) {
+        let by = match &settlement {
+            Settlement::Answered(answer) => Some(answer.by.clone()),
+            Settlement::Withdrawn { .. } => None,
+        };
+        self.event(EventKind::ApprovalSettled { approval, state: settlement.state(), by });
+        self.post(Post::Prompt(approval));
+        self.push(Change::Settle(approval, settlement));
+    }
+}
+
+/// What a new run is made from.
+pub struct NewRun {
+    pub id: RunId,
+    pub authority: Authority,
+    pub kind: RunKind,
+    pub setup: Setup,
+    pub opening: String,
+    pub tally: Tally,
+}
+
+impl NewRun {
+    pub fn into_changes(self, env: &Env) -> Vec<Change> {
+        let Self { id, authority, kind, setup, opening, tally } = self;
+        let mut ledger = Ledger::new(env.now, id, &authority);
+        let mut run = Run {
+            id,
+            revision: 1,
+            authority,
+            kind,
+            created_at: env.now,
+            setup: Digest::of(&setup),
+            phase: Phase::Thinking,
+            message_count: 1,
+            live_in: None,
+            crashes: 0,
+            model: None,
+            usage: Usage::default(),
+            tally,
+            children: Vec::new(),
+            changed_files: Vec::new(),
+        };
+        // Live from birth, so that its first model call needs no commit of its own.
+        run.live_in = (run.state() == RunState::Running).then_some(env.epoch);
+        ledger.event(EventKind::RunCreated {
+            requester: run.authority.requester.clone(),
+            parent: run.parent(),
+            agent: run.agent().map(str::to_owned),
+            notice_of: run.turn().and_then(|turn| turn.notice_of),
+        });
+        if run.parent().is_some() {
+            ledger.update_folder();
+        }
+        ledger.push(Change::Setup(run.setup, Arc::new(setup)));
+        ledger.push(Change::Message { run: id, position: 0, message: Message::Opening(opening) });
+        ledger.push(Change::Run(Box::new(run)));
+        ledger.changes
+    }
+}

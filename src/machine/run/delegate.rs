@@ -1,0 +1,111 @@
+//! `spawn_agent` and `check_agent_run`. What they do is stored with their result, so a
+//! crash can neither lose a child nor make two.
+
+use serde_json::json;
+
+use super::Transition;
+use crate::domain::{
+    CheckAgentRun, RunFolder, RunId, RunKind, RunStatus, SpawnAgent, Tally, ToolCall, ToolResult,
+};
+use crate::machine::ledger::NewRun;
+use crate::machine::wording::{self, fill};
+use crate::machine::{command, setup};
+
+/// What the machine must learn from the store to carry out a call.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Inquiry {
+    /// The session's children that have not ended.
+    LiveChildren,
+    /// `None` when the model's text is no id at all.
+    Run(Option<RunId>),
+}
+
+impl Inquiry {
+    pub(super) fn of(call: &ToolCall) -> Self {
+        if call.tool == SpawnAgent::NAME {
+            return Self::LiveChildren;
+        }
+        Self::Run(call.parse().ok().and_then(|check: CheckAgentRun| check.run_id.parse().ok()))
+    }
+}
+
+impl Transition<'_> {
+    pub(super) fn delegate(&mut self, index: usize, found: &[RunStatus]) {
+        let calls = self.machine.calls.clone();
+        let Some(call) = calls.get(index) else {
+            return self.stop(super::recover::damage());
+        };
+        let result = if call.tool == SpawnAgent::NAME {
+            call.parse().and_then(|spawn| self.spawn(spawn, found))
+        } else {
+            call.parse().and_then(|check| self.check(check, found.first()))
+        };
+        self.end_call(index, result.map_or_else(ToolResult::error, ToolResult::ok));
+    }
+
+    fn spawn(&mut self, spawn: SpawnAgent, siblings: &[RunStatus]) -> Result<String, String> {
+        let env = self.env;
+        let agent = env.catalog.agent(&spawn.agent).ok_or_else(|| {
+            let names: Vec<_> =
+                env.catalog.agents.iter().map(|agent| agent.name.as_str()).collect();
+            fill!("unknown_agent.md", agent = spawn.agent, agents = names.join(", "))
+        })?;
+        let asking = siblings.iter().find_map(|child| Some((child.run.id, child.open.first()?)));
+        if let Some((run, approval)) = asking.filter(|_| !env.delegation.spawn_while_asking) {
+            return Err(fill!("spawn_while_asking.md", run = run, approval = approval));
+        }
+        if siblings.len() >= env.delegation.max_children {
+            return Err(fill!("spawn_too_many.md", count = siblings.len()));
+        }
+
+        let parent = &mut self.machine.run;
+        let id = env.ids.next();
+        let folder = RunFolder::new(env.sessions_folder, parent.session(), id);
+        let child = NewRun {
+            id,
+            authority: parent.authority.clone(),
+            kind: RunKind::Child { parent: parent.id, agent: agent.name.clone() },
+            setup: setup::for_child(agent, &folder, parent.authority.audience, env),
+            opening: wording::brief(spawn.context.as_deref(), &spawn.task),
+            tally: Tally::default(),
+        };
+        parent.children.push(id);
+        self.ledger.changes.extend(child.into_changes(env));
+        let accepted = json!({
+            "run_id": id,
+            "scope_id": folder.scope,
+            "state": "accepted",
+            "control_tool": CheckAgentRun::NAME,
+            "note": fill!("spawn_accepted.md"),
+        });
+        Ok(accepted.to_string())
+    }
+
+    fn check(&mut self, check: CheckAgentRun, found: Option<&RunStatus>) -> Result<String, String> {
+        let caller = &self.machine.run;
+        let owned =
+            |it: &&RunStatus| it.run.parent().is_some() && it.run.session() == caller.session();
+        // Another session's run reads like one that does not exist.
+        let status =
+            found.filter(owned).ok_or_else(|| fill!("unknown_child.md", run = check.run_id))?;
+        let (child, ending) = (&status.run, status.run.ending());
+        let cancel = check
+            .cancel
+            .then(|| command::cancel(child, &caller.authority.requester, self.env.now))
+            .flatten();
+        let folder = RunFolder::new(self.env.sessions_folder, child.session(), child.id);
+        let report = json!({
+            "run_id": child.id,
+            "agent": child.agent(),
+            "state": status.state(),
+            "open_approvals": status.open,
+            "cancelling": cancel.is_some(),
+            "outcome": ending.map(|ending| ending.outcome()),
+            "reason": ending.and_then(|ending| ending.reason()),
+            "output": ending.map(wording::child_output),
+            "result_file": ending.map(|_| folder.result().display().to_string()),
+        });
+        self.ledger.changes.extend(cancel.into_iter().flatten());
+        Ok(report.to_string())
+    }
+}

@@ -1,0 +1,100 @@
+//! Stopping a run, and the one place where it gets its outcome.
+
+use std::mem;
+
+use super::{Effect, Moved, Transition, Work};
+use crate::domain::{
+    CallStatus, Change, Ending, EventKind, Fact, Failure, PersonId, Phase, Post, Reason, RunFolder,
+    RunKind, RunMail, SessionMail, Settlement, Stage, ToolResult,
+};
+use crate::machine::wording::{self, fill};
+
+impl Transition<'_> {
+    /// Marks the run to end. The end itself waits for a running tool, and for the rest of
+    /// the inbox, which may hold answers that can no longer be withdrawn.
+    pub(super) fn stop(&mut self, failure: Failure) {
+        if matches!(self.machine.run.phase, Phase::Stopping(..) | Phase::Ended(_)) {
+            return;
+        }
+        match self.machine.work {
+            Some(Work::Tool(_)) => self.effects.push(Effect::StopTool),
+            Some(Work::Model | Work::Inquiry(_)) => {
+                self.machine.work = None;
+                self.effects.push(Effect::Abandon);
+            }
+            None => {}
+        }
+        self.carry_batch(|batch| Phase::Stopping(batch, failure));
+    }
+
+    pub(super) fn cancel_children(&mut self, by: &PersonId) {
+        for child in &self.machine.run.children {
+            self.ledger.push(Change::MailRun(*child, RunMail::Cancel { by: by.clone() }));
+        }
+    }
+
+    pub(super) fn fail(&mut self, failure: Failure) -> Moved {
+        self.close_batch(&failure);
+        self.end(Some(failure), String::new());
+        Moved::Yes
+    }
+
+    /// Withdraws every open request and gives every call a result.
+    fn close_batch(&mut self, failure: &Failure) {
+        for (index, stage) in self.stages() {
+            if stage != Stage::Done {
+                self.close_call(index, ToolResult::new(CallStatus::NotRun, fill!("not_run.md")));
+            }
+        }
+        let why = match failure.reason {
+            Reason::Cancelled => format!("the run was {}", failure.detail),
+            _ => failure.to_string(),
+        };
+        for approval in mem::take(&mut self.machine.open) {
+            self.ledger.audit(Fact::Withdrawn { approval, why: why.clone() });
+            self.ledger
+                .settle(approval, Settlement::Withdrawn { at: self.env.now, why: why.clone() });
+        }
+    }
+
+    /// The outcome and the letter to the owner are one commit.
+    pub(super) fn end(&mut self, failure: Option<Failure>, output: String) {
+        let ending = Ending { at: self.env.now, failure, output };
+        let (outcome, reason) = (ending.outcome(), ending.reason());
+        self.ledger.audit(Fact::RunEnded { outcome, reason });
+        let detail = ending.failure.as_ref().map(|failure| failure.detail.clone());
+        self.ledger.event(EventKind::RunEnded {
+            outcome,
+            reason,
+            detail,
+            output: ending.output.clone(),
+        });
+
+        let run = &self.machine.run;
+        let mail = match &run.kind {
+            RunKind::Turn(turn) => {
+                if ending.failure.is_some() || !ending.output.is_empty() {
+                    self.ledger.post(Post::Ending(run.id));
+                }
+                SessionMail::TurnEnded {
+                    run: run.id,
+                    message_count: run.message_count,
+                    stepped_aside: turn.stepped_aside,
+                    failure: ending.failure.clone(),
+                }
+            }
+            RunKind::Child { .. } => {
+                self.ledger.update_folder();
+                let folder = RunFolder::new(self.env.sessions_folder, run.session(), run.id);
+                SessionMail::ChildEnded {
+                    run: run.id,
+                    authority: run.authority.clone(),
+                    failed: ending.failure.is_some(),
+                    notice: wording::notice(run, &ending, &folder),
+                }
+            }
+        };
+        self.ledger.push(Change::MailSession(run.session(), mail));
+        self.machine.run.phase = Phase::Ended(ending);
+    }
+}

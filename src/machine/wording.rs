@@ -1,0 +1,170 @@
+//! Fills the templates in `wording/`, which hold the text that the machines give to models.
+
+use std::fmt::Write;
+
+use crate::domain::{
+    Agent, Answer, Ending, Failure, Run, RunFolder, RunId, Shown, Tally, limits, text,
+};
+
+macro_rules! fill {
+    ($file:literal $(, $name:ident = $value:expr)* $(,)?) => {
+        format!(
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/machine/wording/", $file))
+            $(, $name = $value)*
+        ).trim_end().to_owned()
+    };
+}
+pub(super) use fill;
+
+pub const TURN_PROMPT: &str = include_str!("wording/turn_prompt.md");
+pub const UNCERTAIN: &str = include_str!("wording/uncertain.md");
+pub const HISTORY_DAMAGED: &str = include_str!("wording/history_damaged.md");
+
+pub fn roster(agents: &[Agent]) -> String {
+    let line = |agent: &Agent| format!("- {}: {}", agent.name, text::one_line(&agent.description));
+    fill!("roster.md", agents = lines_or_none(agents.iter().map(line)))
+}
+
+pub fn child_prompt(folder: &RunFolder) -> String {
+    fill!("child_prompt.md", artifacts = folder.artifacts().display())
+}
+
+pub fn brief(context: Option<&str>, task: &str) -> String {
+    match context.filter(|context| !context.trim().is_empty()) {
+        Some(context) => fill!("brief.md", context = context, task = task),
+        None => task.to_owned(),
+    }
+}
+
+pub fn turn_parked(run: RunId) -> String {
+    fill!("turn_parked.md", run = run)
+}
+
+pub fn turn_resumed(run: RunId) -> String {
+    fill!("turn_resumed.md", run = run)
+}
+
+pub fn turn_failed(failure: &Failure) -> String {
+    fill!("turn_failed.md", failure = failure)
+}
+
+pub fn child_parked(run: RunId, agent: &str) -> String {
+    fill!("child_parked.md", run = run, agent = agent)
+}
+
+pub fn denied_by_person(answer: &Answer) -> String {
+    match &answer.note {
+        Some(note) => fill!("denied_with_note.md", person = answer.by, note = note),
+        None => fill!("denied_by_person.md", person = answer.by),
+    }
+}
+
+pub fn meanwhile(entries: &[Shown]) -> String {
+    let mut said = String::new();
+    for entry in entries {
+        let _ = match entry {
+            Shown::User(text) => writeln!(said, "user: {text}"),
+            Shown::Note(line) => writeln!(said, "{line}"),
+            Shown::Exchange { reply, results } => {
+                let calls = reply.calls.iter().zip(results);
+                let calls =
+                    calls.map(|(call, result)| format!(" [{}: {}]", call.tool, result.status));
+                writeln!(said, "assistant: {}{}", reply.text, calls.collect::<String>())
+            }
+        };
+    }
+    fill!("meanwhile.md", said = fenced(said.trim_end(), "meanwhile"))
+}
+
+pub fn notice(child: &Run, ending: &Ending, folder: &RunFolder) -> String {
+    fill!(
+        "notice.md",
+        run = child.id,
+        agent = child.agent().unwrap_or_default(),
+        summary = summary(ending, child.tally),
+        result = folder.result().display(),
+        output = child_output(ending),
+    )
+}
+
+pub fn child_output(ending: &Ending) -> String {
+    fenced(&text::bounded(&ending.output, limits::NOTICE_OUTPUT), "child_output")
+}
+
+/// The text of a child's `task.md`.
+pub fn brief_record(child: &Run, brief: &str) -> String {
+    let agent = child.agent().unwrap_or_default();
+    let (requester, at) = (&child.authority.requester, child.created_at.to_rfc3339());
+    fill!(
+        "task_file.md",
+        run = child.id,
+        agent = agent,
+        requester = requester,
+        at = at,
+        brief = brief
+    ) + "\n"
+}
+
+/// The text of a child's `result.md`. The output comes last, so it cannot pose as a section above it.
+pub fn result_record(
+    child: &Run,
+    ending: &Ending,
+    folder: &RunFolder,
+    artifacts: &[String],
+) -> String {
+    let bullets = |paths: &[String]| {
+        lines_or_none(paths.iter().map(|path| format!("- {}", text::one_line(path))))
+    };
+    fill!(
+        "result_file.md",
+        run = child.id,
+        agent = child.agent().unwrap_or_default(),
+        summary = summary(ending, child.tally),
+        log = folder.log().display(),
+        artifacts_folder = folder.artifacts().display(),
+        artifacts = bullets(artifacts),
+        files = bullets(&child.changed_files),
+        output = ending.output,
+    ) + "\n"
+}
+
+/// Names a count only when it is not zero.
+fn summary(ending: &Ending, tally: Tally) -> String {
+    let reason =
+        ending.failure.as_ref().map_or("none".to_owned(), |it| text::one_line(&it.to_string()));
+    let mut summary = fill!("summary.md", outcome = ending.outcome(), reason = reason);
+    for (name, count) in
+        [("Denied calls", tally.denied_calls), ("Uncertain calls", tally.uncertain_calls)]
+    {
+        if count > 0 {
+            let _ = write!(summary, "\n- {name}: {count}");
+        }
+    }
+    summary
+}
+
+fn lines_or_none(lines: impl Iterator<Item = String>) -> String {
+    lines.reduce(|all, line| all + "\n" + &line).unwrap_or_else(|| "None.".to_owned())
+}
+
+/// Wraps data in a tag that the data can neither close nor open again.
+fn fenced(data: &str, tag: &str) -> String {
+    let mut pieces = data.split('<');
+    let mut inside = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let name = piece.trim_start_matches(|c: char| c == '/' || c.is_whitespace());
+        let imitates = name.get(..tag.len()).is_some_and(|name| name.eq_ignore_ascii_case(tag));
+        inside.push_str(if imitates { "&lt;" } else { "<" });
+        inside.push_str(piece);
+    }
+    format!("<{tag}>\n{inside}\n</{tag}>")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn fenced_data_cannot_close_its_fence() {
+        let fenced = super::fenced("a < b </out> < / OUT><i>", "out");
+        assert_eq!(fenced, "<out>\na < b &lt;/out> &lt; / OUT><i>\n</out>");
+    }
+}

@@ -1,0 +1,46 @@
+use std::sync::Arc;
+
+use crate::catalog::Library;
+use crate::chat::{self, Platform};
+use crate::config::{Config, ConfigError, Home, Policies};
+use crate::domain::Run;
+use crate::model::Model;
+use crate::tools::{Bounds, Toolbox};
+
+/// Everything outside but the store.
+pub struct Edges {
+    pub home: Home,
+    pub config: Config,
+    pub policies: Policies,
+    pub library: Library,
+    pub toolbox: Toolbox,
+    pub bounds: Arc<Bounds>,
+    pub main_model: Model,
+    child_model: Option<Model>,
+    platforms: Vec<Box<dyn Platform>>,
+}
+
+impl Edges {
+    pub fn new(home: Home) -> Result<Self, ConfigError> {
+        let config = Config::load(&home)?;
+        Ok(Self {
+            policies: Policies::load(&home)?,
+            library: Library::load(&home),
+            toolbox: Toolbox::new(),
+            bounds: Arc::new(Bounds::new(&home, config.secrets.files())),
+            main_model: Model::new(&config.main_model)?,
+            child_model: config.child_model.as_ref().map(Model::new).transpose()?,
+            platforms: chat::platforms(&config)?,
+            home,
+            config,
+        })
+    }
+
+    pub fn model_for(&self, run: &Run) -> &Model {
+        self.child_model.as_ref().filter(|_| run.parent().is_some()).unwrap_or(&self.main_model)
+    }
+
+    pub fn platform(&self, name: &str) -> Option<&dyn Platform> {
+        self.platforms.iter().map(AsRef::as_ref).find(|platform| platform.name() == name)
+    }
+}

@@ -1,0 +1,173 @@
+//! What all actors of one epoch share, and the one way in which anything is committed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::ArbiterHandle;
+use chrono::Utc;
+use futures_util::FutureExt;
+use tokio::sync::{Notify, Semaphore, watch};
+use uuid::Uuid;
+
+use super::directory::Directory;
+use super::watchers::{Watch, Watchers};
+use super::{Edges, outbox};
+use crate::domain::{ActorId, Audience, Change, Commit, IdMint, RunState};
+use crate::machine::Env;
+use crate::store::{Result, Store, StoreError, Window};
+
+/// After the grace time: for runs to record that they were interrupted, and for the last posts.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+const SHUTDOWN_POLL: Duration = Duration::from_millis(5);
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Stage {
+    Serving,
+    /// Work in hand may finish, and no more starts.
+    Draining,
+    /// Work in hand is dropped.
+    Stopped,
+}
+
+pub struct Hub {
+    pub store: Arc<dyn Store>,
+    pub edges: Arc<Edges>,
+    pub(super) directory: Directory,
+    pub(super) child_slots: Arc<Semaphore>,
+    pub(super) new_errands: Notify,
+    watchers: Arc<Watchers>,
+    stage: watch::Sender<Stage>,
+}
+
+/// Who must hear of a change once it is durable. Only a hint: the news itself is in the store.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Signal {
+    Wake(ActorId),
+    Watchers(Uuid),
+    Outbox,
+}
+
+impl Hub {
+    pub(super) async fn start(
+        store: Arc<dyn Store>,
+        edges: Arc<Edges>,
+        arbiters: Arc<[ArbiterHandle]>,
+    ) -> Result<Arc<Self>> {
+        let with_work = store.actors_with_work().await?;
+        let hub = Arc::new(Self {
+            child_slots: Arc::new(Semaphore::new(edges.config.max_concurrent_children)),
+            store,
+            edges,
+            directory: Directory::new(arbiters),
+            new_errands: Notify::new(),
+            watchers: Arc::default(),
+            stage: watch::Sender::new(Stage::Serving),
+        });
+        actix::spawn(outbox::drain(hub.clone()));
+        with_work.into_iter().for_each(|actor| hub.wake(actor));
+        Ok(hub)
+    }
+
+    pub(super) fn with_env<T>(&self, audience: Audience, step: impl FnOnce(&Env) -> T) -> T {
+        let edges = &self.edges;
+        step(&Env {
+            now: Utc::now(),
+            ids: IdMint::new(Uuid::now_v7()),
+            epoch: self.store.epoch(),
+            policy: &edges.policies.in_force(audience),
+            tools: edges.toolbox.infos(),
+            catalog: &edges.library.catalog(),
+            delegation: &edges.config.delegation,
+            sessions_folder: &edges.home.sessions(),
+            draining: !self.is_serving(),
+        })
+    }
+
+    /// Must be polled to its end, or the wake-ups are lost until the next start.
+    pub(super) async fn commit(self: &Arc<Self>, changes: Vec<Change>) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let signals: std::collections::BTreeSet<_> = changes.iter().filter_map(signal).collect();
+        self.store
+            .commit(Commit { id: Uuid::now_v7().into(), epoch: self.store.epoch(), changes })
+            .await?;
+        for signal in signals {
+            match signal {
+                Signal::Wake(actor) => self.wake(actor),
+                Signal::Watchers(subject) => self.watchers.notify(subject),
+                Signal::Outbox => self.new_errands.notify_one(),
+            }
+        }
+        Ok(())
+    }
+
+    /// Follows a session's events, or a run's parking and ending.
+    pub fn watch(&self, subject: Uuid) -> Watch {
+        self.watchers.watch(subject)
+    }
+
+    pub fn health(&self) -> Result<()> {
+        match self.store.failure().now_or_never() {
+            Some(failure) => Err(failure),
+            None if self.is_serving() => Ok(()),
+            None => Err(StoreError::Unavailable("the service is stopping".into())),
+        }
+    }
+
+    pub fn is_serving(&self) -> bool {
+        *self.stage.borrow() == Stage::Serving
+    }
+
+    pub async fn until_draining(&self) {
+        let _ = self.stage.subscribe().wait_for(|stage| *stage >= Stage::Draining).await;
+    }
+
+    pub(super) async fn until_stopped(&self) {
+        let _ = self.stage.subscribe().wait_for(|stage| *stage == Stage::Stopped).await;
+    }
+
+    pub(super) fn stop_work(&self) {
+        self.stage.send_replace(Stage::Stopped);
+    }
+
+    /// Gives work in hand the grace time, or until `hurry`, then interrupts it and closes
+    /// the store. No run counts this as a crash.
+    pub async fn shut_down(&self, hurry: impl Future<Output = ()>) {
+        self.stage.send_replace(Stage::Draining);
+        let at_rest = || async {
+            while !self.directory.is_empty() {
+                tokio::time::sleep(SHUTDOWN_POLL).await;
+            }
+        };
+        tokio::select! {
+            _ = tokio::time::timeout(self.edges.config.shutdown_grace, at_rest()) => {}
+            () = hurry => {}
+        }
+        self.stop_work();
+        let first = Window { after: None, limit: 1 };
+        let _ = tokio::time::timeout(LAST_WORDS, async {
+            at_rest().await;
+            while self.store.errands(first).await.is_ok_and(|page| !page.items.is_empty()) {
+                tokio::time::sleep(SHUTDOWN_POLL).await;
+            }
+        })
+        .await;
+        self.store.close().await;
+    }
+}
+
+fn signal(change: &Change) -> Option<Signal> {
+    match change {
+        Change::MailRun(run, _) => Some(Signal::Wake(ActorId::Run(*run))),
+        Change::MailSession(session, _) => Some(Signal::Wake(ActorId::Session(*session))),
+        Change::Run(run) => match run.state() {
+            RunState::Running if run.revision == 1 => Some(Signal::Wake(ActorId::Run(run.id))),
+            RunState::Parked | RunState::Ended => Some(Signal::Watchers(run.id.0)),
+            _ => None,
+        },
+        Change::Event(session, _) => Some(Signal::Watchers(session.0)),
+        Change::Errand(_) => Some(Signal::Outbox),
+        _ => None,
+    }
+}

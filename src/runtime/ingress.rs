@@ -1,0 +1,156 @@
+//! What people ask of the service. Each call returns only after its commit.
+
+use std::sync::Arc;
+
+use chrono::Utc;
+use tokio::sync::oneshot;
+use uuid::Uuid;
+
+use super::Hub;
+use super::session_actor::Hear;
+use crate::domain::{Address, ApprovalId, Audience, Claim, Person, RunId, SessionId};
+use crate::machine::{self, AnswerRefusal, QueueFull, Said, SessionMachine, Verdict};
+use crate::store::StoreError;
+
+/// A conflict means that a rival has won, so the second try nearly always settles it.
+const TRIES: usize = 5;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("there is no such {0}")]
+    NotFound(&'static str),
+    #[error(transparent)]
+    Answer(#[from] AnswerRefusal),
+    #[error("the run has ended already")]
+    RunEnded,
+    #[error(transparent)]
+    QueueFull(#[from] QueueFull),
+    #[error("this Idempotency-Key was used for another request")]
+    KeyReused,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Hub {
+    pub async fn create_session(
+        self: Arc<Self>,
+        audience: Audience,
+        by: Person,
+        claim: Option<Claim>,
+    ) -> Result<SessionId, Refusal> {
+        self.once(claim, async move |hub| Ok(hub.new_session(audience, &by, None, claim).await?.0))
+            .await
+            .map(SessionId)
+    }
+
+    pub async fn say(self: Arc<Self>, session: SessionId, said: Said) -> Result<RunId, Refusal> {
+        self.once(said.claim, async move |hub| Ok(hub.tell_session(session, said.clone()).await?.0))
+            .await
+            .map(RunId)
+    }
+
+    pub async fn answer(
+        self: Arc<Self>,
+        id: ApprovalId,
+        by: Person,
+        verdict: Verdict,
+        claim: Option<Claim>,
+    ) -> Result<(), Refusal> {
+        let attempt = async move |hub: &Arc<Self>| {
+            let approval = hub.store.approval(id).await?.ok_or(Refusal::NotFound("approval"))?;
+            let (outcome, mut changes) =
+                machine::answer(&approval, &by, verdict.clone(), Utc::now());
+            changes.extend(claim.filter(|_| outcome.is_ok()).map(|claim| claim.receipt(id.0)));
+            hub.commit(changes).await?;
+            Ok(outcome.map(|_| id.0)?)
+        };
+        self.once(claim, attempt).await.map(drop)
+    }
+
+    pub async fn cancel(
+        self: Arc<Self>,
+        id: RunId,
+        by: Person,
+        claim: Option<Claim>,
+    ) -> Result<(), Refusal> {
+        let attempt = async move |hub: &Arc<Self>| {
+            let status = hub
+                .store
+                .run(id)
+                .await?
+                .filter(|status| by.may_see(&status.run.authority.requester));
+            let run = status.ok_or(Refusal::NotFound("run"))?.run;
+            let mut changes = machine::cancel(&run, &by.id, Utc::now()).ok_or(Refusal::RunEnded)?;
+            changes.extend(claim.map(|claim| claim.receipt(id.0)));
+            hub.commit(changes).await?;
+            Ok(id.0)
+        };
+        self.once(claim, attempt).await.map(drop)
+    }
+
+    pub(super) async fn new_session(
+        self: &Arc<Self>,
+        audience: Audience,
+        by: &Person,
+        address: Option<Address>,
+        claim: Option<Claim>,
+    ) -> Result<SessionId, Refusal> {
+        let id = SessionId(Uuid::now_v7());
+        let created = SessionMachine::create(id, audience, by.id.clone(), address, Utc::now());
+        self.commit([created].into_iter().chain(claim.map(|claim| claim.receipt(id.0))).collect())
+            .await?;
+        Ok(id)
+    }
+
+    pub(super) async fn tell_session(
+        self: &Arc<Self>,
+        session: SessionId,
+        said: Said,
+    ) -> Result<RunId, Refusal> {
+        let gone = || StoreError::Unavailable("the session is being loaded again".into());
+        let (actor, ticket) = self.session_actor(session).ok_or_else(gone)?;
+        let (reply, replied) = oneshot::channel();
+        actor.send(Hear { said, reply, ticket }).await.map_err(|_| gone())?;
+        replied.await.map_err(|_| gone())?
+    }
+
+    /// Carries out a request at most once for its claim, and tries again when a rival commit
+    /// got in first. It runs as a task of its own, since a client that hangs up drops the caller.
+    pub(super) async fn once(
+        self: Arc<Self>,
+        claim: Option<Claim>,
+        attempt: impl AsyncFn(&Arc<Self>) -> Result<Uuid, Refusal> + 'static,
+    ) -> Result<Uuid, Refusal> {
+        let task = actix::spawn(async move {
+            if let Some(subject) = self.done_before(claim).await? {
+                return Ok(subject);
+            }
+            let mut tries = 1;
+            loop {
+                let refusal = match attempt(&self).await {
+                    Ok(subject) => return Ok(subject),
+                    Err(refusal) => refusal,
+                };
+                // The rival may have been this very request, sent twice.
+                if let Some(subject) = self.done_before(claim).await? {
+                    return Ok(subject);
+                }
+                if tries == TRIES || !matches!(refusal, Refusal::Store(StoreError::Conflict(_))) {
+                    return Err(refusal);
+                }
+                tries += 1;
+            }
+        });
+        task.await.map_err(|error| StoreError::Unavailable(error.to_string()))?
+    }
+
+    async fn done_before(&self, claim: Option<Claim>) -> Result<Option<Uuid>, Refusal> {
+        let Some(claim) = claim else {
+            return Ok(None);
+        };
+        match self.store.receipt(claim.key).await? {
+            Some(receipt) if receipt.claim != claim => Err(Refusal::KeyReused),
+            receipt => Ok(receipt.map(|receipt| receipt.subject)),
+        }
+    }
+}

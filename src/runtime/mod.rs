@@ -1,0 +1,78 @@
+//! Drives the machines: loads them, commits their changes, and only then performs their effects.
+
+mod chat_ingress;
+mod directory;
+mod edges;
+mod hub;
+mod ingress;
+mod load;
+mod outbox;
+mod run_actor;
+mod session_actor;
+mod watchers;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Arbiter, ArbiterHandle};
+use tokio::sync::watch;
+
+pub use self::edges::Edges;
+pub use self::hub::Hub;
+pub use self::ingress::Refusal;
+pub use self::watchers::Watch;
+use crate::store::{self, SledStore};
+
+const MOST_ARBITERS: usize = 8;
+const REOPEN_PAUSE: Duration = Duration::from_secs(1);
+
+/// The running service. When its store fails it replaces the whole [`Hub`], which is
+/// then no different from a crash and a restart.
+#[derive(Clone)]
+pub struct Service {
+    hub: watch::Sender<Arc<Hub>>,
+}
+
+impl Service {
+    /// Opens the store and wakes whatever has work. Needs a running actix system.
+    pub async fn start(edges: Edges) -> store::Result<Self> {
+        let threads =
+            std::thread::available_parallelism().map_or(1, usize::from).min(MOST_ARBITERS);
+        let arbiters: Arc<[_]> = (0..threads).map(|_| Arbiter::new().handle()).collect();
+        let service =
+            Self { hub: watch::Sender::new(open(Arc::new(edges), arbiters.clone()).await?) };
+        actix::spawn(service.clone().reopen_after_failures(arbiters));
+        Ok(service)
+    }
+
+    pub fn hub(&self) -> Arc<Hub> {
+        self.hub.borrow().clone()
+    }
+
+    async fn reopen_after_failures(self, arbiters: Arc<[ArbiterHandle]>) {
+        loop {
+            let failed = self.hub();
+            let failure = failed.store.failure().await;
+            if !failed.is_serving() {
+                return;
+            }
+            tracing::error!("{failure}; stopping all work until it can be opened again");
+            failed.stop_work();
+            loop {
+                tokio::time::sleep(REOPEN_PAUSE).await;
+                match open(failed.edges.clone(), arbiters.clone()).await {
+                    Ok(hub) => break drop(self.hub.send_replace(hub)),
+                    Err(error) => tracing::debug!("{error}"),
+                }
+            }
+            tracing::info!("the store is open again");
+        }
+    }
+}
+
+async fn open(edges: Arc<Edges>, arbiters: Arc<[ArbiterHandle]>) -> store::Result<Arc<Hub>> {
+    let folder = edges.home.store();
+    let opened = tokio::task::spawn_blocking(move || SledStore::open(&folder)).await;
+    let store = opened.map_err(|panic| store::StoreError::Unavailable(panic.to_string()))??;
+    Hub::start(Arc::new(store), edges, arbiters).await
+}

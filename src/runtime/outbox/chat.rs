@@ -1,0 +1,178 @@
+//! Posts to a chat thread.
+
+use std::time::Duration;
+
+use chrono::Utc;
+
+use super::Setback;
+use crate::chat::{Content, Mention, Platform, PostError, Prompt, Resolution};
+use crate::domain::{
+    Address, Approval, ApprovalId, Change, Event, EventKind, PersonId, Post, RunId, SessionId,
+    Settlement, rationale, text,
+};
+use crate::runtime::Hub;
+use crate::store::StoreError;
+
+const UNTIL_MENDED: Duration = Duration::from_secs(30);
+const NO_SUCH_REQUEST: &str =
+    "This request can no longer be answered: the service has no record of it.";
+
+/// How far one errand has got, across its attempts.
+pub struct Progress {
+    parts_posted: usize,
+    /// The next post may have arrived already.
+    unsure: bool,
+}
+
+impl Progress {
+    pub fn new(inherited: bool) -> Self {
+        Self { parts_posted: 0, unsure: inherited }
+    }
+}
+
+struct Thread<'a> {
+    hub: &'a Hub,
+    platform: &'a dyn Platform,
+    address: &'a Address,
+    progress: &'a mut Progress,
+    /// Whose events learn of a post that is given up.
+    subject: Option<(SessionId, RunId)>,
+}
+
+#[derive(thiserror::Error, Debug)]
+enum Fault {
+    #[error(transparent)]
+    Post(#[from] PostError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+pub async fn deliver(
+    hub: &Hub,
+    address: &Address,
+    post: &Post,
+    progress: &mut Progress,
+) -> Result<Vec<Change>, Setback> {
+    let retry =
+        |cause: &dyn ToString, after| Err(Setback::Retry { cause: cause.to_string(), after });
+    let Some(platform) = hub.edges.platform(&address.platform) else {
+        return retry(
+            &format!("a post waits for [chat.{}], which the config lacks", address.platform),
+            Some(UNTIL_MENDED),
+        );
+    };
+    let mut thread = Thread { hub, platform, address, progress, subject: None };
+    match thread.deliver(post).await {
+        Ok(change) => Ok(change.into_iter().collect()),
+        Err(Fault::Store(error)) => Err(error.into()),
+        Err(Fault::Post(error @ PostError::RateLimited(pause))) => retry(&error, Some(pause)),
+        Err(Fault::Post(PostError::Misconfigured(cause))) => retry(&cause, Some(UNTIL_MENDED)),
+        Err(Fault::Post(PostError::Down(cause))) => {
+            thread.progress.unsure = true;
+            retry(&cause, None)
+        }
+        Err(Fault::Post(PostError::Refused(cause))) => {
+            tracing::error!(?address.channel, "a post is given up: {cause}");
+            let kind = EventKind::DeliveryFailed { cause };
+            Ok(thread
+                .subject
+                .map(|(session, run)| Change::Event(session, Event { at: Utc::now(), run, kind }))
+                .into_iter()
+                .collect())
+        }
+    }
+}
+
+impl Thread<'_> {
+    async fn deliver(&mut self, post: &Post) -> Result<Option<Change>, Fault> {
+        match post {
+            Post::Ending(run) => self.post_ending(*run).await?,
+            Post::Prompt(approval) => {
+                let content = self.prompt(Some(*approval)).await?;
+                let Some(message) = self.hub.store.prompt_message(*approval).await? else {
+                    let message = self.post_once(&approval.to_string(), &content).await?;
+                    return Ok(Some(Change::PromptPosted { approval: *approval, message }));
+                };
+                self.platform.redraw(self.address, &message, &content).await?;
+            }
+            Post::StalePrompt { message, approval } => {
+                let content = self.prompt(*approval).await?;
+                self.platform.redraw(self.address, message, &content).await?;
+            }
+            Post::Private { user, text } => self.platform.whisper(self.address, user, text).await?,
+        }
+        Ok(None)
+    }
+
+    async fn post_ending(&mut self, id: RunId) -> Result<(), Fault> {
+        let Some(run) = self.hub.store.run(id).await?.map(|status| status.run) else {
+            return Ok(());
+        };
+        self.subject = Some((run.session(), id));
+        let text = run.ending().map_or_else(String::new, |ending| match &ending.failure {
+            Some(failure) => format!("{}\n\nThis turn failed ({failure}).", ending.output),
+            None => ending.output.clone(),
+        });
+        let scripted = run.model.is_some_and(|model| model.scripted);
+        let parts = self.platform.split(text.trim()).into_iter().enumerate();
+        for (index, text) in
+            parts.skip(self.progress.parts_posted).filter(|(_, text)| !text.trim().is_empty())
+        {
+            self.post_once(&format!("{id}/{index}"), &Content::Text { text, scripted }).await?;
+            self.progress.parts_posted = index + 1;
+        }
+        Ok(())
+    }
+
+    /// Where looking is not allowed it posts anyway: twice is better than never.
+    async fn post_once(&mut self, key: &str, content: &Content) -> Result<String, PostError> {
+        if self.progress.unsure {
+            match self.platform.find(self.address, key).await {
+                Ok(Some(message)) => return Ok(message),
+                Ok(None) | Err(PostError::Misconfigured(_) | PostError::Refused(_)) => {
+                    self.progress.unsure = false
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        self.platform.post(self.address, key, content).await
+    }
+
+    async fn prompt(&mut self, id: Option<ApprovalId>) -> Result<Content, StoreError> {
+        let approval = match id {
+            Some(id) => self.hub.store.approval(id).await?,
+            None => None,
+        };
+        let Some(Approval { id, run, agent, authority, call, settlement, .. }) = approval else {
+            return Ok(Content::Text { text: NO_SUCH_REQUEST.to_owned(), scripted: false });
+        };
+        self.subject = Some((authority.session, run));
+        let resolution = settlement.map(|settlement| {
+            let state = settlement.state();
+            match settlement {
+                Settlement::Answered(answer) => {
+                    Resolution { state, by: Some(self.mention(&answer.by)), remark: answer.note }
+                }
+                Settlement::Withdrawn { why, .. } => {
+                    Resolution { state, by: None, remark: Some(why) }
+                }
+            }
+        });
+        Ok(Content::Prompt(Box::new(Prompt {
+            approval: id,
+            requester: self.mention(&authority.requester),
+            agent,
+            arguments: text::describe_arguments(&call.arguments),
+            rationale: rationale(&call.arguments).map(str::to_owned),
+            tool: call.tool,
+            resolution,
+        })))
+    }
+
+    fn mention(&self, person: &PersonId) -> Mention {
+        let user =
+            self.hub.edges.config.people.user_on(self.platform.name(), person).map(str::to_owned);
+        let goes_by_account = user.is_some() && person.0.contains(':');
+        Mention { name: (!goes_by_account).then(|| person.to_string()), user }
+    }
+}

@@ -1,0 +1,134 @@
+//! Writes a child's folder from the store. A shell command can plant links in it, so no
+//! write here follows one.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::path::Path;
+
+use cap_fs_ext::DirExt;
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, OpenOptions};
+use uuid::Uuid;
+
+use super::Setback;
+use crate::domain::{Message, Run, RunFolder, RunId, SessionId, limits, text};
+use crate::machine::{brief_record, result_record};
+use crate::runtime::Hub;
+use crate::store::StoreError;
+
+const ARTIFACT_DEPTH: usize = 8;
+
+/// If this fails, the outbox still tries and reports.
+pub async fn ensure_result_file(hub: &Hub, session: SessionId, child: RunId) {
+    if !RunFolder::new(&hub.edges.home.sessions(), session, child).result().exists() {
+        let _ = update(hub, child).await;
+    }
+}
+
+pub(super) async fn update(hub: &Hub, id: RunId) -> Result<(), Setback> {
+    let Some(run) = hub.store.run(id).await?.map(|status| status.run) else {
+        return Ok(());
+    };
+    let mut transcript = Vec::new();
+    for position in 0..if run.ending().is_some() { run.message_count } else { 1 } {
+        match hub.store.messages(id, position..position + 1).await {
+            Err(StoreError::Damaged(_)) => transcript.push(None),
+            message => transcript.push(message?.pop()),
+        }
+    }
+    let sessions = hub.edges.home.sessions();
+    let written = tokio::task::spawn_blocking(move || write(&sessions, &run, &transcript)).await;
+    written.map_err(io::Error::other).flatten().map_err(|error| Setback::Retry {
+        cause: format!("the folder of run {id} cannot be written: {error}"),
+        after: None,
+    })
+}
+
+fn write(sessions: &Path, run: &Run, transcript: &[Option<Message>]) -> io::Result<()> {
+    let place = RunFolder::new(sessions, run.session(), run.id);
+    let home = Dir::open_ambient_dir(sessions.parent().unwrap_or(sessions), ambient_authority())?;
+    let names = sessions.file_name().into_iter().chain(Path::new(&place.scope));
+    let folder = names.map(Path::new).try_fold(home, |parent, name| subfolder(&parent, name))?;
+    let artifacts = subfolder(&folder, Path::new(RunFolder::ARTIFACTS))?;
+    let logs = subfolder(&folder, Path::new(RunFolder::LOGS))?;
+
+    let brief = match transcript.first() {
+        Some(Some(Message::Opening(brief))) => brief,
+        _ => "(damaged)",
+    };
+    put(&folder, RunFolder::TASK, &brief_record(run, brief))?;
+    put(&logs, RunFolder::LOG, &log(transcript))?;
+    if let Some(ending) = run.ending() {
+        let mut found = Vec::new();
+        list_files(&artifacts, Path::new(RunFolder::ARTIFACTS), ARTIFACT_DEPTH, &mut found);
+        found.sort();
+        put(&folder, RunFolder::RESULT, &result_record(run, ending, &place, &found))?;
+    }
+    Ok(())
+}
+
+fn subfolder(parent: &Dir, name: &Path) -> io::Result<Dir> {
+    if parent.symlink_metadata(name).is_ok_and(|about| about.is_symlink()) {
+        parent.remove_file(name)?;
+    }
+    match parent.create_dir(name) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => parent.open_dir_nofollow(name),
+    }
+}
+
+/// Renaming replaces a link and does not follow it, and a reader never sees half a file.
+/// It is synced because the errand is forgotten afterwards.
+fn put(folder: &Dir, name: &str, content: &str) -> io::Result<()> {
+    let draft = format!(".{name}.{}", Uuid::now_v7().simple());
+    let mut file = folder.open_with(&draft, OpenOptions::new().write(true).create_new(true))?;
+    file.write_all(content.as_bytes())
+        .and_then(|()| file.sync_data())
+        .and_then(|()| folder.rename(&draft, folder, name))
+        .and_then(|()| folder.open(".")?.sync_all())
+        .inspect_err(|_| drop(folder.remove_file(&draft)))
+}
+
+fn list_files(folder: &Dir, path: &Path, depth: usize, found: &mut Vec<String>) {
+    for entry in folder.entries().into_iter().flatten().flatten() {
+        if found.len() >= limits::CHANGED_FILES {
+            return;
+        }
+        let path = path.join(entry.file_name());
+        match folder.open_dir_nofollow(entry.file_name()) {
+            Ok(inner) if depth > 0 => list_files(&inner, &path, depth - 1, found),
+            _ => found.push(path.display().to_string()),
+        }
+    }
+}
+
+fn log(transcript: &[Option<Message>]) -> String {
+    let mut log = String::new();
+    let mut entry = |heading: &str, body: &str| {
+        let _ = writeln!(
+            log,
+            "[{}]\n    {}",
+            text::one_line(heading),
+            text::visible(body.trim_end()).replace('\n', "\n    ")
+        );
+    };
+    for message in transcript {
+        match message {
+            Some(Message::Opening(brief)) => entry("brief", brief),
+            Some(Message::Reply(reply)) => {
+                if !reply.text.trim().is_empty() {
+                    entry(&format!("reply from {}", reply.model.name), &reply.text);
+                }
+                reply.calls.iter().for_each(|call| {
+                    entry(&format!("call {} {}", call.id, call.tool), &call.arguments.to_string())
+                });
+            }
+            Some(Message::Result { call, result }) => {
+                entry(&format!("result {call} {}", result.status), &result.text)
+            }
+            Some(Message::Meanwhile(_)) => {}
+            None => entry("damaged", ""),
+        }
+    }
+    log
+}

@@ -1,0 +1,112 @@
+//! One actor for each session that has mail or a message to take.
+
+use std::sync::Arc;
+
+use actix::{
+    Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture,
+};
+use tokio::sync::oneshot;
+
+use super::directory::{Seat, Ticket, Wake};
+use super::{Hub, Refusal};
+use crate::domain::{RunId, SessionId};
+use crate::machine::{Said, SessionMachine};
+use crate::store::{self, StoreError};
+
+/// A person's message. The reply comes after its commit.
+pub struct Hear {
+    pub said: Said,
+    pub reply: oneshot::Sender<Result<RunId, Refusal>>,
+    pub ticket: Ticket,
+}
+
+impl Message for Hear {
+    type Result = ();
+}
+
+pub struct SessionActor {
+    id: SessionId,
+    seat: Seat,
+    /// `None` before the first load, during a commit and after one that failed.
+    machine: Option<SessionMachine>,
+}
+
+impl Actor for SessionActor {
+    type Context = Context<Self>;
+}
+
+impl SessionActor {
+    pub fn new(id: SessionId, seat: Seat) -> Self {
+        Self { id, seat, machine: None }
+    }
+
+    fn load(&mut self) -> impl Future<Output = store::Result<SessionMachine>> + use<> {
+        let (hub, id, loaded) = (self.seat.hub.clone(), self.id, self.machine.take());
+        async move {
+            if let Some(machine) = loaded {
+                return Ok(machine);
+            }
+            let session = hub.store.session(id).await?;
+            session
+                .map(SessionMachine::load)
+                .ok_or_else(|| StoreError::Damaged(format!("session {id} is missing")))
+        }
+    }
+
+    fn rest(&mut self, machine: Option<SessionMachine>, context: &mut Context<Self>) {
+        self.machine = machine;
+        if self.seat.try_leave() {
+            context.stop();
+        }
+    }
+}
+
+impl Handler<Wake> for SessionActor {
+    type Result = ();
+
+    fn handle(&mut self, Wake(_ticket): Wake, context: &mut Context<Self>) {
+        let (hub, id, machine) = (self.seat.hub.clone(), self.id, self.load());
+        let read = async move {
+            let mut machine = machine.await?;
+            let letters = hub.store.session_inbox(id).await?;
+            hub.commit(hub.with_env(machine.audience(), |env| machine.read(letters, env))).await?;
+            Ok(machine)
+        };
+        context.wait(read.into_actor(self).map(|read, actor, context| match read {
+            Ok(machine) => actor.rest(Some(machine), context),
+            Err(error) => {
+                actor.seat.give_up(&error);
+                context.stop();
+            }
+        }));
+    }
+}
+
+impl Handler<Hear> for SessionActor {
+    type Result = ();
+
+    fn handle(&mut self, Hear { said, reply, ticket }: Hear, context: &mut Context<Self>) {
+        drop(ticket);
+        let (hub, machine) = (self.seat.hub.clone(), self.load());
+        let heard = async move { hear(&hub, machine.await?, said).await };
+        context.wait(heard.into_actor(self).map(|heard, actor, context| {
+            let (machine, outcome) = match heard {
+                Ok((machine, run)) => (Some(machine), Ok(run)),
+                Err(refusal) => (None, Err(refusal)),
+            };
+            let _ = reply.send(outcome);
+            actor.rest(machine, context);
+        }));
+    }
+}
+
+async fn hear(
+    hub: &Arc<Hub>,
+    mut machine: SessionMachine,
+    said: Said,
+) -> Result<(SessionMachine, RunId), Refusal> {
+    hub.edges.library.refresh();
+    let (run, changes) = hub.with_env(machine.audience(), |env| machine.hear(said, env))?;
+    hub.commit(changes).await?;
+    Ok((machine, run))
+}

@@ -1,0 +1,105 @@
+//! Durable state, behind a trait that speaks the domain.
+
+#[cfg(test)]
+mod conformance;
+mod sled;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+pub use self::sled::SledStore;
+use crate::domain::{
+    ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditEntry, Commit, Digest,
+    Epoch, Errand, Event, HistoryEntry, Letter, Message, Receipt, RunId, RunMail, RunState,
+    RunStatus, Session, SessionId, SessionMail, Setup,
+};
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum StoreError {
+    /// A precondition did not hold, and nothing was written. Read again and decide again.
+    #[error("the store refused a stale commit: {0}")]
+    Conflict(String),
+    #[error("a stored record is damaged: {0}")]
+    Damaged(String),
+    /// Nothing works until the store is opened again. A commit that got this may or may not be stored.
+    #[error("the store is unavailable: {0}")]
+    Unavailable(String),
+}
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+/// Which part of a list to read. Lists are in the order of creation.
+#[derive(Debug, Clone, Copy)]
+pub struct Window<Cursor> {
+    pub after: Option<Cursor>,
+    pub limit: usize,
+}
+
+/// A page can be short, even empty, and still have a `next`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Page<Item, Cursor> {
+    pub items: Vec<Item>,
+    pub next: Option<Cursor>,
+}
+
+/// A page of a log. An entry is `None` when it is damaged.
+pub type LogPage<Entry> = Page<(u64, Option<Entry>), u64>;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct RunFilter {
+    pub session: Option<SessionId>,
+    pub state: Option<RunState>,
+}
+
+/// Every read returns only what is durable, so a caller may act on it or acknowledge it.
+#[async_trait]
+pub trait Store: Send + Sync {
+    fn epoch(&self) -> Epoch;
+
+    /// Stores all of the commit durably, or none of it.
+    async fn commit(&self, commit: Commit) -> Result<()>;
+
+    /// Resolves, with the cause, when the store becomes unavailable.
+    async fn failure(&self) -> StoreError;
+
+    /// Lets go of the underlying files or connections. Every later call fails.
+    async fn close(&self);
+
+    async fn session(&self, id: SessionId) -> Result<Option<Session>>;
+    async fn session_at(&self, address: &Address, audience: Audience) -> Result<Option<SessionId>>;
+    /// The first `length` positions; `None` for a damaged one.
+    async fn history(&self, session: SessionId, length: u32) -> Result<Vec<Option<HistoryEntry>>>;
+    async fn session_inbox(&self, session: SessionId) -> Result<Vec<Letter<SessionMail>>>;
+
+    /// A run whose record is damaged comes back as it was created, in `Phase::Damaged`,
+    /// or with its outcome if it had one. Either way its owner is still known.
+    async fn run(&self, id: RunId) -> Result<Option<RunStatus>>;
+    async fn runs(
+        &self,
+        filter: RunFilter,
+        window: Window<RunId>,
+    ) -> Result<Page<RunStatus, RunId>>;
+    async fn live_children(&self, session: SessionId) -> Result<Vec<RunStatus>>;
+    async fn setup(&self, digest: Digest) -> Result<Arc<Setup>>;
+    async fn messages(&self, run: RunId, positions: Range<u32>) -> Result<Vec<Message>>;
+    async fn run_inbox(&self, run: RunId) -> Result<Vec<Letter<RunMail>>>;
+
+    /// A request whose arguments are damaged comes back without them, and so not intact.
+    async fn approval(&self, id: ApprovalId) -> Result<Option<Approval>>;
+    async fn approvals(
+        &self,
+        state: Option<ApprovalState>,
+        window: Window<ApprovalId>,
+    ) -> Result<Page<Approval, ApprovalId>>;
+    async fn prompt_message(&self, approval: ApprovalId) -> Result<Option<String>>;
+
+    async fn events(&self, session: SessionId, window: Window<u64>) -> Result<LogPage<Event>>;
+    async fn audit(&self, window: Window<u64>) -> Result<LogPage<AuditEntry>>;
+    async fn errands(&self, window: Window<u64>) -> Result<LogPage<Errand>>;
+    async fn receipt(&self, key: Digest) -> Result<Option<Receipt>>;
+
+    /// Running runs, and whoever has mail. Its cost does not grow with parked or ended runs.
+    async fn actors_with_work(&self) -> Result<Vec<ActorId>>;
+}

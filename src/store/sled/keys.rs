@@ -1,0 +1,128 @@
+//! The layout of the one tree. The first byte of a key names its table.
+
+use uuid::Uuid;
+
+use crate::domain::{
+    ActorId, Address, ApprovalId, ApprovalState, Audience, Digest, RunId, RunState, SessionId,
+};
+
+pub type Key = Vec<u8>;
+
+pub const FORMAT: &[u8] = b"!format";
+pub const EPOCH: &[u8] = b"!epoch";
+/// Numbers mail, events and errands.
+pub const SEQUENCE: &[u8] = b"!sequence";
+/// The audit has a count of its own, so that a gap in it means something.
+pub const AUDIT_COUNT: &[u8] = b"!audit";
+
+pub const RUNS: &[u8] = b"r";
+pub const APPROVALS: &[u8] = b"a";
+pub const AUDIT: &[u8] = b"u";
+pub const ERRANDS: &[u8] = b"x";
+pub const RUN_INBOXES: &[u8] = b"i";
+pub const SESSION_INBOXES: &[u8] = b"j";
+
+pub fn with_id(prefix: &[u8], id: Uuid) -> Key {
+    [prefix, id.as_bytes()].concat()
+}
+
+pub fn with_number(prefix: &[u8], number: u64) -> Key {
+    [prefix, &number.to_be_bytes()].concat()
+}
+
+/// The id at the end of a key.
+pub fn last_id(key: &[u8]) -> Uuid {
+    Uuid::from_bytes(key.last_chunk().copied().unwrap_or_default())
+}
+
+/// The id that follows a key's table.
+pub fn first_id(key: &[u8]) -> Uuid {
+    last_id(key.get(..17).unwrap_or_default())
+}
+
+pub fn last_number(key: &[u8]) -> u64 {
+    u64::from_be_bytes(key.last_chunk().copied().unwrap_or_default())
+}
+
+/// A later part of a long record. The parts have a table of their own, so scans skip them.
+pub fn chunk(record: &[u8], index: u32) -> Key {
+    [b"~", record, &index.to_be_bytes()].concat()
+}
+
+pub fn session(id: SessionId) -> Key {
+    with_id(b"s", id.0)
+}
+
+pub fn session_at(address: &Address, audience: Audience) -> Key {
+    [b"t".as_slice(), &Digest::of(&(address, audience)).0].concat()
+}
+
+pub fn history(session: SessionId, position: u32) -> Key {
+    with_number(&with_id(b"h", session.0), position.into())
+}
+
+pub fn events(session: SessionId) -> Key {
+    with_id(b"e", session.0)
+}
+
+pub fn inbox(actor: ActorId) -> Key {
+    match actor {
+        ActorId::Run(id) => with_id(RUN_INBOXES, id.0),
+        ActorId::Session(id) => with_id(SESSION_INBOXES, id.0),
+    }
+}
+
+pub fn run(id: RunId) -> Key {
+    with_id(RUNS, id.0)
+}
+
+/// A second copy, written when a run begins and when it ends.
+pub fn spare_run(id: RunId) -> Key {
+    with_id(b"q", id.0)
+}
+
+pub fn runs_in(state: RunState) -> Key {
+    [b"R", state.as_str().as_bytes(), b"/"].concat()
+}
+
+pub fn runs_of(session: SessionId) -> Key {
+    with_id(b"S", session.0)
+}
+
+pub fn live_children(session: SessionId) -> Key {
+    with_id(b"C", session.0)
+}
+
+pub fn setup(digest: Digest) -> Key {
+    [b"p".as_slice(), &digest.0].concat()
+}
+
+pub fn message(run: RunId, position: u32) -> Key {
+    with_number(&with_id(b"m", run.0), position.into())
+}
+
+/// An approval less its arguments, which are large and never change.
+pub fn approval(id: ApprovalId) -> Key {
+    with_id(APPROVALS, id.0)
+}
+
+pub fn arguments(id: ApprovalId) -> Key {
+    with_id(b"b", id.0)
+}
+
+/// The entries for open approvals hold a second copy of them.
+pub fn approvals_in(state: ApprovalState) -> Key {
+    [b"A", state.as_str().as_bytes(), b"/"].concat()
+}
+
+pub fn open_approvals(run: RunId) -> Key {
+    with_id(b"O", run.0)
+}
+
+pub fn prompt_message(id: ApprovalId) -> Key {
+    with_id(b"c", id.0)
+}
+
+pub fn receipt(key: Digest) -> Key {
+    [b"k".as_slice(), &key.0].concat()
+}

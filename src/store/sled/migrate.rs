@@ -1,0 +1,46 @@
+//! Brings a store up to the format of this build.
+
+use super::disk::Disk;
+use super::draft::Draft;
+use super::keys;
+use super::record::Source;
+use crate::store::{Result, StoreError};
+
+#[path = "../../../migrations/sled.rs"]
+mod steps;
+pub use steps::MIGRATIONS;
+
+/// Rewrites a store of one format into the next.
+pub type Migration = fn(&mut Draft) -> Result<()>;
+
+/// A migration and its new version number are one atomic write, so an interrupted one
+/// leaves the store as it was.
+pub fn run(disk: &mut Disk, migrations: &[Migration]) -> Result<()> {
+    let newest = migrations.len() + 1;
+    let found: usize = match disk.db.load(keys::FORMAT)? {
+        Some(found) => found,
+        None if disk.db.is_empty() => return write(disk, newest, |_| Ok(())),
+        None => {
+            return Err(StoreError::Unavailable(
+                "it holds data but no format version, so it is not Layby's".into(),
+            ));
+        }
+    };
+    if found > newest {
+        return Err(StoreError::Unavailable(format!(
+            "a newer version of Layby wrote it (format {found}; this build reads up to {newest}). Upgrade Layby"
+        )));
+    }
+    for (version, migration) in (2..).zip(migrations).filter(|(version, _)| *version > found) {
+        tracing::info!("migrating the store to format {version}");
+        write(disk, version, *migration)?;
+    }
+    Ok(())
+}
+
+fn write(disk: &mut Disk, version: usize, migration: Migration) -> Result<()> {
+    disk.write_now(|draft| {
+        migration(draft)?;
+        draft.replace(keys::FORMAT.to_vec(), &version)
+    })
+}

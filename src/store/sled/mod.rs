@@ -1,0 +1,219 @@
+//! The store on sled: one tree, one writer thread, and readers that wait for the sync of what they saw.
+
+mod disk;
+mod draft;
+mod keys;
+mod migrate;
+mod reader;
+mod record;
+mod spare;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, PoisonError, RwLock, mpsc};
+
+use async_trait::async_trait;
+use tokio::sync::{oneshot, watch};
+
+use self::disk::Disk;
+use self::reader::Reader;
+use self::record::{Source, unless_damaged};
+use self::writer::{Order, Shared, Tree};
+use super::{LogPage, Page, Result, RunFilter, Store, StoreError, Window};
+use crate::domain::{
+    ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditEntry, Commit, Digest,
+    Epoch, Errand, Event, HistoryEntry, Letter, Message, Receipt, RunId, RunMail, RunState,
+    RunStatus, Session, SessionId, SessionMail, Setup,
+};
+
+pub struct SledStore {
+    epoch: Epoch,
+    shared: Arc<Shared>,
+    orders: mpsc::Sender<Order>,
+}
+
+impl SledStore {
+    /// Blocks while sled recovers.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let mut disk = Disk::open(folder)?;
+        migrate::run(&mut disk, migrate::MIGRATIONS)?;
+        let epoch = Epoch(disk.write_now(|draft| draft.count(keys::EPOCH))?);
+        let tree = Tree { db: Some(disk.db.clone()), group: 0, latest: draft::Writes::new() };
+        let shared =
+            Arc::new(Shared { tree: RwLock::new(tree), synced: watch::Sender::new(Ok(0)) });
+        let (orders, inbox) = mpsc::channel();
+        let for_writer = shared.clone();
+        std::thread::Builder::new()
+            .name("store-writer".into())
+            .spawn(move || writer::run(disk, for_writer, inbox))?;
+        Ok(Self { epoch, shared, orders })
+    }
+
+    async fn read<T>(&self, look: impl FnOnce(&Reader) -> Result<T>) -> Result<T> {
+        let seen = {
+            let tree = self.shared.tree.read().unwrap_or_else(PoisonError::into_inner);
+            tree.db.as_ref().map(|db| {
+                let reader = Reader::new(db, &tree.latest);
+                let found = look(&reader);
+                (found, if reader.saw_latest.get() { tree.group } else { 0 })
+            })
+        };
+        let Some((found, group)) = seen else {
+            return Err(self.failure().await);
+        };
+        self.synced(group).await?;
+        found
+    }
+
+    async fn synced(&self, group: u64) -> Result<u64> {
+        let mut synced = self.shared.synced.subscribe();
+        let reached = synced.wait_for(|synced| !matches!(synced, Ok(last) if *last < group)).await;
+        reached.map_or_else(|_| Err(writer::closed()), |synced| synced.clone())
+    }
+}
+
+#[async_trait]
+impl Store for SledStore {
+    fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    async fn commit(&self, commit: Commit) -> Result<()> {
+        if commit.epoch != self.epoch {
+            return Err(StoreError::Conflict("its writer is from another epoch".into()));
+        }
+        let (reply, verdict) = oneshot::channel();
+        // If the writer has stopped, the reply is dropped with the order.
+        let _ = self.orders.send(Order::Commit(commit, reply));
+        match verdict.await {
+            Ok(verdict) => verdict,
+            Err(_) => Err(self.failure().await),
+        }
+    }
+
+    async fn failure(&self) -> StoreError {
+        self.synced(u64::MAX).await.err().unwrap_or_else(writer::closed)
+    }
+
+    async fn close(&self) {
+        let _ = self.orders.send(Order::Close);
+        self.failure().await;
+    }
+
+    async fn session(&self, id: SessionId) -> Result<Option<Session>> {
+        self.read(|reader| reader.load(&keys::session(id))).await
+    }
+
+    async fn session_at(&self, address: &Address, audience: Audience) -> Result<Option<SessionId>> {
+        self.read(|reader| reader.load(&keys::session_at(address, audience))).await
+    }
+
+    async fn history(&self, session: SessionId, length: u32) -> Result<Vec<Option<HistoryEntry>>> {
+        let entry = |reader: &Reader, position| {
+            unless_damaged(reader.load(&keys::history(session, position)))
+        };
+        self.read(|reader| (0..length).map(|position| entry(reader, position)).collect()).await
+    }
+
+    async fn session_inbox(&self, session: SessionId) -> Result<Vec<Letter<SessionMail>>> {
+        self.read(|reader| reader.inbox(ActorId::Session(session))).await
+    }
+
+    async fn run(&self, id: RunId) -> Result<Option<RunStatus>> {
+        self.read(|reader| reader.run(id)).await
+    }
+
+    async fn runs(
+        &self,
+        filter: RunFilter,
+        window: Window<RunId>,
+    ) -> Result<Page<RunStatus, RunId>> {
+        let index = match (filter.session, filter.state) {
+            (Some(session), _) => keys::runs_of(session),
+            (None, Some(state)) => keys::runs_in(state),
+            (None, None) => keys::RUNS.to_vec(),
+        };
+        let wanted = |status: &RunStatus| filter.state.is_none_or(|state| status.state() == state);
+        let window = Window { after: window.after.map(|id| id.0), limit: window.limit };
+        self.read(|reader| {
+            reader.page_of_ids(&index, window, |id| Ok(reader.run(id)?.filter(wanted)))
+        })
+        .await
+    }
+
+    async fn live_children(&self, session: SessionId) -> Result<Vec<RunStatus>> {
+        self.read(|reader| {
+            let ids = reader.ids(&keys::live_children(session))?.into_iter();
+            ids.filter_map(|id| unless_damaged(reader.run(id)).transpose()).collect()
+        })
+        .await
+    }
+
+    async fn setup(&self, digest: Digest) -> Result<Arc<Setup>> {
+        self.read(|reader| reader.require(&keys::setup(digest))).await
+    }
+
+    async fn messages(&self, run: RunId, positions: Range<u32>) -> Result<Vec<Message>> {
+        self.read(|reader| {
+            positions.map(|position| reader.require(&keys::message(run, position))).collect()
+        })
+        .await
+    }
+
+    async fn run_inbox(&self, run: RunId) -> Result<Vec<Letter<RunMail>>> {
+        self.read(|reader| reader.inbox(ActorId::Run(run))).await
+    }
+
+    async fn approval(&self, id: ApprovalId) -> Result<Option<Approval>> {
+        self.read(|reader| reader.approval(id)).await
+    }
+
+    async fn approvals(
+        &self,
+        state: Option<ApprovalState>,
+        window: Window<ApprovalId>,
+    ) -> Result<Page<Approval, ApprovalId>> {
+        let index = state.map_or_else(|| keys::APPROVALS.to_vec(), keys::approvals_in);
+        let window = Window { after: window.after.map(|id| id.0), limit: window.limit };
+        self.read(|reader| reader.page_of_ids(&index, window, |id| reader.approval(id))).await
+    }
+
+    async fn prompt_message(&self, approval: ApprovalId) -> Result<Option<String>> {
+        self.read(|reader| unless_damaged(reader.load(&keys::prompt_message(approval)))).await
+    }
+
+    async fn events(&self, session: SessionId, window: Window<u64>) -> Result<LogPage<Event>> {
+        self.read(|reader| reader.log(&keys::events(session), window)).await
+    }
+
+    async fn audit(&self, window: Window<u64>) -> Result<LogPage<AuditEntry>> {
+        self.read(|reader| reader.log(keys::AUDIT, window)).await
+    }
+
+    async fn errands(&self, window: Window<u64>) -> Result<LogPage<Errand>> {
+        self.read(|reader| reader.log(keys::ERRANDS, window)).await
+    }
+
+    async fn receipt(&self, key: Digest) -> Result<Option<Receipt>> {
+        self.read(|reader| reader.load(&keys::receipt(key))).await
+    }
+
+    async fn actors_with_work(&self) -> Result<Vec<ActorId>> {
+        self.read(|reader| {
+            let running = reader.ids(&keys::runs_in(RunState::Running))?;
+            let mut actors: BTreeSet<_> = running.into_iter().map(ActorId::Run).collect();
+            for letter in reader.scan(keys::RUN_INBOXES, None, usize::MAX)? {
+                actors.insert(ActorId::Run(keys::first_id(&letter).into()));
+            }
+            for letter in reader.scan(keys::SESSION_INBOXES, None, usize::MAX)? {
+                actors.insert(ActorId::Session(keys::first_id(&letter).into()));
+            }
+            Ok(actors.into_iter().collect())
+        })
+        .await
+    }
+}

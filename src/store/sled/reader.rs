@@ -1,0 +1,122 @@
+//! One consistent look at the tree, which notes whether it saw anything not yet synced.
+
+use std::cell::Cell;
+use std::ops::Bound;
+
+use serde::de::DeserializeOwned;
+use sled::IVec;
+use uuid::Uuid;
+
+use super::draft::Writes;
+use super::keys::{self, Key};
+use super::record::{Source, unless_damaged};
+use super::spare;
+use crate::domain::{ActorId, Approval, ApprovalId, Letter, RunId, RunStatus, limits};
+use crate::store::{LogPage, Page, Result, Window};
+
+pub struct Reader<'a> {
+    db: &'a sled::Db,
+    latest: &'a Writes,
+    pub saw_latest: Cell<bool>,
+    bytes_read: Cell<usize>,
+}
+
+impl Source for Reader<'_> {
+    fn get(&self, key: &[u8]) -> Result<Option<IVec>> {
+        self.saw_latest.set(self.saw_latest.get() || self.latest.contains_key(key));
+        let value = Source::get(self.db, key)?;
+        self.bytes_read.set(self.bytes_read.get() + value.as_ref().map_or(0, |value| value.len()));
+        Ok(value)
+    }
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(db: &'a sled::Db, latest: &'a Writes) -> Self {
+        Self { db, latest, saw_latest: Cell::new(false), bytes_read: Cell::new(0) }
+    }
+
+    /// The keys under `prefix`, from just past `after`.
+    pub fn scan(&self, prefix: &[u8], after: Option<Key>, limit: usize) -> Result<Vec<IVec>> {
+        let first_written = self.latest.range(prefix.to_vec()..).next();
+        if first_written.is_some_and(|(key, _)| key.starts_with(prefix)) {
+            self.saw_latest.set(true);
+        }
+        let start = after.map_or_else(|| Bound::Included(prefix.to_vec()), Bound::Excluded);
+        let keys = self.db.range((start, Bound::Unbounded)).keys();
+        let under_prefix =
+            keys.take_while(|key| key.as_ref().map_or(true, |key| key.starts_with(prefix)));
+        Ok(under_prefix.take(limit).collect::<sled::Result<_>>()?)
+    }
+
+    pub fn ids<Id: From<Uuid>>(&self, index: &[u8]) -> Result<Vec<Id>> {
+        Ok(self
+            .scan(index, None, usize::MAX)?
+            .iter()
+            .map(|key| keys::last_id(key).into())
+            .collect())
+    }
+
+    /// Pages through keys that end in an id. `load` may leave an item out.
+    pub fn page_of_ids<Id: From<Uuid>, Item>(
+        &self,
+        index: &[u8],
+        window: Window<Uuid>,
+        load: impl Fn(Id) -> Result<Option<Item>>,
+    ) -> Result<Page<Item, Id>> {
+        let after = window.after.map(|id| keys::with_id(index, id));
+        let id = |key: &[u8]| Id::from(keys::last_id(key));
+        self.page(index, after, window.limit, id, |key| unless_damaged(load(id(key))))
+    }
+
+    pub fn log<Entry: DeserializeOwned>(
+        &self,
+        log: &[u8],
+        window: Window<u64>,
+    ) -> Result<LogPage<Entry>> {
+        let after = window.after.map(|number| keys::with_number(log, number));
+        let entry =
+            |key: &[u8]| Ok(Some((keys::last_number(key), unless_damaged(self.load(key))?)));
+        self.page(log, after, window.limit, keys::last_number, entry)
+    }
+
+    fn page<Item, Cursor>(
+        &self,
+        prefix: &[u8],
+        after: Option<Key>,
+        limit: usize,
+        cursor: impl Fn(&[u8]) -> Cursor,
+        load: impl Fn(&[u8]) -> Result<Option<Item>>,
+    ) -> Result<Page<Item, Cursor>> {
+        let keys = self.scan(prefix, after, limit.saturating_add(1))?;
+        let mut items = Vec::new();
+        for (taken, key) in (1..).zip(&keys) {
+            items.extend(load(key)?);
+            let full = taken == limit || self.bytes_read.get() > limits::PAGE_BYTES;
+            if full && taken < keys.len() {
+                return Ok(Page { items, next: Some(cursor(key)) });
+            }
+        }
+        Ok(Page { items, next: None })
+    }
+
+    pub fn inbox<Mail: DeserializeOwned>(&self, actor: ActorId) -> Result<Vec<Letter<Mail>>> {
+        let letter = |key: &IVec| {
+            Ok(Letter { sequence: keys::last_number(key), mail: unless_damaged(self.load(key))? })
+        };
+        self.scan(&keys::inbox(actor), None, usize::MAX)?.iter().map(letter).collect()
+    }
+
+    pub fn run(&self, id: RunId) -> Result<Option<RunStatus>> {
+        let status = |run| Ok(RunStatus { run, open: self.ids(&keys::open_approvals(id))? });
+        spare::run(self, id)?.map(status).transpose()
+    }
+
+    pub fn approval(&self, id: ApprovalId) -> Result<Option<Approval>> {
+        let Some(mut approval) = spare::approval_head(self, id)? else {
+            return Ok(None);
+        };
+        approval.call.arguments =
+            unless_damaged(self.load(&keys::arguments(id)))?.unwrap_or_default();
+        Ok(Some(approval))
+    }
+}

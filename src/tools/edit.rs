@@ -1,0 +1,132 @@
+use std::io::{self, Read, Write};
+
+use cap_std::fs::OpenOptions;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use super::bounds::{Access, Place};
+use super::{Scope, Tool, blocking};
+use crate::domain::{ToolKind, ToolResult, limits};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FileWrite {
+    /// Relative to the workspace, or absolute.
+    path: String,
+    /// The text.
+    content: String,
+    /// Add to the end of the file.
+    append: Option<bool>,
+}
+
+impl Tool for FileWrite {
+    const NAME: &str = "file_write";
+    const DESCRIPTION: &str = include_str!("descriptions/file_write.md");
+    const KIND: ToolKind = ToolKind::SideEffects;
+
+    async fn run(self, scope: Scope) -> ToolResult {
+        blocking(move || change(&scope, &self.path, |place| self.write(place))).await
+    }
+}
+
+impl FileWrite {
+    fn write(&self, place: &Place) -> io::Result<String> {
+        place.path.parent().map_or(Ok(()), |folder| place.root.create_dir_all(folder))?;
+        if self.append == Some(true) {
+            place
+                .open(&place.path, OpenOptions::new().create(true).append(true))?
+                .write_all(self.content.as_bytes())?;
+        } else {
+            replace(place, &self.content)?;
+        }
+        Ok(format!("wrote {} bytes", self.content.len()))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FileEdit {
+    /// Relative to the workspace, or absolute.
+    path: String,
+    /// The exact text to replace. It must occur once, unless `replace_all` is set.
+    old_string: String,
+    /// What to put in its place.
+    new_string: String,
+    /// Replace every occurrence.
+    replace_all: Option<bool>,
+}
+
+impl Tool for FileEdit {
+    const NAME: &str = "file_edit";
+    const DESCRIPTION: &str = include_str!("descriptions/file_edit.md");
+    const KIND: ToolKind = ToolKind::SideEffects;
+
+    async fn run(self, scope: Scope) -> ToolResult {
+        blocking(move || change(&scope, &self.path, |place| self.edit(place))).await
+    }
+}
+
+impl FileEdit {
+    fn edit(&self, place: &Place) -> io::Result<String> {
+        let too_large = || {
+            io::Error::other(format!("only files up to {} bytes can be edited", limits::WHOLE_FILE))
+        };
+        let file = place.open_to_read()?;
+        if file.metadata()?.len() > limits::WHOLE_FILE as u64 {
+            return Err(too_large());
+        }
+        let mut text = String::new();
+        file.take(limits::WHOLE_FILE as u64 + 1).read_to_string(&mut text)?;
+        // A model writes `\n` whatever the file has.
+        let crlf = text.contains("\r\n") && !self.old_string.contains('\r');
+        let as_in_file = |piece: &str| {
+            if crlf { piece.replace("\r\n", "\n").replace('\n', "\r\n") } else { piece.to_owned() }
+        };
+        let (old, new) = (as_in_file(&self.old_string), as_in_file(&self.new_string));
+        match text.matches(&old).count() {
+            _ if old.is_empty() => Err(io::Error::other("`old_string` is empty")),
+            0 => Err(io::Error::other("`old_string` does not occur in it")),
+            count @ 2.. if self.replace_all != Some(true) => Err(io::Error::other(format!(
+                "`old_string` occurs {count} times; give more of it or set `replace_all`"
+            ))),
+            count
+                if text.len() + count * new.len().saturating_sub(old.len())
+                    > limits::WHOLE_FILE =>
+            {
+                Err(too_large())
+            }
+            count => {
+                replace(place, &text.replace(&old, &new)).map(|()| format!("replaced {count}"))
+            }
+        }
+    }
+}
+
+fn change(
+    scope: &Scope,
+    path: &str,
+    write: impl FnOnce(&Place) -> io::Result<String>,
+) -> Result<ToolResult, String> {
+    let place = scope.place(path, Access::Write)?;
+    let done = write(&place).map_err(|error| format!("{path}: {error}"))?;
+    let shown = scope.shown(&place.real);
+    Ok(ToolResult {
+        changed_file: Some(shown.clone()),
+        ..ToolResult::ok(format!("{shown}: {done}"))
+    })
+}
+
+/// Through a second file, so that a kill or a full disk leaves the old content and not half of the new.
+fn replace(place: &Place, content: &str) -> io::Result<()> {
+    let old = place.root.metadata(&place.path).ok();
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let draft = place.path.with_file_name(format!(".layby-{}", Uuid::now_v7().simple()));
+    let mut file = place.open(&draft, OpenOptions::new().write(true).create_new(true))?;
+    old.map_or(Ok(()), |old| file.set_permissions(old.permissions()))
+        .and_then(|()| file.write_all(content.as_bytes()))
+        .and_then(|()| place.root.rename(&draft, &place.root, &place.path))
+        .inspect_err(|_| drop(place.root.remove_file(&draft)))
+}

@@ -1,0 +1,145 @@
+//! The tools. Nothing here decides whether a call may run: that is settled before it arrives.
+
+mod bounds;
+mod edit;
+mod read;
+mod search;
+mod shell;
+pub mod supervisor;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+pub use self::bounds::Bounds;
+use crate::domain::{
+    CallStatus, CheckAgentRun, RATIONALE, SpawnAgent, ToolCall, ToolInfo, ToolKind, ToolResult,
+    ToolSpec,
+};
+
+/// A tool is the type of its arguments. The doc comments on its fields describe them to the model.
+trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
+    const NAME: &str;
+    const DESCRIPTION: &str;
+    const KIND: ToolKind;
+
+    fn run(self, scope: Scope) -> impl Future<Output = ToolResult> + Send;
+}
+
+/// What one call may reach.
+pub struct Scope {
+    pub bounds: Arc<Bounds>,
+    /// Readable.
+    pub session_folder: PathBuf,
+    /// Writable, for a child.
+    pub artifacts: Option<PathBuf>,
+    pub shell_timeout: Duration,
+    /// The call should stop when this turns true or its sender is dropped.
+    pub stop: watch::Receiver<bool>,
+}
+
+type Runner = fn(&ToolCall, Scope) -> BoxFuture<'static, ToolResult>;
+
+pub struct Toolbox {
+    infos: Vec<ToolInfo>,
+    runners: Vec<(&'static str, Runner)>,
+}
+
+impl Toolbox {
+    pub fn new() -> Self {
+        let mut tools = Self { infos: Vec::new(), runners: Vec::new() };
+        tools.add::<shell::Shell>();
+        tools.add::<read::FileRead>();
+        tools.add::<edit::FileWrite>();
+        tools.add::<edit::FileEdit>();
+        tools.add::<read::FileList>();
+        tools.add::<search::FileSearch>();
+        tools.infos.extend([
+            info::<SpawnAgent>(
+                SpawnAgent::NAME,
+                include_str!("descriptions/spawn_agent.md"),
+                ToolKind::Delegation,
+            ),
+            info::<CheckAgentRun>(
+                CheckAgentRun::NAME,
+                include_str!("descriptions/check_agent_run.md"),
+                ToolKind::Delegation,
+            ),
+        ]);
+        tools
+    }
+
+    fn add<T: Tool>(&mut self) {
+        self.infos.push(info::<T>(T::NAME, T::DESCRIPTION, T::KIND));
+        self.runners.push((T::NAME, |call, scope| match call.parse::<T>() {
+            Ok(tool) => tool.run(scope).boxed(),
+            Err(problem) => std::future::ready(failure(problem)).boxed(),
+        }));
+    }
+
+    pub fn infos(&self) -> &[ToolInfo] {
+        &self.infos
+    }
+
+    pub async fn run(&self, call: &ToolCall, scope: Scope) -> ToolResult {
+        match self.runners.iter().find(|(name, _)| *name == call.tool) {
+            Some((_, run)) => run(call, scope).await,
+            None => failure(format!("there is no tool `{}`", call.tool)),
+        }
+    }
+}
+
+fn info<Arguments: DeserializeOwned + JsonSchema>(
+    name: &str,
+    description: &str,
+    kind: ToolKind,
+) -> ToolInfo {
+    let spec = ToolSpec {
+        name: name.to_owned(),
+        description: description.trim().to_owned(),
+        parameters: schema::<Arguments>().to_string(),
+    };
+    ToolInfo { spec: Arc::new(spec), kind, check: |call| call.parse::<Arguments>().map(drop) }
+}
+
+/// Only the plainest JSON Schema, which every provider and grammar takes.
+fn schema<Arguments: JsonSchema>() -> Value {
+    let full = SchemaSettings::openapi3().into_generator().into_root_schema_for::<Arguments>();
+    let declared = full.get("properties").and_then(Value::as_object).into_iter().flatten();
+    let mut properties: serde_json::Map<_, _> = declared
+        .map(|(name, property)| {
+            (
+                name.clone(),
+                json!({"type": property.get("type"), "description": property.get("description")}),
+            )
+        })
+        .collect();
+    let rationale = include_str!("descriptions/rationale.md").trim();
+    properties.insert(RATIONALE.to_owned(), json!({"type": "string", "description": rationale}));
+    json!({"type": "object", "properties": properties, "required": full.get("required").unwrap_or(&json!([]))})
+}
+
+fn failure(problem: impl std::fmt::Display) -> ToolResult {
+    ToolResult::error(format!("error: {problem}"))
+}
+
+/// Runs file work off the actors' threads.
+async fn blocking(
+    work: impl FnOnce() -> Result<ToolResult, String> + Send + 'static,
+) -> ToolResult {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result.unwrap_or_else(failure),
+        Err(error) => ToolResult::new(
+            CallStatus::Uncertain,
+            format!("uncertain: the tool broke off: {error}"),
+        ),
+    }
+}

@@ -1,0 +1,141 @@
+use std::collections::VecDeque;
+use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::io::AsyncReadExt;
+use tokio::process::{ChildStdout, Command};
+
+use super::{Scope, Tool, failure, supervisor};
+use crate::domain::{CallStatus, ToolKind, ToolResult, limits};
+
+/// All that a command inherits from the service's environment.
+const INHERITED: [&str; 7] = ["PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "TMPDIR"];
+/// How long to read on after the supervisor is gone. It matters only if the command killed it.
+const LAST_OUTPUT: Duration = Duration::from_secs(1);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Shell {
+    /// Runs in the workspace, with no input.
+    command: String,
+    /// For a slow command.
+    timeout_seconds: Option<u64>,
+}
+
+enum End {
+    Exited(ExitStatus),
+    TimedOut(Duration),
+    Stopped,
+}
+
+impl Tool for Shell {
+    const NAME: &str = "shell";
+    const DESCRIPTION: &str = include_str!("descriptions/shell.md");
+    const KIND: ToolKind = ToolKind::SideEffects;
+
+    async fn run(self, scope: Scope) -> ToolResult {
+        if self.command.len() > limits::SHELL_COMMAND {
+            return failure(format!("a command can have at most {} bytes", limits::SHELL_COMMAND));
+        }
+        let mut output = Output::default();
+        let end = match self.supervise(scope, &mut output).await {
+            Ok(end) => end,
+            Err(error) => return failure(format!("the command could not be run: {error}")),
+        };
+        let (status, last_line) = match end {
+            End::Exited(exit) if exit.success() && !output.head.is_empty() => {
+                return ToolResult::ok(output.text());
+            }
+            End::Exited(exit) => match exit.code() {
+                Some(code) => (
+                    if code == 0 { CallStatus::Ok } else { CallStatus::Error },
+                    format!("exit code {code}"),
+                ),
+                None => (
+                    CallStatus::Uncertain,
+                    "uncertain: the command's supervisor was killed".to_owned(),
+                ),
+            },
+            End::TimedOut(limit) => (
+                CallStatus::Error,
+                format!("timed out after {} and was killed", humantime::format_duration(limit)),
+            ),
+            End::Stopped => {
+                (CallStatus::Uncertain, "uncertain: killed before it finished".to_owned())
+            }
+        };
+        ToolResult::new(status, format!("{}\n[{last_line}]", output.text().trim_end()).trim_start())
+    }
+}
+
+impl Shell {
+    async fn supervise(self, mut scope: Scope, output: &mut Output) -> io::Result<End> {
+        let asked = self
+            .timeout_seconds
+            .map(|seconds| Duration::from_secs(seconds.clamp(1, limits::SHELL_SECONDS)));
+        let limit = asked.unwrap_or(scope.shell_timeout);
+        let mut child = Command::from(supervisor::command(&self.command)?)
+            .env_clear()
+            .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .current_dir(&scope.bounds.workspace)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let lifeline = child.stdin.take();
+        let mut stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let mut timeout = std::pin::pin!(tokio::time::sleep(limit));
+        let mut open = true;
+        let end = loop {
+            tokio::select! {
+                more = output.read(&mut stdout), if open => open = more,
+                exit = child.wait() => break End::Exited(exit?),
+                () = &mut timeout => break End::TimedOut(limit),
+                _ = scope.stop.wait_for(|stop| *stop) => break End::Stopped,
+            }
+        };
+        drop(lifeline);
+        child.wait().await?;
+        let _ =
+            tokio::time::timeout(LAST_OUTPUT, async { while output.read(&mut stdout).await {} })
+                .await;
+        Ok(end)
+    }
+}
+
+/// Keeps the start and the end of an output of any length.
+#[derive(Default)]
+struct Output {
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    dropped: usize,
+}
+
+impl Output {
+    const HALF: usize = limits::TOOL_OUTPUT / 2;
+
+    /// False at the end of the stream.
+    async fn read(&mut self, from: &mut ChildStdout) -> bool {
+        let mut bytes = Vec::with_capacity(Self::HALF);
+        let read = from.read_buf(&mut bytes).await.unwrap_or(0);
+        let (for_head, for_tail) = bytes.split_at(read.min(Self::HALF - self.head.len()));
+        self.head.extend(for_head);
+        self.tail.extend(for_tail);
+        let excess = self.tail.len().saturating_sub(Self::HALF);
+        self.tail.drain(..excess);
+        self.dropped += excess;
+        read > 0
+    }
+
+    fn text(&self) -> String {
+        let mut bytes = self.head.clone();
+        if self.dropped > 0 {
+            bytes.extend(format!("\n[cut: {} bytes]\n", self.dropped).bytes());
+        }
+        bytes.extend(&self.tail);
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+}
