@@ -15,6 +15,8 @@ mod outbox;
 mod outcome;
 mod person;
 mod run;
+#[cfg(test)]
+pub mod sample;
 mod session;
 pub mod text;
 mod tool;

@@ -1,6 +1,6 @@
 //! Builds what a model is shown from a run's transcript and its session's history.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -43,7 +43,7 @@ fn show_past(past: Past) -> Vec<Shown> {
 
 /// Results are stored as they come, a parked call's last. Here each returns to its call.
 fn show(messages: Vec<Message>, meanwhile: impl Fn(Range<u32>) -> Option<String>) -> Vec<Shown> {
-    let mut results = HashMap::new();
+    let mut results = BTreeMap::new();
     let mut shown = Vec::with_capacity(messages.len());
     for message in messages.into_iter().rev() {
         match message {

@@ -10,7 +10,6 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reqwest::{Client, RequestBuilder, StatusCode};
 use secrecy::ExposeSecret;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Callback, Content, Incoming, Platform, PostError, Rejection};
@@ -28,16 +27,6 @@ pub struct Slack {
     client: Client,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Answer {
-    ok: bool,
-    error: String,
-    ts: String,
-    messages: Vec<Value>,
-    response_metadata: Value,
-}
-
 impl Slack {
     pub fn new(config: &SlackConfig) -> Result<Self, ConfigError> {
         let client = net::client_for(&config.api_base).timeout(TIMEOUT).build();
@@ -52,7 +41,7 @@ impl Slack {
         format!("{}/{method}", self.config.api_base)
     }
 
-    async fn write(&self, method: &str, body: Value) -> Result<Answer, PostError> {
+    async fn write(&self, method: &str, body: Value) -> Result<Value, PostError> {
         let request = self
             .client
             .post(self.url(method))
@@ -60,7 +49,7 @@ impl Slack {
         self.send(method, request.body(body.to_string())).await
     }
 
-    async fn send(&self, method: &str, request: RequestBuilder) -> Result<Answer, PostError> {
+    async fn send(&self, method: &str, request: RequestBuilder) -> Result<Value, PostError> {
         let cause = |what: &dyn std::fmt::Display| format!("Slack's {method}: {what}");
         let down = |error| PostError::Down(cause(&net::explain(error)));
         let response = request
@@ -75,10 +64,11 @@ impl Slack {
             status if !status.is_success() => return Err(PostError::Misconfigured(cause(&status))),
             _ => {}
         }
-        let answer: Answer = response.json().await.map_err(down)?;
-        let cause = cause(&answer.error);
-        match answer.error.as_str() {
-            _ if answer.ok => Ok(answer),
+        let answer: Value = response.json().await.map_err(down)?;
+        let error = text_at(&answer, "/error").unwrap_or_default();
+        let cause = cause(&error);
+        match error.as_str() {
+            _ if answer.get("ok") == Some(&Value::Bool(true)) => Ok(answer),
             "ratelimited" | "rate_limited" => Err(PostError::RateLimited(pause)),
             "fatal_error" | "internal_error" | "service_unavailable" | "request_timeout" => {
                 Err(PostError::Down(cause))
@@ -133,13 +123,12 @@ impl Platform for Slack {
             "unfurl_media": false,
             "metadata": {"event_type": "layby_post", "event_payload": {"id": key}},
         });
-        Ok(self.write("chat.postMessage", body).await?.ts)
+        Ok(text_at(&self.write("chat.postMessage", body).await?, "/ts").unwrap_or_default())
     }
 
     async fn find(&self, at: &Address, key: &str) -> Result<Option<String>, PostError> {
         const METHOD: &str = "conversations.replies";
-        let text_at =
-            |value: &Value, path| value.pointer(path).and_then(Value::as_str).map(str::to_owned);
+
         let mut cursor = None;
         for _ in 0..PAGES_SEARCHED {
             let query = [
@@ -154,10 +143,12 @@ impl Platform for Slack {
             let is_it = |message: &&Value| {
                 text_at(message, "/metadata/event_payload/id").is_some_and(|id| id == key)
             };
-            if let Some(message) = page.messages.iter().find(is_it) {
+            if let Some(message) =
+                page.get("messages").and_then(Value::as_array).into_iter().flatten().find(is_it)
+            {
                 return Ok(text_at(message, "/ts"));
             }
-            cursor = text_at(&page.response_metadata, "/next_cursor")
+            cursor = text_at(&page, "/response_metadata/next_cursor")
                 .filter(|cursor| !cursor.is_empty());
             if cursor.is_none() {
                 break;
@@ -181,4 +172,8 @@ impl Platform for Slack {
         let body = json!({"channel": at.channel, "thread_ts": at.thread, "user": user, "text": render::escape(text), "parse": "none"});
         self.write("chat.postEphemeral", body).await.map(drop)
     }
+}
+
+fn text_at(value: &Value, path: &str) -> Option<String> {
+    value.pointer(path)?.as_str().map(str::to_owned)
 }

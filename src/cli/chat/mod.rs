@@ -68,8 +68,12 @@ async fn converse(home: &Home, options: Options, output: Output) -> Result<ExitC
         output.aside(&format!("Replies come from a {}, not from a model.", model.name));
     }
     if let Some(text) = options.prompt {
+        let unattended = !stdin().is_terminal();
+        if is_tour && unattended {
+            output.aside("With -p and no terminal nothing parks: its call is denied. `layby chat` shows the whole tour.");
+        }
         let mut conversation = Conversation::begin(&client, options.audience, output).await?;
-        conversation.say(&text, !stdin().is_terminal()).await?;
+        conversation.say(&text, unattended).await?;
         return conversation.until_answered().await;
     }
     let (mut conversation, resumed) =

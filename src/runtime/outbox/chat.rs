@@ -99,7 +99,15 @@ impl Thread<'_> {
                 let content = self.prompt(*approval).await?;
                 self.platform.redraw(self.address, message, &content).await?;
             }
-            Post::Private { user, text } => self.platform.whisper(self.address, user, text).await?,
+            Post::Private { user, text } => {
+                match self.platform.whisper(self.address, user, text).await {
+                    // It would be stale by the time that an admin has acted, and must not hold up the thread.
+                    Err(PostError::Misconfigured(cause)) => {
+                        return Err(PostError::Refused(cause).into());
+                    }
+                    whispered => whispered?,
+                }
+            }
         }
         Ok(None)
     }

@@ -1,0 +1,80 @@
+//! Plain records for tests to vary.
+
+use serde_json::{Map, json};
+use uuid::Uuid;
+
+use super::*;
+
+pub fn id<Id: From<Uuid>>(number: u128) -> Id {
+    Uuid::from_u128(number).into()
+}
+
+pub fn address(thread: &str) -> Address {
+    Address { platform: "slack".into(), channel: "C01".into(), thread: thread.into() }
+}
+
+pub fn session(number: u128) -> Session {
+    Session {
+        id: id(number),
+        revision: 1,
+        audience: Audience::Team,
+        creator: PersonId("alice".into()),
+        address: None,
+        created_at: Time::UNIX_EPOCH,
+        history_len: 0,
+        floor: None,
+        queue: Default::default(),
+    }
+}
+
+/// A running child in session 1.
+pub fn run(number: u128) -> Run {
+    let Session { id: session, audience, creator: requester, .. } = session(1);
+    Run {
+        id: id(number),
+        revision: 1,
+        authority: Authority { session, audience, requester, unattended: false, address: None },
+        kind: RunKind::Child { parent: id(0), agent: "worker".into() },
+        created_at: Time::UNIX_EPOCH,
+        setup: Digest::of(&Setup::default()),
+        phase: Phase::Thinking,
+        message_count: 1,
+        live_in: None,
+        crashes: 0,
+        model: None,
+        usage: Usage::default(),
+        tally: Tally::default(),
+        children: Vec::new(),
+        changed_files: Vec::new(),
+    }
+}
+
+pub fn approval(number: u128, run: &Run, command: &str) -> Approval {
+    let arguments = json!({"command": command, "weight": 0.1 + 0.2});
+    let call = ToolCall {
+        id: id(number),
+        tool: "shell".into(),
+        arguments,
+        provider_id: String::new(),
+        extra: Map::new(),
+    };
+    let (authority, digest) = (run.authority.clone(), call.digest());
+    Approval {
+        id: id(number),
+        run: run.id,
+        agent: None,
+        authority,
+        call,
+        digest,
+        created_at: Time::UNIX_EPOCH,
+        settlement: None,
+    }
+}
+
+pub fn ended(output: &str) -> Phase {
+    Phase::Ended(Ending { at: Time::UNIX_EPOCH, failure: None, output: output.into() })
+}
+
+pub fn withdrawal() -> Settlement {
+    Settlement::Withdrawn { at: Time::UNIX_EPOCH, why: "a test".into() }
+}

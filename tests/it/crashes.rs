@@ -1,0 +1,146 @@
+use rustix::process::Signal;
+
+use crate::support::*;
+
+/// Notes its own pid and that of a process outside its group, and then waits.
+pub const LINGERS: &str =
+    "echo x >> n; setsid sleep 300 & echo $$ $! > pids; sleep 300; touch late";
+
+#[track_caller]
+pub fn await_death_of_the_lingering(home: &Home) {
+    let pids = home.await_file("workspace/pids");
+    until_true("the tool's processes to die", || !pids.split_whitespace().any(is_running));
+}
+
+#[test]
+fn a_call_that_a_crash_cuts_off_is_killed_and_reported_uncertain_and_not_run_again() {
+    let model = FakeModel::new([("go", vec![shell(LINGERS)])]);
+    let home = Home::with(&model, "");
+    let service = home.serve();
+    let (_, run) = service.start("go");
+    service.approve(&service.parked(&run)[0]);
+    assert!(home.await_file("workspace/pids").split_whitespace().all(is_running));
+    service.kill_9();
+    await_death_of_the_lingering(&home);
+
+    let service = home.serve();
+    assert_eq!(service.completed(&run)["uncertain_calls"], 1);
+    assert_has(&model.last("go").results()[0], &["uncertain", "may have taken effect"]);
+    assert_eq!(
+        (home.read("workspace/n").unwrap().as_str(), home.read("workspace/late")),
+        ("x\n", None)
+    );
+}
+
+#[test]
+fn running_and_queued_turns_go_on_from_their_last_stored_step() {
+    let gate = Gate::default();
+    let model = FakeModel::new([("first", vec![shell("echo x >> n"), gate.then(say("finished"))])]);
+    let home = Home::with(&model, "");
+    home.team_policy("shell = 'allow'");
+    let service = home.serve();
+    let (session, first) = service.start("first");
+    let second = service.say(&session, "second");
+    model.await_requests("first", 2);
+
+    let service = service.crash(&home);
+    gate.open();
+    assert_eq!(service.completed(&first)["output"], "finished");
+    service.completed(&second);
+    assert_eq!(home.read("workspace/n").unwrap(), "x\n");
+}
+
+#[test]
+fn a_run_that_is_live_in_three_crashes_without_progress_ends() {
+    let model = FakeModel::new([("go", vec![shell("echo x >> n; sleep 300"); 4])]);
+    let home = Home::with(&model, "");
+    home.team_policy("shell = 'allow'");
+    let mut service = home.serve();
+    let (_, run) = service.start("go");
+    for crashes in 1..=3 {
+        until_true("the next call", || home.read("workspace/n") == Some("x\n".repeat(crashes)));
+        service = service.crash(&home);
+    }
+    assert_eq!(service.failed(&run, "owner_restarted")["uncertain_calls"], 3);
+}
+
+#[test]
+fn progress_resets_the_count_and_neither_a_park_nor_a_clean_stop_adds_to_it() {
+    let (early, late) = (Gate::default(), Gate::default());
+    let model = FakeModel::new([(
+        "go",
+        vec![early.then(call("file_list", json!({}))), late.then(shell("true"))],
+    )]);
+    let home = Home::with(&model, "[server]\nshutdown_grace = '0s'");
+    let mut service = home.serve();
+    let (_, run) = service.start("go");
+    for gate in [early, late] {
+        service = service.crash(&home).crash(&home);
+        for _ in 0..3 {
+            service.terminate();
+            service = home.serve();
+        }
+        gate.open();
+        until_true("progress", || !service.audit("call_ended").is_empty());
+    }
+    let requests = service.parked(&run);
+    let service = service.crash(&home).crash(&home).crash(&home);
+    service.approve(&requests[0]);
+    service.completed(&run);
+}
+
+#[test]
+fn sigterm_lets_a_running_call_finish_and_starts_no_other() {
+    let waits = shell("echo x > started; until [ -e go-on ]; do sleep 0.01; done; echo whole");
+    let model = FakeModel::new([("go", vec![batch([waits, shell("touch next")])])]);
+    let home = Home::with(&model, "[server]\nshutdown_grace = '5m'");
+    home.team_policy("shell = 'allow'");
+    let mut service = home.serve();
+    let (_, run) = service.start("go");
+    home.await_file("workspace/started");
+    service.process.signal(Signal::TERM);
+    until_true("the drain", || service.get("/healthz").0 == 503);
+    home.write("workspace/go-on", "");
+    assert!(service.process.exit().success());
+    assert_eq!(home.read("workspace/next"), None);
+
+    assert_eq!(home.serve().completed(&run)["uncertain_calls"], 0);
+    assert_eq!(model.last("go").results(), ["whole\n", "[exit code 0]"]);
+}
+
+#[test]
+fn sigterm_kills_a_call_that_outlasts_the_grace_time() {
+    let model = FakeModel::new([("go", vec![shell(LINGERS)])]);
+    let home = Home::with(&model, "[server]\nshutdown_grace = '50ms'");
+    home.team_policy("shell = 'allow'");
+    let service = home.serve();
+    let (_, run) = service.start("go");
+    home.await_file("workspace/pids");
+    service.terminate();
+    await_death_of_the_lingering(&home);
+    assert_eq!(home.serve().completed(&run)["uncertain_calls"], 1);
+}
+
+#[test]
+fn a_second_process_on_the_same_home_is_refused() {
+    let home = Home::empty();
+    let service = home.serve();
+    let second = home.run(&["serve", "--listen", "127.0.0.1:0"]);
+    assert_eq!(second.code, 1);
+    assert_has(&second.err, &["another Layby process is already running", &service.url]);
+    assert_eq!(home.run(&["runs", "list"]).out, "No runs.\n");
+}
+
+#[test]
+fn a_store_from_a_newer_version_is_refused() {
+    let home = Home::empty();
+    home.serve().terminate();
+    home.tamper(|key, value| {
+        if key == b"!format" {
+            *value = [&[1][..], &crc32fast::hash(b"99").to_be_bytes(), &[0; 4], b"99"].concat();
+        }
+    });
+    let refused = home.run(&["serve", "--listen", "127.0.0.1:0"]);
+    assert_eq!(refused.code, 1);
+    assert_has(&refused.err, &["newer version", "format 99"]);
+}

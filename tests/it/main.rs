@@ -1,0 +1,23 @@
+//! Tests of the real binary. They are one program, so that it is linked once.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::string_slice
+)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod api;
+mod children;
+mod commands;
+mod config;
+mod crashes;
+mod models;
+mod parking;
+mod slack;
+mod tidy;
+mod tools;
