@@ -4,7 +4,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use actix::{
-    Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, SpawnHandle, WrapFuture,
+    Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle,
+    WrapFuture,
 };
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, watch};
 
@@ -38,6 +39,25 @@ impl Handler<Wake> for RunActor {
 
     fn handle(&mut self, Wake(_ticket): Wake, context: &mut Context<Self>) {
         self.step(None, context);
+    }
+}
+
+/// The end of the work in hand. It comes through the mailbox because only that is sure to stay
+/// shut during a commit: actix polls spawned futures once more after a handler calls `wait`.
+struct WorkEnded(Result<Input>);
+
+impl Message for WorkEnded {
+    type Result = ();
+}
+
+impl Handler<WorkEnded> for RunActor {
+    type Result = ();
+
+    fn handle(&mut self, WorkEnded(input): WorkEnded, context: &mut Context<Self>) {
+        match input {
+            Ok(input) => self.step(Some(input), context),
+            Err(error) => self.give_up(&error, context),
+        }
     }
 }
 
@@ -95,21 +115,16 @@ impl RunActor {
         work: impl Future<Output = Result<Input>> + 'static,
         context: &mut Context<Self>,
     ) {
-        let hub = self.seat.hub.clone();
+        let (hub, mailbox) = (self.seat.hub.clone(), context.address());
         let interruptible = async move {
-            tokio::select! {
+            let input = tokio::select! {
                 biased;
                 () = hub.until_stopped() => Ok(Input::Suspended),
                 input = work => input,
-            }
+            };
+            mailbox.do_send(WorkEnded(input));
         };
-        self.work =
-            Some(context.spawn(interruptible.into_actor(self).map(|input, actor, context| {
-                match input {
-                    Ok(input) => actor.step(Some(input), context),
-                    Err(error) => actor.give_up(&error, context),
-                }
-            })));
+        self.work = Some(context.spawn(interruptible.into_actor(self)));
     }
 }
 
@@ -127,10 +142,9 @@ async fn commit_step(
         Some(input) => input,
         None => Input::Mail(hub.store.run_inbox(id).await?),
     };
-    // An unexpected input is the end of abandoned work, and changes nothing.
-    let step = hub
-        .with_env(machine.run().authority.audience, |env| machine.step(input, env))
-        .unwrap_or_default();
+    let step = hub.with_env(machine.run().authority.audience, |env| machine.step(input, env));
+    // Abandoned work can end just before it is dropped. Loading the run again is right whatever the cause.
+    let step = step.map_err(|unexpected| StoreError::Conflict(unexpected.to_string()))?;
     hub.commit(step.changes).await?;
     Ok((machine, step.effects))
 }

@@ -253,3 +253,21 @@ fn bad_arguments_and_unknown_tools_go_back_to_the_model_and_ask_nobody() {
     assert_has(&results[2], &["not a valid JSON object"]);
     assert_has(&results[3], &["no tool `teleport`", "file_read"]);
 }
+
+/// A resumed turn's tool ends at about the moment that it gets the floor back.
+#[test]
+fn many_turns_that_resume_together_all_end() {
+    let script = "[[turn]]\nsteps = [{ call = 'file_write', arguments = { path = 'n', content = 'x', append = true } }, { say = 'done' }]";
+    let home = Home::scripted(script, "");
+    home.team_policy("file_write = 'ask'");
+    let service = home.serve();
+    let cycle = |_| {
+        let (_, run) = service.start("go");
+        service.approve(&service.parked(&run)[0]);
+        service.completed(&run);
+    };
+    std::thread::scope(|clients| {
+        (0..16).for_each(|_| drop(clients.spawn(|| (0..30).for_each(cycle))))
+    });
+    assert_eq!(home.read("workspace/n").unwrap().len(), 480);
+}

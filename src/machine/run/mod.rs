@@ -42,7 +42,7 @@ pub enum Effect {
     StopTool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Step {
     pub changes: Vec<Change>,
     pub effects: Vec<Effect>,
