@@ -5,7 +5,7 @@
 //! The two types to read first are `machine::RunMachine` and `store::Store`.
 
 #![cfg_attr(
-    test,
+    any(test, fuzzing),
     allow(
         clippy::unwrap_used,
         clippy::expect_used,
@@ -30,3 +30,17 @@ mod store;
 mod tools;
 
 pub use cli::main;
+
+#[cfg(test)]
+#[path = "../tests/inside/mod.rs"]
+mod inside;
+
+/// The properties of our own parsers and codecs, for `tests/fuzz`.
+#[cfg(any(test, fuzzing))]
+pub mod properties {
+    pub use crate::catalog::properties::agent_file;
+    pub use crate::chat::properties::slack;
+    pub use crate::config::properties::settings;
+    pub use crate::model::properties::model_stream;
+    pub use crate::store::properties::{backup, record};
+}

@@ -1,6 +1,8 @@
 //! Agent definitions and the other Markdown files of a home.
 
 mod definition;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,11 +22,12 @@ type Stamps = Vec<(PathBuf, Stamp)>;
 pub struct Library {
     home: Home,
     last: Mutex<(Stamps, Arc<Catalog>)>,
+    linked: Mutex<Vec<PathBuf>>,
 }
 
 impl Library {
     pub fn load(home: &Home) -> Self {
-        let library = Self { home: home.clone(), last: Mutex::default() };
+        let library = Self { home: home.clone(), last: Mutex::default(), linked: Mutex::default() };
         library.refresh();
         library
     }
@@ -33,10 +36,31 @@ impl Library {
         self.last.lock().unwrap_or_else(PoisonError::into_inner).1.clone()
     }
 
+    /// Where the links among the agent files and folders lead. Tools must not write there either.
+    pub fn link_targets(&self) -> Vec<PathBuf> {
+        self.linked.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     /// Reads the files again if any of them changed, came or went.
     pub fn refresh(&self) {
-        let mut definitions = Vec::new();
-        find_markdown(&self.home.agents(), limits::AGENT_FOLDER_DEPTH, &mut definitions);
+        let (mut definitions, mut links) =
+            (Vec::new(), vec![self.home.agents(), self.home.conventions(), self.home.persona()]);
+        find_markdown(
+            &self.home.agents(),
+            limits::AGENT_FOLDER_DEPTH,
+            &mut definitions,
+            &mut links,
+        );
+        let target = |link: &PathBuf| {
+            let written = link.parent()?.join(fs::read_link(link).ok()?);
+            // It may not exist yet.
+            written
+                .canonicalize()
+                .ok()
+                .or_else(|| Some(written.parent()?.canonicalize().ok()?.join(written.file_name()?)))
+        };
+        *self.linked.lock().unwrap_or_else(PoisonError::into_inner) =
+            links.iter().filter_map(target).collect();
         definitions.sort();
         let files =
             definitions.iter().cloned().chain([self.home.conventions(), self.home.persona()]);
@@ -91,16 +115,19 @@ fn report_skipped(error: ConfigError) {
     tracing::warn!("skipped {}", text::one_line(&error.to_string()));
 }
 
-fn find_markdown(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
+fn find_markdown(folder: &Path, depth: usize, found: &mut Vec<PathBuf>, links: &mut Vec<PathBuf>) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let path = entry.path();
         if entry.file_name().as_encoded_bytes().starts_with(b".") {
             continue;
         }
+        if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+            links.push(path.clone());
+        }
         if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md")) {
             found.push(path);
         } else if depth > 0 && path.is_dir() {
-            find_markdown(&path, depth - 1, found);
+            find_markdown(&path, depth - 1, found, links);
         }
     }
 }

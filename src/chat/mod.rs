@@ -7,6 +7,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::Value;
 
+#[cfg(any(test, fuzzing))]
+pub use self::slack::properties;
 use crate::config::{Channel, Config, ConfigError};
 use crate::domain::{Address, ApprovalId, ApprovalState, Choice, Time};
 
@@ -32,8 +34,14 @@ pub trait Platform: Send + Sync {
     async fn redraw(&self, at: &Address, message: &str, content: &Content)
     -> Result<(), PostError>;
 
-    /// Shows a text to one user alone.
-    async fn whisper(&self, at: &Address, user: &str, text: &str) -> Result<(), PostError>;
+    /// Shows one user alone a sentence, which ends by naming `person`.
+    async fn whisper(
+        &self,
+        at: &Address,
+        user: &str,
+        text: &str,
+        person: Option<Mention>,
+    ) -> Result<(), PostError>;
 }
 
 pub fn platforms(config: &Config) -> Result<Vec<Box<dyn Platform>>, ConfigError> {
@@ -104,6 +112,7 @@ pub struct Prompt {
     pub tool: String,
     pub arguments: String,
     pub rationale: Option<String>,
+    pub may_have_run: bool,
     /// Buttons are shown only while this is `None`.
     pub resolution: Option<Resolution>,
 }
@@ -133,6 +142,9 @@ pub enum PostError {
     /// Nothing was posted, and nothing will be until an admin mends a token, scope or channel.
     #[error("{0}")]
     Misconfigured(String),
+    /// An error that we do not know, which may pass.
+    #[error("{0}")]
+    Unexplained(String),
     /// This post will never be taken.
     #[error("{0}")]
     Refused(String),

@@ -75,7 +75,7 @@ async fn list(client: &Client, all: bool, output: Output) -> Result<(), Fault> {
         let agent = it.agent.clone().unwrap_or("-".into());
         [
             it.id.to_string(),
-            it.state.to_string(),
+            warning(it).map_or(it.state.to_string(), |_| "open (may already have run)".to_owned()),
             output::age(it.created_at),
             it.requester.to_string(),
             agent,
@@ -92,6 +92,10 @@ async fn list(client: &Client, all: bool, output: Output) -> Result<(), Fault> {
     Ok(())
 }
 
+pub fn warning(approval: &ApprovalView) -> Option<&'static str> {
+    (approval.may_have_run && approval.settled_at.is_none()).then_some(text::MAY_HAVE_RUN)
+}
+
 pub fn reason(approval: &ApprovalView) -> String {
     approval.rationale.as_deref().map_or("No reason was given.".to_owned(), text::one_line)
 }
@@ -101,6 +105,7 @@ fn details(it: &ApprovalView) -> String {
     output::fields(&[
         ("Request", Some(it.id.to_string())),
         ("State", Some(format!("{}{by}", it.state))),
+        ("", warning(it).map(str::to_owned)),
         ("Note", it.note.clone()),
         ("Asked", Some(output::moment(it.created_at))),
         ("Settled", it.settled_at.map(output::moment)),

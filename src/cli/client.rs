@@ -1,16 +1,18 @@
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::{Method, RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use uuid::Uuid;
 
 use super::Fault;
 use crate::config::Home;
-use crate::domain::{SessionId, limits};
+use crate::domain::limits;
 use crate::http::view::List;
 use crate::net;
 
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Talks to a home's service, as `admin` or as the owner of `LAYBY_TOKEN`.
@@ -19,11 +21,14 @@ pub struct Client {
     home: Home,
     token: SecretString,
     http: reqwest::Client,
+    patience: Option<Duration>,
 }
 
 impl Client {
     pub fn new(home: &Home) -> Result<Self, Fault> {
-        base_url(home)?;
+        if !home.token_file().exists() {
+            base_url(home)?;
+        }
         let token = match std::env::var("LAYBY_TOKEN") {
             Ok(token) if !token.trim().is_empty() => token.trim().into(),
             _ => home.admin_token()?,
@@ -33,11 +38,11 @@ impl Client {
             .read_timeout(TIMEOUT)
             .build()
             .map_err(unreachable)?;
-        Ok(Self { home: home.clone(), token, http })
+        Ok(Self { home: home.clone(), token, http, patience: None })
     }
 
     pub async fn get<Reply: DeserializeOwned>(&self, path: &str) -> Result<Reply, Fault> {
-        send(self.request(Method::GET, path)?).await?.json().await.map_err(unreachable)
+        self.download(path).await?.json().await.map_err(unreachable)
     }
 
     pub async fn post<Reply: DeserializeOwned>(
@@ -45,7 +50,21 @@ impl Client {
         path: &str,
         body: &Value,
     ) -> Result<Reply, Fault> {
-        send(self.request(Method::POST, path)?.json(body)).await?.json().await.map_err(unreachable)
+        // A key is stored for days, so it is sent only if the request may be repeated.
+        let key = self.patience.map(|_| Uuid::now_v7().to_string());
+        let keyed = |request: RequestBuilder| {
+            key.iter().fold(request, |request, key| request.header("idempotency-key", key))
+        };
+        self.send(Method::POST, path, |request| keyed(request).json(body))
+            .await?
+            .json()
+            .await
+            .map_err(unreachable)
+    }
+
+    /// Repeats a request for this long while the service is away.
+    pub fn patient(self, patience: Duration) -> Self {
+        Self { patience: Some(patience), ..self }
     }
 
     /// Every page. `path` must have a query.
@@ -60,17 +79,33 @@ impl Client {
         Ok(all)
     }
 
-    pub async fn events(&self, session: SessionId, after: u64) -> Result<Response, Fault> {
-        send(self.request(Method::GET, &format!("/v1/sessions/{session}/events?after={after}"))?)
-            .await
+    pub async fn download(&self, path: &str) -> Result<Response, Fault> {
+        self.send(Method::GET, path, |request| request).await
     }
 
-    /// The address is looked up each time, because a service that is started again may have another.
-    fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Fault> {
-        Ok(self
-            .http
-            .request(method, base_url(&self.home)? + path)
-            .bearer_auth(self.token.expose_secret()))
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response, Fault> {
+        let began = Instant::now();
+        loop {
+            // The address is looked up each time, because a service that is started again may have another.
+            let attempt = async {
+                let request = self.http.request(method.clone(), base_url(&self.home)? + path);
+                send(fill(request.bearer_auth(self.token.expose_secret()))).await
+            };
+            let fault = match attempt.await {
+                Ok(response) => return Ok(response),
+                Err(fault) => fault,
+            };
+            let is_final = matches!(&fault, Fault::Refused(problem) if problem.get("status") != Some(&503.into()));
+            if is_final || self.patience.is_none_or(|patience| began.elapsed() > patience) {
+                return Err(fault);
+            }
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
     }
 }
 

@@ -10,9 +10,10 @@ use tracing_subscriber::prelude::*;
 
 use super::Fault;
 use crate::catalog::STARTER_AGENTS;
-use crate::config::{Home, HomeLock};
+use crate::config::{ConfigError, Home, HomeLock};
 use crate::http;
-use crate::runtime::{Edges, Service};
+use crate::http::view::Tenure;
+use crate::runtime::{Edges, Service, StartError};
 
 pub struct Host {
     pub address: SocketAddr,
@@ -22,17 +23,14 @@ pub struct Host {
 }
 
 impl Host {
-    pub async fn start(home: &Home, listen: Option<SocketAddr>) -> Result<Self, Fault> {
-        let Some(lock) = home.lock()? else {
-            let at = home
-                .service_address()
-                .map(|address| format!(" at http://{address}"))
-                .unwrap_or_default();
-            let home = home.root().display();
-            return Err(Fault::Failed(format!(
-                "{home} is in use: another Layby process is already running there{at}. Stop it, or choose another --home"
-            )));
-        };
+    pub async fn start(
+        home: &Home,
+        listen: Option<SocketAddr>,
+        tenure: Tenure,
+    ) -> Result<Self, Fault> {
+        let lock = lock(home)?;
+        // Caught, so that a limit on file size is a failed write like any other and does not kill us.
+        let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()));
         let edges = Edges::new(home.prepare(&lock, STARTER_AGENTS)?)?;
         if edges.main_model.name.scripted {
             tracing::info!("replies come from a {}, not from a model", edges.main_model.name.name);
@@ -46,14 +44,22 @@ impl Host {
         let address = listener.local_addr().map_err(cannot_listen)?;
         lock.publish(address).map_err(cannot_listen)?;
 
-        let store = edges.home.store();
-        let service = Service::start(edges)
-            .await
-            .map_err(|error| Fault::Failed(format!("{}: {error}", store.display())))?;
-        let server = http::serve(listener, service.clone()).map_err(cannot_listen)?;
+        let service = Service::start(edges).await.map_err(|error| match error {
+            StartError::Store(_) => Fault::Failed(format!("{}: {error}", home.store().display())),
+            StartError::ModelNeeded(_) => ConfigError::in_file(home.root(), error).into(),
+        })?;
+        let server = http::serve(listener, service.clone(), tenure).map_err(cannot_listen)?;
         let handle = server.handle();
         actix::spawn(server);
         Ok(Self { address, service, server: handle, _lock: lock })
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.service.hub().is_at_rest()
+    }
+
+    pub async fn until_at_rest(&self) {
+        self.service.hub().until_at_rest().await;
     }
 
     /// Answers and cancels are still taken while work drains.
@@ -61,6 +67,14 @@ impl Host {
         self.service.hub().shut_down(signals.next()).await;
         self.server.stop(false).await;
     }
+}
+
+pub fn lock(home: &Home) -> Result<HomeLock, Fault> {
+    home.lock()?.ok_or_else(|| {
+let at = home.service_address().map(|address| format!(" at http://{address}")).unwrap_or_default();
+let home = home.root().display();
+Fault::Failed(format!("{home} is in use: another Layby process is already running there{at}. Stop it, or choose another --home"))
+})
 }
 
 /// SIGTERM and SIGINT.

@@ -1,6 +1,7 @@
 //! The commands. All but `serve` go through the same API as any other client.
 
 mod approvals;
+mod backup;
 mod chat;
 mod client;
 mod host;
@@ -19,7 +20,13 @@ use self::host::{Host, Signals};
 use self::output::Output;
 use crate::config::{ConfigError, Home, Listen};
 use crate::domain::text;
+use crate::http::view::Tenure;
+use crate::store::StoreError;
+use crate::store::backup::Summary;
 use crate::tools::supervisor;
+
+/// The exit code for a job that is done in part.
+const PARTIAL: u8 = 3;
 
 /// An agent service whose runs park on disk for approval and survive any restart.
 #[derive(Parser)]
@@ -51,6 +58,10 @@ enum Command {
     /// See and cancel runs
     #[command(subcommand)]
     Runs(runs::Command),
+    /// Write a backup of the store, whether or not the service runs
+    Export { file: PathBuf },
+    /// Restore a backup into a home that has no store
+    Import { file: PathBuf },
 }
 
 /// Why a command did not succeed, which sets its exit code.
@@ -63,6 +74,12 @@ enum Fault {
     /// The service said no, with this problem document.
     #[error("{}", .0.get("detail").and_then(|detail| detail.as_str()).unwrap_or("the service refused the request"))]
     Refused(serde_json::Value),
+}
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Self::Failed(error.to_string())
+    }
 }
 
 /// Runs the `layby` command with this process's arguments.
@@ -91,6 +108,12 @@ async fn run(arguments: Arguments, output: Output) -> Result<ExitCode, Fault> {
     match arguments.command {
         Command::Serve { listen } => serve(&home, listen, output).await?,
         Command::Chat(options) => return chat::run(&home, options, output).await,
+        Command::Export { file } => {
+            return Ok(completeness(backup::export(&home, &file, output).await?, output));
+        }
+        Command::Import { file } => {
+            return Ok(completeness(backup::import(&home, &file, output).await?, output));
+        }
         Command::Approvals(command) => {
             approvals::run(&Client::new(&home)?, command, output).await?
         }
@@ -99,10 +122,21 @@ async fn run(arguments: Arguments, output: Output) -> Result<ExitCode, Fault> {
     Ok(ExitCode::SUCCESS)
 }
 
+fn completeness(summary: Summary, output: Output) -> ExitCode {
+    if summary.damaged == 0 {
+        return ExitCode::SUCCESS;
+    }
+    output.aside(&format!(
+        "layby: {} records were damaged in the store and are not in the backup",
+        summary.damaged
+    ));
+    ExitCode::from(PARTIAL)
+}
+
 async fn serve(home: &Home, listen: Option<Listen>, output: Output) -> Result<(), Fault> {
     host::log_to_stderr(Level::INFO);
     let mut signals = Signals::new()?;
-    let host = Host::start(home, listen.map(|listen| listen.0)).await?;
+    let host = Host::start(home, listen.map(|listen| listen.0), Tenure::Lasting).await?;
     let url = format!("http://{}", host.address);
     output.show(&json!({"listening": url}), || format!("listening on {url}"));
     signals.next().await;

@@ -4,6 +4,8 @@ mod home;
 mod models;
 mod people;
 mod policies;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 mod schema;
 mod secret;
 mod text;
@@ -15,6 +17,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
+use chrono::TimeDelta;
 use secrecy::SecretString;
 
 pub use self::home::{Home, HomeLock};
@@ -27,7 +30,7 @@ pub use self::secret::Secrets;
 pub use self::text::read_text;
 pub use self::toml_file::{parse_toml, read_toml};
 pub use self::watch::Stamp;
-use crate::domain::Delegation;
+use crate::domain::{Delegation, Retention};
 
 /// Something that the operator has to mend.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -51,6 +54,8 @@ impl ConfigError {
 pub struct Config {
     pub listen: SocketAddr,
     pub shutdown_grace: Duration,
+    pub max_active_runs: usize,
+    pub retention: Retention,
     pub shell_timeout: Duration,
     pub main_model: ModelConfig,
     pub child_model: Option<ModelConfig>,
@@ -77,7 +82,13 @@ impl Config {
     }
 
     fn resolve(file: ConfigFile, home: &Home, admin_token: SecretString) -> Result<Self, String> {
-        let ConfigFile { server, providers, models, subagents, tools, people, chat } = file;
+        let ConfigFile { server, providers, models, subagents, tools, people, chat, retention } =
+            file;
+        if server.max_active_runs == 0 {
+            return Err("server.max_active_runs must be at least 1".into());
+        }
+        // A span too long for the calendar is as good as for ever.
+        let age = |span: Option<Span>| TimeDelta::from_std(span?.0).ok();
         subagents.check()?;
         let mut secrets = Secrets::new(home.root());
         let admin_token = secrets.keep(admin_token);
@@ -112,6 +123,11 @@ impl Config {
         Ok(Self {
             listen: server.listen.0,
             shutdown_grace: server.shutdown_grace.0,
+            max_active_runs: server.max_active_runs,
+            retention: Retention {
+                sessions: age(retention.sessions),
+                children: age(retention.children),
+            },
             shell_timeout: tools.shell_timeout.0,
             main_model,
             child_model,

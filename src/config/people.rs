@@ -8,6 +8,7 @@ use super::secret::Secrets;
 use crate::domain::{Digest, Person, PersonId};
 
 /// The people whom the config names, and the built-in `admin`.
+#[derive(Default)]
 pub struct People {
     entries: Vec<Entry>,
 }

@@ -20,6 +20,7 @@ pub struct ConfigFile {
     pub tools: ToolsSection,
     pub people: BTreeMap<String, PersonSection>,
     pub chat: ChatSection,
+    pub retention: RetentionSection,
 }
 
 #[derive(Deserialize)]
@@ -27,6 +28,7 @@ pub struct ConfigFile {
 pub struct ServerSection {
     pub listen: Listen,
     pub shutdown_grace: Span,
+    pub max_active_runs: usize,
 }
 
 impl Default for ServerSection {
@@ -34,6 +36,7 @@ impl Default for ServerSection {
         Self {
             listen: Listen((Ipv4Addr::LOCALHOST, 7411).into()),
             shutdown_grace: Span(Duration::from_secs(10)),
+            max_active_runs: 2000,
         }
     }
 }
@@ -115,6 +118,13 @@ impl Default for ToolsSection {
     fn default() -> Self {
         Self { shell_timeout: Span(Duration::from_secs(120)) }
     }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RetentionSection {
+    pub sessions: Option<Span>,
+    pub children: Option<Span>,
 }
 
 #[derive(Default, Deserialize)]

@@ -17,23 +17,23 @@ pub fn read_text(path: &Path, limit: usize) -> Result<String, ConfigError> {
     if read.map_err(|error| fault(error.to_string()))? > limit {
         return Err(fault(format!("larger than the limit of {limit} bytes")));
     }
-    let text = decode(&bytes).map_err(fault)?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    decode(&bytes).map_err(fault)
 }
 
-fn decode(bytes: &[u8]) -> Result<String, String> {
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
         String::from_utf16(&units).map_err(|_| "not valid UTF-16; save it as UTF-8".to_owned())
     };
-    match bytes {
+    let text = match bytes {
         [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
         [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
         _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
             let line = line_of(bytes, error.utf8_error().valid_up_to());
             format!("line {line} is not UTF-8; save the file as UTF-8")
         }),
-    }
+    }?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 pub fn line_of(bytes: &[u8], offset: usize) -> usize {

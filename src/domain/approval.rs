@@ -15,6 +15,8 @@ pub struct Approval {
     pub digest: Digest,
     pub created_at: Time,
     pub settlement: Option<Settlement>,
+    /// It was open in a backup that has been restored, and may have been approved and run since.
+    pub may_have_run: bool,
 }
 
 impl Approval {

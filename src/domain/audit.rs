@@ -77,6 +77,8 @@ pub enum Fact {
         tool: String,
         status: CallStatus,
     },
+    /// The run went on from a backup in which it had calls under way.
+    Restored,
     CancelRequested {
         person: PersonId,
     },

@@ -5,7 +5,8 @@ use uuid::Uuid;
 
 use super::{
     ActorId, Approval, ApprovalId, AuditRecord, CommitId, Digest, Epoch, Errand, Event,
-    HistoryEntry, Message, Run, RunId, RunMail, Session, SessionId, SessionMail, Settlement, Setup,
+    HistoryEntry, Mark, Marked, Message, Run, RunId, RunMail, Session, SessionId, SessionMail,
+    Settlement, Setup, Time,
 };
 
 /// Changes that are stored together or not at all.
@@ -41,6 +42,7 @@ pub enum Change {
     Ask(Box<Approval>),
     /// Needs the approval to be open.
     Settle(ApprovalId, Settlement),
+    /// Is dropped if the run has been forgotten.
     MailRun(RunId, RunMail),
     MailSession(SessionId, SessionMail),
     /// Needs the letter to be in the inbox.
@@ -59,6 +61,16 @@ pub enum Change {
     },
     /// Needs the key to be unused.
     Receipt(Receipt),
+    Mark(Mark),
+    Unmark(Mark),
+    /// Removes a session and its runs. Needs this revision, every run to have ended, and no mail to wait.
+    ForgetSession {
+        id: SessionId,
+        revision: u64,
+    },
+    /// Needs the run to have ended, and no mail to wait.
+    ForgetRun(RunId),
+    ForgetReceipt(Digest),
 }
 
 /// Proof that a request was carried out, by which its repeat is recognised.
@@ -77,7 +89,10 @@ pub struct Claim {
 }
 
 impl Claim {
-    pub fn receipt(self, subject: Uuid) -> Change {
-        Change::Receipt(Receipt { claim: self, subject })
+    pub fn receipt(self, subject: Uuid, now: Time) -> [Change; 2] {
+        [
+            Change::Receipt(Receipt { claim: self, subject }),
+            Change::Mark(Mark { since: now, subject: Marked::Receipt(self.key) }),
+        ]
     }
 }

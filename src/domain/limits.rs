@@ -1,30 +1,57 @@
-//! Every fixed limit. Sizes are in bytes.
+//! Every fixed limit. `docs/limits.md` says what happens past each, and a test keeps the two alike.
+
+use std::time::Duration;
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
+// Requests
+pub const CONNECTIONS: usize = 10_000;
+pub const WAITERS: usize = 4_000;
+pub const WAIT: Duration = Duration::from_secs(600);
 pub const HTTP_BODY: usize = MIB;
-pub const PAGE_ITEMS: usize = 1000;
-pub const PAGE_BYTES: usize = 8 * MIB;
-pub const WAIT_SECONDS: u64 = 600;
-pub const NOTE: usize = 2 * KIB;
+pub const BODY_TIME: Duration = Duration::from_secs(30);
+pub const SMALL_BODY: usize = 64 * KIB;
+pub const LARGE_BODIES: usize = 64 * MIB;
+pub const INTAKE: usize = 512;
+pub const CONTROL: usize = 512;
 pub const QUEUED_TURNS: usize = 100;
+pub const NOTE: usize = 2 * KIB;
+pub const PAGE_ITEMS: usize = 1_000;
+pub const PAGE_BYTES: usize = 8 * MIB;
+pub const RECEIPT_DAYS: i64 = 7;
 
+// Runs
+pub const CONTEXT: usize = 32 * MIB;
 pub const MODEL_REPLY: usize = 16 * MIB;
 pub const CALLS_PER_REPLY: usize = 128;
+pub const MODEL_ATTEMPTS: u32 = 3;
+pub const MODEL_SILENCE: Duration = Duration::from_secs(1_800);
 pub const ARGUMENT_DEPTH: usize = 32;
 pub const PARK: usize = 4 * MIB;
 pub const CRASHES_IN_A_ROW: u8 = 3;
 pub const AUDITED_ARGUMENTS: usize = 16 * KIB;
 pub const NOTICE_OUTPUT: usize = 16 * KIB;
-pub const CHANGED_FILES: usize = 100;
+pub const FILES_LISTED: usize = 100;
+pub const ARTIFACT_DEPTH: usize = 8;
 
+// Tools
 pub const TOOL_OUTPUT: usize = 64 * KIB;
 pub const SHELL_COMMAND: usize = 100 * KIB;
-pub const SHELL_SECONDS: u64 = 3600;
+pub const SHELL_TIME: Duration = Duration::from_secs(3_600);
 pub const WHOLE_FILE: usize = 8 * MIB;
 pub const FILES_WALKED: usize = 100_000;
 
+// The store and the outbox
+pub const COMMIT_GROUP: usize = 256;
+pub const ERRANDS_LOADED: usize = 50_000;
+pub const ERRANDS_AT_ONCE: usize = 16;
+pub const UNEXPLAINED_RETRIES: u32 = 60;
+pub const EXPORT_LAG: usize = 256 * MIB;
+pub const EXPORT_STALL: Duration = Duration::from_secs(60);
+pub const BACKUP_LINE: usize = 256 * MIB;
+
+// Files
 pub const SETTINGS_FILE: usize = 32 * MIB;
 pub const MARKDOWN_FILE: usize = 256 * KIB;
 pub const AGENT_FOLDER_DEPTH: usize = 8;

@@ -24,6 +24,8 @@ pub enum RunMail {
     },
     /// Someone tried to answer a request of this run and found it damaged.
     RequestDamaged,
+    /// All before this letter comes from a backup.
+    Restored,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CallId, Digest, ToolCall, ToolResult, ToolSpec};
+use super::{CallId, Digest, PersonId, ToolCall, ToolResult, ToolSpec, to_json};
 
 /// The system prompt and tools that a run began with, and keeps.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
@@ -24,7 +24,11 @@ impl Setup {
 #[serde(rename_all = "snake_case")]
 pub enum Message {
     /// What the run is about: a person's words, a child's brief or a notice.
-    Opening(String),
+    Opening {
+        text: String,
+        /// Set when another person spoke before.
+        speaker: Option<PersonId>,
+    },
     Reply(Reply),
     Result {
         call: CallId,
@@ -32,6 +36,22 @@ pub enum Message {
     },
     /// Where a resumed turn reads these positions of the session's history.
     Meanwhile(Range<u32>),
+}
+
+impl Message {
+    pub fn opening(text: impl Into<String>) -> Self {
+        Self::Opening { text: text.into(), speaker: None }
+    }
+
+    /// About how many bytes it adds to what a model is shown.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Opening { text, .. } => text.len(),
+            Self::Result { result, .. } => result.text.len(),
+            Self::Reply(reply) => to_json(reply).len(),
+            Self::Meanwhile(_) => 0,
+        }
+    }
 }
 
 /// A model's reply, stored whole.

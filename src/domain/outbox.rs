@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Address, ApprovalId, RunId, SessionId};
+use super::{Address, ApprovalId, PersonId, RunId, SessionId};
 
 /// Something owed to the world outside the store. It names what to show rather than
 /// carrying it, so a late delivery shows the truth of that moment.
@@ -11,6 +11,11 @@ pub enum Errand {
     Folder {
         session: SessionId,
         run: RunId,
+    },
+    /// Delete the folder of a forgotten child or, with no run, of a whole session.
+    RemoveFolder {
+        session: SessionId,
+        run: Option<RunId>,
     },
     Chat {
         address: Address,
@@ -23,10 +28,12 @@ pub enum Errand {
 pub enum Post {
     /// How a turn ended.
     Ending(RunId),
+    /// The words that came with the calls of the reply at this position.
+    Said { run: RunId, position: u32 },
     /// Post this request's prompt or, if it is posted, redraw it.
     Prompt(ApprovalId),
     /// Redraw a message whose buttons lead to no open request.
     StalePrompt { message: String, approval: Option<ApprovalId> },
-    /// Words for one user's eyes.
-    Private { user: String, text: String },
+    /// Words for one user's eyes, which end by naming `person`.
+    Private { user: String, text: String, person: Option<PersonId> },
 }

@@ -20,6 +20,8 @@ pub struct Run {
     pub live_in: Option<Epoch>,
     /// Crashes since it last finished a call or parked.
     pub crashes: u8,
+    /// It began under the built-in tour, which must never play the rest of any other run.
+    pub in_tour: bool,
     pub model: Option<ModelName>,
     pub usage: Usage,
     pub tally: Tally,

@@ -21,6 +21,8 @@ pub fn session(number: u128) -> Session {
         creator: PersonId("alice".into()),
         address: None,
         created_at: Time::UNIX_EPOCH,
+        active_at: Time::UNIX_EPOCH,
+        last_speaker: PersonId("alice".into()),
         history_len: 0,
         floor: None,
         queue: Default::default(),
@@ -41,6 +43,7 @@ pub fn run(number: u128) -> Run {
         message_count: 1,
         live_in: None,
         crashes: 0,
+        in_tour: false,
         model: None,
         usage: Usage::default(),
         tally: Tally::default(),
@@ -68,6 +71,7 @@ pub fn approval(number: u128, run: &Run, command: &str) -> Approval {
         digest,
         created_at: Time::UNIX_EPOCH,
         settlement: None,
+        may_have_run: false,
     }
 }
 

@@ -14,6 +14,8 @@ pub struct Session {
     pub creator: PersonId,
     pub address: Option<Address>,
     pub created_at: Time,
+    pub active_at: Time,
+    pub last_speaker: PersonId,
     pub history_len: u32,
     /// The one turn that may talk to the model.
     pub floor: Option<RunId>,

@@ -6,6 +6,9 @@ use serde_json::Value;
 
 use super::RATIONALE;
 
+pub const MAY_HAVE_RUN: &str =
+    "Warning: this request was restored from a backup, so the call may already have run.";
+
 /// The longest start of `text` that has at most `bytes` bytes.
 pub fn head(text: &str, bytes: usize) -> &str {
     (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()

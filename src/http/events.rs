@@ -9,7 +9,9 @@ use actix_web::HttpResponse;
 use actix_web::web::Bytes;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
+use tokio::sync::OwnedSemaphorePermit;
 
+use super::capacity::Capacity;
 use super::problem::{Problem, Reply};
 use super::request::{Call, header};
 use crate::domain::SessionId;
@@ -31,7 +33,13 @@ pub async fn follow(call: Call) -> Reply {
                 .map_err(|_| Problem::bad_request("`Last-Event-ID` must be an event's id"))?,
         );
     }
-    let follower = Follower { watch: call.hub.watch(session.0), hub: call.hub, session, window };
+    let follower = Follower {
+        _place: Capacity::waiter(&call.request)?,
+        watch: call.hub.watch(session.0),
+        hub: call.hub,
+        session,
+        window,
+    };
     let frames = stream::unfold(follower, async |mut follower| {
         Some((follower.next_frames().await?, follower))
     });
@@ -47,6 +55,7 @@ struct Follower {
     watch: Watch,
     session: SessionId,
     window: Window<u64>,
+    _place: OwnedSemaphorePermit,
 }
 
 impl Follower {

@@ -1,6 +1,7 @@
 //! The REST API, event streams and chat ingress.
 
 mod approvals;
+mod capacity;
 mod chat;
 mod events;
 mod problem;
@@ -17,6 +18,7 @@ use actix_web::dev::Server;
 use actix_web::http::Method;
 use actix_web::{App, FromRequest, Handler, HttpServer, Resource, Responder, web};
 
+use self::capacity::Capacity;
 use self::problem::Problem;
 use crate::runtime::Service;
 
@@ -24,14 +26,19 @@ const MOST_WORKERS: usize = 8;
 /// Streams and long polls end by themselves at shutdown; this is for idle connections.
 const SHUTDOWN_SECONDS: u64 = 1;
 
-pub fn serve(listener: TcpListener, service: Service) -> io::Result<Server> {
+pub fn serve(listener: TcpListener, service: Service, tenure: view::Tenure) -> io::Result<Server> {
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
+    let capacity = Capacity::claim();
+    let connections_each = capacity.connections / workers;
     let app = move || {
         App::new()
             .app_data(service.clone())
+            .app_data(capacity.clone())
+            .app_data(tenure)
             .service(get("/healthz", service::health))
             .service(get("/v1/status", service::status))
             .service(get("/v1/audit", service::audit))
+            .service(get("/v1/export", service::export))
             .service(post("/v1/sessions", sessions::create))
             .service(post("/v1/sessions/{id}/messages", sessions::say))
             .service(get("/v1/sessions/{id}/events", events::follow))
@@ -44,8 +51,11 @@ pub fn serve(listener: TcpListener, service: Service) -> io::Result<Server> {
             .service(post("/chat/{platform}/{endpoint}", chat::receive))
             .default_service(web::to(async || Err::<String, _>(Problem::not_found("route"))))
     };
-    let server =
-        HttpServer::new(app).workers(workers).tcp_nodelay(true).h1_allow_half_closed(false);
+    let server = HttpServer::new(app)
+        .workers(workers)
+        .max_connections(connections_each)
+        .tcp_nodelay(true)
+        .h1_allow_half_closed(false);
     Ok(server.disable_signals().shutdown_timeout(SHUTDOWN_SECONDS).listen(listener)?.run())
 }
 

@@ -89,6 +89,7 @@ impl From<Refusal> for Problem {
             Refusal::Answer(AnswerRefusal::Damaged) => (StatusCode::CONFLICT, "park_damaged"),
             Refusal::RunEnded => (StatusCode::CONFLICT, "run_ended"),
             Refusal::QueueFull(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
+            Refusal::Overloaded(_) => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
             Refusal::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused"),
             Refusal::Store(StoreError::Damaged(_)) => {
                 (StatusCode::INTERNAL_SERVER_ERROR, "record_damaged")

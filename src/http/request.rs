@@ -5,11 +5,12 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use actix_web::http::StatusCode;
-use actix_web::{FromRequest, HttpRequest, dev, web};
+use actix_web::{FromRequest, HttpMessage, HttpRequest, dev, web};
 use futures_util::StreamExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::capacity::Capacity;
 use super::problem::Problem;
 use crate::domain::{Claim, Digest, Person, Session, SessionId, limits};
 use crate::runtime::{Hub, Service};
@@ -54,6 +55,12 @@ impl Call {
     /// The id in the path. What is no id names nothing.
     pub fn id<Id: FromStr>(&self, what: &'static str) -> Result<Id, Problem> {
         self.request.match_info().query("id").parse().map_err(|_| Problem::not_found(what))
+    }
+
+    pub fn require_admin(&self) -> Result<(), Problem> {
+        let forbidden =
+            || Problem::new(StatusCode::FORBIDDEN, "forbidden", "only admin may read this");
+        self.person.is_admin().then_some(()).ok_or_else(forbidden)
     }
 
     pub async fn session(&self) -> Result<Session, Problem> {
@@ -124,12 +131,28 @@ pub async fn body(request: &HttpRequest, mut payload: web::Payload) -> Result<Ve
     {
         return Err(too_large());
     }
-    let mut bytes = Vec::new();
-    while let Some(chunk) = payload.next().await {
-        bytes.extend_from_slice(&chunk.map_err(Problem::bad_request)?);
-        if bytes.len() > limits::HTTP_BODY {
-            return Err(too_large());
+    let read = async {
+        let (mut bytes, mut reserved) = (Vec::new(), Vec::new());
+        while let Some(chunk) = payload.next().await {
+            let chunk = chunk.map_err(Problem::bad_request)?;
+            if bytes.len() + chunk.len() > limits::HTTP_BODY {
+                return Err(too_large());
+            }
+            if bytes.len() + chunk.len() > limits::SMALL_BODY {
+                reserved.push(Capacity::body_bytes(request, chunk.len())?);
+            }
+            bytes.extend_from_slice(&chunk);
         }
-    }
-    Ok(bytes)
+        // Held for as long as the request is, as its bytes are.
+        request.extensions_mut().insert(reserved);
+        Ok(bytes)
+    };
+    let too_slow = |_| {
+        Problem::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "body_too_slow",
+            format!("a body must arrive within {:?}", limits::BODY_TIME),
+        )
+    };
+    tokio::time::timeout(limits::BODY_TIME, read).await.map_err(too_slow)?
 }

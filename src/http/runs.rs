@@ -4,6 +4,7 @@ use actix_web::{HttpResponse, web};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::capacity::Capacity;
 use super::problem::{Problem, Reply};
 use super::request::Call;
 use super::view::{Accepted, List, RunView};
@@ -31,16 +32,17 @@ struct ShowQuery {
 pub async fn show(call: Call) -> Reply {
     let id: RunId = call.id("run")?;
     let wait = call.query::<ShowQuery>()?.wait.map_or(Duration::ZERO, |wait| wait.0);
-    let mut deadline =
-        std::pin::pin!(tokio::time::sleep(wait.min(Duration::from_secs(limits::WAIT_SECONDS))));
+    let mut deadline = std::pin::pin!(tokio::time::sleep(wait.min(limits::WAIT)));
     let mut watch = call.hub.watch(id.0);
     let mut may_wait = !wait.is_zero();
     loop {
         let status = call.hub.store.run(id).await?.and_then(|status| visible(&call, status));
         let status = status.ok_or_else(|| Problem::not_found("run"))?;
         if !may_wait || matches!(status.state(), RunState::Parked | RunState::Ended) {
+            call.hub.mend_folder(&status.run).await;
             return Ok(HttpResponse::Ok().json(RunView::from(status)));
         }
+        let _place = Capacity::waiter(&call.request)?;
         tokio::select! {
             () = watch.changed() => {}
             () = &mut deadline => may_wait = false,

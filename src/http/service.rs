@@ -1,14 +1,16 @@
 //! Routes about the service as a whole.
 
-use actix_web::http::StatusCode;
+use actix_web::web::Bytes;
 use actix_web::{HttpRequest, HttpResponse};
+use futures_util::TryStreamExt;
 use serde::Serialize;
 use serde_json::json;
 
-use super::problem::{Problem, Reply};
+use super::problem::Reply;
 use super::request::{self, Call};
-use super::view::{List, StatusView};
+use super::view::{List, StatusView, Tenure};
 use crate::domain::AuditEntry;
+use crate::store::backup;
 
 pub async fn health(request: HttpRequest) -> Reply {
     request::hub(&request)?.health()?;
@@ -18,7 +20,8 @@ pub async fn health(request: HttpRequest) -> Reply {
 pub async fn status(call: Call) -> Reply {
     let (version, model) =
         (env!("CARGO_PKG_VERSION").to_owned(), call.hub.edges.main_model.name.clone());
-    Ok(HttpResponse::Ok().json(StatusView { version, person: call.person.id, model }))
+    let tenure = call.request.app_data().copied().unwrap_or(Tenure::Lasting);
+    Ok(HttpResponse::Ok().json(StatusView { version, person: call.person.id, model, tenure }))
 }
 
 #[derive(Serialize)]
@@ -36,13 +39,22 @@ enum AuditView {
 }
 
 pub async fn audit(call: Call) -> Reply {
-    if !call.person.is_admin() {
-        return Err(Problem::new(StatusCode::FORBIDDEN, "forbidden", "only admin reads the audit"));
-    }
+    call.require_admin()?;
     let page = call.hub.store.audit(call.window()?).await?;
     Ok(HttpResponse::Ok().json(List::of(page, |(sequence, entry)| {
         Some(entry.map_or(AuditView::Damaged { sequence, kind: "damaged" }, |entry| {
             AuditView::Whole { sequence, entry: Box::new(entry) }
         }))
     })))
+}
+
+pub async fn export(call: Call) -> Reply {
+    call.require_admin()?;
+    call.hub.health()?;
+    let chunks = backup::stream(call.hub.store.clone()).map_ok(Bytes::from);
+    // An empty chunk would read as the end of the body.
+    let chunks = chunks
+        .try_filter(|chunk| std::future::ready(!chunk.is_empty()))
+        .inspect_err(|error| tracing::error!("an export failed: {error}"));
+    Ok(HttpResponse::Ok().content_type("application/x-ndjson").streaming(chunks))
 }

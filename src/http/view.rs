@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::domain::{
     Approval, ApprovalId, ApprovalState, Audience, CallId, ModelName, Outcome, PersonId, Reason,
-    RunId, RunState, RunStatus, SessionId, Settlement, Tally, Time, Usage, rationale,
+    RunId, RunState, RunStatus, SessionId, Settlement, Tally, Time, Usage, keywords, rationale,
 };
 use crate::store::Page;
 
@@ -33,6 +33,12 @@ pub struct StatusView {
     pub version: String,
     pub person: PersonId,
     pub model: ModelName,
+    pub tenure: Tenure,
+}
+
+keywords! {
+    /// Whether `layby serve` runs the service, or a `layby chat` does for as long as it lasts.
+    Tenure { Lasting = "lasting", Temporary = "temporary" }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -104,6 +110,7 @@ pub struct ApprovalView {
     pub arguments: Value,
     pub rationale: Option<String>,
     pub state: ApprovalState,
+    pub may_have_run: bool,
     pub answered_by: Option<PersonId>,
     /// The person's note, or why it was withdrawn.
     pub note: Option<String>,
@@ -114,7 +121,9 @@ pub struct ApprovalView {
 impl From<Approval> for ApprovalView {
     fn from(approval: Approval) -> Self {
         let state = approval.state();
-        let Approval { id, run, agent, authority, call, created_at, settlement, .. } = approval;
+        let Approval {
+            id, run, agent, authority, call, created_at, settlement, may_have_run, ..
+        } = approval;
         let (settled_at, answered_by, note) = match settlement {
             None => (None, None, None),
             Some(Settlement::Answered(answer)) => (Some(answer.at), Some(answer.by), answer.note),
@@ -131,6 +140,7 @@ impl From<Approval> for ApprovalView {
             rationale: rationale(&call.arguments).map(str::to_owned),
             arguments: call.arguments,
             state,
+            may_have_run,
             answered_by,
             note,
             created_at,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::wording;
+use super::wording::{self, fill};
 use crate::domain::{CallStatus, Context, Message, Run, RunId, Setup, Shown, ToolResult};
 
 /// A position of the history, with the messages that it points to.
@@ -47,7 +47,12 @@ fn show(messages: Vec<Message>, meanwhile: impl Fn(Range<u32>) -> Option<String>
     let mut shown = Vec::with_capacity(messages.len());
     for message in messages.into_iter().rev() {
         match message {
-            Message::Opening(text) => shown.push(Shown::User(text)),
+            Message::Opening { text, speaker } => {
+                shown.push(Shown::User(text));
+                shown.extend(
+                    speaker.map(|person| Shown::Note(fill!("speaker.md", person = person))),
+                );
+            }
             Message::Meanwhile(range) => shown.extend(meanwhile(range).map(Shown::Note)),
             Message::Result { call, result } => drop(results.insert(call, result)),
             Message::Reply(reply) => {

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::Env;
 use crate::domain::{
     ApprovalId, AuditRecord, Authority, Change, Digest, Errand, Event, EventKind, Fact, Message,
-    Phase, Post, Run, RunId, RunKind, RunState, Settlement, Setup, Tally, Time, Usage,
+    Phase, Post, Run, RunId, RunKind, Settlement, Setup, Tally, Time, Usage,
 };
 
 /// Collects the changes of one step on behalf of one run.
@@ -65,7 +65,7 @@ pub struct NewRun {
     pub authority: Authority,
     pub kind: RunKind,
     pub setup: Setup,
-    pub opening: String,
+    pub opening: Message,
     pub tally: Tally,
 }
 
@@ -84,14 +84,15 @@ impl NewRun {
             message_count: 1,
             live_in: None,
             crashes: 0,
+            in_tour: env.touring,
             model: None,
             usage: Usage::default(),
             tally,
             children: Vec::new(),
             changed_files: Vec::new(),
         };
-        // Live from birth, so that its first model call needs no commit of its own.
-        run.live_in = (run.state() == RunState::Running).then_some(env.epoch);
+        // A turn with the floor is live from birth, so that its first model call needs no commit of its own.
+        run.live_in = run.turn().and_then(|turn| turn.floor).map(|_| env.epoch);
         ledger.event(EventKind::RunCreated {
             requester: run.authority.requester.clone(),
             parent: run.parent(),
@@ -102,7 +103,7 @@ impl NewRun {
             ledger.update_folder();
         }
         ledger.push(Change::Setup(run.setup, Arc::new(setup)));
-        ledger.push(Change::Message { run: id, position: 0, message: Message::Opening(opening) });
+        ledger.push(Change::Message { run: id, position: 0, message: opening });
         ledger.push(Change::Run(Box::new(run)));
         ledger.changes
     }

@@ -8,6 +8,7 @@
 mod command;
 mod context;
 mod ledger;
+mod restore;
 mod run;
 mod session;
 mod setup;
@@ -17,6 +18,7 @@ use std::path::Path;
 
 pub use command::{AnswerRefusal, Verdict, answer, cancel};
 pub use context::{Past, assemble};
+pub use restore::Restoration;
 pub use run::{Effect, Input, Inquiry, RunMachine};
 pub use session::{QueueFull, Said, SessionMachine};
 pub use wording::{brief_record, result_record};
@@ -35,6 +37,8 @@ pub struct Env<'a> {
     pub catalog: &'a Catalog,
     pub delegation: &'a Delegation,
     pub sessions_folder: &'a Path,
+    /// No model is configured, and the built-in tour plays.
+    pub touring: bool,
     /// The service is stopping, so no model call or tool may start.
     pub draining: bool,
 }

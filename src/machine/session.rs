@@ -7,7 +7,8 @@ use super::ledger::NewRun;
 use super::{Env, setup, wording};
 use crate::domain::{
     ActorId, Address, Audience, Authority, Change, Claim, HistoryContent, HistoryEntry, Letter,
-    PersonId, RunId, RunKind, RunMail, Session, SessionId, SessionMail, Tally, Time, Turn, limits,
+    Mark, Marked, Message, PersonId, RunId, RunKind, RunMail, Session, SessionId, SessionMail,
+    Tally, Time, Turn, limits,
 };
 
 /// A person's message.
@@ -38,18 +39,21 @@ impl SessionMachine {
         creator: PersonId,
         address: Option<Address>,
         now: Time,
-    ) -> Change {
-        Change::Session(Session {
+    ) -> [Change; 2] {
+        let session = Session {
             id,
             revision: 1,
             audience,
+            last_speaker: creator.clone(),
             creator,
             address,
             created_at: now,
+            active_at: now,
             history_len: 0,
             floor: None,
             queue: VecDeque::new(),
-        })
+        };
+        [Change::Session(session), Change::Mark(Mark { since: now, subject: Marked::Session(id) })]
     }
 
     pub fn load(session: Session) -> Self {
@@ -65,6 +69,11 @@ impl SessionMachine {
         if self.session.queue.len() >= limits::QUEUED_TURNS {
             return Err(QueueFull);
         }
+        let previous = mem::replace(&mut self.session.last_speaker, said.by.clone());
+        let opening = Message::Opening {
+            text: wording::disarmed(&said.text),
+            speaker: (previous != said.by).then(|| said.by.clone()),
+        };
         let authority = Authority {
             session: self.session.id,
             audience: self.session.audience,
@@ -72,9 +81,9 @@ impl SessionMachine {
             unattended: said.unattended,
             address: self.session.address.clone(),
         };
-        let run = self.open_turn(authority, said.text, None, Tally::default(), env);
-        self.changes.extend(said.claim.map(|claim| claim.receipt(run.0)));
-        Ok((run, self.save()))
+        let run = self.open_turn(authority, opening, None, Tally::default(), env);
+        self.changes.extend(said.claim.into_iter().flat_map(|claim| claim.receipt(run.0, env.now)));
+        Ok((run, self.save(env)))
     }
 
     pub fn read(&mut self, letters: Vec<Letter<SessionMail>>, env: &Env) -> Vec<Change> {
@@ -91,7 +100,7 @@ impl SessionMachine {
             self.session.floor = Some(next);
             self.changes.push(Change::MailRun(next, RunMail::Floor(self.session.history_len)));
         }
-        self.save()
+        self.save(env)
     }
 
     fn take_in(&mut self, mail: SessionMail, env: &Env) {
@@ -120,7 +129,7 @@ impl SessionMachine {
             // A notice is never turned away, however long the queue.
             SessionMail::ChildEnded { run, authority, failed, notice } => {
                 let tally = Tally { failed_children: failed.into(), ..Tally::default() };
-                self.open_turn(authority, notice, Some(run), tally, env);
+                self.open_turn(authority, Message::opening(notice), Some(run), tally, env);
             }
         }
     }
@@ -128,7 +137,7 @@ impl SessionMachine {
     fn open_turn(
         &mut self,
         authority: Authority,
-        opening: String,
+        opening: Message,
         notice_of: Option<RunId>,
         tally: Tally,
         env: &Env,
@@ -162,9 +171,10 @@ impl SessionMachine {
         self.session.queue.retain(|waiting| *waiting != run);
     }
 
-    fn save(&mut self) -> Vec<Change> {
+    fn save(&mut self, env: &Env) -> Vec<Change> {
         if !self.changes.is_empty() {
             self.session.revision += 1;
+            self.session.active_at = env.now;
             self.changes.push(Change::Session(self.session.clone()));
         }
         mem::take(&mut self.changes)

@@ -36,6 +36,11 @@ pub fn brief(context: Option<&str>, task: &str) -> String {
     }
 }
 
+/// A person's text, in which the mark of the service's own lines no longer reads as one.
+pub fn disarmed(text: &str) -> String {
+    defuse(text, '[', "layby]", "[quoted ")
+}
+
 pub fn turn_parked(run: RunId) -> String {
     fill!("turn_parked.md", run = run)
 }
@@ -149,15 +154,24 @@ fn lines_or_none(lines: impl Iterator<Item = String>) -> String {
 
 /// Wraps data in a tag that the data can neither close nor open again.
 fn fenced(data: &str, tag: &str) -> String {
-    let mut pieces = data.split('<');
-    let mut inside = pieces.next().unwrap_or_default().to_owned();
+    format!("<{tag}>\n{}\n</{tag}>", defuse(data, '<', tag, "&lt;"))
+}
+
+/// Replaces each `opener` that leads to `name`, in any letter case.
+fn defuse(data: &str, opener: char, name: &str, replacement: &str) -> String {
+    let mut pieces = data.split(opener);
+    let mut defused = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let name = piece.trim_start_matches(|c: char| c == '/' || c.is_whitespace());
-        let imitates = name.get(..tag.len()).is_some_and(|name| name.eq_ignore_ascii_case(tag));
-        inside.push_str(if imitates { "&lt;" } else { "<" });
-        inside.push_str(piece);
+        let start =
+            piece.trim_start_matches(|c: char| c == '/' || c.is_whitespace()).get(..name.len());
+        if start.is_some_and(|start| start.eq_ignore_ascii_case(name)) {
+            defused.push_str(replacement)
+        } else {
+            defused.push(opener)
+        }
+        defused.push_str(piece);
     }
-    format!("<{tag}>\n{inside}\n</{tag}>")
+    defused
 }
 
 #[cfg(test)]

@@ -9,10 +9,11 @@ use async_trait::async_trait;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
+#[cfg(any(test, fuzzing))]
+pub use self::openai::properties;
 use crate::config::{ConfigError, ModelConfig};
 use crate::domain::{Context, Digest, Failure, ModelName, Reason, Reply, ToolCall, Usage, limits};
 
-const ATTEMPTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
@@ -115,10 +116,10 @@ impl Model {
                 Err(ProviderError::Final(failure)) => return Err(failure),
                 Err(ProviderError::Passing { cause, retry_after }) => (cause, retry_after),
             };
-            if attempt == ATTEMPTS {
+            if attempt == limits::MODEL_ATTEMPTS {
                 return Err(Failure::new(
                     Reason::ModelError,
-                    format!("{cause} (tried {ATTEMPTS} times)"),
+                    format!("{cause} (tried {attempt} times)"),
                 ));
             }
             tokio::time::sleep(retry_after.unwrap_or(FIRST_PAUSE * attempt).min(LONGEST_PAUSE))

@@ -38,15 +38,26 @@ pub struct Directory {
     live: Mutex<HashMap<ActorId, (Mailbox, Ticket)>>,
     arbiters: Arc<[ArbiterHandle]>,
     started: AtomicUsize,
+    /// Each run's seat holds a clone.
+    run_seats: Arc<()>,
 }
 
 impl Directory {
     pub fn new(arbiters: Arc<[ArbiterHandle]>) -> Self {
-        Self { live: Mutex::default(), arbiters, started: AtomicUsize::new(0) }
+        Self {
+            live: Mutex::default(),
+            arbiters,
+            started: AtomicUsize::new(0),
+            run_seats: Arc::default(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
         self.lock().is_empty()
+    }
+
+    pub fn active_runs(&self) -> usize {
+        Arc::strong_count(&self.run_seats) - 1
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<ActorId, (Mailbox, Ticket)>> {
@@ -88,6 +99,8 @@ impl Hub {
                 actor,
                 arbiter: arbiter.clone(),
                 reload_after: Some(AFTER_PANIC),
+                _counted: matches!(actor, ActorId::Run(_))
+                    .then(|| self.directory.run_seats.clone()),
             };
             let mailbox = match actor {
                 ActorId::Session(id) => {
@@ -112,6 +125,7 @@ pub struct Seat {
     actor: ActorId,
     arbiter: ArbiterHandle,
     reload_after: Option<Duration>,
+    _counted: Option<Arc<()>>,
 }
 
 impl Seat {

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use crate::catalog::Library;
 use crate::chat::{self, Platform};
-use crate::config::{Config, ConfigError, Home, Policies};
+use crate::config::{Config, ConfigError, Home, ModelConfig, Policies};
 use crate::domain::Run;
 use crate::model::Model;
 use crate::tools::{Bounds, Toolbox};
@@ -34,6 +34,10 @@ impl Edges {
             home,
             config,
         })
+    }
+
+    pub fn is_touring(&self) -> bool {
+        matches!(self.config.main_model, ModelConfig::Tour)
     }
 
     pub fn model_for(&self, run: &Run) -> &Model {

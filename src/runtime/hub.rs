@@ -1,5 +1,6 @@
 //! What all actors of one epoch share, and the one way in which anything is committed.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +11,10 @@ use tokio::sync::{Notify, Semaphore, watch};
 use uuid::Uuid;
 
 use super::directory::Directory;
+use super::signal::Signal;
 use super::watchers::{Watch, Watchers};
-use super::{Edges, outbox};
-use crate::domain::{ActorId, Audience, Change, Commit, IdMint, RunState};
+use super::{Edges, outbox, retention};
+use crate::domain::{Audience, Change, Commit, IdMint, limits};
 use crate::machine::Env;
 use crate::store::{Result, Store, StoreError, Window};
 
@@ -35,16 +37,12 @@ pub struct Hub {
     pub(super) directory: Directory,
     pub(super) child_slots: Arc<Semaphore>,
     pub(super) new_errands: Notify,
+    /// Requests in hand that bring new work.
+    pub(super) intake: Arc<Semaphore>,
+    /// Answers and cancels in hand. They have their own count, so new work cannot crowd them out.
+    pub(super) control: Arc<Semaphore>,
     watchers: Arc<Watchers>,
     stage: watch::Sender<Stage>,
-}
-
-/// Who must hear of a change once it is durable. Only a hint: the news itself is in the store.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Signal {
-    Wake(ActorId),
-    Watchers(Uuid),
-    Outbox,
 }
 
 impl Hub {
@@ -60,10 +58,13 @@ impl Hub {
             edges,
             directory: Directory::new(arbiters),
             new_errands: Notify::new(),
+            intake: Arc::new(Semaphore::new(limits::INTAKE)),
+            control: Arc::new(Semaphore::new(limits::CONTROL)),
             watchers: Arc::default(),
             stage: watch::Sender::new(Stage::Serving),
         });
         actix::spawn(outbox::drain(hub.clone()));
+        actix::spawn(retention::enforce(hub.clone()));
         with_work.into_iter().for_each(|actor| hub.wake(actor));
         Ok(hub)
     }
@@ -79,6 +80,7 @@ impl Hub {
             catalog: &edges.library.catalog(),
             delegation: &edges.config.delegation,
             sessions_folder: &edges.home.sessions(),
+            touring: edges.is_touring(),
             draining: !self.is_serving(),
         })
     }
@@ -88,7 +90,7 @@ impl Hub {
         if changes.is_empty() {
             return Ok(());
         }
-        let signals: std::collections::BTreeSet<_> = changes.iter().filter_map(signal).collect();
+        let signals: BTreeSet<_> = changes.iter().filter_map(Signal::of).collect();
         self.store
             .commit(Commit { id: Uuid::now_v7().into(), epoch: self.store.epoch(), changes })
             .await?;
@@ -119,6 +121,17 @@ impl Hub {
         *self.stage.borrow() == Stage::Serving
     }
 
+    pub fn is_at_rest(&self) -> bool {
+        self.directory.is_empty()
+    }
+
+    /// Polls, because only a process that is about to exit asks.
+    pub async fn until_at_rest(&self) {
+        while !self.is_at_rest() {
+            tokio::time::sleep(SHUTDOWN_POLL).await;
+        }
+    }
+
     pub async fn until_draining(&self) {
         let _ = self.stage.subscribe().wait_for(|stage| *stage >= Stage::Draining).await;
     }
@@ -135,39 +148,19 @@ impl Hub {
     /// the store. No run counts this as a crash.
     pub async fn shut_down(&self, hurry: impl Future<Output = ()>) {
         self.stage.send_replace(Stage::Draining);
-        let at_rest = || async {
-            while !self.directory.is_empty() {
-                tokio::time::sleep(SHUTDOWN_POLL).await;
-            }
-        };
         tokio::select! {
-            _ = tokio::time::timeout(self.edges.config.shutdown_grace, at_rest()) => {}
+            _ = tokio::time::timeout(self.edges.config.shutdown_grace, self.until_at_rest()) => {}
             () = hurry => {}
         }
         self.stop_work();
         let first = Window { after: None, limit: 1 };
         let _ = tokio::time::timeout(LAST_WORDS, async {
-            at_rest().await;
+            self.until_at_rest().await;
             while self.store.errands(first).await.is_ok_and(|page| !page.items.is_empty()) {
                 tokio::time::sleep(SHUTDOWN_POLL).await;
             }
         })
         .await;
         self.store.close().await;
-    }
-}
-
-fn signal(change: &Change) -> Option<Signal> {
-    match change {
-        Change::MailRun(run, _) => Some(Signal::Wake(ActorId::Run(*run))),
-        Change::MailSession(session, _) => Some(Signal::Wake(ActorId::Session(*session))),
-        Change::Run(run) => match run.state() {
-            RunState::Running if run.revision == 1 => Some(Signal::Wake(ActorId::Run(run.id))),
-            RunState::Parked | RunState::Ended => Some(Signal::Watchers(run.id.0)),
-            _ => None,
-        },
-        Change::Event(session, _) => Some(Signal::Watchers(session.0)),
-        Change::Errand(_) => Some(Signal::Outbox),
-        _ => None,
     }
 }

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::Hub;
 use super::session_actor::Hear;
-use crate::domain::{Address, ApprovalId, Audience, Claim, Person, RunId, SessionId};
+use crate::domain::{Address, ApprovalId, Audience, Change, Claim, Person, Run, RunId, SessionId};
 use crate::machine::{self, AnswerRefusal, QueueFull, Said, SessionMachine, Verdict};
 use crate::store::StoreError;
 
@@ -27,8 +27,17 @@ pub enum Refusal {
     QueueFull(#[from] QueueFull),
     #[error("this Idempotency-Key was used for another request")]
     KeyReused,
+    #[error("the service is overloaded: {0}. Try again shortly")]
+    Overloaded(&'static str),
     #[error(transparent)]
     Store(#[from] StoreError),
+}
+
+/// Which count a request is held against.
+#[derive(Clone, Copy)]
+pub(super) enum Door {
+    Intake,
+    Control,
 }
 
 impl Hub {
@@ -38,15 +47,19 @@ impl Hub {
         by: Person,
         claim: Option<Claim>,
     ) -> Result<SessionId, Refusal> {
-        self.once(claim, async move |hub| Ok(hub.new_session(audience, &by, None, claim).await?.0))
-            .await
-            .map(SessionId)
+        self.once(Door::Intake, claim, async move |hub| {
+            Ok(hub.new_session(audience, &by, None, claim).await?.0)
+        })
+        .await
+        .map(SessionId)
     }
 
     pub async fn say(self: Arc<Self>, session: SessionId, said: Said) -> Result<RunId, Refusal> {
-        self.once(said.claim, async move |hub| Ok(hub.tell_session(session, said.clone()).await?.0))
-            .await
-            .map(RunId)
+        self.once(Door::Intake, said.claim, async move |hub| {
+            Ok(hub.tell_session(session, said.clone()).await?.0)
+        })
+        .await
+        .map(RunId)
     }
 
     pub async fn answer(
@@ -60,11 +73,11 @@ impl Hub {
             let approval = hub.store.approval(id).await?.ok_or(Refusal::NotFound("approval"))?;
             let (outcome, mut changes) =
                 machine::answer(&approval, &by, verdict.clone(), Utc::now());
-            changes.extend(claim.filter(|_| outcome.is_ok()).map(|claim| claim.receipt(id.0)));
+            changes.extend(receipt(claim.filter(|_| outcome.is_ok()), id.0));
             hub.commit(changes).await?;
             Ok(outcome.map(|_| id.0)?)
         };
-        self.once(claim, attempt).await.map(drop)
+        self.once(Door::Control, claim, attempt).await.map(drop)
     }
 
     pub async fn cancel(
@@ -80,12 +93,22 @@ impl Hub {
                 .await?
                 .filter(|status| by.may_see(&status.run.authority.requester));
             let run = status.ok_or(Refusal::NotFound("run"))?.run;
-            let mut changes = machine::cancel(&run, &by.id, Utc::now()).ok_or(Refusal::RunEnded)?;
-            changes.extend(claim.map(|claim| claim.receipt(id.0)));
+            let cancel = |run: &Run| machine::cancel(run, &by.id, Utc::now());
+            let mut changes = match cancel(&run) {
+                Some(changes) => changes,
+                None => {
+                    let children = hub.store.live_children(run.session()).await?;
+                    let own = children.iter().filter(|child| child.run.parent() == Some(id));
+                    own.filter_map(|child| cancel(&child.run))
+                        .reduce(|all, more| [all, more].concat())
+                        .ok_or(Refusal::RunEnded)?
+                }
+            };
+            changes.extend(receipt(claim, id.0));
             hub.commit(changes).await?;
             Ok(id.0)
         };
-        self.once(claim, attempt).await.map(drop)
+        self.once(Door::Control, claim, attempt).await.map(drop)
     }
 
     pub(super) async fn new_session(
@@ -97,8 +120,7 @@ impl Hub {
     ) -> Result<SessionId, Refusal> {
         let id = SessionId(Uuid::now_v7());
         let created = SessionMachine::create(id, audience, by.id.clone(), address, Utc::now());
-        self.commit([created].into_iter().chain(claim.map(|claim| claim.receipt(id.0))).collect())
-            .await?;
+        self.commit(created.into_iter().chain(receipt(claim, id.0)).collect()).await?;
         Ok(id)
     }
 
@@ -107,6 +129,11 @@ impl Hub {
         session: SessionId,
         said: Said,
     ) -> Result<RunId, Refusal> {
+        if self.directory.active_runs() >= self.edges.config.max_active_runs {
+            return Err(Refusal::Overloaded(
+                "as many runs are at work as `max_active_runs` allows",
+            ));
+        }
         let gone = || StoreError::Unavailable("the session is being loaded again".into());
         let (actor, ticket) = self.session_actor(session).ok_or_else(gone)?;
         let (reply, replied) = oneshot::channel();
@@ -118,10 +145,20 @@ impl Hub {
     /// got in first. It runs as a task of its own, since a client that hangs up drops the caller.
     pub(super) async fn once(
         self: Arc<Self>,
+        door: Door,
         claim: Option<Claim>,
         attempt: impl AsyncFn(&Arc<Self>) -> Result<Uuid, Refusal> + 'static,
     ) -> Result<Uuid, Refusal> {
+        let places = match door {
+            Door::Intake => &self.intake,
+            Door::Control => &self.control,
+        };
+        let place = places
+            .clone()
+            .try_acquire_owned()
+            .map_err(|_| Refusal::Overloaded("too many requests are in hand"))?;
         let task = actix::spawn(async move {
+            let _place = place;
             if let Some(subject) = self.done_before(claim).await? {
                 return Ok(subject);
             }
@@ -153,4 +190,8 @@ impl Hub {
             receipt => Ok(receipt.map(|receipt| receipt.subject)),
         }
     }
+}
+
+pub(super) fn receipt(claim: Option<Claim>, subject: Uuid) -> impl Iterator<Item = Change> {
+    claim.into_iter().flat_map(move |claim| claim.receipt(subject, Utc::now()))
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use crate::domain::{
-    Context, HistoryContent, HistoryEntry, Message, Run, RunId, RunStatus, Setup, ToolCall,
+    ActorId, Context, Failure, HistoryContent, HistoryEntry, Message, Reason, Run, RunId, RunState,
+    RunStatus, Setup, ToolCall, limits,
 };
 use crate::machine::{self, Inquiry, Past, RunMachine};
-use crate::store::{Result, Store, StoreError};
+use crate::store::{Result, RunFilter, Store, StoreError, Window};
 
 pub async fn run(store: &dyn Store, id: RunId) -> Result<RunMachine> {
     let status =
@@ -34,12 +35,38 @@ async fn parts(store: &dyn Store, run: &Run) -> Result<(Arc<Setup>, Vec<ToolCall
     }
 }
 
-pub async fn context(store: &dyn Store, run: &Run, setup: Arc<Setup>) -> Result<Context> {
+/// The inner error ends the run.
+pub async fn context(
+    store: &dyn Store,
+    run: &Run,
+    setup: Arc<Setup>,
+) -> Result<std::result::Result<Context, Failure>> {
+    let mut size = 0;
+    let mut fits = |messages: &[Message]| {
+        size += messages.iter().map(Message::size).sum::<usize>();
+        size <= limits::CONTEXT
+    };
+    let too_long = || {
+        Failure::new(
+            Reason::ContextOverflow,
+            format!("the conversation is longer than {} bytes", limits::CONTEXT),
+        )
+    };
+    let own = match store.messages(run.id, 0..run.message_count).await {
+        Err(damage @ StoreError::Damaged(_)) => {
+            return Ok(Err(Failure::new(Reason::ParkDamaged, damage.to_string())));
+        }
+        own => own?,
+    };
     let mut history = Vec::new();
     for entry in store.history(run.session(), run.turn().map_or(0, |turn| turn.read_to)).await? {
-        history.push(past(store, entry).await?);
+        let past = past(store, entry).await?;
+        if matches!(&past, Past::Messages(_, messages) if !fits(messages)) {
+            return Ok(Err(too_long()));
+        }
+        history.push(past);
     }
-    Ok(machine::assemble(run, setup, history, store.messages(run.id, 0..run.message_count).await?))
+    Ok(fits(&own).then(|| machine::assemble(run, setup, history, own)).ok_or_else(too_long))
 }
 
 /// Damage to an earlier turn leaves a gap, and does not fail the turns after it.
@@ -67,4 +94,30 @@ pub async fn inquire(store: &dyn Store, asker: &Run, inquiry: Inquiry) -> Result
             status => Ok(status?.into_iter().collect()),
         },
     }
+}
+
+/// A run from outside the tour that has not ended, or whose session has mail to read. One
+/// page of each kind is enough, since a tour leaves few runs.
+pub async fn unfinished_real_run(store: &dyn Store) -> Result<Option<RunId>> {
+    let unfinished = RunState::ALL.iter().filter(|state| **state != RunState::Ended);
+    let by_state = unfinished.map(|state| RunFilter { session: None, state: Some(*state) });
+    let mut filters: Vec<_> = by_state.collect();
+    for actor in store.actors_with_work().await? {
+        match actor {
+            ActorId::Session(id) => filters.push(RunFilter { session: Some(id), state: None }),
+            ActorId::Run(id) => filters.extend(
+                store
+                    .run(id)
+                    .await?
+                    .map(|status| RunFilter { session: Some(status.run.session()), state: None }),
+            ),
+        }
+    }
+    for filter in filters {
+        let page = store.runs(filter, Window { after: None, limit: limits::PAGE_ITEMS }).await?;
+        if let Some(status) = page.items.iter().find(|status| !status.run.in_tour) {
+            return Ok(Some(status.run.id));
+        }
+    }
+    Ok(None)
 }

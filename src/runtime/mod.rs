@@ -1,14 +1,16 @@
 //! Drives the machines: loads them, commits their changes, and only then performs their effects.
 
-mod chat_ingress;
+pub mod chat_ingress;
 mod directory;
 mod edges;
 mod hub;
 mod ingress;
-mod load;
-mod outbox;
+pub mod load;
+pub mod outbox;
+pub mod retention;
 mod run_actor;
 mod session_actor;
+pub mod signal;
 mod watchers;
 
 use std::sync::Arc;
@@ -21,10 +23,21 @@ pub use self::edges::Edges;
 pub use self::hub::Hub;
 pub use self::ingress::Refusal;
 pub use self::watchers::Watch;
-use crate::store::{self, SledStore};
+use crate::domain::RunId;
+use crate::store::{SledStore, Store, StoreError};
 
 const MOST_ARBITERS: usize = 8;
 const REOPEN_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(
+        "no model is configured, but run {0} began with one and is unfinished. Set OPENAI_API_KEY, or LAYBY_MODEL and LAYBY_BASE_URL, or [models] main. To see the tour, choose another --home"
+    )]
+    ModelNeeded(RunId),
+}
 
 /// The running service. When its store fails it replaces the whole [`Hub`], which is
 /// then no different from a crash and a restart.
@@ -35,7 +48,7 @@ pub struct Service {
 
 impl Service {
     /// Opens the store and wakes whatever has work. Needs a running actix system.
-    pub async fn start(edges: Edges) -> store::Result<Self> {
+    pub async fn start(edges: Edges) -> Result<Self, StartError> {
         let threads =
             std::thread::available_parallelism().map_or(1, usize::from).min(MOST_ARBITERS);
         let arbiters: Arc<[_]> = (0..threads).map(|_| Arbiter::new().handle()).collect();
@@ -70,9 +83,15 @@ impl Service {
     }
 }
 
-async fn open(edges: Arc<Edges>, arbiters: Arc<[ArbiterHandle]>) -> store::Result<Arc<Hub>> {
+async fn open(edges: Arc<Edges>, arbiters: Arc<[ArbiterHandle]>) -> Result<Arc<Hub>, StartError> {
     let folder = edges.home.store();
     let opened = tokio::task::spawn_blocking(move || SledStore::open(&folder)).await;
-    let store = opened.map_err(|panic| store::StoreError::Unavailable(panic.to_string()))??;
-    Hub::start(Arc::new(store), edges, arbiters).await
+    let store = opened.map_err(|panic| StoreError::Unavailable(panic.to_string()))??;
+    if edges.is_touring()
+        && let Some(run) = load::unfinished_real_run(&store).await?
+    {
+        store.close().await;
+        return Err(StartError::ModelNeeded(run));
+    }
+    Ok(Hub::start(Arc::new(store), edges, arbiters).await?)
 }

@@ -1,5 +1,6 @@
 //! One actor for each run that has work.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -7,18 +8,14 @@ use actix::{
     Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle,
     WrapFuture,
 };
-use tokio::sync::{OnceCell, OwnedSemaphorePermit, watch};
+use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::directory::{Seat, Wake};
-use super::{Hub, load, outbox};
-use crate::domain::{Failure, Reason, Run, RunFolder, RunId, Setup, ToolCall};
-use crate::machine::{Effect, Input, RunMachine};
+use super::{Hub, load};
+use crate::domain::{Failure, Run, RunFolder, RunId, Setup, ToolCall};
+use crate::machine::{Effect, Input, Inquiry, RunMachine};
 use crate::store::{Result, StoreError};
 use crate::tools::Scope;
-
-/// A child's place among those that may work at once. It takes one at its first model
-/// call, and unloading gives it back, so a parked child holds none.
-type Slot = Rc<OnceCell<Option<OwnedSemaphorePermit>>>;
 
 pub struct RunActor {
     id: RunId,
@@ -27,7 +24,8 @@ pub struct RunActor {
     machine: Option<RunMachine>,
     work: Option<SpawnHandle>,
     stop_tool: watch::Sender<bool>,
-    slot: Slot,
+    /// Unloading gives it back, so a parked child holds none.
+    slot: Rc<OnceCell<OwnedSemaphorePermit>>,
 }
 
 impl Actor for RunActor {
@@ -69,7 +67,7 @@ impl RunActor {
             machine: None,
             work: None,
             stop_tool: watch::Sender::new(false),
-            slot: Slot::default(),
+            slot: Rc::default(),
         }
     }
 
@@ -97,14 +95,24 @@ impl RunActor {
     fn perform(&mut self, effect: Effect, machine: &RunMachine, context: &mut Context<Self>) {
         let (hub, run) = (self.seat.hub.clone(), machine.run().clone());
         match effect {
-            Effect::CallModel => self
-                .begin(call_model(hub, run, machine.setup().clone(), self.slot.clone()), context),
+            Effect::AwaitSlot => {
+                let slot = self.slot.clone();
+                let admitted = async move {
+                    let _ = hub
+                        .child_slots
+                        .clone()
+                        .acquire_owned()
+                        .await
+                        .map(|permit| slot.set(permit));
+                    Ok(Input::Admitted)
+                };
+                self.begin(admitted, context);
+            }
+            Effect::CallModel => self.begin(call_model(hub, run, machine.setup().clone()), context),
             Effect::RunTool(call) => {
                 self.begin(run_tool(hub, run, call, self.stop_tool.subscribe()), context)
             }
-            Effect::Inquire(inquiry) => {
-                self.begin(async move { load::inquire(&*hub.store, &run, inquiry).await.map(Input::Found) }, context);
-            }
+            Effect::Inquire(inquiry) => self.begin(inquire(hub, run, inquiry), context),
             Effect::Abandon => drop(self.work.take().map(|work| context.cancel_future(work))),
             Effect::StopTool => drop(self.stop_tool.send_replace(true)),
         }
@@ -149,25 +157,27 @@ async fn commit_step(
     Ok((machine, step.effects))
 }
 
-async fn call_model(hub: Arc<Hub>, run: Run, setup: Arc<Setup>, slot: Slot) -> Result<Input> {
-    if run.parent().is_some() {
-        slot.get_or_init(|| async { hub.child_slots.clone().acquire_owned().await.ok() }).await;
-    }
+async fn call_model(hub: Arc<Hub>, run: Run, setup: Arc<Setup>) -> Result<Input> {
     if let Some(child) = run.turn().and_then(|turn| turn.notice_of) {
         // The notice names the file, and the model may read it before the outbox has got to it.
-        outbox::ensure_result_file(&hub, run.session(), child).await;
+        hub.ensure_result_file(run.session(), child).await;
     }
-    let reply = match load::context(&*hub.store, &run, setup).await {
+    let reply = match load::context(&*hub.store, &run, setup).await? {
         Ok(context) => hub.edges.model_for(&run).reply(&context).await,
-        Err(damage @ StoreError::Damaged(_)) => {
-            Err(Failure::new(Reason::ParkDamaged, damage.to_string()))
-        }
-        Err(error) => return Err(error),
+        Err(failure) => Err(failure),
     };
     let redact = |failure: Failure| {
         Failure::new(failure.reason, hub.edges.config.secrets.redact(failure.detail))
     };
     Ok(Input::Replied(reply.map_err(redact)))
+}
+
+async fn inquire(hub: Arc<Hub>, run: Run, inquiry: Inquiry) -> Result<Input> {
+    let found = load::inquire(&*hub.store, &run, inquiry).await?;
+    for child in &found {
+        hub.mend_folder(&child.run).await;
+    }
+    Ok(Input::Found(found))
 }
 
 async fn run_tool(
@@ -179,7 +189,9 @@ async fn run_tool(
     let edges = &hub.edges;
     let sessions = edges.home.sessions();
     let scope = Scope {
+        call: call.id,
         bounds: edges.bounds.clone(),
+        linked_agents: edges.library.link_targets(),
         session_folder: sessions.join(run.session().to_string()),
         artifacts: run
             .parent()

@@ -11,7 +11,7 @@ use super::directory::{Seat, Ticket, Wake};
 use super::{Hub, Refusal};
 use crate::domain::{RunId, SessionId};
 use crate::machine::{Said, SessionMachine};
-use crate::store::{self, StoreError};
+use crate::store;
 
 /// A person's message. The reply comes after its commit.
 pub struct Hear {
@@ -40,16 +40,14 @@ impl SessionActor {
         Self { id, seat, machine: None }
     }
 
-    fn load(&mut self) -> impl Future<Output = store::Result<SessionMachine>> + use<> {
+    /// `None` if retention has taken the session.
+    fn load(&mut self) -> impl Future<Output = store::Result<Option<SessionMachine>>> + use<> {
         let (hub, id, loaded) = (self.seat.hub.clone(), self.id, self.machine.take());
         async move {
-            if let Some(machine) = loaded {
-                return Ok(machine);
+            match loaded {
+                None => Ok(hub.store.session(id).await?.map(SessionMachine::load)),
+                loaded => Ok(loaded),
             }
-            let session = hub.store.session(id).await?;
-            session
-                .map(SessionMachine::load)
-                .ok_or_else(|| StoreError::Damaged(format!("session {id} is missing")))
         }
     }
 
@@ -67,13 +65,15 @@ impl Handler<Wake> for SessionActor {
     fn handle(&mut self, Wake(_ticket): Wake, context: &mut Context<Self>) {
         let (hub, id, machine) = (self.seat.hub.clone(), self.id, self.load());
         let read = async move {
-            let mut machine = machine.await?;
+            let Some(mut machine) = machine.await? else {
+                return Ok(None);
+            };
             let letters = hub.store.session_inbox(id).await?;
             hub.commit(hub.with_env(machine.audience(), |env| machine.read(letters, env))).await?;
-            Ok(machine)
+            Ok(Some(machine))
         };
         context.wait(read.into_actor(self).map(|read, actor, context| match read {
-            Ok(machine) => actor.rest(Some(machine), context),
+            Ok(machine) => actor.rest(machine, context),
             Err(error) => {
                 actor.seat.give_up(&error);
                 context.stop();
@@ -88,7 +88,9 @@ impl Handler<Hear> for SessionActor {
     fn handle(&mut self, Hear { said, reply, ticket }: Hear, context: &mut Context<Self>) {
         drop(ticket);
         let (hub, machine) = (self.seat.hub.clone(), self.load());
-        let heard = async move { hear(&hub, machine.await?, said).await };
+        let heard = async move {
+            hear(&hub, machine.await?.ok_or(Refusal::NotFound("session"))?, said).await
+        };
         context.wait(heard.into_actor(self).map(|heard, actor, context| {
             let (machine, outcome) = match heard {
                 Ok((machine, run)) => (Some(machine), Ok(run)),

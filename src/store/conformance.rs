@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use super::*;
 use crate::domain::sample::{self, id};
 use crate::domain::{
-    AuditRecord, Batch, Change, Claim, EventKind, Fact, HistoryContent, Phase, Run, Time,
+    AuditRecord, Batch, Change, Claim, EventKind, Fact, HistoryContent, Marked, Phase, Run, Time,
 };
 
 macro_rules! conforms {
@@ -15,7 +15,15 @@ macro_rules! conforms {
             of_racing_commits_one_wins,
             indexes_follow_a_runs_state,
             inboxes_and_logs_keep_their_order,
-            long_and_awkward_values_read_back_unchanged);
+            long_and_awkward_values_read_back_unchanged,
+            only_what_is_finished_can_be_forgotten,
+            marks_come_oldest_first_and_by_kind);
+
+        #[tokio::test]
+        async fn an_export_is_of_one_moment_and_restores_to_the_same() {
+            let ((from, _keep), (to, _keep_too)) = ($open, $open);
+            $crate::store::conformance::export_and_restore(&from, &to).await;
+        }
     };
     ($open:expr; $($case:ident),+) => {$(
         #[tokio::test]
@@ -55,11 +63,14 @@ pub async fn a_commit_is_stored_whole_or_not_at_all(store: &dyn Store) {
     let once_only = [
         threaded(1),
         put(&run),
-        Change::Message { run: run.id, position: 0, message: Message::Opening("hi".into()) },
+        Change::Message { run: run.id, position: 0, message: Message::opening("hi") },
         Change::History { session: id(1), position: 0, entry },
         Change::Ask(Box::new(sample::approval(3, &run, "ls"))),
         Change::Settle(id(3), sample::withdrawal()),
-        Claim { key: Digest::of(&1), request: Digest::of(&2) }.receipt(id(2)),
+        Change::Receipt(Receipt {
+            claim: Claim { key: Digest::of(&1), request: Digest::of(&2) },
+            subject: id(2),
+        }),
     ];
     commit(store, once_only.clone()).await.unwrap();
 
@@ -194,7 +205,7 @@ pub async fn inboxes_and_logs_keep_their_order(store: &dyn Store) {
 pub async fn long_and_awkward_values_read_back_unchanged(store: &dyn Store) {
     let long = "\0'\"\\\u{2028}😀".repeat(50_000);
     let mut run = Run { phase: sample::ended(&long), ..sample::run(2) };
-    let (approval, message) = (sample::approval(3, &run, &long), Message::Opening(long.clone()));
+    let (approval, message) = (sample::approval(3, &run, &long), Message::opening(long.clone()));
     let setup = Arc::new(Setup { system: long, tools: Vec::new() });
     let changes = [
         put(&run),
@@ -222,4 +233,158 @@ pub async fn long_and_awkward_values_read_back_unchanged(store: &dyn Store) {
     (run.revision, run.phase) = (2, sample::ended("short"));
     commit(store, [put(&run)]).await.unwrap();
     assert_eq!(store.run(run.id).await.unwrap().unwrap().run, run);
+}
+
+/// One record of every kind, all of session 1 and its parked run 2.
+pub async fn fill(store: &dyn Store) {
+    let (at, long) = (Time::UNIX_EPOCH, "x".repeat(10_000));
+    let run = Run { phase: Phase::Parked(Batch::default()), ..sample::run(2) };
+    let changes = [
+        Change::Session(Session { address: Some(sample::address("t")), ..sample::session(1) }),
+        Change::History {
+            session: id(1),
+            position: 0,
+            entry: HistoryEntry { run: run.id, content: HistoryContent::Line(long.clone()) },
+        },
+        Change::Setup(run.setup, Arc::default()),
+        put(&run),
+        Change::Message { run: run.id, position: 0, message: Message::opening(&long) },
+        Change::Ask(Box::new(sample::approval(3, &run, &long))),
+        Change::Ask(Box::new(sample::approval(4, &run, "ls"))),
+        Change::Settle(id(4), sample::withdrawal()),
+        Change::PromptPosted { approval: id(3), message: "1.2".into() },
+        Change::MailRun(run.id, RunMail::Floor(1)),
+        Change::MailSession(id(1), SessionMail::ChildParked { run: run.id, agent: long }),
+        Change::Event(
+            id(1),
+            Event { at, run: run.id, kind: EventKind::RunParked { approvals: vec![id(3)] } },
+        ),
+        audited(&run),
+        Change::Errand(Errand::Folder { session: id(1), run: run.id }),
+    ];
+    let receipt = Claim { key: Digest::of(&1), request: Digest::of(&2) }.receipt(id(2), at);
+    commit(store, changes.into_iter().chain(receipt)).await.unwrap();
+}
+
+/// Ends what `fill` began, and reads its mail.
+pub async fn finish(store: &dyn Store) {
+    let letters = [
+        (ActorId::Run(id(2)), store.run_inbox(id(2)).await.unwrap()[0].sequence),
+        (ActorId::Session(id(1)), store.session_inbox(id(1)).await.unwrap()[0].sequence),
+    ];
+    let ended = [
+        put(&Run { revision: 2, phase: sample::ended(""), ..sample::run(2) }),
+        Change::Settle(id(3), sample::withdrawal()),
+    ];
+    commit(
+        store,
+        ended
+            .into_iter()
+            .chain(letters.map(|(inbox, sequence)| Change::Consume { inbox, sequence })),
+    )
+    .await
+    .unwrap();
+}
+
+pub async fn exported(store: &dyn Store) -> Vec<Record> {
+    exported_while(store, async {}).await
+}
+
+/// `meanwhile` runs once the export has begun, and holds it up.
+async fn exported_while(store: &dyn Store, meanwhile: impl Future<Output = ()>) -> Vec<Record> {
+    let (sink, mut batches) = mpsc::channel(1);
+    let (damaged, records) = tokio::join!(store.export(sink), async {
+        let mut records = batches.recv().await.unwrap();
+        meanwhile.await;
+        while let Some(batch) = batches.recv().await {
+            records.extend(batch);
+        }
+        records
+    });
+    assert_eq!(damaged, Ok(0));
+    records
+}
+
+pub async fn export_and_restore(from: &dyn Store, to: &dyn Store) {
+    fill(from).await;
+    let before = exported(from).await;
+    assert_eq!(before.len(), 15);
+    let records = exported_while(from, async {
+        finish(from).await;
+        commit(
+            from,
+            [
+                Change::ForgetSession { id: id(1), revision: 1 },
+                put(&sample::run(5)),
+                audited(&sample::run(5)),
+            ],
+        )
+        .await
+        .unwrap();
+    })
+    .await;
+    assert!(records == before, "commits during an export are not in it");
+
+    to.restore(records).await.unwrap();
+    assert!(exported(to).await == before);
+    assert_eq!(to.live_children(id(1)).await.unwrap()[0].open, [id(3)]);
+    assert_eq!(to.session_at(&sample::address("t"), Audience::Team).await, Ok(Some(id(1))));
+    assert_eq!(to.actors_with_work().await.unwrap().len(), 2);
+
+    let (last_id, event) = to.events(id(1), first(9)).await.unwrap().items.remove(0);
+    commit(to, [Change::Event(id(1), event.unwrap()), audited(&sample::run(2))]).await.unwrap();
+    assert_eq!(
+        to.events(id(1), Window { after: Some(last_id), limit: 9 }).await.unwrap().items.len(),
+        1
+    );
+    assert_eq!(to.audit(first(9)).await.unwrap().items[1].0, 2);
+}
+
+pub async fn only_what_is_finished_can_be_forgotten(store: &dyn Store) {
+    let forget = |revision| Change::ForgetSession { id: id(1), revision };
+    let refused = async |changes: Vec<Change>| {
+        assert!(matches!(commit(store, changes).await, Err(StoreError::Conflict(_))))
+    };
+    fill(store).await;
+    refused(vec![Change::ForgetRun(id(2))]).await;
+    finish(store).await;
+    refused(vec![forget(2)]).await;
+    refused(vec![put(&sample::run(5)), forget(1)]).await;
+    refused(vec![Change::MailRun(id(2), RunMail::Floor(0)), forget(1)]).await;
+    refused(vec![
+        Change::MailSession(id(1), SessionMail::TurnWantsFloor { run: id(2) }),
+        forget(1),
+    ])
+    .await;
+
+    let mut neighbour = sample::run(6);
+    (neighbour.authority.session, neighbour.phase) = (id(9), sample::ended(""));
+    commit(store, [put(&neighbour), forget(1), Change::MailRun(id(2), RunMail::Floor(0))])
+        .await
+        .unwrap();
+    assert_eq!(
+        (store.run(id(2)).await, store.approval(id(3)).await, store.session(id(1)).await),
+        (Ok(None), Ok(None), Ok(None))
+    );
+    assert_eq!(store.actors_with_work().await.unwrap(), []);
+    assert!(store.setup(neighbour.setup).await.is_ok(), "another run still uses it");
+    assert_eq!(store.audit(first(9)).await.unwrap().items.len(), 1);
+}
+
+pub async fn marks_come_oldest_first_and_by_kind(store: &dyn Store) {
+    let at = |seconds| Time::from_timestamp(seconds, 0).unwrap();
+    let child = |seconds, number| Mark { since: at(seconds), subject: Marked::Child(id(number)) };
+    let session = Mark { since: at(1), subject: Marked::Session(id(1)) };
+    commit(
+        store,
+        [child(300, 1), child(2, 2), child(1, 3), child(301, 4), session].map(Change::Mark),
+    )
+    .await
+    .unwrap();
+    commit(store, [Change::Unmark(child(2, 2))]).await.unwrap();
+    assert_eq!(
+        store.marks(MarkKind::Child, at(300), 9).await.unwrap(),
+        [child(1, 3), child(300, 1)]
+    );
+    assert_eq!(store.marks(MarkKind::Child, at(300), 1).await.unwrap(), [child(1, 3)]);
 }

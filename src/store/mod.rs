@@ -1,19 +1,23 @@
 //! Durable state, behind a trait that speaks the domain.
 
+pub mod backup;
 #[cfg(test)]
-mod conformance;
+pub mod conformance;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 mod sled;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use tokio::sync::mpsc;
 
 pub use self::sled::SledStore;
 use crate::domain::{
     ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditEntry, Commit, Digest,
-    Epoch, Errand, Event, HistoryEntry, Letter, Message, Receipt, RunId, RunMail, RunState,
-    RunStatus, Session, SessionId, SessionMail, Setup,
+    Epoch, Errand, Event, HistoryEntry, Letter, Mark, MarkKind, Message, Receipt, Record, RunId,
+    RunMail, RunState, RunStatus, Session, SessionId, SessionMail, Setup, Time,
 };
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -102,4 +106,13 @@ pub trait Store: Send + Sync {
 
     /// Running runs, and whoever has mail. Its cost does not grow with parked or ended runs.
     async fn actors_with_work(&self) -> Result<Vec<ActorId>>;
+
+    /// The oldest marks of a kind, up to that time.
+    async fn marks(&self, kind: MarkKind, until: Time, limit: usize) -> Result<Vec<Mark>>;
+
+    /// Sends every record as it was at one moment, while commits go on. Returns how many were too damaged to send.
+    async fn export(&self, sink: mpsc::Sender<Vec<Record>>) -> Result<u64>;
+
+    /// Adds exported records, in their order, to a store that is not in use.
+    async fn restore(&self, records: Vec<Record>) -> Result<()>;
 }

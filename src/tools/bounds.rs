@@ -86,7 +86,9 @@ impl Scope {
                 .ok_or("run records are read-only")
         } else if real.starts_with(sessions) || !real.starts_with(workspace) {
             Err("it is outside the workspace and this session's folder")
-        } else if access == Access::Write && (within(read_only) || is_project_agent(real)) {
+        } else if access == Access::Write
+            && (within(read_only) || within(&self.linked_agents) || is_project_agent(real))
+        {
             Err("policies and agent files are read-only")
         } else {
             Ok(workspace)

@@ -34,9 +34,13 @@ impl FileWrite {
     fn write(&self, place: &Place) -> io::Result<String> {
         place.path.parent().map_or(Ok(()), |folder| place.root.create_dir_all(folder))?;
         if self.append == Some(true) {
-            place
-                .open(&place.path, OpenOptions::new().create(true).append(true))?
-                .write_all(self.content.as_bytes())?;
+            let mut file = place.open(&place.path, OpenOptions::new().create(true).append(true))?;
+            let is_new = file.metadata()?.len() == 0;
+            file.write_all(self.content.as_bytes())?;
+            file.sync_data()?;
+            if is_new {
+                sync_folders(place)?;
+            }
         } else {
             replace(place, &self.content)?;
         }
@@ -127,6 +131,15 @@ fn replace(place: &Place, content: &str) -> io::Result<()> {
     let mut file = place.open(&draft, OpenOptions::new().write(true).create_new(true))?;
     old.map_or(Ok(()), |old| file.set_permissions(old.permissions()))
         .and_then(|()| file.write_all(content.as_bytes()))
+        .and_then(|()| file.sync_data())
         .and_then(|()| place.root.rename(&draft, &place.root, &place.path))
+        .and_then(|()| sync_folders(place))
         .inspect_err(|_| drop(place.root.remove_file(&draft)))
+}
+
+/// The stored result will say that the file is written, so that must hold after a power loss too.
+fn sync_folders(place: &Place) -> io::Result<()> {
+    let mut folders =
+        place.path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+    folders.try_for_each(|folder| place.root.open(folder)?.sync_all())
 }

@@ -21,8 +21,8 @@ use tokio::sync::watch;
 
 pub use self::bounds::Bounds;
 use crate::domain::{
-    CallStatus, CheckAgentRun, RATIONALE, SpawnAgent, ToolCall, ToolInfo, ToolKind, ToolResult,
-    ToolSpec,
+    CallId, CallStatus, CheckAgentRun, RATIONALE, SpawnAgent, ToolCall, ToolInfo, ToolKind,
+    ToolResult, ToolSpec,
 };
 
 /// A tool is the type of its arguments. The doc comments on its fields describe them to the model.
@@ -36,7 +36,10 @@ trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
 
 /// What one call may reach.
 pub struct Scope {
+    pub call: CallId,
     pub bounds: Arc<Bounds>,
+    /// Agent files and folders that lie elsewhere than in the home.
+    pub linked_agents: Vec<PathBuf>,
     /// Readable.
     pub session_folder: PathBuf,
     /// Writable, for a child.

@@ -75,17 +75,18 @@ impl Shell {
     async fn supervise(self, mut scope: Scope, output: &mut Output) -> io::Result<End> {
         let asked = self
             .timeout_seconds
-            .map(|seconds| Duration::from_secs(seconds.clamp(1, limits::SHELL_SECONDS)));
+            .map(|seconds| Duration::from_secs(seconds.max(1)).min(limits::SHELL_TIME));
         let limit = asked.unwrap_or(scope.shell_timeout);
         let mut child = Command::from(supervisor::command(&self.command)?)
             .env_clear()
             .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .env("LAYBY_CALL_ID", scope.call.to_string())
             .current_dir(&scope.bounds.workspace)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()?;
-        let lifeline = child.stdin.take();
+        let (lifeline, pid) = (child.stdin.take(), child.id());
         let mut stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let mut timeout = std::pin::pin!(tokio::time::sleep(limit));
         let mut open = true;
@@ -98,7 +99,9 @@ impl Shell {
             }
         };
         drop(lifeline);
-        child.wait().await?;
+        if child.wait().await?.code().is_none() {
+            pid.into_iter().for_each(supervisor::sweep_after);
+        }
         let _ =
             tokio::time::timeout(LAST_OUTPUT, async { while output.read(&mut stdout).await {} })
                 .await;

@@ -14,6 +14,8 @@ use std::thread;
 
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitOptions};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 /// The first argument by which the binary knows that it is a supervisor.
 pub const ARGUMENT: &str = "__supervise";
@@ -41,6 +43,7 @@ fn supervise(line: &std::ffi::OsStr) -> io::Result<u8> {
     #[cfg(target_os = "linux")]
     process::set_child_subreaper(Some(process::getpid()))?;
 
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
     let shell = Command::new(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" })
         .args(["-c", "--"])
         .arg(line)
@@ -51,7 +54,8 @@ fn supervise(line: &std::ffi::OsStr) -> io::Result<u8> {
     let shell = Pid::from_child(&shell);
 
     let (events, event) = mpsc::channel();
-    let lifeline = events.clone();
+    let (lifeline, signalled) = (events.clone(), events.clone());
+    thread::spawn(move || signalled.send(signals.forever().next().and(None)));
     thread::spawn(move || {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         lifeline.send(None)
@@ -62,7 +66,7 @@ fn supervise(line: &std::ffi::OsStr) -> io::Result<u8> {
     let _ = process::kill_process_group(shell, Signal::KILL);
     let code = exited.or_else(|| {
         let _ = process::kill_process(shell, Signal::KILL);
-        event.recv().ok().flatten()
+        event.iter().flatten().next()
     });
     kill_orphans();
     Ok(code.unwrap_or(CANNOT_RUN))
@@ -89,8 +93,7 @@ fn kill_orphans() {
         if reaped.is_some() {
             continue;
         }
-        let killed =
-            children().filter(|child| process::kill_process(*child, Signal::KILL).is_ok()).count();
+        let killed = kill_all_whose(PARENT, std::process::id());
         // One that we may not signal, such as a child of sudo, must not keep the run waiting.
         if killed == 0 {
             return;
@@ -99,13 +102,24 @@ fn kill_orphans() {
     }
 }
 
-fn children() -> impl Iterator<Item = Pid> {
-    let ourselves = std::process::id().to_string();
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
+/// For a supervisor that was itself killed: ends what is left of its session.
+pub fn sweep_after(supervisor: u32) {
+    kill_all_whose(SESSION, supervisor);
+}
+
+/// Positions in the line "pid (name) state parent group session ...", from behind the name, which can hold anything.
+const PARENT: usize = 1;
+const SESSION: usize = 3;
+
+/// Returns how many it killed.
+fn kill_all_whose(field: usize, value: u32) -> usize {
+    let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let matching = processes.filter_map(|entry| {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         let stat = std::fs::read(entry.path().join("stat")).ok()?;
-        // The line is "pid (name) state parent ...", and a name can hold anything.
         let stat = String::from_utf8_lossy(&stat);
-        (stat.rsplit_once(')')?.1.split_whitespace().nth(1)? == ourselves).then_some(pid)
-    })
+        (stat.rsplit_once(')')?.1.split_whitespace().nth(field)?.parse() == Ok(value))
+            .then_some(pid)
+    });
+    matching.filter(|pid| process::kill_process(*pid, Signal::KILL).is_ok()).count()
 }

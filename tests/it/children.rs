@@ -311,3 +311,14 @@ fn the_services_own_writes_follow_no_link() {
         ("untouched", None)
     );
 }
+
+#[test]
+fn cancelling_a_turn_that_has_ended_cancels_its_unfinished_children() {
+    let model = FakeModel::new([("delegate", vec![spawn("job")]), ("job", vec![shell("true")])]);
+    let home = Home::with(&model, "");
+    let service = home.serve();
+    let (session, turn) = service.start("delegate");
+    service.completed(&turn);
+    service.cancel(&turn);
+    service.failed(&service.children(&session, 1)[0], "cancelled");
+}

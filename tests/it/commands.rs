@@ -1,4 +1,4 @@
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use crate::support::*;
@@ -158,4 +158,73 @@ fn approvals_and_runs_are_listed_shown_answered_and_cancelled() {
         (home.run(&["runs", "cancel", &run]).code, home.run(&["runs", "show", "x"]).code),
         (1, 2)
     );
+}
+
+#[test]
+fn a_piped_answer_never_goes_to_a_request_from_before_its_messages() {
+    let model =
+        FakeModel::new([("old", vec![shell("touch old")]), ("new", vec![shell("touch new")])]);
+    let home = Home::with(&model, "");
+    home.run_with_input(&["chat"], "old\n");
+    home.run_with_input(&["chat"], "hello\ny\nnew\ny\n");
+    assert_eq!(
+        (home.read("workspace/old"), home.read("workspace/new")),
+        (None, Some(String::new()))
+    );
+    home.run_with_input(&["chat"], "y\n");
+    assert!(home.read("workspace/old").is_some());
+}
+
+#[test]
+fn the_tour_does_not_play_the_rest_of_a_real_run() {
+    let model = delegating();
+    let home = Home::with(&model, "");
+    home.run_with_input(&["chat"], "delegate\n");
+    let config = home.read("layby.toml").unwrap();
+    home.write("layby.toml", "");
+    let refused = home.run_with_input(&["chat"], "y\n");
+    assert_eq!(refused.code, 2);
+    assert_has(&refused.err, &["no model is configured", "unfinished"]);
+
+    home.write("layby.toml", config);
+    assert_has(&home.run_with_input(&["chat"], "y\n").out, &["completed"]);
+}
+
+#[test]
+fn a_chat_that_hosts_the_service_leaves_no_other_chat_stranded() {
+    let (first, second) = (Gate::default(), Gate::default());
+    let model = FakeModel::new([
+        ("first", vec![first.then(say("one"))]),
+        ("second", vec![second.then(shell("true"))]),
+    ]);
+    let home = Home::with(&model, "[server]\nshutdown_grace = '0s'");
+    let start = |arguments: &[&str]| {
+        Process(
+            home.command(arguments)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        )
+    };
+    let mut host = start(&["chat", "-p", "first"]);
+    model.await_requests("first", 1);
+    let mut guest = start(&["chat"]);
+    let mut lines = guest.0.stdin.take().unwrap();
+    lines.write_all(b"second\n").unwrap();
+    model.await_requests("second", 1);
+
+    first.open();
+    assert!(
+        BufReader::new(host.0.stderr.take().unwrap())
+            .lines()
+            .any(|line| line.unwrap().contains("Other runs are at work"))
+    );
+    second.open();
+    assert!(host.exit().success());
+    lines.write_all(b"y\n").unwrap();
+    drop(lines);
+    assert!(guest.exit().success());
+    assert_eq!(model.last("second").results(), ["[exit code 0]"]);
 }

@@ -144,3 +144,41 @@ fn a_store_from_a_newer_version_is_refused() {
     assert_eq!(refused.code, 1);
     assert_has(&refused.err, &["newer version", "format 99"]);
 }
+
+#[test]
+fn crashes_do_not_count_against_a_child_that_waits_for_a_slot() {
+    let gate = Gate::default();
+    let model = FakeModel::new([
+        ("delegate", vec![batch(vec![spawn("job"); 5])]),
+        ("job", vec![gate.then(say("finished"))]),
+    ]);
+    let home = Home::with(&model, "[subagents]\nmax_concurrent = 1");
+    let mut service = home.serve();
+    let (session, turn) = service.start("delegate");
+    service.completed(&turn);
+    for crashes in 1..=3 {
+        model.await_requests("job", crashes);
+        service = service.crash(&home);
+    }
+    gate.open();
+    let failed =
+        service.all_ended(&session, 11).iter().filter(|run| run["outcome"] == "failed").count();
+    assert!(failed <= 1, "{failed} children failed");
+}
+
+#[test]
+fn a_command_does_not_outlive_its_supervisor() {
+    let model = FakeModel::new([(
+        "go",
+        ["TERM", "KILL"]
+            .map(|signal| {
+                shell(&format!("sleep 300 & echo $$ $! >> pids; kill -{signal} $PPID; wait"))
+            })
+            .into(),
+    )]);
+    let home = Home::with(&model, "");
+    home.team_policy("shell = 'allow'");
+    let service = home.serve();
+    service.completed(&service.start("go").1);
+    await_death_of_the_lingering(&home);
+}

@@ -241,7 +241,7 @@ fn bad_arguments_and_unknown_tools_go_back_to_the_model_and_ask_nobody() {
         call("shell", json!({"cmd": "ls"})),
         call("shell", json!("{\"command\": \"l")),
         call("shell", json!(deep)),
-        call("teleport", json!({})),
+        call("tele.port", json!({})),
     ];
     let model = FakeModel::new([("go", vec![batch(calls)])]);
     let home = Home::with(&model, "");
@@ -251,7 +251,7 @@ fn bad_arguments_and_unknown_tools_go_back_to_the_model_and_ask_nobody() {
     assert_has(&results[0], &["bad arguments", "`cmd`"]);
     assert_has(&results[1], &["not a valid JSON object"]);
     assert_has(&results[2], &["not a valid JSON object"]);
-    assert_has(&results[3], &["no tool `teleport`", "file_read"]);
+    assert_has(&results[3], &["no tool `tele.port`", "file_read"]);
 }
 
 /// A resumed turn's tool ends at about the moment that it gets the floor back.
@@ -261,13 +261,15 @@ fn many_turns_that_resume_together_all_end() {
     let home = Home::scripted(script, "");
     home.team_policy("file_write = 'ask'");
     let service = home.serve();
-    let cycle = |_| {
-        let (_, run) = service.start("go");
-        service.approve(&service.parked(&run)[0]);
-        service.completed(&run);
+    let client = || {
+        let runs: Vec<_> = (0..20).map(|_| service.start("go").1).collect();
+        runs.iter()
+            .map(|run| service.parked(run).remove(0))
+            .collect::<Vec<_>>()
+            .iter()
+            .for_each(|request| service.approve(request));
+        runs.iter().for_each(|run| assert_eq!(service.completed(run)["uncertain_calls"], 0));
     };
-    std::thread::scope(|clients| {
-        (0..16).for_each(|_| drop(clients.spawn(|| (0..30).for_each(cycle))))
-    });
+    std::thread::scope(|clients| (0..24).for_each(|_| drop(clients.spawn(client))));
     assert_eq!(home.read("workspace/n").unwrap().len(), 480);
 }

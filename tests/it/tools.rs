@@ -82,6 +82,7 @@ fn file_tools_stay_inside_their_roots_links_included() {
         home.write("outside/file", "private");
         home.write("workspace/inside", "plain");
         home.write("workspace/.claude/agents/a.md", "an agent");
+        symlink(home.path("workspace/project-agents"), home.path("agents/linked")).unwrap();
         for (link, target) in [
             ("out", "outside"),
             ("to-file", "outside/file"),
@@ -107,6 +108,7 @@ fn file_tools_stay_inside_their_roots_links_included() {
             (write("dangling"), "error"),
             (write("new/../../outside/new"), "error"),
             (write(".layby/agents/new.md"), "read-only"),
+            (write("project-agents/new.md"), "read-only"),
             (write("alias/agents/a.md"), "read-only"),
         ],
     );
@@ -168,7 +170,7 @@ fn the_shell_is_bounded_in_time_and_output_and_gets_a_clean_environment() {
             ),
         ],
     );
-    assert!(!results[1].contains("hunter2") && !results[1].contains("LAYBY"));
+    assert!(!results[1].contains("hunter2") && !results[1].contains("LAYBY_HOME"));
     assert!(
         results[2].starts_with("first")
             && results[2].ends_with("last\n")

@@ -268,6 +268,11 @@ fn check(request: &Request, body: &Value) -> Result<(), &'static str> {
                 serde_json::from_str::<Value>(&text(&call["function"]["arguments"])).is_ok(),
                 "arguments that are not JSON",
             )?;
+            let name = text(&call["function"]["name"]);
+            require(
+                name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)),
+                "a tool name that is not allowed",
+            )?;
             unanswered.insert(&call["id"]);
         }
     }

@@ -1,6 +1,8 @@
 //! Slack over HTTP: the Events API and interactivity in, the Web API out.
 
 mod inbound;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 mod render;
 #[cfg(test)]
 mod tests;
@@ -12,7 +14,7 @@ use reqwest::{Client, RequestBuilder, StatusCode};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::{Callback, Content, Incoming, Platform, PostError, Rejection};
+use super::{Callback, Content, Incoming, Mention, Platform, PostError, Rejection};
 use crate::config::{Channel, ConfigError, SlackConfig};
 use crate::domain::{Address, Time};
 use crate::net;
@@ -77,7 +79,17 @@ impl Slack {
             | "account_inactive" | "missing_scope" | "not_in_channel" | "channel_not_found" => {
                 Err(PostError::Misconfigured(cause))
             }
-            _ => Err(PostError::Refused(cause)),
+            "is_archived"
+            | "message_not_found"
+            | "thread_not_found"
+            | "cant_update_message"
+            | "edit_window_closed"
+            | "invalid_blocks"
+            | "msg_too_long"
+            | "msg_blocks_too_long"
+            | "user_not_in_channel"
+            | "unknown_method" => Err(PostError::Refused(cause)),
+            _ => Err(PostError::Unexplained(cause)),
         }
     }
 }
@@ -168,8 +180,14 @@ impl Platform for Slack {
         self.write("chat.update", body).await.map(drop)
     }
 
-    async fn whisper(&self, at: &Address, user: &str, text: &str) -> Result<(), PostError> {
-        let body = json!({"channel": at.channel, "thread_ts": at.thread, "user": user, "text": render::escape(text), "parse": "none"});
+    async fn whisper(
+        &self,
+        at: &Address,
+        user: &str,
+        text: &str,
+        person: Option<Mention>,
+    ) -> Result<(), PostError> {
+        let body = json!({"channel": at.channel, "thread_ts": at.thread, "user": user, "text": render::sentence(text, person), "parse": "none"});
         self.write("chat.postEphemeral", body).await.map(drop)
     }
 }

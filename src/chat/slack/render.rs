@@ -13,8 +13,16 @@ const REMARK: usize = 1000;
 const NAME: usize = 200;
 
 /// Without `<` there can be no mention and no link with a false label.
-pub fn escape(text: &str) -> String {
+fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+pub fn sentence(text: &str, person: Option<Mention>) -> String {
+    format!(
+        "{}{}.",
+        escape(text),
+        person.map(|person| format!(" {}", mention(&person))).unwrap_or_default()
+    )
 }
 
 pub fn split(text: &str) -> Vec<String> {
@@ -60,6 +68,10 @@ fn prompt(prompt: &Prompt) -> (String, Vec<Value>) {
     let request = format!("{asker} asks to call `{tool}` for {}", mention(&prompt.requester));
     let headline = prompt.resolution.as_ref().map_or_else(|| "Approval needed".to_owned(), verdict);
     let mut blocks = vec![markup(&format!("*{headline}*\n{request}"))];
+
+    if prompt.may_have_run && prompt.resolution.is_none() {
+        blocks.push(markup(&format!("*{}*", text::MAY_HAVE_RUN)));
+    }
 
     // Three backticks would end the fence.
     let arguments = prompt.arguments.replace("```", "\\u{60}\\u{60}\\u{60}");

@@ -10,9 +10,9 @@ use super::bookmark::Bookmark;
 use super::feed::{self, Feed};
 use super::input;
 use super::progress::{Line, Progress};
-use crate::cli::{Client, Fault, Output, approvals};
+use crate::cli::{Client, Fault, Output, PARTIAL, approvals};
 use crate::config::Home;
-use crate::domain::{ApprovalId, Audience, Choice, Outcome, RunState, SessionId, text};
+use crate::domain::{ApprovalId, Audience, Choice, Outcome, RunId, RunState, SessionId, text};
 use crate::http::view::{Accepted, RunView, SessionCreated};
 
 /// A prompt waits for this lull in the events, so that it is the last thing on the screen.
@@ -22,7 +22,11 @@ const QUESTION: &str = "Approve? Type y, or n and an optional note.";
 pub struct Conversation<'a> {
     client: &'a Client,
     output: Output,
-    session: SessionId,
+    pub session: SessionId,
+    /// The lines come from a person, who sees each prompt, and not from a pipe.
+    typed: bool,
+    /// The turns of the first and the latest message that this process sent.
+    sent: Option<(RunId, RunId)>,
     feed: Feed,
     progress: Progress,
     bookmark: Option<Bookmark>,
@@ -72,11 +76,13 @@ impl<'a> Conversation<'a> {
     }
 
     fn follow(client: &'a Client, session: SessionId, output: Output) -> Self {
-        let (feed, progress) = (feed::follow(client.clone(), session, output), Progress::default());
+        let (feed, progress) = (feed::follow(client.clone(), session), Progress::default());
         Self {
             client,
             output,
             session,
+            typed: stdin().is_terminal(),
+            sent: None,
             feed,
             progress,
             bookmark: None,
@@ -101,6 +107,7 @@ impl<'a> Conversation<'a> {
             id = event.0;
             self.progress.take(event.1);
         }
+        self.progress.outcome = None;
         Ok(!self.progress.is_finished())
     }
 
@@ -109,36 +116,34 @@ impl<'a> Conversation<'a> {
         let Accepted { run } =
             self.client.post(&path, &json!({"text": text, "unattended": unattended})).await?;
         self.progress.expect(run);
+        self.sent = Some((self.sent.map_or(run, |(first, _)| first), run));
+        self.prompted = None;
         Ok(())
     }
 
-    /// For `-p`: lines are read only to answer prompts.
+    /// For `-p`: lines only answer prompts, and one typed before its prompt is dropped.
     pub async fn until_answered(mut self) -> Result<ExitCode, Fault> {
+        // The terminal is left alone until the first prompt, so that the command can run in the background.
         let mut lines = None;
         while !self.progress.is_finished() {
-            let asking = self.prompted.is_some();
-            let line = async { lines.get_or_insert_with(input::lines).recv().await };
+            let reading = self.prompted.is_some() || lines.is_some();
+            let line = async { lines.get_or_insert_with(input::lines_from_now).recv().await };
             tokio::select! {
                 wakening = self.wait() => self.handle(wakening).await?,
-                line = line, if asking => match line.as_deref().map(input::as_answer) {
+                line = line, if reading => match line.as_deref().map(input::as_answer) {
                     Some(Some((choice, note))) => self.answer(choice, note).await?,
-                    Some(None) => self.output.line(QUESTION),
-                    None => return Err(Fault::Failed("the request is still open; answer it with `layby approvals`".into())),
+                    Some(None) => self.question_scrolled = true,
+                    None => return Err(Fault::Failed("the input ended; open requests are kept".into())),
                 },
             }
         }
-        Ok(ExitCode::from(match self.progress.outcome {
-            Some(Outcome::Completed) => 0,
-            Some(Outcome::Partial) => 3,
-            Some(Outcome::Failed) | None => 1,
-        }))
+        Ok(self.exit_code())
     }
 
     /// A person's line is taken at once. A piped line waits until it is due: a message
     /// until the last one is answered, and an answer until its prompt is shown.
-    pub async fn until_input_ends(mut self) -> Result<(), Fault> {
-        let (mut lines, typed) = (input::lines(), stdin().is_terminal());
-        let (mut held, mut more) = (None::<String>, true);
+    pub async fn until_input_ends(mut self) -> Result<ExitCode, Fault> {
+        let (mut lines, mut held, mut more) = (input::lines(), None::<String>, true);
         loop {
             let settled = !self.progress.is_busy() && !self.prompt_is_due();
             let answer = held.as_deref().and_then(input::as_answer);
@@ -146,22 +151,44 @@ impl<'a> Conversation<'a> {
             if let Some((choice, note)) = answer.filter(|_| self.prompted.is_some()) {
                 held = None;
                 self.answer(choice, note).await?;
-            } else if let Some(text) = held.take_if(|_| typed || due) {
+            } else if let Some(text) = held.take_if(|_| self.typed || due) {
                 self.say(&text, false).await?;
-            } else if !more && (typed || settled) {
-                return Ok(());
+            } else if !more && settled {
+                return Ok(if self.typed { ExitCode::SUCCESS } else { self.exit_code() });
             } else {
                 tokio::select! {
                     wakening = self.wait() => self.handle(wakening).await?,
-                    line = lines.recv(), if more && held.is_none() => (more, held) = (line.is_some(), line),
+                    line = lines.recv(), if more && held.is_none() => {
+                        (more, held) = (line.is_some(), line);
+                        if !more && self.typed && !settled {
+                            self.output.aside("Leaving once the work in hand has ended or parked. Ctrl-C leaves now.");
+                        }
+                    }
                 }
             }
         }
     }
 
+    fn exit_code(&self) -> ExitCode {
+        match self.progress.outcome {
+            None | Some(Outcome::Completed) => ExitCode::SUCCESS,
+            Some(Outcome::Partial) => ExitCode::from(PARTIAL),
+            Some(Outcome::Failed) => ExitCode::FAILURE,
+        }
+    }
+
+    /// Requests that came of the latest message go first. A pipe was written blind, so it is
+    /// offered an older one only when no newer can come, and never one from before its first message.
+    fn next_request(&self) -> Option<ApprovalId> {
+        let (first, latest) = self.sent.unzip();
+        self.progress.first_request(latest).or_else(|| match self.typed {
+            true => self.progress.first_request(None),
+            false => self.progress.first_request(first).filter(|_| !self.progress.is_busy()),
+        })
+    }
+
     fn prompt_is_due(&self) -> bool {
-        self.progress.first_request().is_some()
-            && (self.prompted.is_none() || self.question_scrolled)
+        self.next_request().is_some() && (self.prompted.is_none() || self.question_scrolled)
     }
 
     /// The next event, or `None` when it is time to show a prompt. Safe to drop midway.
@@ -188,23 +215,30 @@ impl<'a> Conversation<'a> {
                 Line::Activity(activity) => self.output.aside(&text::one_line(&activity)),
             }
         }
-        self.prompted.take_if(|prompted| self.progress.first_request() != Some(*prompted));
+        self.prompted = self.prompted.filter(|prompted| self.next_request() == Some(*prompted));
         self.bookmark.iter().for_each(|bookmark| bookmark.write(self.session, id));
         Ok(())
     }
 
+    /// The question never stands without its call, where a yes to something else could answer it.
     async fn prompt(&mut self) -> Result<(), Fault> {
-        if let (None, Some(id)) = (self.prompted, self.progress.first_request()) {
-            let request = approvals::get(self.client, id).await?;
-            let asker = request.agent.as_deref().unwrap_or("Layby");
-            let arguments = text::describe_arguments(&request.arguments).replace('\n', "\n    ");
-            let reason = request.rationale.as_ref().map_or("", |_| "Reason: ").to_owned()
-                + &approvals::reason(&request);
-            self.output.line(&format!("\nApproval needed (request {id})\n{asker} asks to call {}:\n    {arguments}\n{reason}", request.tool));
-            self.prompted = Some(id);
-        }
-        self.output.line(QUESTION);
-        self.question_scrolled = false;
+        let Some(id) = self.next_request() else {
+            return Ok(());
+        };
+        let request = approvals::get(self.client, id).await?;
+        let asker = request.agent.as_deref().unwrap_or("Layby");
+        let arguments = text::describe_arguments(&request.arguments).replace('\n', "\n    ");
+        let reason = request.rationale.as_ref().map_or("", |_| "Reason: ").to_owned()
+            + &approvals::reason(&request);
+        self.output.line(&format!(
+            "\nApproval needed (request {id})\n{asker} asks to call {}:\n    {arguments}\n{reason}",
+            request.tool
+        ));
+        approvals::warning(&request)
+            .into_iter()
+            .chain([QUESTION])
+            .for_each(|line| self.output.line(line));
+        (self.prompted, self.question_scrolled) = (Some(id), false);
         Ok(())
     }
 

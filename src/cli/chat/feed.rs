@@ -1,43 +1,24 @@
-use std::time::{Duration, Instant};
-
 use tokio::sync::mpsc;
 
-use crate::cli::client::unreachable;
-use crate::cli::{Client, Fault, Output};
+use crate::cli::{Client, Fault};
 use crate::domain::{Event, SessionId};
 use crate::net::SseLines;
 
-/// How long a service may take to come back.
-const PATIENCE: Duration = Duration::from_secs(30);
-const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 const BUFFERED: usize = 64;
 
 pub type Item = Result<(u64, Event), Fault>;
 pub type Feed = mpsc::Receiver<Item>;
 
 /// All of a session's events with their ids, each once, through restarts of the service.
-pub fn follow(client: Client, session: SessionId, output: Output) -> Feed {
+pub fn follow(client: Client, session: SessionId) -> Feed {
     let (events, feed) = mpsc::channel(BUFFERED);
     actix::spawn(async move {
-        let mut follower = Follower { client, session, events, last: 0, lost_at: None };
-        let fault = loop {
-            let fault = follower
-                .read_stream()
-                .await
-                .err()
-                .unwrap_or_else(|| Fault::Failed("the service has stopped".into()));
-            if follower.events.is_closed() {
-                return;
+        let mut follower = Follower { client, session, events, last: 0 };
+        while !follower.events.is_closed() {
+            if let Err(fault) = follower.read_stream().await {
+                return drop(follower.events.send(Err(fault)).await);
             }
-            if follower.lost_at.is_none() {
-                output.aside("Lost the service; waiting for it to come back.");
-            }
-            if follower.lost_at.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
-                break fault;
-            }
-            tokio::time::sleep(RECONNECT_PAUSE).await;
-        };
-        let _ = follower.events.send(Err(fault)).await;
+        }
     });
     feed
 }
@@ -47,17 +28,20 @@ struct Follower {
     session: SessionId,
     events: mpsc::Sender<Item>,
     last: u64,
-    lost_at: Option<Instant>,
 }
 
 impl Follower {
+    /// Fails only if the service stays away for longer than the client's patience.
     async fn read_stream(&mut self) -> Result<(), Fault> {
         // A service that drains still opens streams, and ends them at once.
         self.client.get::<serde::de::IgnoredAny>("/healthz").await?;
-        let mut response = self.client.events(self.session, self.last).await?;
-        self.lost_at = None;
+        let mut response = self
+            .client
+            .download(&format!("/v1/sessions/{}/events?after={}", self.session, self.last))
+            .await?;
+
         let (mut lines, mut id) = (SseLines::default(), self.last);
-        while let Some(bytes) = response.chunk().await.map_err(unreachable)? {
+        while let Ok(Some(bytes)) = response.chunk().await {
             for (field, value) in lines.feed(&bytes) {
                 if field == "id" {
                     id = value.parse().unwrap_or(id);

@@ -20,6 +20,12 @@ pub fn lines() -> mpsc::Receiver<String> {
     receiver
 }
 
+/// Drops what was typed ahead on a terminal.
+pub fn lines_from_now() -> mpsc::Receiver<String> {
+    let _ = rustix::termios::tcflush(stdin(), rustix::termios::QueueSelector::IFlush);
+    lines()
+}
+
 /// Only a bare yes approves, so "yes, but first..." is a message.
 pub fn as_answer(line: &str) -> Option<(Choice, Option<String>)> {
     let (word, note) = line

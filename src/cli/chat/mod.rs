@@ -9,6 +9,7 @@ mod progress;
 use std::io::{IsTerminal, stdin};
 use std::net::Ipv4Addr;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
@@ -19,8 +20,11 @@ use super::host::{self, Host, Signals};
 use super::{Client, Fault, Output};
 use crate::config::Home;
 use crate::domain::{Audience, ModelName};
-use crate::http::view::StatusView;
+use crate::http::view::{ApprovalView, List, StatusView, Tenure};
 
+/// How long a service may take to come back.
+const PATIENCE: Duration = Duration::from_secs(30);
+const MOMENT: Duration = Duration::from_millis(200);
 const TOUR_REQUEST: &str = "Show me the tour.";
 
 #[derive(Args)]
@@ -37,30 +41,70 @@ pub struct Options {
 pub async fn run(home: &Home, options: Options, output: Output) -> Result<ExitCode, Fault> {
     host::log_to_stderr(Level::WARN);
     let mut signals = Signals::new()?;
-    let host = match home.service_address() {
-        Some(_) => None,
-        None => match Host::start(home, Some((Ipv4Addr::LOCALHOST, 0).into())).await {
-            // Another process that started at the same moment got the home first.
-            Err(Fault::Failed(_)) if home.service_address().is_some() => None,
-            host => Some(host?),
-        },
+    let mut host = host_if_needed(home).await?;
+    let client = Client::new(home)?.patient(PATIENCE);
+    let chat = async {
+        let status: StatusView = client.get("/v1/status").await?;
+        let tenure = status.tenure;
+        let ended = tokio::select! {
+            ended = converse(&client, home, status, options, output) => ended,
+            fault = stand_by(home, &mut host), if tenure == Tenure::Temporary => Err(fault),
+        };
+        if let Some(host) = &host
+            && tokio::time::timeout(MOMENT, host.until_at_rest()).await.is_err()
+        {
+            output.aside("Other runs are at work in this process, so it stays until they end or park. Ctrl-C leaves.");
+            host.until_at_rest().await;
+        }
+        ended
     };
     let ended = tokio::select! {
-        ended = converse(home, options, output) => ended,
+        ended = chat => ended,
         () = signals.next() => {
             output.aside("\nInterrupted. Unfinished runs and open requests are kept.");
             Ok(ExitCode::FAILURE)
         }
     };
     if let Some(host) = host {
+        if host.has_work() {
+            output.aside("Giving work in hand a moment to finish. Ctrl-C again leaves at once.");
+        }
         host.stop(&mut signals).await;
     }
     ended
 }
 
-async fn converse(home: &Home, options: Options, output: Output) -> Result<ExitCode, Fault> {
-    let client = Client::new(home)?;
-    let StatusView { model, .. } = client.get("/v1/status").await?;
+async fn host_if_needed(home: &Home) -> Result<Option<Host>, Fault> {
+    if home.service_address().is_some() {
+        return Ok(None);
+    }
+    match Host::start(home, Some((Ipv4Addr::LOCALHOST, 0).into()), Tenure::Temporary).await {
+        // Another process that started at the same moment got the home first.
+        Err(Fault::Failed(_)) if home.service_address().is_some() => Ok(None),
+        host => host.map(Some),
+    }
+}
+
+/// Takes over when the chat that hosts the service leaves. It never does so from `layby serve`,
+/// which could then not be started again.
+async fn stand_by(home: &Home, host: &mut Option<Host>) -> Fault {
+    while host.is_none() {
+        tokio::time::sleep(MOMENT).await;
+        match host_if_needed(home).await {
+            Ok(started) => *host = started,
+            Err(fault) => return fault,
+        }
+    }
+    std::future::pending().await
+}
+
+async fn converse(
+    client: &Client,
+    home: &Home,
+    StatusView { model, person, .. }: StatusView,
+    options: Options,
+    output: Output,
+) -> Result<ExitCode, Fault> {
     let is_tour = model.name == ModelName::TOUR;
     if is_tour {
         output.aside("No model is configured, so a short scripted tour plays. Its words are fixed; what it does is real.");
@@ -72,18 +116,26 @@ async fn converse(home: &Home, options: Options, output: Output) -> Result<ExitC
         if is_tour && unattended {
             output.aside("With -p and no terminal nothing parks: its call is denied. `layby chat` shows the whole tour.");
         }
-        let mut conversation = Conversation::begin(&client, options.audience, output).await?;
+        let mut conversation = Conversation::begin(client, options.audience, output).await?;
         conversation.say(&text, unattended).await?;
         return conversation.until_answered().await;
     }
     let (mut conversation, resumed) =
-        Conversation::resume_or_begin(&client, home, options.audience, output).await?;
+        Conversation::resume_or_begin(client, home, options.audience, output).await?;
+    let open: List<ApprovalView> = client.get("/v1/approvals?state=open").await?;
+    let elsewhere = open
+        .items
+        .iter()
+        .filter(|it| it.requester == person && it.session != conversation.session)
+        .count();
+    if elsewhere > 0 {
+        output.aside(&format!("Open requests of yours in other sessions: {elsewhere}. `layby approvals list` shows them while this chat runs."));
+    }
     conversation.speaker = if model.scripted { "script> " } else { "layby> " };
     if is_tour && !resumed {
         conversation.say(TOUR_REQUEST, false).await?;
     } else if !resumed && stdin().is_terminal() {
         output.aside(&format!("Talking to {}. Ctrl-D leaves.", model.name));
     }
-    conversation.until_input_ends().await?;
-    Ok(ExitCode::SUCCESS)
+    conversation.until_input_ends().await
 }

@@ -36,8 +36,14 @@ impl Progress {
         self.live.values_mut().for_each(|run| run.open.retain(|open| *open != approval));
     }
 
-    pub fn first_request(&self) -> Option<ApprovalId> {
-        self.live.values().flat_map(|run| &run.open).min().copied()
+    /// The oldest request among the runs from `since` on, or among all.
+    pub fn first_request(&self, since: Option<RunId>) -> Option<ApprovalId> {
+        self.live
+            .iter()
+            .filter(|(id, _)| Some(**id) >= since)
+            .flat_map(|(_, run)| &run.open)
+            .min()
+            .copied()
     }
 
     pub fn is_finished(&self) -> bool {

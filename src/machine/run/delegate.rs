@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::Transition;
 use crate::domain::{
-    CheckAgentRun, RunFolder, RunId, RunKind, RunStatus, SpawnAgent, Tally, ToolCall, ToolResult,
+    CheckAgentRun, Message, RunFolder, RunId, RunKind, RunStatus, SpawnAgent, Tally, ToolCall,
+    ToolResult,
 };
 use crate::machine::ledger::NewRun;
 use crate::machine::wording::{self, fill};
@@ -66,7 +67,7 @@ impl Transition<'_> {
             authority: parent.authority.clone(),
             kind: RunKind::Child { parent: parent.id, agent: agent.name.clone() },
             setup: setup::for_child(agent, &folder, parent.authority.audience, env),
-            opening: wording::brief(spawn.context.as_deref(), &spawn.task),
+            opening: Message::opening(wording::brief(spawn.context.as_deref(), &spawn.task)),
             tally: Tally::default(),
         };
         parent.children.push(id);

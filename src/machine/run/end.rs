@@ -4,8 +4,8 @@ use std::mem;
 
 use super::{Effect, Moved, Transition, Work};
 use crate::domain::{
-    CallStatus, Change, Ending, EventKind, Fact, Failure, PersonId, Phase, Post, Reason, RunFolder,
-    RunKind, RunMail, SessionMail, Settlement, Stage, ToolResult,
+    CallStatus, Change, Ending, EventKind, Fact, Failure, Mark, Marked, PersonId, Phase, Post,
+    Reason, RunFolder, RunKind, RunMail, SessionMail, Settlement, Stage, ToolResult,
 };
 use crate::machine::wording::{self, fill};
 
@@ -18,7 +18,7 @@ impl Transition<'_> {
         }
         match self.machine.work {
             Some(Work::Tool(_)) => self.effects.push(Effect::StopTool),
-            Some(Work::Model | Work::Inquiry(_)) => {
+            Some(Work::Slot | Work::Model | Work::Inquiry(_)) => {
                 self.machine.work = None;
                 self.effects.push(Effect::Abandon);
             }
@@ -75,6 +75,12 @@ impl Transition<'_> {
             RunKind::Turn(turn) => {
                 if ending.failure.is_some() || !ending.output.is_empty() {
                     self.ledger.post(Post::Ending(run.id));
+                }
+                if let Some(child) = turn.notice_of {
+                    self.ledger.push(Change::Mark(Mark {
+                        since: self.env.now,
+                        subject: Marked::Child(child),
+                    }));
                 }
                 SessionMail::TurnEnded {
                     run: run.id,

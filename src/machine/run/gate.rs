@@ -136,7 +136,7 @@ impl Transition<'_> {
         run.tally.denied_calls += u32::from(status == CallStatus::Denied);
         run.tally.uncertain_calls += u32::from(status == CallStatus::Uncertain);
         if let Some(path) = &result.changed_file
-            && run.changed_files.len() < limits::CHANGED_FILES
+            && run.changed_files.len() < limits::FILES_LISTED
             && !run.changed_files.contains(path)
         {
             run.changed_files.push(path.clone());

@@ -22,6 +22,8 @@ use crate::domain::{
 pub enum Input {
     /// The inbox, which may be empty. This is also the first input after loading.
     Mail(Vec<Letter<RunMail>>),
+    /// The child has its slot.
+    Admitted,
     Replied(Result<Reply, Failure>),
     ToolEnded(ToolResult),
     /// What an [`Inquiry`] found.
@@ -30,13 +32,15 @@ pub enum Input {
     Suspended,
 }
 
-/// Each of the first three is answered by one input. At most one is in hand at a time.
+/// Each of the first four is answered by one input. At most one is in hand at a time.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
+    /// Wait for a place among the children that may talk to a model. It is held until the machine is dropped.
+    AwaitSlot,
     CallModel,
     RunTool(ToolCall),
     Inquire(Inquiry),
-    /// Drop the model call or inquiry in hand; no input for it follows.
+    /// Drop the work in hand, which is no tool; no input for it follows.
     Abandon,
     /// Stop the tool in hand; its `ToolEnded` still follows.
     StopTool,
@@ -55,6 +59,7 @@ pub struct Unexpected;
 /// An effect that is in hand. It is not stored: a machine that was just loaded has none.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Work {
+    Slot,
     Model,
     Tool(usize),
     Inquiry(usize),
@@ -66,6 +71,7 @@ pub struct RunMachine {
     /// The calls of the current batch.
     calls: Arc<[ToolCall]>,
     work: Option<Work>,
+    has_slot: bool,
     /// Taken from the store and not from the batch, so that a damaged run can withdraw them too.
     open: Vec<ApprovalId>,
 }
@@ -76,7 +82,7 @@ impl RunMachine {
         setup: Arc<Setup>,
         calls: Vec<ToolCall>,
     ) -> Self {
-        Self { run, setup, calls: calls.into(), work: None, open }
+        Self { run, setup, calls: calls.into(), work: None, has_slot: false, open }
     }
 
     /// For a run of which some part cannot be read. Its next step ends it.
@@ -108,7 +114,7 @@ impl RunMachine {
         transition.advance();
         let Transition { ledger, effects, .. } = transition;
         let mut changes = ledger.changes;
-        self.run.live_in = self.work.map(|_| env.epoch);
+        self.run.live_in = self.work.filter(|work| *work != Work::Slot).map(|_| env.epoch);
         if self.run != before {
             self.run.revision += 1;
             changes.push(Change::Run(Box::new(self.run.clone())));
@@ -134,6 +140,9 @@ impl Transition<'_> {
                 }
                 letters.into_iter().for_each(|letter| self.read(letter));
             }
+            (Input::Admitted, Some(Work::Slot)) => {
+                (self.machine.work, self.machine.has_slot) = (None, true)
+            }
             (Input::Replied(reply), Some(Work::Model)) => {
                 self.machine.work = None;
                 self.take_reply(reply);
@@ -150,7 +159,7 @@ impl Transition<'_> {
                 self.machine.work = None;
                 self.interrupt_call();
             }
-            (Input::Replied(_) | Input::ToolEnded(_) | Input::Found(_), _) => {
+            (Input::Admitted | Input::Replied(_) | Input::ToolEnded(_) | Input::Found(_), _) => {
                 return Err(Unexpected);
             }
         }
@@ -173,6 +182,7 @@ impl Transition<'_> {
                 self.cancel_children(&by);
                 self.stop(Failure::new(Reason::Cancelled, format!("cancelled by {by}")));
             }
+            Some(RunMail::Restored) => self.doubt_pending_calls(),
             Some(RunMail::RequestDamaged) | None => self.stop(recover::damage()),
         }
     }

@@ -46,6 +46,7 @@ impl Transition<'_> {
                 digest: call.digest(),
                 created_at: self.env.now,
                 settlement: None,
+                may_have_run: false,
             };
             (index, request)
         })

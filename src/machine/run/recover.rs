@@ -1,8 +1,8 @@
 //! Going on after the work in hand was lost.
 
 use super::Transition;
-use crate::domain::{CallStatus, Failure, Reason, Stage, ToolKind, ToolResult, limits};
-use crate::machine::wording;
+use crate::domain::{CallStatus, Fact, Failure, Reason, Stage, ToolKind, ToolResult, limits};
+use crate::machine::wording::{self, fill};
 
 pub(super) fn damage() -> Failure {
     Failure::new(Reason::ParkDamaged, "a stored record of this run is damaged")
@@ -30,21 +30,35 @@ impl Transition<'_> {
     /// returns to the gate.
     pub(super) fn interrupt_call(&mut self) {
         for (index, stage) in self.stages() {
-            let Stage::Started(consent) = stage else {
-                continue;
-            };
-            let tool = self.machine.calls.get(index).and_then(|call| self.tool(call));
-            match tool.map(|tool| tool.kind) {
-                Some(ToolKind::ReadOnly | ToolKind::Delegation) => {
+            match stage {
+                Stage::Started(consent) if self.is_repeatable(index) => {
                     self.set_stage(index, Stage::Ready(consent))
                 }
-                Some(ToolKind::SideEffects) | None => {
-                    self.close_call(
-                        index,
-                        ToolResult::new(CallStatus::Uncertain, wording::UNCERTAIN.trim_end()),
-                    );
-                }
+                Stage::Started(_) => self.close_call(
+                    index,
+                    ToolResult::new(CallStatus::Uncertain, wording::UNCERTAIN.trim_end()),
+                ),
+                _ => {}
             }
         }
+    }
+
+    /// Whatever a backup shows as still to come may have run after it was taken. An open
+    /// request stays open, and its prompt warns of this.
+    pub(super) fn doubt_pending_calls(&mut self) {
+        self.ledger.audit(Fact::Restored);
+        for (index, stage) in self.stages() {
+            if matches!(stage, Stage::Ready(_) | Stage::Held) && !self.is_repeatable(index) {
+                self.close_call(
+                    index,
+                    ToolResult::new(CallStatus::Uncertain, fill!("uncertain_restored.md")),
+                );
+            }
+        }
+    }
+
+    fn is_repeatable(&self, index: usize) -> bool {
+        let tool = self.machine.calls.get(index).and_then(|call| self.tool(call));
+        tool.is_some_and(|tool| tool.kind != ToolKind::SideEffects)
     }
 }

@@ -1,7 +1,7 @@
 //! Calling the model and taking its reply.
 
 use super::{Effect, Moved, Transition, Work};
-use crate::domain::{Batch, EventKind, Failure, Message, Phase, Reason, Reply, Stage};
+use crate::domain::{Batch, EventKind, Failure, Message, Phase, Post, Reason, Reply, Stage};
 
 impl Transition<'_> {
     pub(super) fn think(&mut self) -> Moved {
@@ -17,6 +17,9 @@ impl Transition<'_> {
             if !unread.is_empty() {
                 self.append(Message::Meanwhile(unread));
             }
+        } else if !self.machine.has_slot {
+            self.begin(Work::Slot, Effect::AwaitSlot);
+            return Moved::Yes;
         }
         self.begin(Work::Model, Effect::CallModel);
         Moved::Yes
@@ -42,6 +45,10 @@ impl Transition<'_> {
         self.machine.calls = reply.calls.clone().into();
         if !reply.text.trim().is_empty() {
             self.ledger.event(EventKind::RunSaid { text: reply.text.clone() });
+            let run = &self.machine.run;
+            if run.turn().is_some() {
+                self.ledger.post(Post::Said { run: run.id, position: run.message_count });
+            }
         }
         self.append(Message::Reply(reply));
     }

@@ -1,5 +1,7 @@
 //! OpenAI's Chat Completions protocol, streamed, as many servers speak it.
 
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 mod request;
 mod stream;
 
@@ -13,11 +15,9 @@ use serde_json::Value;
 use self::stream::StreamReader;
 use super::{Completion, Provider, ProviderError};
 use crate::config::{ConfigError, OpenAiConfig};
-use crate::domain::{Context, Failure, Reason, text};
+use crate::domain::{Context, Failure, Reason, limits, text};
 use crate::net;
 
-/// Long, because a local model can take minutes to read a prompt.
-const SILENCE: Duration = Duration::from_secs(1800);
 const ERROR_BODY: usize = 64 * 1024;
 const ERROR_SHOWN: usize = 1000;
 
@@ -28,7 +28,7 @@ pub struct OpenAi {
 
 impl OpenAi {
     pub fn new(config: &OpenAiConfig) -> Result<Self, ConfigError> {
-        let client = net::client_for(&config.base_url).read_timeout(SILENCE).build();
+        let client = net::client_for(&config.base_url).read_timeout(limits::MODEL_SILENCE).build();
         Ok(Self {
             config: config.clone(),
             client: client
@@ -78,6 +78,9 @@ fn classify(body: &Value, status: Option<u16>, retry_after: Option<Duration>) ->
     let message = message.as_str().map_or_else(|| message.to_string(), str::to_owned);
     let message = text::one_line(&text::bounded(&message, ERROR_SHOWN));
     let cause = match status {
+        Some(404) => format!(
+            "the model's server answered HTTP 404 to <base URL>/chat/completions (check the model's name, and that the base URL ends in /v1): {message}"
+        ),
         Some(status) => format!("the model's server answered HTTP {status}: {message}"),
         None => format!("the model's server broke off: {message}"),
     };

@@ -38,7 +38,7 @@ fn exchange(reply: &Reply, results: &[ToolResult], used_ids: &mut HashSet<String
         // Several servers refuse a history with arguments that are not JSON.
         let arguments =
             if call.arguments.is_object() { call.arguments.to_string() } else { "{}".to_owned() };
-        let function = json!({"name": call.tool, "arguments": arguments});
+        let function = json!({"name": wire_name(&call.tool), "arguments": arguments});
         merged(call.extra.clone(), json!({"id": id, "type": "function", "function": function}))
     });
     let mut optional = reply.extra.clone();
@@ -67,4 +67,11 @@ fn merged(mut fields: Map<String, Value>, object: Value) -> Value {
         fields.extend(more);
     }
     Value::Object(fields)
+}
+
+/// A model can make up any name, and one that the protocol forbids would fail every later request.
+fn wire_name(tool: &str) -> String {
+    const LONGEST: usize = 64;
+    let allowed = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    tool.chars().map(allowed).chain(tool.is_empty().then_some('_')).take(LONGEST).collect()
 }

@@ -2,18 +2,16 @@
 
 use std::time::Duration;
 
-use chrono::Utc;
-
 use super::Setback;
 use crate::chat::{Content, Mention, Platform, PostError, Prompt, Resolution};
+use crate::config::People;
 use crate::domain::{
-    Address, Approval, ApprovalId, Change, Event, EventKind, PersonId, Post, RunId, SessionId,
-    Settlement, rationale, text,
+    Address, Approval, ApprovalId, Change, Event, EventKind, Message, PersonId, Post, RunId,
+    SessionId, Settlement, Time, limits, rationale, text,
 };
-use crate::runtime::Hub;
-use crate::store::StoreError;
+use crate::store::{Store, StoreError};
 
-const UNTIL_MENDED: Duration = Duration::from_secs(30);
+pub const UNTIL_MENDED: Duration = Duration::from_secs(30);
 const NO_SUCH_REQUEST: &str =
     "This request can no longer be answered: the service has no record of it.";
 
@@ -22,16 +20,18 @@ pub struct Progress {
     parts_posted: usize,
     /// The next post may have arrived already.
     unsure: bool,
+    unexplained_errors: u32,
 }
 
 impl Progress {
     pub fn new(inherited: bool) -> Self {
-        Self { parts_posted: 0, unsure: inherited }
+        Self { parts_posted: 0, unsure: inherited, unexplained_errors: 0 }
     }
 }
 
-struct Thread<'a> {
-    hub: &'a Hub,
+pub struct Thread<'a> {
+    store: &'a dyn Store,
+    people: &'a People,
     platform: &'a dyn Platform,
     address: &'a Address,
     progress: &'a mut Progress,
@@ -47,49 +47,63 @@ enum Fault {
     Store(#[from] StoreError),
 }
 
-pub async fn deliver(
-    hub: &Hub,
-    address: &Address,
-    post: &Post,
-    progress: &mut Progress,
-) -> Result<Vec<Change>, Setback> {
-    let retry =
-        |cause: &dyn ToString, after| Err(Setback::Retry { cause: cause.to_string(), after });
-    let Some(platform) = hub.edges.platform(&address.platform) else {
-        return retry(
-            &format!("a post waits for [chat.{}], which the config lacks", address.platform),
-            Some(UNTIL_MENDED),
-        );
-    };
-    let mut thread = Thread { hub, platform, address, progress, subject: None };
-    match thread.deliver(post).await {
-        Ok(change) => Ok(change.into_iter().collect()),
-        Err(Fault::Store(error)) => Err(error.into()),
-        Err(Fault::Post(error @ PostError::RateLimited(pause))) => retry(&error, Some(pause)),
-        Err(Fault::Post(PostError::Misconfigured(cause))) => retry(&cause, Some(UNTIL_MENDED)),
-        Err(Fault::Post(PostError::Down(cause))) => {
-            thread.progress.unsure = true;
-            retry(&cause, None)
-        }
-        Err(Fault::Post(PostError::Refused(cause))) => {
-            tracing::error!(?address.channel, "a post is given up: {cause}");
-            let kind = EventKind::DeliveryFailed { cause };
-            Ok(thread
-                .subject
-                .map(|(session, run)| Change::Event(session, Event { at: Utc::now(), run, kind }))
-                .into_iter()
-                .collect())
+impl<'a> Thread<'a> {
+    pub fn new(
+        store: &'a dyn Store,
+        platform: &'a dyn Platform,
+        people: &'a People,
+        address: &'a Address,
+        progress: &'a mut Progress,
+    ) -> Self {
+        Self { store, people, platform, address, progress, subject: None }
+    }
+
+    /// One attempt. Returns what to commit with the errand's end.
+    pub async fn deliver(mut self, post: &Post, now: Time) -> Result<Vec<Change>, Setback> {
+        let retry =
+            |cause: &dyn ToString, after| Err(Setback::Retry { cause: cause.to_string(), after });
+        match self.send(post).await {
+            Ok(change) => Ok(change.into_iter().collect()),
+            Err(Fault::Store(error)) => Err(error.into()),
+            Err(Fault::Post(error @ PostError::RateLimited(pause))) => retry(&error, Some(pause)),
+            Err(Fault::Post(PostError::Misconfigured(cause))) => retry(&cause, Some(UNTIL_MENDED)),
+            Err(Fault::Post(PostError::Down(cause))) => {
+                self.progress.unsure = true;
+                retry(&cause, None)
+            }
+            Err(Fault::Post(PostError::Unexplained(cause)))
+                if self.progress.unexplained_errors < limits::UNEXPLAINED_RETRIES =>
+            {
+                self.progress.unexplained_errors += 1;
+                self.progress.unsure = true;
+                retry(&cause, None)
+            }
+            Err(Fault::Post(PostError::Refused(cause) | PostError::Unexplained(cause))) => {
+                tracing::error!(channel = self.address.channel, "a post is given up: {cause}");
+                let kind = EventKind::DeliveryFailed { cause };
+                Ok(self
+                    .subject
+                    .map(|(session, run)| Change::Event(session, Event { at: now, run, kind }))
+                    .into_iter()
+                    .collect())
+            }
         }
     }
-}
 
-impl Thread<'_> {
-    async fn deliver(&mut self, post: &Post) -> Result<Option<Change>, Fault> {
+    async fn send(&mut self, post: &Post) -> Result<Option<Change>, Fault> {
         match post {
             Post::Ending(run) => self.post_ending(*run).await?,
+            Post::Said { run, position } => {
+                if let Some(Message::Reply(reply)) =
+                    self.store.messages(*run, *position..position + 1).await?.pop()
+                {
+                    self.post_text(&format!("{run}/{position}"), &reply.text, reply.model.scripted)
+                        .await?;
+                }
+            }
             Post::Prompt(approval) => {
                 let content = self.prompt(Some(*approval)).await?;
-                let Some(message) = self.hub.store.prompt_message(*approval).await? else {
+                let Some(message) = self.store.prompt_message(*approval).await? else {
                     let message = self.post_once(&approval.to_string(), &content).await?;
                     return Ok(Some(Change::PromptPosted { approval: *approval, message }));
                 };
@@ -99,8 +113,17 @@ impl Thread<'_> {
                 let content = self.prompt(*approval).await?;
                 self.platform.redraw(self.address, message, &content).await?;
             }
-            Post::Private { user, text } => {
-                match self.platform.whisper(self.address, user, text).await {
+            Post::Private { user, text, person } => {
+                match self
+                    .platform
+                    .whisper(
+                        self.address,
+                        user,
+                        text,
+                        person.as_ref().map(|person| self.mention(person)),
+                    )
+                    .await
+                {
                     // It would be stale by the time that an admin has acted, and must not hold up the thread.
                     Err(PostError::Misconfigured(cause)) => {
                         return Err(PostError::Refused(cause).into());
@@ -113,7 +136,7 @@ impl Thread<'_> {
     }
 
     async fn post_ending(&mut self, id: RunId) -> Result<(), Fault> {
-        let Some(run) = self.hub.store.run(id).await?.map(|status| status.run) else {
+        let Some(run) = self.store.run(id).await?.map(|status| status.run) else {
             return Ok(());
         };
         self.subject = Some((run.session(), id));
@@ -121,12 +144,17 @@ impl Thread<'_> {
             Some(failure) => format!("{}\n\nThis turn failed ({failure}).", ending.output),
             None => ending.output.clone(),
         });
-        let scripted = run.model.is_some_and(|model| model.scripted);
+        Ok(self
+            .post_text(&id.to_string(), &text, run.model.is_some_and(|model| model.scripted))
+            .await?)
+    }
+
+    async fn post_text(&mut self, key: &str, text: &str, scripted: bool) -> Result<(), PostError> {
         let parts = self.platform.split(text.trim()).into_iter().enumerate();
         for (index, text) in
             parts.skip(self.progress.parts_posted).filter(|(_, text)| !text.trim().is_empty())
         {
-            self.post_once(&format!("{id}/{index}"), &Content::Text { text, scripted }).await?;
+            self.post_once(&format!("{key}/{index}"), &Content::Text { text, scripted }).await?;
             self.progress.parts_posted = index + 1;
         }
         Ok(())
@@ -137,9 +165,10 @@ impl Thread<'_> {
         if self.progress.unsure {
             match self.platform.find(self.address, key).await {
                 Ok(Some(message)) => return Ok(message),
-                Ok(None) | Err(PostError::Misconfigured(_) | PostError::Refused(_)) => {
-                    self.progress.unsure = false
-                }
+                Ok(None)
+                | Err(
+                    PostError::Misconfigured(_) | PostError::Refused(_) | PostError::Unexplained(_),
+                ) => self.progress.unsure = false,
                 Err(error) => return Err(error),
             }
         }
@@ -148,10 +177,12 @@ impl Thread<'_> {
 
     async fn prompt(&mut self, id: Option<ApprovalId>) -> Result<Content, StoreError> {
         let approval = match id {
-            Some(id) => self.hub.store.approval(id).await?,
+            Some(id) => self.store.approval(id).await?,
             None => None,
         };
-        let Some(Approval { id, run, agent, authority, call, settlement, .. }) = approval else {
+        let Some(Approval { id, run, agent, authority, call, settlement, may_have_run, .. }) =
+            approval
+        else {
             return Ok(Content::Text { text: NO_SUCH_REQUEST.to_owned(), scripted: false });
         };
         self.subject = Some((authority.session, run));
@@ -173,13 +204,13 @@ impl Thread<'_> {
             arguments: text::describe_arguments(&call.arguments),
             rationale: rationale(&call.arguments).map(str::to_owned),
             tool: call.tool,
+            may_have_run,
             resolution,
         })))
     }
 
     fn mention(&self, person: &PersonId) -> Mention {
-        let user =
-            self.hub.edges.config.people.user_on(self.platform.name(), person).map(str::to_owned);
+        let user = self.people.user_on(self.platform.name(), person).map(str::to_owned);
         let goes_by_account = user.is_some() && person.0.contains(':');
         Mention { name: (!goes_by_account).then(|| person.to_string()), user }
     }

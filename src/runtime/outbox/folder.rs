@@ -16,13 +16,57 @@ use crate::machine::{brief_record, result_record};
 use crate::runtime::Hub;
 use crate::store::StoreError;
 
-const ARTIFACT_DEPTH: usize = 8;
-
-/// If this fails, the outbox still tries and reports.
-pub async fn ensure_result_file(hub: &Hub, session: SessionId, child: RunId) {
-    if !RunFolder::new(&hub.edges.home.sessions(), session, child).result().exists() {
-        let _ = update(hub, child).await;
+impl Hub {
+    /// Writes an ended child's folder again if its result file is missing.
+    pub async fn mend_folder(&self, run: &Run) {
+        if run.parent().is_some() && run.ending().is_some() {
+            self.ensure_result_file(run.session(), run.id).await;
+        }
     }
+
+    /// A failure is left to the outbox, or to the next one who asks.
+    pub(in crate::runtime) async fn ensure_result_file(&self, session: SessionId, child: RunId) {
+        if !RunFolder::new(&self.edges.home.sessions(), session, child).result().exists() {
+            let _ = update(self, child).await;
+        }
+    }
+}
+
+pub(super) async fn remove(
+    hub: &Hub,
+    session: SessionId,
+    run: Option<RunId>,
+) -> Result<(), Setback> {
+    let sessions = hub.edges.home.sessions();
+    let scope = run
+        .map_or_else(|| session.to_string(), |run| RunFolder::new(&sessions, session, run).scope);
+    on_disk(format!("{scope} cannot be removed"), move || {
+        let mut names: Vec<_> = sessions.file_name().into_iter().chain(Path::new(&scope)).collect();
+        let last = names.pop().unwrap_or_default();
+        let parent = names
+            .into_iter()
+            .try_fold(home_of(&sessions)?, |parent, name| parent.open_dir_nofollow(name));
+        match parent.and_then(|parent| parent.remove_dir_all(last)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
+    })
+    .await
+}
+
+async fn on_disk(
+    trouble: String,
+    work: impl FnOnce() -> io::Result<()> + Send + 'static,
+) -> Result<(), Setback> {
+    let done = tokio::task::spawn_blocking(work).await.map_err(io::Error::other).flatten();
+    done.map_err(|error| Setback::Retry {
+        cause: format!("the folder {trouble}: {error}"),
+        after: None,
+    })
+}
+
+fn home_of(sessions: &Path) -> io::Result<Dir> {
+    Dir::open_ambient_dir(sessions.parent().unwrap_or(sessions), ambient_authority())
 }
 
 pub(super) async fn update(hub: &Hub, id: RunId) -> Result<(), Setback> {
@@ -37,30 +81,29 @@ pub(super) async fn update(hub: &Hub, id: RunId) -> Result<(), Setback> {
         }
     }
     let sessions = hub.edges.home.sessions();
-    let written = tokio::task::spawn_blocking(move || write(&sessions, &run, &transcript)).await;
-    written.map_err(io::Error::other).flatten().map_err(|error| Setback::Retry {
-        cause: format!("the folder of run {id} cannot be written: {error}"),
-        after: None,
-    })
+    on_disk(format!("of run {id} cannot be written"), move || write(&sessions, &run, &transcript))
+        .await
 }
 
 fn write(sessions: &Path, run: &Run, transcript: &[Option<Message>]) -> io::Result<()> {
     let place = RunFolder::new(sessions, run.session(), run.id);
-    let home = Dir::open_ambient_dir(sessions.parent().unwrap_or(sessions), ambient_authority())?;
+
     let names = sessions.file_name().into_iter().chain(Path::new(&place.scope));
-    let folder = names.map(Path::new).try_fold(home, |parent, name| subfolder(&parent, name))?;
+    let folder = names
+        .map(Path::new)
+        .try_fold(home_of(sessions)?, |parent, name| subfolder(&parent, name))?;
     let artifacts = subfolder(&folder, Path::new(RunFolder::ARTIFACTS))?;
     let logs = subfolder(&folder, Path::new(RunFolder::LOGS))?;
 
     let brief = match transcript.first() {
-        Some(Some(Message::Opening(brief))) => brief,
+        Some(Some(Message::Opening { text: brief, .. })) => brief,
         _ => "(damaged)",
     };
     put(&folder, RunFolder::TASK, &brief_record(run, brief))?;
     put(&logs, RunFolder::LOG, &log(transcript))?;
     if let Some(ending) = run.ending() {
         let mut found = Vec::new();
-        list_files(&artifacts, Path::new(RunFolder::ARTIFACTS), ARTIFACT_DEPTH, &mut found);
+        list_files(&artifacts, Path::new(RunFolder::ARTIFACTS), limits::ARTIFACT_DEPTH, &mut found);
         found.sort();
         put(&folder, RunFolder::RESULT, &result_record(run, ending, &place, &found))?;
     }
@@ -91,7 +134,7 @@ fn put(folder: &Dir, name: &str, content: &str) -> io::Result<()> {
 
 fn list_files(folder: &Dir, path: &Path, depth: usize, found: &mut Vec<String>) {
     for entry in folder.entries().into_iter().flatten().flatten() {
-        if found.len() >= limits::CHANGED_FILES {
+        if found.len() >= limits::FILES_LISTED {
             return;
         }
         let path = path.join(entry.file_name());
@@ -114,7 +157,7 @@ fn log(transcript: &[Option<Message>]) -> String {
     };
     for message in transcript {
         match message {
-            Some(Message::Opening(brief)) => entry("brief", brief),
+            Some(Message::Opening { text: brief, .. }) => entry("brief", brief),
             Some(Message::Reply(reply)) => {
                 if !reply.text.trim().is_empty() {
                     entry(&format!("reply from {}", reply.model.name), &reply.text);

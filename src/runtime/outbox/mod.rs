@@ -1,7 +1,7 @@
 //! Carries out stored errands, with retries: in order within a thread or a folder, and
 //! side by side otherwise, so one dead channel holds up no other.
 
-mod chat;
+pub mod chat;
 mod folder;
 
 use std::collections::hash_map::Entry;
@@ -9,24 +9,22 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono::Utc;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::Semaphore;
 
-pub use self::folder::ensure_result_file;
 use super::Hub;
-use crate::domain::{Address, Change, Errand, RunId, limits};
+use crate::domain::{Address, Change, Errand, SessionId, limits};
 use crate::store::{self, StoreError, Window};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// Of each kind.
-const AT_ONCE: usize = 16;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Lane {
     Thread(Address),
-    Folder(RunId),
+    Folder(SessionId),
     Damaged,
 }
 
@@ -38,7 +36,7 @@ struct Job {
 }
 
 /// Why an errand is not done.
-enum Setback {
+pub enum Setback {
     Retry { cause: String, after: Option<Duration> },
     Store(StoreError),
 }
@@ -57,7 +55,11 @@ struct Outbox {
 
 /// Runs until the store fails or is closed.
 pub async fn drain(hub: Arc<Hub>) {
-    let outbox = Outbox { hub, posts: Semaphore::new(AT_ONCE), writes: Semaphore::new(AT_ONCE) };
+    let outbox = Outbox {
+        hub,
+        posts: Semaphore::new(limits::ERRANDS_AT_ONCE),
+        writes: Semaphore::new(limits::ERRANDS_AT_ONCE),
+    };
     tokio::select! {
         _ = outbox.dispatch() => {}
         _ = outbox.hub.store.failure() => {}
@@ -69,9 +71,10 @@ impl Outbox {
         // A lane has an entry while one of its jobs is under way. The entry holds those behind it.
         let mut lanes: HashMap<Lane, VecDeque<Job>> = HashMap::new();
         let mut under_way = FuturesUnordered::new();
-        let (mut after, mut inherited) = (None, true);
+        let (mut after, mut inherited, mut loaded) = (None, true, 0);
         loop {
             let page = self.hub.store.errands(Window { after, limit: limits::PAGE_ITEMS }).await?;
+            loaded += page.items.len();
             for (sequence, errand) in page.items {
                 after = Some(sequence);
                 let job = Job { sequence, errand, inherited };
@@ -83,15 +86,18 @@ impl Outbox {
                     }
                 }
             }
-            if page.next.is_some() {
-                continue;
-            }
-            inherited = false;
-            loop {
+            let mut unread = page.next.is_some();
+            inherited &= unread;
+            // The rest stay on disk until there is room.
+            while !unread || loaded + limits::PAGE_ITEMS > limits::ERRANDS_LOADED {
                 let lane = tokio::select! {
-                    () = self.hub.new_errands.notified() => break,
+                    () = self.hub.new_errands.notified() => {
+                        unread = true;
+                        continue;
+                    }
                     Some(lane) = under_way.next() => lane?,
                 };
+                loaded -= 1;
                 match lanes.get_mut(&lane).and_then(VecDeque::pop_front) {
                     Some(job) => under_way.push(self.see_through(job)),
                     None => drop(lanes.remove(&lane)),
@@ -133,11 +139,25 @@ impl Outbox {
         match errand {
             Some(Errand::Chat { address, post }) => {
                 let _permit = self.posts.acquire().await;
-                chat::deliver(&self.hub, address, post, progress).await
+                let Hub { store, edges, .. } = &*self.hub;
+                let platform = edges.platform(&address.platform).ok_or_else(|| Setback::Retry {
+                    cause: format!(
+                        "a post waits for [chat.{}], which the config lacks",
+                        address.platform
+                    ),
+                    after: Some(chat::UNTIL_MENDED),
+                })?;
+                chat::Thread::new(&**store, platform, &edges.config.people, address, progress)
+                    .deliver(post, Utc::now())
+                    .await
             }
             Some(Errand::Folder { run, .. }) => {
                 let _permit = self.writes.acquire().await;
                 folder::update(&self.hub, *run).await.map(|()| Vec::new())
+            }
+            Some(Errand::RemoveFolder { session, run }) => {
+                let _permit = self.writes.acquire().await;
+                folder::remove(&self.hub, *session, *run).await.map(|()| Vec::new())
             }
             None => Ok(Vec::new()),
         }
@@ -148,7 +168,9 @@ impl Job {
     fn lane(&self) -> Lane {
         match &self.errand {
             Some(Errand::Chat { address, .. }) => Lane::Thread(address.clone()),
-            Some(Errand::Folder { run, .. }) => Lane::Folder(*run),
+            Some(Errand::Folder { session, .. } | Errand::RemoveFolder { session, .. }) => {
+                Lane::Folder(*session)
+            }
             None => Lane::Damaged,
         }
     }

@@ -7,7 +7,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::draft::{Draft, Writes};
+use super::draft::Draft;
+use super::overlay::Writes;
 use crate::store::{Result, StoreError};
 
 /// sled's default is 1 GB.
@@ -70,6 +71,30 @@ impl Disk {
         Ok(self.log.sync_data()?)
     }
 
+    /// Closes after an error. The kernel marks a page that it failed to write as clean, so a
+    /// second sync would pass without writing it. With the cached pages gone, the next open
+    /// reads what is really on the disk.
+    pub fn abandon(self) {
+        let Self { db, log, .. } = self;
+        drop(db);
+        let _ = rustix::fs::fadvise(log, 0, None, rustix::fs::Advice::DontNeed);
+    }
+
+    /// Copies every key into a new store, which appears whole or not at all.
+    pub fn copy_to(&self, folder: &Path) -> Result<()> {
+        let draft = folder.with_added_extension("partial");
+        remove_folder(&draft)?;
+        let mut copy = Self::open(&draft)?;
+        for pair in self.db.iter() {
+            let (key, value) = pair?;
+            copy.db.insert(key, value)?;
+        }
+        copy.sync()?;
+        drop(copy);
+        remove_folder(folder)?;
+        Ok(move_into_place(&draft, folder)?)
+    }
+
     /// Chunking should leave this folder empty, but sled would never sync what does appear in it.
     fn sync_new_blobs(&mut self) -> io::Result<()> {
         let names = fs::read_dir(&self.blobs)?.map(|entry| Ok(entry?.file_name()));
@@ -100,4 +125,14 @@ fn open_sled(folder: &Path) -> Result<sled::Db> {
         }
     }
     Err(StoreError::Unavailable("another process has it open".into()))
+}
+
+pub fn remove_folder(folder: &Path) -> io::Result<()> {
+    fs::remove_dir_all(folder)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+pub fn move_into_place(draft: &Path, folder: &Path) -> io::Result<()> {
+    fs::rename(draft, folder)?;
+    File::open(folder.parent().unwrap_or(folder))?.sync_all()
 }

@@ -3,7 +3,8 @@
 use uuid::Uuid;
 
 use crate::domain::{
-    ActorId, Address, ApprovalId, ApprovalState, Audience, Digest, RunId, RunState, SessionId,
+    ActorId, Address, ApprovalId, ApprovalState, Audience, Digest, Mark, MarkKind, RunId, RunState,
+    SessionId,
 };
 
 pub type Key = Vec<u8>;
@@ -15,6 +16,14 @@ pub const SEQUENCE: &[u8] = b"!sequence";
 /// The audit has a count of its own, so that a gap in it means something.
 pub const AUDIT_COUNT: &[u8] = b"!audit";
 
+pub const SESSIONS: &[u8] = b"s";
+pub const HISTORIES: &[u8] = b"h";
+pub const EVENTS: &[u8] = b"e";
+pub const SETUPS: &[u8] = b"p";
+pub const MESSAGES: &[u8] = b"m";
+pub const PROMPTS: &[u8] = b"c";
+pub const RECEIPTS: &[u8] = b"k";
+pub const MARKS: &[u8] = b"T";
 pub const RUNS: &[u8] = b"r";
 pub const APPROVALS: &[u8] = b"a";
 pub const AUDIT: &[u8] = b"u";
@@ -49,20 +58,29 @@ pub fn chunk(record: &[u8], index: u32) -> Key {
     [b"~", record, &index.to_be_bytes()].concat()
 }
 
+/// The second copy of a record that many runs depend on.
+pub fn mirror(record: &[u8]) -> Key {
+    [b"^", record].concat()
+}
+
 pub fn session(id: SessionId) -> Key {
-    with_id(b"s", id.0)
+    with_id(SESSIONS, id.0)
 }
 
 pub fn session_at(address: &Address, audience: Audience) -> Key {
     [b"t".as_slice(), &Digest::of(&(address, audience)).0].concat()
 }
 
+pub fn histories(session: SessionId) -> Key {
+    with_id(HISTORIES, session.0)
+}
+
 pub fn history(session: SessionId, position: u32) -> Key {
-    with_number(&with_id(b"h", session.0), position.into())
+    with_number(&histories(session), position.into())
 }
 
 pub fn events(session: SessionId) -> Key {
-    with_id(b"e", session.0)
+    with_id(EVENTS, session.0)
 }
 
 pub fn inbox(actor: ActorId) -> Key {
@@ -94,11 +112,19 @@ pub fn live_children(session: SessionId) -> Key {
 }
 
 pub fn setup(digest: Digest) -> Key {
-    [b"p".as_slice(), &digest.0].concat()
+    [SETUPS, &digest.0].concat()
+}
+
+pub fn users_of(setup: Digest) -> Key {
+    [b"U".as_slice(), &setup.0].concat()
+}
+
+pub fn messages(run: RunId) -> Key {
+    with_id(MESSAGES, run.0)
 }
 
 pub fn message(run: RunId, position: u32) -> Key {
-    with_number(&with_id(b"m", run.0), position.into())
+    with_number(&messages(run), position.into())
 }
 
 /// An approval less its arguments, which are large and never change.
@@ -115,14 +141,27 @@ pub fn approvals_in(state: ApprovalState) -> Key {
     [b"A", state.as_str().as_bytes(), b"/"].concat()
 }
 
+pub fn approvals_of(run: RunId) -> Key {
+    with_id(b"P", run.0)
+}
+
 pub fn open_approvals(run: RunId) -> Key {
     with_id(b"O", run.0)
 }
 
 pub fn prompt_message(id: ApprovalId) -> Key {
-    with_id(b"c", id.0)
+    with_id(PROMPTS, id.0)
 }
 
 pub fn receipt(key: Digest) -> Key {
-    [b"k".as_slice(), &key.0].concat()
+    [RECEIPTS, &key.0].concat()
+}
+
+pub fn marks(kind: MarkKind) -> Key {
+    [MARKS, kind.as_str().as_bytes(), b"/"].concat()
+}
+
+pub fn mark(mark: Mark) -> Key {
+    let millis = mark.since.timestamp_millis().max(0).cast_unsigned();
+    [with_number(&marks(mark.subject.kind()), millis).as_slice(), &Digest::of(&mark).0].concat()
 }

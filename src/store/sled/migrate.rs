@@ -1,5 +1,7 @@
 //! Brings a store up to the format of this build.
 
+use std::path::Path;
+
 use super::disk::Disk;
 use super::draft::Draft;
 use super::keys;
@@ -14,8 +16,8 @@ pub use steps::MIGRATIONS;
 pub type Migration = fn(&mut Draft) -> Result<()>;
 
 /// A migration and its new version number are one atomic write, so an interrupted one
-/// leaves the store as it was.
-pub fn run(disk: &mut Disk, migrations: &[Migration]) -> Result<()> {
+/// leaves the store as it was. Before each, the store is copied to `<folder>.format-<n>`.
+pub fn run(disk: &mut Disk, folder: &Path, migrations: &[Migration]) -> Result<()> {
     let newest = migrations.len() + 1;
     let found: usize = match disk.db.load(keys::FORMAT)? {
         Some(found) => found,
@@ -32,7 +34,12 @@ pub fn run(disk: &mut Disk, migrations: &[Migration]) -> Result<()> {
         )));
     }
     for (version, migration) in (2..).zip(migrations).filter(|(version, _)| *version > found) {
-        tracing::info!("migrating the store to format {version}");
+        let copy = folder.with_added_extension(format!("format-{}", version - 1));
+        tracing::info!(
+            "migrating the store to format {version}; the old one is kept as {}",
+            copy.display()
+        );
+        disk.copy_to(&copy)?;
         write(disk, version, *migration)?;
     }
     Ok(())

@@ -1,11 +1,17 @@
 //! The store on sled: one tree, one writer thread, and readers that wait for the sync of what they saw.
 
+mod changes;
 mod disk;
 mod draft;
+mod forget;
 mod keys;
 mod migrate;
+mod overlay;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 mod reader;
 mod record;
+mod snapshot;
 mod spare;
 #[cfg(test)]
 mod tests;
@@ -20,29 +26,36 @@ use async_trait::async_trait;
 use tokio::sync::{oneshot, watch};
 
 use self::disk::Disk;
+use self::draft::Draft;
 use self::reader::Reader;
 use self::record::{Source, unless_damaged};
 use self::writer::{Order, Shared, Tree};
 use super::{LogPage, Page, Result, RunFilter, Store, StoreError, Window};
 use crate::domain::{
     ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditEntry, Commit, Digest,
-    Epoch, Errand, Event, HistoryEntry, Letter, Message, Receipt, RunId, RunMail, RunState,
-    RunStatus, Session, SessionId, SessionMail, Setup,
+    Epoch, Errand, Event, HistoryEntry, Letter, Mark, MarkKind, Message, Receipt, Record, RunId,
+    RunMail, RunState, RunStatus, Session, SessionId, SessionMail, Setup, Time,
 };
 
 pub struct SledStore {
     epoch: Epoch,
     shared: Arc<Shared>,
     orders: mpsc::Sender<Order>,
+    exporting: tokio::sync::Mutex<()>,
 }
 
 impl SledStore {
     /// Blocks while sled recovers.
     pub fn open(folder: &Path) -> Result<Self> {
         let mut disk = Disk::open(folder)?;
-        migrate::run(&mut disk, migrate::MIGRATIONS)?;
+        migrate::run(&mut disk, folder, migrate::MIGRATIONS)?;
         let epoch = Epoch(disk.write_now(|draft| draft.count(keys::EPOCH))?);
-        let tree = Tree { db: Some(disk.db.clone()), group: 0, latest: draft::Writes::new() };
+        let tree = Tree {
+            db: Some(disk.db.clone()),
+            group: 0,
+            latest: overlay::Writes::new(),
+            old_values: None,
+        };
         let shared =
             Arc::new(Shared { tree: RwLock::new(tree), synced: watch::Sender::new(Ok(0)) });
         let (orders, inbox) = mpsc::channel();
@@ -50,7 +63,37 @@ impl SledStore {
         std::thread::Builder::new()
             .name("store-writer".into())
             .spawn(move || writer::run(disk, for_writer, inbox))?;
-        Ok(Self { epoch, shared, orders })
+        Ok(Self { epoch, shared, orders, exporting: Default::default() })
+    }
+
+    /// Makes a store that appears at `folder` only if `fill` succeeds. What is there must be empty.
+    pub async fn create<T, E: From<StoreError>>(
+        folder: &Path,
+        fill: impl AsyncFnOnce(&Self) -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        let draft = folder.with_added_extension("partial");
+        disk::remove_folder(&draft).map_err(StoreError::from)?;
+        let store = Self::open(&draft)?;
+        let filled = fill(&store).await;
+        store.close().await;
+        match filled {
+            Ok(_) => disk::move_into_place(&draft, folder).map_err(StoreError::from)?,
+            Err(_) => drop(disk::remove_folder(&draft)),
+        }
+        filled
+    }
+
+    async fn write(
+        &self,
+        write: impl FnOnce(&mut Draft) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let (reply, verdict) = oneshot::channel();
+        // If the writer has stopped, the reply is dropped with the order.
+        let _ = self.orders.send(Order::Write(Box::new(write), reply));
+        match verdict.await {
+            Ok(verdict) => verdict,
+            Err(_) => Err(self.failure().await),
+        }
     }
 
     async fn read<T>(&self, look: impl FnOnce(&Reader) -> Result<T>) -> Result<T> {
@@ -59,7 +102,7 @@ impl SledStore {
             tree.db.as_ref().map(|db| {
                 let reader = Reader::new(db, &tree.latest);
                 let found = look(&reader);
-                (found, if reader.saw_latest.get() { tree.group } else { 0 })
+                (found, if reader.saw_layer.get() { tree.group } else { 0 })
             })
         };
         let Some((found, group)) = seen else {
@@ -82,17 +125,10 @@ impl Store for SledStore {
         self.epoch
     }
 
-    async fn commit(&self, commit: Commit) -> Result<()> {
-        if commit.epoch != self.epoch {
-            return Err(StoreError::Conflict("its writer is from another epoch".into()));
-        }
-        let (reply, verdict) = oneshot::channel();
-        // If the writer has stopped, the reply is dropped with the order.
-        let _ = self.orders.send(Order::Commit(commit, reply));
-        match verdict.await {
-            Ok(verdict) => verdict,
-            Err(_) => Err(self.failure().await),
-        }
+    async fn commit(&self, Commit { id, epoch, changes }: Commit) -> Result<()> {
+        draft::ensure(epoch == self.epoch, "its writer is from another epoch")?;
+        self.write(move |draft| changes.into_iter().try_for_each(|change| draft.change(id, change)))
+            .await
     }
 
     async fn failure(&self) -> StoreError {
@@ -105,11 +141,11 @@ impl Store for SledStore {
     }
 
     async fn session(&self, id: SessionId) -> Result<Option<Session>> {
-        self.read(|reader| reader.load(&keys::session(id))).await
+        self.read(|reader| reader.load_either(&keys::session(id))).await
     }
 
     async fn session_at(&self, address: &Address, audience: Audience) -> Result<Option<SessionId>> {
-        self.read(|reader| reader.load(&keys::session_at(address, audience))).await
+        self.read(|reader| reader.load_either(&keys::session_at(address, audience))).await
     }
 
     async fn history(&self, session: SessionId, length: u32) -> Result<Vec<Option<HistoryEntry>>> {
@@ -154,7 +190,7 @@ impl Store for SledStore {
     }
 
     async fn setup(&self, digest: Digest) -> Result<Arc<Setup>> {
-        self.read(|reader| reader.require(&keys::setup(digest))).await
+        self.read(|reader| reader.require_either(&keys::setup(digest))).await
     }
 
     async fn messages(&self, run: RunId, positions: Range<u32>) -> Result<Vec<Message>> {
@@ -200,6 +236,24 @@ impl Store for SledStore {
 
     async fn receipt(&self, key: Digest) -> Result<Option<Receipt>> {
         self.read(|reader| reader.load(&keys::receipt(key))).await
+    }
+
+    async fn marks(&self, kind: MarkKind, until: Time, limit: usize) -> Result<Vec<Mark>> {
+        self.read(|reader| {
+            let keys = reader.scan(&keys::marks(kind), None, limit)?;
+            let marks =
+                keys.iter().filter_map(|key| unless_damaged(reader.load::<Mark>(key)).transpose());
+            marks.take_while(|mark| !matches!(mark, Ok(mark) if mark.since > until)).collect()
+        })
+        .await
+    }
+
+    async fn export(&self, sink: tokio::sync::mpsc::Sender<Vec<Record>>) -> Result<u64> {
+        self.export_snapshot(sink).await
+    }
+
+    async fn restore(&self, records: Vec<Record>) -> Result<()> {
+        self.write(|draft| records.into_iter().try_for_each(|record| draft.restore(record))).await
     }
 
     async fn actors_with_work(&self) -> Result<Vec<ActorId>> {

@@ -1,14 +1,13 @@
-//! One consistent look at the tree, which notes whether it saw anything not yet synced.
+//! One consistent look at the tree through a layer of writes, which notes whether it saw any of them.
 
 use std::cell::Cell;
-use std::ops::Bound;
 
 use serde::de::DeserializeOwned;
 use sled::IVec;
 use uuid::Uuid;
 
-use super::draft::Writes;
 use super::keys::{self, Key};
+use super::overlay::{Overlay, Writes};
 use super::record::{Source, unless_damaged};
 use super::spare;
 use crate::domain::{ActorId, Approval, ApprovalId, Letter, RunId, RunStatus, limits};
@@ -16,36 +15,36 @@ use crate::store::{LogPage, Page, Result, Window};
 
 pub struct Reader<'a> {
     db: &'a sled::Db,
-    latest: &'a Writes,
-    pub saw_latest: Cell<bool>,
+    layer: &'a Writes,
+    pub saw_layer: Cell<bool>,
     bytes_read: Cell<usize>,
 }
 
 impl Source for Reader<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<IVec>> {
-        self.saw_latest.set(self.saw_latest.get() || self.latest.contains_key(key));
-        let value = Source::get(self.db, key)?;
+        self.saw_layer.set(self.saw_layer.get() || self.layer.contains_key(key));
+        let value = self.view().get(key)?;
         self.bytes_read.set(self.bytes_read.get() + value.as_ref().map_or(0, |value| value.len()));
         Ok(value)
     }
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(db: &'a sled::Db, latest: &'a Writes) -> Self {
-        Self { db, latest, saw_latest: Cell::new(false), bytes_read: Cell::new(0) }
+    pub fn new(db: &'a sled::Db, layer: &'a Writes) -> Self {
+        Self { db, layer, saw_layer: Cell::new(false), bytes_read: Cell::new(0) }
+    }
+
+    fn view(&self) -> Overlay<'a, 1> {
+        Overlay { db: self.db, layers: [self.layer] }
     }
 
     /// The keys under `prefix`, from just past `after`.
-    pub fn scan(&self, prefix: &[u8], after: Option<Key>, limit: usize) -> Result<Vec<IVec>> {
-        let first_written = self.latest.range(prefix.to_vec()..).next();
+    pub fn scan(&self, prefix: &[u8], after: Option<Key>, limit: usize) -> Result<Vec<Key>> {
+        let first_written = self.layer.range(prefix.to_vec()..).next();
         if first_written.is_some_and(|(key, _)| key.starts_with(prefix)) {
-            self.saw_latest.set(true);
+            self.saw_layer.set(true);
         }
-        let start = after.map_or_else(|| Bound::Included(prefix.to_vec()), Bound::Excluded);
-        let keys = self.db.range((start, Bound::Unbounded)).keys();
-        let under_prefix =
-            keys.take_while(|key| key.as_ref().map_or(true, |key| key.starts_with(prefix)));
-        Ok(under_prefix.take(limit).collect::<sled::Result<_>>()?)
+        self.view().scan(prefix, after, limit)
     }
 
     pub fn ids<Id: From<Uuid>>(&self, index: &[u8]) -> Result<Vec<Id>> {
@@ -79,7 +78,7 @@ impl<'a> Reader<'a> {
         self.page(log, after, window.limit, keys::last_number, entry)
     }
 
-    fn page<Item, Cursor>(
+    pub fn page<Item, Cursor>(
         &self,
         prefix: &[u8],
         after: Option<Key>,
@@ -100,8 +99,11 @@ impl<'a> Reader<'a> {
     }
 
     pub fn inbox<Mail: DeserializeOwned>(&self, actor: ActorId) -> Result<Vec<Letter<Mail>>> {
-        let letter = |key: &IVec| {
-            Ok(Letter { sequence: keys::last_number(key), mail: unless_damaged(self.load(key))? })
+        let letter = |key: &Key| {
+            Ok(Letter {
+                sequence: keys::last_number(key),
+                mail: unless_damaged(self.load_either(key))?,
+            })
         };
         self.scan(&keys::inbox(actor), None, usize::MAX)?.iter().map(letter).collect()
     }

@@ -29,6 +29,18 @@ pub trait Source {
         self.load(key)?.ok_or_else(|| damaged(key))
     }
 
+    /// For a record that is stored twice.
+    fn load_either<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
+        match self.load(key) {
+            Err(StoreError::Damaged(_)) => self.require(&keys::mirror(key)).map(Some),
+            loaded => loaded,
+        }
+    }
+
+    fn require_either<T: DeserializeOwned>(&self, key: &[u8]) -> Result<T> {
+        self.load_either(key)?.ok_or_else(|| damaged(key))
+    }
+
     fn load_json(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         let Some(first) = self.get(key)? else {
             return Ok(None);

@@ -1,5 +1,5 @@
-//! Reading the two kinds of record that have a second copy. Without one, a damaged run
-//! could not tell its owner and a damaged request could not be withdrawn.
+//! Reading runs and requests from their spare copies, which are not rewritten at each step.
+//! Without one, a damaged run could not tell its owner and a damaged request could not be withdrawn.
 
 use super::keys;
 use super::record::Source;

@@ -5,7 +5,7 @@ use super::migrate::Migration;
 use super::*;
 use crate::domain::sample::{self, id};
 use crate::domain::{Change, Phase, Run};
-use crate::store::conformance::{commit, conforms, put};
+use crate::store::conformance::{commit, conforms, exported, fill, finish, put};
 
 fn fresh() -> (SledStore, TempDir) {
     let folder = TempDir::new().unwrap();
@@ -15,16 +15,14 @@ fn fresh() -> (SledStore, TempDir) {
 conforms!(fresh());
 
 fn spoil(store: &SledStore, key: keys::Key) {
-    store
-        .shared
-        .tree
-        .read()
-        .unwrap()
-        .db
-        .as_ref()
-        .unwrap()
-        .insert(key, b"\x01garbage-garbage".as_slice())
-        .unwrap();
+    let mut tree = store.shared.tree.write().unwrap();
+    tree.latest.clear();
+    tree.db.as_ref().unwrap().insert(key, b"\x01garbage-garbage".as_slice()).unwrap();
+}
+
+fn stored_keys(store: &SledStore) -> Vec<keys::Key> {
+    let tree = store.shared.tree.read().unwrap();
+    tree.db.as_ref().unwrap().iter().keys().map(|key| key.unwrap().to_vec()).collect()
 }
 
 #[tokio::test]
@@ -91,20 +89,63 @@ async fn damaged_runs_and_requests_come_back_from_their_second_copy() {
 }
 
 #[test]
-fn migrations_run_once_in_order_and_a_failed_one_changes_nothing() {
+fn migrations_back_up_first_and_run_once_in_order_and_a_failed_one_changes_nothing() {
     let folder = TempDir::new().unwrap();
-    let mut disk = Disk::open(folder.path()).unwrap();
+    let path = folder.path().join("store");
+    let mut disk = Disk::open(&path).unwrap();
     let count: Migration = |draft| draft.count(b"migrated").map(drop);
     let fail: Migration = |draft| draft.count(b"migrated").and(Err(writer::closed()));
     let state = |disk: &Disk| {
         (disk.db.require::<u64>(keys::FORMAT).unwrap(), disk.db.load::<u64>(b"migrated").unwrap())
     };
 
-    migrate::run(&mut disk, &[count]).unwrap();
+    migrate::run(&mut disk, &path, &[count]).unwrap();
     assert_eq!(state(&disk), (2, None), "a new store needs none");
-    migrate::run(&mut disk, &[count, count, fail]).unwrap_err();
+    migrate::run(&mut disk, &path, &[count, count, fail]).unwrap_err();
     assert_eq!(state(&disk), (3, Some(1)));
-    migrate::run(&mut disk, &[count, count, count]).unwrap();
+    migrate::run(&mut disk, &path, &[count, count, count]).unwrap();
     assert_eq!(state(&disk), (4, Some(2)));
-    assert!(migrate::run(&mut disk, &[count]).unwrap_err().to_string().contains("newer version"));
+    let kept = |name| state(&Disk::open(&folder.path().join(name)).unwrap());
+    assert_eq!((kept("store.format-2"), kept("store.format-3")), ((2, None), (3, Some(1))));
+    assert!(
+        migrate::run(&mut disk, &path, &[count]).unwrap_err().to_string().contains("newer version")
+    );
+}
+
+#[tokio::test]
+async fn damage_to_a_record_that_many_runs_need_is_not_felt() {
+    let (store, _folder) = fresh();
+    fill(&store).await;
+    let before = exported(&store).await;
+    let mirrored: Vec<_> = stored_keys(&store)
+        .into_iter()
+        .filter_map(|key| Some(key.strip_prefix(b"^")?.to_vec()))
+        .collect();
+    assert_eq!(mirrored.len(), 7, "three counters, a session, its thread, its letter and a setup");
+    mirrored.into_iter().for_each(|key| spoil(&store, key));
+
+    assert!(exported(&store).await == before);
+    assert_eq!(store.session_at(&sample::address("t"), Audience::Team).await, Ok(Some(id(1))));
+    assert!(
+        store.session_inbox(id(1)).await.unwrap()[0].mail.is_some()
+            && store.setup(sample::run(2).setup).await.is_ok()
+    );
+    let session = Session { revision: 2, ..store.session(id(1)).await.unwrap().unwrap() };
+    commit(&store, [Change::Session(session), Change::MailRun(id(2), RunMail::Floor(0))])
+        .await
+        .unwrap();
+}
+
+#[tokio::test]
+async fn forgetting_a_session_leaves_no_key_of_it() {
+    let (store, _folder) = fresh();
+    fill(&store).await;
+    finish(&store).await;
+    commit(&store, [Change::ForgetSession { id: id(1), revision: 1 }]).await.unwrap();
+    let kept_on_purpose =
+        [b"!", b"^!".as_slice(), keys::AUDIT, keys::ERRANDS, keys::RECEIPTS, keys::MARKS];
+    let left = stored_keys(&store)
+        .into_iter()
+        .filter(|key| !kept_on_purpose.iter().any(|table| key.starts_with(table)));
+    assert_eq!(left.map(|key| key.escape_ascii().to_string()).collect::<Vec<_>>(), [""; 0]);
 }

@@ -5,15 +5,16 @@ use std::sync::{Arc, PoisonError, RwLock, mpsc};
 use tokio::sync::{oneshot, watch};
 
 use super::disk::Disk;
-use super::draft::{Draft, Writes};
-use crate::domain::Commit;
+use super::draft::Draft;
+use super::overlay::Writes;
+use super::snapshot::OldValues;
+use crate::domain::limits;
 use crate::store::{Result, StoreError};
 
-/// Bounds how long readers are locked out.
-const GROUP: usize = 256;
+pub type Write = Box<dyn FnOnce(&mut Draft) -> Result<()> + Send>;
 
 pub enum Order {
-    Commit(Commit, oneshot::Sender<Result<()>>),
+    Write(Write, oneshot::Sender<Result<()>>),
     Close,
 }
 
@@ -30,6 +31,8 @@ pub struct Tree {
     /// The latest group, which sled shows before it is synced, and its writes.
     pub group: u64,
     pub latest: Writes,
+    /// Present while an export runs.
+    pub old_values: Option<OldValues>,
 }
 
 pub fn run(mut disk: Disk, shared: Arc<Shared>, orders: mpsc::Receiver<Order>) {
@@ -37,17 +40,17 @@ pub fn run(mut disk: Disk, shared: Arc<Shared>, orders: mpsc::Receiver<Order>) {
         let Ok(first) = orders.recv() else {
             break closed();
         };
-        if let Err(cause) = write_group(
-            &mut disk,
-            &shared,
-            [first].into_iter().chain(orders.try_iter().take(GROUP)),
-        ) {
+        let group = [first].into_iter().chain(orders.try_iter()).take(limits::COMMIT_GROUP);
+        if let Err(cause) = write_group(&mut disk, &shared, group) {
             break cause;
         }
     };
-    // A failed sync is never tried again: the kernel may have dropped the pages that it could not write.
     shared.tree.write().unwrap_or_else(PoisonError::into_inner).db = None;
-    drop(disk);
+    if cause == closed() {
+        drop(disk)
+    } else {
+        disk.abandon()
+    }
     shared.synced.send_modify(|synced| *synced = Err(cause));
 }
 
@@ -62,7 +65,7 @@ fn write_group(
     for order in orders {
         match order {
             Order::Close => afterwards = Err(closed()),
-            Order::Commit(commit, reply) => match draft.attempt(|draft| draft.commit(commit)) {
+            Order::Write(write, reply) => match draft.attempt(write) {
                 Err(failure @ StoreError::Unavailable(_)) => return Err(failure),
                 verdict => verdicts.push((reply, verdict)),
             },
@@ -72,6 +75,9 @@ fn write_group(
     if !writes.is_empty() {
         let group = {
             let mut tree = shared.tree.write().unwrap_or_else(PoisonError::into_inner);
+            if let Some(old_values) = &mut tree.old_values {
+                old_values.keep(&disk.db, &writes)?;
+            }
             tree.group += 1;
             tree.latest = writes;
             disk.apply(&tree.latest)?;

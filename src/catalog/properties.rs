@@ -1,0 +1,21 @@
+//! What must hold for any input. Property tests and the fuzzer both call it.
+
+use super::definition::parse;
+
+pub fn agent_file(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let Ok((agent, _)) = parse(&text) else {
+        return;
+    };
+    assert!(
+        ![&agent.name, &agent.description, &agent.prompt]
+            .iter()
+            .any(|field| field.trim().is_empty())
+    );
+    assert!(!agent.name.contains('\n'));
+    assert_eq!(
+        parse(&format!("\n\n{text}\n \n")).unwrap().0,
+        agent,
+        "blank lines around it change nothing"
+    );
+}

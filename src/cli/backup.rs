@@ -1,0 +1,125 @@
+//! `layby export` and `layby import`.
+
+use std::fmt::Display;
+use std::fs::{self, File, OpenOptions};
+use std::io::{BufReader, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+
+use super::client::unreachable;
+use super::{Client, Fault, Output, host};
+use crate::config::Home;
+use crate::domain::Record;
+use crate::machine::Restoration;
+use crate::store::backup::{self, Decoder, Item, Summary};
+use crate::store::{SledStore, Store};
+
+/// Records in one write, which is what an import holds in memory.
+const RESTORE_BATCH: usize = 128;
+
+pub async fn export(home: &Home, file: &Path, output: Output) -> Result<Summary, Fault> {
+    let summary = if home.service_address().is_some() {
+        let response = Client::new(home)?.download("/v1/export").await?;
+        let chunks = stream::try_unfold(response, async |mut response| {
+            Ok(response.chunk().await?.map(|bytes| (bytes.to_vec(), response)))
+        });
+        save(chunks.map_err(unreachable), file).await?
+    } else {
+        if !has_store(home) {
+            return Err(at(home.root(), "there is no store here to export"));
+        }
+        let _lock = host::lock(home)?;
+        let store =
+            Arc::new(SledStore::open(&home.store()).map_err(|error| at(&home.store(), error))?);
+        let saved = save(backup::stream(store.clone()).err_into(), file).await;
+        store.close().await;
+        saved?
+    };
+    output
+        .show(&summary, || format!("Exported {} records to {}.", summary.records, file.display()));
+    Ok(summary)
+}
+
+/// An older backup at that path is replaced only by one that has been synced and read back whole.
+async fn save(
+    chunks: impl Stream<Item = Result<Vec<u8>, Fault>>,
+    file: &Path,
+) -> Result<Summary, Fault> {
+    let file = &std::path::absolute(file).map_err(|error| at(file, error))?;
+    if file.metadata().is_ok_and(|there| !there.is_file()) {
+        return Err(at(file, "not a regular file"));
+    }
+    let draft = file.with_added_extension(format!("{}.partial", std::process::id()));
+    let fault = |error| at(file, error);
+    let mut out =
+        OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft).map_err(fault)?;
+    let saved = async {
+        let mut chunks = pin!(chunks);
+        while let Some(chunk) = chunks.next().await {
+            out.write_all(&chunk?).map_err(fault)?;
+        }
+        out.sync_all().map_err(fault)?;
+        let summary = read(&draft, async |_| Ok(())).await?;
+        fs::rename(&draft, file)
+            .and_then(|()| File::open(file.parent().unwrap_or(file))?.sync_all())
+            .map_err(fault)?;
+        Ok(summary)
+    };
+    saved.await.inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+pub async fn import(home: &Home, file: &Path, output: Output) -> Result<Summary, Fault> {
+    let _lock = host::lock(home)?;
+    if has_store(home) {
+        return Err(at(home.root(), "this home has a store already; import needs one with none"));
+    }
+    let folder = home.store();
+    let summary = SledStore::create(&folder, async |store| {
+        let (mut restoration, mut batch) = (Restoration::default(), Vec::new());
+        let summary = read(file, async |record| {
+            batch.extend(restoration.adapt(record));
+            if batch.len() >= RESTORE_BATCH {
+                store.restore(std::mem::take(&mut batch)).await?;
+            }
+            Ok(())
+        });
+        let summary = summary.await?;
+        store.restore([batch, restoration.finish()].concat()).await?;
+        Ok::<_, Fault>(summary)
+    });
+    let summary = summary.await?;
+    output.show(&summary, || {
+        format!(
+            "Imported {} records into {}.\nCalls that were approved but unfinished will be reported as uncertain, and open prompts warn that they may already have run.",
+            summary.records,
+            home.root().display()
+        )
+    });
+    Ok(summary)
+}
+
+async fn read(
+    file: &Path,
+    mut take: impl AsyncFnMut(Record) -> Result<(), Fault>,
+) -> Result<Summary, Fault> {
+    let source = BufReader::new(File::open(file).map_err(|error| at(file, error))?);
+    let mut decoder = Decoder::new(source).map_err(|problem| at(file, problem))?;
+    loop {
+        match decoder.read().map_err(|problem| at(file, problem))? {
+            Item::Record(record) => take(*record).await?,
+            Item::End(summary) => return Ok(summary),
+        }
+    }
+}
+
+fn has_store(home: &Home) -> bool {
+    fs::read_dir(home.store()).is_ok_and(|mut entries| entries.next().is_some())
+}
+
+fn at(path: &Path, problem: impl Display) -> Fault {
+    Fault::Failed(format!("{}: {problem}", path.display()))
+}

@@ -1,0 +1,43 @@
+use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, RunId, SessionId, Time};
+
+/// How long finished things are kept. `None` is for ever.
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+pub struct Retention {
+    /// From a session's last activity.
+    pub sessions: Option<TimeDelta>,
+    /// From the end of the turn that took in the child's notice.
+    pub children: Option<TimeDelta>,
+}
+
+/// A row of the index by which retention finds what is old without a scan. Marks are
+/// written whatever the settings, so retention can be turned on later.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Mark {
+    pub since: Time,
+    pub subject: Marked,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Marked {
+    Session(SessionId),
+    Child(RunId),
+    Receipt(Digest),
+}
+
+super::keywords! {
+    MarkKind { Session = "session", Child = "child", Receipt = "receipt" }
+}
+
+impl Marked {
+    pub fn kind(self) -> MarkKind {
+        match self {
+            Self::Session(_) => MarkKind::Session,
+            Self::Child(_) => MarkKind::Child,
+            Self::Receipt(_) => MarkKind::Receipt,
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Makes the records of a backup safe to go on from. The service that it was taken from may
+//! have gone on too, and run calls that the backup shows as still to come.
+
+use std::collections::BTreeSet;
+
+use crate::domain::{Errand, Post, Record, RunId, RunMail, Stage};
+
+#[derive(Default)]
+pub struct Restoration {
+    /// Runs that could start a call with no further word from anyone.
+    poised: BTreeSet<RunId>,
+}
+
+impl Restoration {
+    /// What to store for one record of the backup.
+    pub fn adapt(&mut self, mut record: Record) -> Vec<Record> {
+        let errand = match &mut record {
+            Record::Run(run) => {
+                run.live_in = None;
+                let at_rest = |stage: &Stage| matches!(stage, Stage::Asked(_) | Stage::Done);
+                if run.batch().is_some_and(|batch| !batch.stages.iter().all(at_rest)) {
+                    self.poised.insert(run.id);
+                }
+                run.parent().map(|_| Errand::Folder { session: run.session(), run: run.id })
+            }
+            Record::RunMail(run, RunMail::Answered { .. }) => {
+                self.poised.insert(*run);
+                None
+            }
+            Record::Approval(approval) if approval.settlement.is_none() => {
+                approval.may_have_run = true;
+                let post = Post::Prompt(approval.id);
+                approval.authority.address.clone().map(|address| Errand::Chat { address, post })
+            }
+            _ => None,
+        };
+        [record].into_iter().chain(errand.map(Record::Errand)).collect()
+    }
+
+    /// To be stored last, so that each letter stands behind the answers from before the
+    /// backup and ahead of any that are given after it.
+    pub fn finish(self) -> Vec<Record> {
+        self.poised.into_iter().map(|run| Record::RunMail(run, RunMail::Restored)).collect()
+    }
+}

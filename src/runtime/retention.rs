@@ -1,0 +1,150 @@
+//! Forgets what is finished, delivered and old. The store itself refuses to forget a run that
+//! has not ended or a session with mail, so a race with new work deletes nothing.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{TimeDelta, Utc};
+use futures_util::future::join_all;
+
+use super::Hub;
+use crate::domain::{
+    Address, Change, Errand, Mark, MarkKind, Marked, Retention, Session, SessionId, Time, limits,
+};
+use crate::store::{Result, Store, StoreError, Window};
+
+const BATCH: usize = 64;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// Runs until the store fails or is closed.
+pub async fn enforce(hub: Arc<Hub>) {
+    let retention = hub.edges.config.retention;
+    let shortest = retention
+        .sessions
+        .into_iter()
+        .chain(retention.children)
+        .min()
+        .and_then(|age| age.to_std().ok());
+    let pause =
+        shortest.map_or(LONGEST_PAUSE, |age| (age / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+    loop {
+        tokio::time::sleep(pause).await;
+        if sweep(&*hub.store, retention, Utc::now(), async |changes| hub.commit(changes).await)
+            .await
+            .is_err()
+        {
+            return;
+        }
+    }
+}
+
+pub async fn sweep(
+    store: &dyn Store,
+    retention: Retention,
+    now: Time,
+    commit: impl AsyncFn(Vec<Change>) -> Result<()>,
+) -> Result<()> {
+    let ages = [
+        (MarkKind::Child, retention.children),
+        (MarkKind::Session, retention.sessions),
+        (MarkKind::Receipt, Some(TimeDelta::days(limits::RECEIPT_DAYS))),
+    ];
+    for (kind, age) in ages {
+        // Strictly before now, so that a mark which is put off is not due again in this sweep.
+        let age = age.map(|age| age.max(TimeDelta::milliseconds(1)));
+        let Some(cutoff) = age.and_then(|age| now.checked_sub_signed(age)) else {
+            continue;
+        };
+        while let marks @ [_, ..] = store.marks(kind, cutoff, BATCH).await?.as_slice() {
+            let sweeper = Sweeper { store, owed: Owed::read(store).await?, cutoff, now };
+            join_all(marks.iter().map(|mark| sweeper.settle(*mark, &commit)))
+                .await
+                .into_iter()
+                .collect::<Result<()>>()?;
+        }
+    }
+    Ok(())
+}
+
+/// Those to whom the outbox still owes something.
+#[derive(Default)]
+struct Owed {
+    folders: HashSet<SessionId>,
+    threads: HashSet<Address>,
+}
+
+impl Owed {
+    async fn read(store: &dyn Store) -> Result<Self> {
+        let (mut owed, mut after) = (Self::default(), Some(0));
+        while after.is_some() {
+            let page = store.errands(Window { after, limit: limits::PAGE_ITEMS }).await?;
+            for errand in page.items.into_iter().filter_map(|(_, errand)| errand) {
+                match errand {
+                    Errand::Folder { session, .. } => drop(owed.folders.insert(session)),
+                    Errand::Chat { address, .. } => drop(owed.threads.insert(address)),
+                    Errand::RemoveFolder { .. } => {}
+                }
+            }
+            after = page.next;
+        }
+        Ok(owed)
+    }
+
+    fn includes(&self, session: SessionId, address: Option<&Address>) -> bool {
+        self.folders.contains(&session)
+            || address.is_some_and(|address| self.threads.contains(address))
+    }
+}
+
+struct Sweeper<'a> {
+    store: &'a dyn Store,
+    owed: Owed,
+    cutoff: Time,
+    now: Time,
+}
+
+impl Sweeper<'_> {
+    /// What cannot go yet is marked anew, and looked at again after another period.
+    async fn settle(
+        &self,
+        mark: Mark,
+        commit: &impl AsyncFn(Vec<Change>) -> Result<()>,
+    ) -> Result<()> {
+        let attempt = async {
+            commit([Change::Unmark(mark)].into_iter().chain(self.fate(mark).await?).collect()).await
+        };
+        match attempt.await {
+            Err(StoreError::Conflict(_) | StoreError::Damaged(_)) => {
+                commit(vec![Change::Unmark(mark), Change::Mark(Mark { since: self.now, ..mark })])
+                    .await
+            }
+            settled => settled,
+        }
+    }
+
+    async fn fate(&self, mark: Mark) -> Result<Vec<Change>> {
+        let again = |since| vec![Change::Mark(Mark { since, ..mark })];
+        let remove_folder = |session, run| Change::Errand(Errand::RemoveFolder { session, run });
+        Ok(match mark.subject {
+            Marked::Receipt(key) => vec![Change::ForgetReceipt(key)],
+            Marked::Child(id) => match self.store.run(id).await?.map(|status| status.run.authority)
+            {
+                None => Vec::new(),
+                Some(of) if self.owed.includes(of.session, of.address.as_ref()) => again(self.now),
+                Some(of) => vec![Change::ForgetRun(id), remove_folder(of.session, Some(id))],
+            },
+            Marked::Session(id) => match self.store.session(id).await? {
+                None => Vec::new(),
+                Some(session) if session.active_at > self.cutoff => again(session.active_at),
+                Some(session) if self.owed.includes(id, session.address.as_ref()) => {
+                    again(self.now)
+                }
+                Some(Session { revision, .. }) => {
+                    vec![Change::ForgetSession { id, revision }, remove_folder(id, None)]
+                }
+            },
+        })
+    }
+}

@@ -1,0 +1,28 @@
+use uuid::Uuid;
+
+use crate::domain::{ActorId, Change, RunState};
+
+/// Who must hear of a change once it is durable. Only a hint: the news itself is in the store.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Signal {
+    Wake(ActorId),
+    Watchers(Uuid),
+    Outbox,
+}
+
+impl Signal {
+    pub fn of(change: &Change) -> Option<Self> {
+        match change {
+            Change::MailRun(run, _) => Some(Self::Wake(ActorId::Run(*run))),
+            Change::MailSession(session, _) => Some(Self::Wake(ActorId::Session(*session))),
+            Change::Run(run) => match run.state() {
+                RunState::Running if run.revision == 1 => Some(Self::Wake(ActorId::Run(run.id))),
+                RunState::Parked | RunState::Ended => Some(Self::Watchers(run.id.0)),
+                _ => None,
+            },
+            Change::Event(session, _) => Some(Self::Watchers(session.0)),
+            Change::Errand(_) => Some(Self::Outbox),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Turns changes into writes, checking their preconditions and keeping the indexes.
+
+use super::draft::{Draft, ensure};
+use super::keys;
+use super::record::{Source, unless_damaged};
+use super::spare;
+use crate::domain::{
+    ActorId, Approval, ApprovalId, ApprovalState, AuditEntry, Change, CommitId, Phase, Run,
+    RunState, Session, Settlement,
+};
+use crate::store::{Result, StoreError};
+
+impl Draft<'_> {
+    pub fn change(&mut self, commit: CommitId, change: Change) -> Result<()> {
+        match change {
+            Change::Session(session) => {
+                let stored: Option<Session> = self.load_either(&keys::session(session.id))?;
+                ensure(
+                    stored.as_ref().map_or(0, |stored| stored.revision) + 1 == session.revision,
+                    "the session has changed",
+                )?;
+                self.session(&session, stored.is_none())
+            }
+            Change::Run(run) => {
+                let stored = spare::run(self, run.id)?;
+                ensure(
+                    stored.as_ref().map_or(0, |stored| stored.revision) + 1 == run.revision,
+                    "the run has changed",
+                )?;
+                self.run(*run, stored)
+            }
+            Change::Setup(digest, setup) => {
+                match unless_damaged(self.load_json(&keys::setup(digest)))? {
+                    Some(_) => Ok(()),
+                    None => self.replace_twice(keys::setup(digest), &setup),
+                }
+            }
+            Change::Message { run, position, message } => {
+                self.insert(keys::message(run, position), &message, "message")
+            }
+            Change::History { session, position, entry } => {
+                self.insert(keys::history(session, position), &entry, "history position")
+            }
+            Change::Ask(approval) => self.ask(*approval),
+            Change::Settle(id, settlement) => self.settle(id, settlement),
+            Change::MailRun(id, _) if self.get(&keys::run(id))?.is_none() => Ok(()),
+            Change::MailRun(id, mail) => {
+                self.append(&keys::inbox(ActorId::Run(id)), keys::SEQUENCE, &mail)
+            }
+            Change::MailSession(id, mail) => {
+                let sequence = self.count(keys::SEQUENCE)?;
+                self.put_twice(
+                    keys::with_number(&keys::inbox(ActorId::Session(id)), sequence),
+                    &mail,
+                );
+                Ok(())
+            }
+            Change::Consume { inbox, sequence } => {
+                let key = keys::with_number(&keys::inbox(inbox), sequence);
+                ensure(self.get(&key)?.is_some(), "the letter was taken already")?;
+                match inbox {
+                    ActorId::Session(_) => self.remove_twice(key),
+                    ActorId::Run(_) => self.remove(key),
+                }
+            }
+            Change::Audit(record) => {
+                self.append(keys::AUDIT, keys::AUDIT_COUNT, &AuditEntry { commit, record })
+            }
+            Change::Event(session, event) => {
+                self.append(&keys::events(session), keys::SEQUENCE, &event)
+            }
+            Change::Errand(errand) => self.append(keys::ERRANDS, keys::SEQUENCE, &errand),
+            Change::ErrandDone(sequence) => self.remove(keys::with_number(keys::ERRANDS, sequence)),
+            Change::PromptPosted { approval, message } => {
+                self.replace(keys::prompt_message(approval), &message)
+            }
+            Change::Receipt(receipt) => {
+                self.insert(keys::receipt(receipt.claim.key), &receipt, "receipt")
+            }
+            Change::Mark(mark) => self.replace(keys::mark(mark), &mark),
+            Change::Unmark(mark) => self.remove(keys::mark(mark)),
+            Change::ForgetSession { id, revision } => self.forget_session(id, revision),
+            Change::ForgetRun(id) => self.forget_run(id),
+            Change::ForgetReceipt(key) => self.remove(keys::receipt(key)),
+        }
+    }
+
+    pub fn session(&mut self, session: &Session, is_new: bool) -> Result<()> {
+        if let Some(address) = session.address.as_ref().filter(|_| is_new) {
+            let thread = keys::session_at(address, session.audience);
+            ensure(self.get(&thread)?.is_none(), "the thread has a session already")?;
+            self.put_twice(thread, &session.id);
+        }
+        self.replace_twice(keys::session(session.id), session)
+    }
+
+    pub fn run(&mut self, mut run: Run, stored: Option<Run>) -> Result<()> {
+        self.replace(keys::run(run.id), &run)?;
+        let (id, state, is_new) = (run.id.0, run.state(), stored.is_none());
+        let left = match stored {
+            None => Vec::new(),
+            Some(Run { phase: Phase::Damaged, .. }) => RunState::ALL.to_vec(),
+            Some(stored) if stored.state() == state => return Ok(()),
+            Some(stored) => vec![stored.state()],
+        };
+        left.into_iter().for_each(|old| self.index(&keys::runs_in(old), id, false));
+        self.index(&keys::runs_in(state), id, true);
+        if is_new {
+            self.index(&keys::runs_of(run.session()), id, true);
+            self.index(&keys::users_of(run.setup), id, true);
+        }
+        if is_new || state == RunState::Ended {
+            if run.parent().is_some() {
+                self.index(&keys::live_children(run.session()), id, state != RunState::Ended);
+            }
+            if let Phase::Ended(ending) = &mut run.phase {
+                ending.output.clear();
+            }
+            self.replace(keys::spare_run(run.id), &run)?;
+        }
+        Ok(())
+    }
+
+    pub fn ask(&mut self, mut approval: Approval) -> Result<()> {
+        let (id, arguments) = (approval.id, approval.call.arguments.take());
+        self.insert(keys::approval(id), &approval, "approval")?;
+        self.put(keys::arguments(id), &arguments);
+        self.put(keys::with_id(&keys::approvals_in(ApprovalState::Open), id.0), &approval);
+        self.index(&keys::open_approvals(approval.run), id.0, true);
+        self.index(&keys::approvals_of(approval.run), id.0, true);
+        Ok(())
+    }
+
+    pub fn settle(&mut self, id: ApprovalId, settlement: Settlement) -> Result<()> {
+        let open = spare::approval_head(self, id)?.filter(|approval| approval.settlement.is_none());
+        let mut approval =
+            open.ok_or_else(|| StoreError::Conflict("the approval is not open".into()))?;
+        approval.settlement = Some(settlement);
+        self.remove(keys::with_id(&keys::approvals_in(ApprovalState::Open), id.0))?;
+        self.index(&keys::approvals_in(approval.state()), id.0, true);
+        self.index(&keys::open_approvals(approval.run), id.0, false);
+        self.replace(keys::approval(id), &approval)
+    }
+}

@@ -1,0 +1,208 @@
+//! Reading the store as it was at one moment, and writing such records back.
+//!
+//! sled has no snapshots. While an export runs, the writer keeps the old value of each key
+//! that it changes, and the export reads those in place of the tree's. No commit waits for it.
+
+use std::sync::PoisonError;
+
+use tokio::sync::mpsc;
+use uuid::Uuid;
+
+use super::draft::Draft;
+use super::keys::{self, Key};
+use super::overlay::Writes;
+use super::reader::Reader;
+use super::record::{Source, unless_damaged};
+use super::writer::Shared;
+use super::{SledStore, spare};
+use crate::domain::{Change, Digest, Record, RunMail, limits};
+use crate::store::{Page, Result, StoreError};
+
+/// Keys that are read with the writer locked out.
+const BATCH_KEYS: usize = 256;
+
+#[derive(Default)]
+pub struct OldValues {
+    values: Writes,
+    bytes: usize,
+}
+
+impl OldValues {
+    /// Past the limit it keeps no more, and the export fails.
+    pub fn keep(&mut self, db: &sled::Db, writes: &Writes) -> Result<()> {
+        for key in writes.keys() {
+            if self.bytes <= limits::EXPORT_LAG && !self.values.contains_key(key) {
+                let old = Source::get(db, key)?;
+                self.bytes += size_of::<(Key, sled::IVec)>()
+                    + key.len()
+                    + old.as_ref().map_or(0, |old| old.len());
+                self.values.insert(key.clone(), old);
+            }
+        }
+        Ok(())
+    }
+}
+
+type Load = fn(&Reader, &[u8]) -> Result<Record>;
+
+const TABLES: [(&[u8], Load); 14] = [
+    (keys::SESSIONS, |view, key| view.require_either(key).map(Record::Session)),
+    (keys::HISTORIES, |view, key| {
+        Ok(Record::History {
+            session: keys::first_id(key).into(),
+            position: keys::last_number(key) as u32,
+            entry: view.require(key)?,
+        })
+    }),
+    (keys::SETUPS, |view, key| {
+        Ok(Record::Setup(
+            Digest(key.last_chunk().copied().unwrap_or_default()),
+            view.require_either(key)?,
+        ))
+    }),
+    (keys::RUNS, |view, key| found(spare::run(view, keys::last_id(key).into())?).map(Record::Run)),
+    (keys::MESSAGES, |view, key| {
+        Ok(Record::Message {
+            run: keys::first_id(key).into(),
+            position: keys::last_number(key) as u32,
+            message: view.require(key)?,
+        })
+    }),
+    (keys::APPROVALS, |view, key| {
+        found(view.approval(keys::last_id(key).into())?).map(Record::Approval)
+    }),
+    (keys::PROMPTS, |view, key| {
+        Ok(Record::PromptPosted {
+            approval: keys::last_id(key).into(),
+            message: view.require(key)?,
+        })
+    }),
+    (keys::RUN_INBOXES, |view, key| {
+        let mail = unless_damaged(view.load(key))?.unwrap_or(RunMail::RequestDamaged);
+        Ok(Record::RunMail(keys::first_id(key).into(), mail))
+    }),
+    (keys::SESSION_INBOXES, |view, key| {
+        Ok(Record::SessionMail(keys::first_id(key).into(), view.require_either(key)?))
+    }),
+    (keys::EVENTS, |view, key| {
+        Ok(Record::Event {
+            session: keys::first_id(key).into(),
+            id: keys::last_number(key),
+            event: view.require(key)?,
+        })
+    }),
+    (keys::AUDIT, |view, key| {
+        Ok(Record::Audit { sequence: keys::last_number(key), entry: view.require(key)? })
+    }),
+    (keys::ERRANDS, |view, key| view.require(key).map(Record::Errand)),
+    (keys::RECEIPTS, |view, key| view.require(key).map(Record::Receipt)),
+    (keys::MARKS, |view, key| view.require(key).map(Record::Mark)),
+];
+
+fn found<T>(loaded: Option<T>) -> Result<Box<T>> {
+    loaded.map(Box::new).ok_or_else(|| StoreError::Damaged("a key of the wrong shape".into()))
+}
+
+struct Snapshot<'a>(&'a Shared);
+
+impl SledStore {
+    pub(super) async fn export_snapshot(&self, sink: mpsc::Sender<Vec<Record>>) -> Result<u64> {
+        let _only_export = self.exporting.lock().await;
+        let (snapshot, group) = Snapshot::begin(&self.shared);
+        self.synced(group).await?;
+        let mut damaged = 0;
+        for (table, load) in TABLES {
+            let mut after = Some(table.to_vec());
+            while let Some(cursor) = after {
+                let page = snapshot.page(table, cursor, load)?;
+                damaged += page.items.iter().filter(|record| record.is_none()).count() as u64;
+                let sent = sink
+                    .send_timeout(page.items.into_iter().flatten().collect(), limits::EXPORT_STALL)
+                    .await;
+                sent.map_err(|_| {
+                    StoreError::Unavailable("the reader of the export has stalled or gone".into())
+                })?;
+                after = page.next;
+            }
+        }
+        Ok(damaged)
+    }
+}
+
+impl<'a> Snapshot<'a> {
+    /// Also returns the last group that it holds.
+    fn begin(shared: &'a Shared) -> (Self, u64) {
+        let mut tree = shared.tree.write().unwrap_or_else(PoisonError::into_inner);
+        tree.old_values = Some(OldValues::default());
+        (Self(shared), tree.group)
+    }
+
+    /// An item is `None` when it is damaged.
+    fn page(&self, table: &[u8], after: Key, load: Load) -> Result<Page<Option<Record>, Key>> {
+        let tree = self.0.tree.read().unwrap_or_else(PoisonError::into_inner);
+        let db = tree.db.as_ref().ok_or_else(super::writer::closed)?;
+        let old = tree.old_values.as_ref().filter(|old| old.bytes <= limits::EXPORT_LAG);
+        let old = old.ok_or_else(|| {
+            StoreError::Unavailable("too much was written while the export ran".into())
+        })?;
+        let reader = Reader::new(db, &old.values);
+        let record = |key: &[u8]| unless_damaged(load(&reader, key).map(Some)).map(Some);
+        reader.page(table, Some(after), BATCH_KEYS, <[u8]>::to_vec, record)
+    }
+}
+
+impl Drop for Snapshot<'_> {
+    fn drop(&mut self) {
+        self.0.tree.write().unwrap_or_else(PoisonError::into_inner).old_values = None;
+    }
+}
+
+impl Draft<'_> {
+    pub fn restore(&mut self, record: Record) -> Result<()> {
+        let change = match record {
+            Record::Session(session) => return self.session(&session, true),
+            Record::Run(run) => return self.run(*run, None),
+            Record::Approval(mut approval) => {
+                let settlement =
+                    approval.settlement.take().map(|settlement| (approval.id, settlement));
+                self.ask(*approval)?;
+                return settlement.map_or(Ok(()), |(id, settlement)| self.settle(id, settlement));
+            }
+            Record::Event { session, id, event } => {
+                return self.put_back(&keys::events(session), keys::SEQUENCE, id, &event);
+            }
+            Record::Audit { sequence, entry } => {
+                return self.put_back(keys::AUDIT, keys::AUDIT_COUNT, sequence, &entry);
+            }
+            Record::History { session, position, entry } => {
+                Change::History { session, position, entry }
+            }
+            Record::Setup(digest, setup) => Change::Setup(digest, setup),
+            Record::Message { run, position, message } => {
+                Change::Message { run, position, message }
+            }
+            Record::PromptPosted { approval, message } => {
+                Change::PromptPosted { approval, message }
+            }
+            Record::RunMail(run, mail) => Change::MailRun(run, mail),
+            Record::SessionMail(session, mail) => Change::MailSession(session, mail),
+            Record::Errand(errand) => Change::Errand(errand),
+            Record::Receipt(receipt) => Change::Receipt(receipt),
+            Record::Mark(mark) => Change::Mark(mark),
+        };
+        self.change(Uuid::nil().into(), change)
+    }
+
+    /// Keeps an entry's number, by which clients know it.
+    fn put_back(
+        &mut self,
+        log: &[u8],
+        counter: &[u8],
+        number: u64,
+        entry: &impl serde::Serialize,
+    ) -> Result<()> {
+        let highest = self.load_either::<u64>(counter)?.unwrap_or(0).max(number);
+        self.put_twice(counter.to_vec(), &highest);
+        self.insert(keys::with_number(log, number), entry, "log entry")
+    }
+}

@@ -1,0 +1,3 @@
+//! Tests that need the crate's private parts. `src/lib.rs` includes them in its unit tests.
+
+mod properties;
