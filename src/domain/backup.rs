@@ -3,8 +3,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, ApprovalId, AuditEntry, Digest, Errand, Event, HistoryEntry, Mark, Message, Receipt,
-    Run, RunId, RunMail, Session, SessionId, SessionMail, Setup,
+    Approval, ApprovalId, AuditEntry, Change, Digest, Errand, Event, HistoryEntry, Mark, Message,
+    Receipt, Run, RunId, RunMail, Session, SessionId, SessionMail, Setup,
 };
 
 /// One stored thing, in a form that is the same for every store. A snapshot has a run
@@ -26,4 +26,27 @@ pub enum Record {
     Errand(Errand),
     Receipt(Receipt),
     Mark(Mark),
+}
+
+impl Record {
+    /// The ordinary change that stores it. `None` for a record that keeps a revision or a number of its own.
+    pub fn into_change(self) -> Option<Change> {
+        Some(match self {
+            Self::History { session, position, entry } => {
+                Change::History { session, position, entry }
+            }
+            Self::Setup(digest, setup) => Change::Setup(digest, setup),
+            Self::Message { run, position, message } => Change::Message { run, position, message },
+            Self::Approval(approval) => Change::Ask(approval),
+            Self::PromptPosted { approval, message } => Change::PromptPosted { approval, message },
+            Self::RunMail(run, mail) => Change::MailRun(run, mail),
+            Self::SessionMail(session, mail) => Change::MailSession(session, mail),
+            Self::Errand(errand) => Change::Errand(errand),
+            Self::Receipt(receipt) => Change::Receipt(receipt),
+            Self::Mark(mark) => Change::Mark(mark),
+            Self::Session(_) | Self::Run(_) | Self::Event { .. } | Self::Audit { .. } => {
+                return None;
+            }
+        })
+    }
 }

@@ -20,6 +20,7 @@ use crate::store::{Result, Store, StoreError, Window};
 
 /// After the grace time: for runs to record that they were interrupted, and for the last posts.
 const LAST_WORDS: Duration = Duration::from_secs(1);
+const LOOK_FOR_WORK: Duration = Duration::from_secs(60);
 const SHUTDOWN_POLL: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -63,10 +64,23 @@ impl Hub {
             watchers: Arc::default(),
             stage: watch::Sender::new(Stage::Serving),
         });
+        actix::spawn(hub.clone().look_for_work());
         actix::spawn(outbox::drain(hub.clone()));
         actix::spawn(retention::enforce(hub.clone()));
         with_work.into_iter().for_each(|actor| hub.wake(actor));
         Ok(hub)
+    }
+
+    /// A wake-up is only a hint, so nothing may depend on one for ever.
+    async fn look_for_work(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(LOOK_FOR_WORK).await;
+            let Ok(actors) = self.store.actors_with_work().await else {
+                return;
+            };
+            actors.into_iter().for_each(|actor| self.wake(actor));
+            self.new_errands.notify_one();
+        }
     }
 
     pub(super) fn with_env<T>(&self, audience: Audience, step: impl FnOnce(&Env) -> T) -> T {
@@ -85,7 +99,7 @@ impl Hub {
         })
     }
 
-    /// Must be polled to its end, or the wake-ups are lost until the next start.
+    /// Must be polled to its end, or the wake-ups are lost and the work waits for `look_for_work`.
     pub(super) async fn commit(self: &Arc<Self>, changes: Vec<Change>) -> Result<()> {
         if changes.is_empty() {
             return Ok(());

@@ -1,3 +1,4 @@
 //! Tests that need the crate's private parts. `src/lib.rs` includes them in its unit tests.
 
 mod properties;
+mod sim;

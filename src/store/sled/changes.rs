@@ -121,17 +121,19 @@ impl Draft<'_> {
         Ok(())
     }
 
-    pub fn ask(&mut self, mut approval: Approval) -> Result<()> {
+    fn ask(&mut self, mut approval: Approval) -> Result<()> {
         let (id, arguments) = (approval.id, approval.call.arguments.take());
+        // Only one from a backup comes settled.
+        let settlement = approval.settlement.take();
         self.insert(keys::approval(id), &approval, "approval")?;
         self.put(keys::arguments(id), &arguments);
         self.put(keys::with_id(&keys::approvals_in(ApprovalState::Open), id.0), &approval);
         self.index(&keys::open_approvals(approval.run), id.0, true);
         self.index(&keys::approvals_of(approval.run), id.0, true);
-        Ok(())
+        settlement.map_or(Ok(()), |settlement| self.settle(id, settlement))
     }
 
-    pub fn settle(&mut self, id: ApprovalId, settlement: Settlement) -> Result<()> {
+    fn settle(&mut self, id: ApprovalId, settlement: Settlement) -> Result<()> {
         let open = spare::approval_head(self, id)?.filter(|approval| approval.settlement.is_none());
         let mut approval =
             open.ok_or_else(|| StoreError::Conflict("the approval is not open".into()))?;

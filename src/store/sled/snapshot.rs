@@ -15,7 +15,7 @@ use super::reader::Reader;
 use super::record::{Source, unless_damaged};
 use super::writer::Shared;
 use super::{SledStore, spare};
-use crate::domain::{Change, Digest, Record, RunMail, limits};
+use crate::domain::{Digest, Record, RunMail, limits};
 use crate::store::{Page, Result, StoreError};
 
 /// Keys that are read with the writer locked out.
@@ -159,38 +159,19 @@ impl Drop for Snapshot<'_> {
 
 impl Draft<'_> {
     pub fn restore(&mut self, record: Record) -> Result<()> {
-        let change = match record {
-            Record::Session(session) => return self.session(&session, true),
-            Record::Run(run) => return self.run(*run, None),
-            Record::Approval(mut approval) => {
-                let settlement =
-                    approval.settlement.take().map(|settlement| (approval.id, settlement));
-                self.ask(*approval)?;
-                return settlement.map_or(Ok(()), |(id, settlement)| self.settle(id, settlement));
-            }
+        match record {
+            Record::Session(session) => self.session(&session, true),
+            Record::Run(run) => self.run(*run, None),
             Record::Event { session, id, event } => {
-                return self.put_back(&keys::events(session), keys::SEQUENCE, id, &event);
+                self.put_back(&keys::events(session), keys::SEQUENCE, id, &event)
             }
             Record::Audit { sequence, entry } => {
-                return self.put_back(keys::AUDIT, keys::AUDIT_COUNT, sequence, &entry);
+                self.put_back(keys::AUDIT, keys::AUDIT_COUNT, sequence, &entry)
             }
-            Record::History { session, position, entry } => {
-                Change::History { session, position, entry }
+            other => {
+                other.into_change().map_or(Ok(()), |change| self.change(Uuid::nil().into(), change))
             }
-            Record::Setup(digest, setup) => Change::Setup(digest, setup),
-            Record::Message { run, position, message } => {
-                Change::Message { run, position, message }
-            }
-            Record::PromptPosted { approval, message } => {
-                Change::PromptPosted { approval, message }
-            }
-            Record::RunMail(run, mail) => Change::MailRun(run, mail),
-            Record::SessionMail(session, mail) => Change::MailSession(session, mail),
-            Record::Errand(errand) => Change::Errand(errand),
-            Record::Receipt(receipt) => Change::Receipt(receipt),
-            Record::Mark(mark) => Change::Mark(mark),
-        };
-        self.change(Uuid::nil().into(), change)
+        }
     }
 
     /// Keeps an entry's number, by which clients know it.

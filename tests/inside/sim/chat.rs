@@ -1,0 +1,117 @@
+//! A chat platform that goes down, loses replies and may refuse to be searched.
+
+use std::sync::{Mutex, MutexGuard};
+
+use async_trait::async_trait;
+
+use crate::chat::{Callback, Content, Incoming, Mention, Platform, PostError, Rejection};
+use crate::config::Channel;
+use crate::domain::{Address, ApprovalId, ApprovalState, Time};
+
+#[derive(Default)]
+pub struct Chat(Mutex<ChatState>);
+
+#[derive(Default)]
+pub struct ChatState {
+    pub down: bool,
+    pub loses_next_reply: bool,
+    pub searchable: bool,
+    pub found: u32,
+    /// A message's id is its position.
+    pub messages: Vec<Posted>,
+    pub whispers: usize,
+}
+
+pub struct Posted {
+    pub address: Address,
+    pub key: String,
+    pub request: Option<ApprovalId>,
+    /// What a prompt shows. It has buttons while this is `Open`.
+    pub shows: Option<ApprovalState>,
+}
+
+impl Chat {
+    pub fn state(&self) -> MutexGuard<'_, ChatState> {
+        self.0.lock().unwrap()
+    }
+
+    fn up(&self) -> Result<MutexGuard<'_, ChatState>, PostError> {
+        Some(self.state()).filter(|state| !state.down).ok_or_else(|| PostError::Down("down".into()))
+    }
+}
+
+fn prompt(content: &Content) -> (Option<ApprovalId>, Option<ApprovalState>) {
+    match content {
+        Content::Text { .. } => (None, None),
+        Content::Prompt(prompt) => (
+            Some(prompt.approval),
+            Some(prompt.resolution.as_ref().map_or(ApprovalState::Open, |it| it.state)),
+        ),
+    }
+}
+
+#[async_trait]
+impl Platform for Chat {
+    fn name(&self) -> &'static str {
+        "sim"
+    }
+
+    fn channel(&self, _: &str) -> Option<&Channel> {
+        None
+    }
+
+    fn receive(&self, _: &Callback, _: Time) -> Result<Incoming, Rejection> {
+        Err(Rejection::NoSuchEndpoint)
+    }
+
+    fn split(&self, text: &str) -> Vec<String> {
+        vec![text.to_owned()]
+    }
+
+    async fn post(&self, to: &Address, key: &str, content: &Content) -> Result<String, PostError> {
+        let (mut state, (request, shows)) = (self.up()?, prompt(content));
+        state.messages.push(Posted { address: to.clone(), key: key.to_owned(), request, shows });
+        match std::mem::take(&mut state.loses_next_reply) {
+            true => Err(PostError::Down("the reply was lost".into())),
+            false => Ok((state.messages.len() - 1).to_string()),
+        }
+    }
+
+    async fn find(&self, at: &Address, key: &str) -> Result<Option<String>, PostError> {
+        let mut state = self.up()?;
+        if !state.searchable {
+            return Err(PostError::Misconfigured("missing scope".into()));
+        }
+        let found =
+            state.messages.iter().position(|message| message.address == *at && message.key == key);
+        state.found += u32::from(found.is_some());
+        Ok(found.map(|position| position.to_string()))
+    }
+
+    async fn redraw(
+        &self,
+        at: &Address,
+        message: &str,
+        content: &Content,
+    ) -> Result<(), PostError> {
+        let mut state = self.up()?;
+        let message = &mut state.messages[message.parse::<usize>().unwrap()];
+        let (request, shows) = prompt(content);
+        assert!(
+            message.address == *at && request.is_none_or(|_| request == message.request),
+            "a redraw of another message"
+        );
+        message.shows = shows;
+        Ok(())
+    }
+
+    async fn whisper(
+        &self,
+        _: &Address,
+        _: &str,
+        _: &str,
+        _: Option<Mention>,
+    ) -> Result<(), PostError> {
+        self.up().map(|mut state| state.whispers += 1)
+    }
+}

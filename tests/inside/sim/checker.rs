@@ -1,0 +1,681 @@
+//! Holds the seven promises against each commit and effect. It calls nothing of the machines or
+//! the policy: it knows what people and models really did, and reads what was stored.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use super::coverage::{Coverage, Rare};
+use super::tables::Tables;
+use super::world::TOOLS;
+use crate::domain::*;
+use crate::machine::{Effect, Said};
+
+/// The policy as its author meant it.
+#[derive(Default, Clone, Copy)]
+pub struct Rules([[Option<Permission>; TOOLS.len()]; 3]);
+
+impl Rules {
+    pub fn get(&self, audience: Audience, tool: &str) -> Option<Permission> {
+        self.0[audience as usize][TOOLS.iter().position(|known| *known == tool)?]
+    }
+
+    pub fn set(&mut self, audience: Audience, tool: &str, permission: Option<Permission>) {
+        self.0[audience as usize][TOOLS.iter().position(|known| *known == tool).unwrap()] =
+            permission;
+    }
+}
+
+/// Who made a commit, and what had really happened.
+pub enum Origin {
+    Run { id: RunId, cause: Cause, rules: Rules },
+    Session { id: SessionId, said: Option<Said> },
+    Opening,
+    Answer { approval: ApprovalId, by: PersonId, choice: Choice, told_yes: Option<bool> },
+    Cancel(RunId),
+    Outbox(u64),
+    Retention,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Run { id, .. } => write!(f, "run {id}"),
+            Self::Session { id, .. } => write!(f, "session {id}"),
+            Self::Opening => f.write_str("a new session"),
+            Self::Answer { by, approval, .. } => write!(f, "{by}'s answer to {approval}"),
+            Self::Cancel(run) => write!(f, "the cancel of {run}"),
+            Self::Outbox(_) => f.write_str("the outbox"),
+            Self::Retention => f.write_str("retention"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Cause {
+    Mail,
+    ToolEnded,
+    Found,
+    Calls,
+    FinalReply,
+    Silence,
+    ModelFailed(Reason),
+}
+
+impl Cause {
+    pub fn of(reply: &Result<Reply, Failure>) -> Self {
+        match reply {
+            Err(failure) => Self::ModelFailed(failure.reason),
+            Ok(reply) if reply.truncated => Self::ModelFailed(Reason::OutputTruncated),
+            Ok(reply) if !reply.calls.is_empty() => Self::Calls,
+            Ok(reply) if reply.text.trim().is_empty() => Self::Silence,
+            Ok(_) => Self::FinalReply,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Checker {
+    pub runs: BTreeMap<RunId, KnownRun>,
+    pub calls: BTreeMap<CallId, KnownCall>,
+    pub requests: BTreeMap<ApprovalId, KnownRequest>,
+    messages: BTreeSet<String>,
+    /// Calls whose tool has run. A restore does not take this back.
+    ran: BTreeSet<CallId>,
+    pub acknowledged: Vec<Acknowledged>,
+    pub forgotten: BTreeSet<RunId>,
+    pub was_restored: bool,
+    /// Something was committed since the stored state was last checked.
+    pub unchecked: bool,
+}
+
+#[derive(Clone)]
+pub struct KnownRun {
+    pub authority: Authority,
+    pub parent: Option<RunId>,
+    is_notice: bool,
+    opening: String,
+    pub ending: Option<Ending>,
+    /// How often its owner has taken in its outcome.
+    pub taken_in: u32,
+    pub cancelled: bool,
+    pub damaged: bool,
+    parked: bool,
+    parks: u32,
+    tally: Tally,
+    /// Since its last progress: the crashes that it lived through, and those that cut off its work.
+    crashes: (u8, u8),
+}
+
+#[derive(Clone)]
+pub struct KnownCall {
+    pub run: RunId,
+    call: ToolCall,
+    consented: bool,
+    /// It was asked about again after a restore, with a warning.
+    warned: bool,
+    start_stored: bool,
+    spawned: bool,
+    pub result: Option<CallStatus>,
+}
+
+#[derive(Clone)]
+pub struct KnownRequest {
+    pub call: CallId,
+    pub state: ApprovalState,
+}
+
+#[derive(Clone)]
+pub enum Acknowledged {
+    Message(RunId),
+    Answer(ApprovalId, RunId, ApprovalState),
+}
+
+/// One commit.
+struct Seen<'a> {
+    origin: &'a Origin,
+    changes: &'a [Change],
+}
+
+impl Seen<'_> {
+    #[track_caller]
+    fn audits(&self, what: &str, is_it: impl Fn(&Fact) -> bool) {
+        let found = self
+            .changes
+            .iter()
+            .any(|change| matches!(change, Change::Audit(record) if is_it(&record.fact)));
+        assert!(found, "promise 7: {what} has no audit record in its commit");
+    }
+
+    fn cause(&self) -> Option<Cause> {
+        if let Origin::Run { cause, .. } = self.origin { Some(*cause) } else { None }
+    }
+}
+
+impl Checker {
+    pub fn committed(&mut self, origin: &Origin, changes: &[Change], coverage: &mut Coverage) {
+        self.unchecked = true;
+        let seen = Seen { origin, changes };
+        if let Origin::Answer { approval, by, told_yes, .. } = origin {
+            self.answered(&seen, *approval, by, *told_yes, coverage);
+        }
+        for change in changes {
+            match change {
+                Change::Run(run) if !self.runs.contains_key(&run.id) => {
+                    self.born(&seen, run, coverage)
+                }
+                Change::Run(run) => self.moved(&seen, run, coverage),
+                Change::Message { run, message: Message::Reply(reply), .. } => {
+                    self.replied(&seen, *run, reply)
+                }
+                Change::Message { message: Message::Result { call, result }, .. } => {
+                    self.resulted(&seen, *call, result, coverage)
+                }
+                Change::Ask(approval) => self.asked(&seen, approval, coverage),
+                Change::Settle(id, settlement) => self.settled(&seen, *id, settlement, coverage),
+                Change::MailRun(run, RunMail::Cancel { .. }) => {
+                    self.cancel_sent(origin, *run, coverage)
+                }
+                Change::History {
+                    entry: HistoryEntry { run, content: HistoryContent::Messages(_) },
+                    ..
+                } => self.joined_history(&seen, *run),
+                Change::Audit(AuditRecord {
+                    fact: Fact::Decision { rules, approval: None, .. },
+                    ..
+                }) if rules.len() > 1 => {
+                    coverage.count(Rare::DeniedUnattended);
+                }
+                Change::ForgetRun(run) => {
+                    coverage.count(Rare::ChildForgotten);
+                    self.forget(*run);
+                }
+                Change::ForgetSession { id, .. } => {
+                    coverage.count(Rare::SessionForgotten);
+                    let runs: Vec<_> = self
+                        .runs
+                        .iter()
+                        .filter(|(_, run)| run.authority.session == *id)
+                        .map(|(id, _)| *id)
+                        .collect();
+                    runs.into_iter().for_each(|run| self.forget(run));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn run(&mut self, id: RunId) -> &mut KnownRun {
+        self.runs.get_mut(&id).unwrap()
+    }
+
+    fn born(&mut self, seen: &Seen, run: &Run, coverage: &mut Coverage) {
+        let opening = seen.changes.iter().find_map(|change| match change {
+            Change::Message { run: of, message: Message::Opening { text, .. }, .. }
+                if *of == run.id =>
+            {
+                Some(text.clone())
+            }
+            _ => None,
+        });
+        let (opening, mut tally) = (opening.unwrap(), Tally::default());
+        let notice_of = run.turn().and_then(|turn| turn.notice_of);
+        let authority = match (seen.origin, notice_of) {
+            (Origin::Session { id, said: Some(said) }, None) => {
+                assert!(
+                    self.messages.insert(said.text.clone()),
+                    "promise 3: one message began two turns"
+                );
+                Authority {
+                    session: *id,
+                    requester: said.by.clone(),
+                    unattended: said.unattended,
+                    ..run.authority.clone()
+                }
+            }
+            (Origin::Session { said: None, .. }, Some(child)) => {
+                let child = self.run(child);
+                child.taken_in += 1;
+                assert!(
+                    child.ending.is_some() && child.taken_in == 1,
+                    "promise 4: a notice too many"
+                );
+                tally.failed_children =
+                    child.ending.iter().filter(|ending| ending.failure.is_some()).count() as u32;
+                child.authority.clone()
+            }
+            (Origin::Run { id, .. }, None) => {
+                let call = self.calls.get_mut(&opening.parse().unwrap()).unwrap();
+                assert!(
+                    call.start_stored && !std::mem::replace(&mut call.spawned, true),
+                    "promise 2: one call made two children"
+                );
+                self.runs[id].authority.clone()
+            }
+            _ => panic!("a run that nobody asked for"),
+        };
+        assert_eq!(run.authority, authority, "promise 1: a run has another's authority");
+        coverage.count(run.state());
+        let (parent, is_notice) = (run.parent(), notice_of.is_some());
+        let known = KnownRun {
+            authority,
+            parent,
+            is_notice,
+            opening,
+            ending: None,
+            taken_in: 0,
+            cancelled: false,
+            damaged: false,
+            parked: false,
+            parks: 0,
+            tally,
+            crashes: (0, 0),
+        };
+        self.runs.insert(run.id, known);
+    }
+
+    fn replied(&mut self, seen: &Seen, run: RunId, reply: &Reply) {
+        assert!(
+            reply.calls.is_empty() || seen.cause() == Some(Cause::Calls),
+            "the calls of an unfinished reply were kept"
+        );
+        for call in &reply.calls {
+            let known = KnownCall {
+                run,
+                call: call.clone(),
+                consented: false,
+                warned: false,
+                start_stored: false,
+                spawned: false,
+                result: None,
+            };
+            self.calls.insert(call.id, known);
+        }
+    }
+
+    fn moved(&mut self, seen: &Seen, run: &Run, coverage: &mut Coverage) {
+        coverage.count(run.state());
+        for change in seen.changes {
+            if let Change::Audit(AuditRecord { fact: Fact::CallStarted { call, .. }, .. }) = change
+            {
+                let stage_is_stored = run.batch().is_some_and(|batch| {
+                    batch.stages.iter().any(|stage| matches!(stage, Stage::Started(_)))
+                });
+                seen.audits("a start", |fact| matches!(fact, Fact::Decision { call: of, effect: Permission::Allow, .. } if of == call));
+                self.calls.get_mut(call).unwrap().start_stored = stage_is_stored;
+            }
+        }
+        let huge = self.calls.values().any(|it| {
+            it.run == run.id
+                && it.call.arguments["command"].as_str().is_some_and(|it| it.len() >= limits::PARK)
+        });
+        let known = self.run(run.id);
+        assert!(known.ending.is_none(), "promise 4: a run changed after its end");
+        let was_parked =
+            std::mem::replace(&mut known.parked, matches!(run.phase, Phase::Parked(_)));
+        if known.parked && seen.changes.iter().any(|change| matches!(change, Change::Ask(_))) {
+            (known.parks, known.crashes) = (known.parks + 1, (0, 0));
+            (known.parks > 1).then(|| coverage.count(Rare::ParkedAgain));
+        }
+        assert!(
+            !(was_parked || known.parked) || run.crashes == 0,
+            "promise 6: a parked run is charged for a crash"
+        );
+        let Some(ending) = run.ending() else {
+            return;
+        };
+        seen.audits(
+            "an outcome",
+            |fact| matches!(fact, Fact::RunEnded { reason, .. } if *reason == ending.reason()),
+        );
+        let cause = seen.cause().unwrap();
+        let earned = match ending.reason() {
+            None => cause == Cause::FinalReply || (cause == Cause::Silence && known.is_notice),
+            Some(Reason::EmptyReply) => cause == Cause::Silence && !known.is_notice,
+            Some(Reason::Cancelled) => known.cancelled,
+            Some(Reason::OwnerRestarted) => known.crashes.0 >= 3,
+            Some(Reason::ParkDamaged) => known.damaged,
+            Some(Reason::ParkTooLarge) => huge,
+            Some(reason) => cause == Cause::ModelFailed(reason),
+        };
+        assert!(
+            earned,
+            "promise 5: the outcome {:?} does not follow from {cause:?}",
+            ending.reason()
+        );
+        assert!(
+            known.damaged || run.tally == known.tally,
+            "promise 5: {:?} hides some of {:?}",
+            run.tally,
+            known.tally
+        );
+        match ending.reason() {
+            Some(reason) => coverage.count(reason),
+            None => coverage.count(Rare::Completed),
+        }
+        known.ending = Some(ending.clone());
+    }
+
+    fn resulted(&mut self, seen: &Seen, id: CallId, result: &ToolResult, coverage: &mut Coverage) {
+        coverage.count(result.status);
+        seen.audits("a result", |fact| matches!(fact, Fact::CallEnded { call, status, .. } if (*call, *status) == (id, result.status)));
+        let call = self.calls.get_mut(&id).unwrap();
+        assert!(call.result.replace(result.status).is_none(), "promise 2: a call has two results");
+        let came_back =
+            call.start_stored && matches!(seen.cause(), Some(Cause::ToolEnded | Cause::Found));
+        if call.call.tool == "shell" && call.start_stored && !came_back {
+            assert_eq!(
+                result.status,
+                CallStatus::Uncertain,
+                "promise 2: a started call with no result is not reported as uncertain"
+            );
+        }
+        assert!(
+            result.status != CallStatus::Ok || came_back,
+            "promise 5: a result that no tool gave"
+        );
+        let refused_by_person = self
+            .requests
+            .values()
+            .any(|request| request.call == id && request.state == ApprovalState::Denied);
+        if result.status == CallStatus::Denied && !refused_by_person {
+            seen.audits("a denial", |fact| matches!(fact, Fact::Decision { call, effect: Permission::Deny, .. } if *call == id));
+            call.consented.then(|| coverage.count(Rare::DeniedAfterApproval));
+        }
+        if came_back && call.call.tool == "spawn_agent" {
+            assert_eq!(
+                call.spawned,
+                result.status == CallStatus::Ok,
+                "promise 2: a spawn and its result are not one commit"
+            );
+            (!call.spawned).then(|| coverage.count(Rare::SpawnRefused));
+        }
+        (result.status == CallStatus::Uncertain && !call.start_stored)
+            .then(|| coverage.count(Rare::RestoredUncertain));
+        assert!(
+            result.status != CallStatus::Uncertain || call.start_stored || self.was_restored,
+            "a call that never started is called uncertain"
+        );
+        let run = self.runs.get_mut(&call.run).unwrap();
+        run.tally.denied_calls += u32::from(result.status == CallStatus::Denied);
+        run.tally.uncertain_calls += u32::from(result.status == CallStatus::Uncertain);
+        if came_back {
+            run.crashes = (0, 0);
+        }
+    }
+
+    fn asked(&mut self, seen: &Seen, approval: &Approval, coverage: &mut Coverage) {
+        coverage.count(ApprovalState::Open);
+        seen.audits(
+            "a request",
+            |fact| matches!(fact, Fact::Asked { approval: id, .. } if *id == approval.id),
+        );
+        let call = &self.calls[&approval.call.id];
+        assert!(
+            approval.call == call.call && approval.run == call.run,
+            "promise 1: a request shows another call"
+        );
+        assert!(!self.runs[&call.run].authority.unattended, "an unattended run asks");
+        self.requests.insert(
+            approval.id,
+            KnownRequest { call: approval.call.id, state: ApprovalState::Open },
+        );
+    }
+
+    fn answered(
+        &mut self,
+        seen: &Seen,
+        id: ApprovalId,
+        by: &PersonId,
+        told_yes: Option<bool>,
+        coverage: &mut Coverage,
+    ) {
+        let settles = seen.changes.iter().any(|change| matches!(change, Change::Settle(..)));
+        assert!(
+            told_yes.is_none_or(|told| told == settles),
+            "promise 3: a person is told something that did not happen"
+        );
+        let Some((request, run)) = self
+            .requests
+            .get(&id)
+            .map(|it| (it, self.calls[&it.call].run))
+            .filter(|(_, run)| !self.forgotten.contains(run))
+        else {
+            return;
+        };
+        if !settles {
+            seen.audits(
+                "a refused answer",
+                |fact| matches!(fact, Fact::AnswerRefused { person, .. } if person == by),
+            );
+            let (run, is_late) = (&self.runs[&run], request.state != ApprovalState::Open);
+            assert!(
+                is_late || *by != run.authority.requester || run.damaged || self.was_restored,
+                "the requester's answer is refused"
+            );
+            coverage.count(if is_late { Rare::LateAnswer } else { Rare::StrangersAnswer });
+        }
+    }
+
+    fn settled(
+        &mut self,
+        seen: &Seen,
+        id: ApprovalId,
+        settlement: &Settlement,
+        coverage: &mut Coverage,
+    ) {
+        let request = self.requests.get_mut(&id).unwrap();
+        assert_eq!(request.state, ApprovalState::Open, "promise 1: a request is settled twice");
+        let call = self.calls.get_mut(&request.call).unwrap();
+        request.state = if let Origin::Answer { approval, by, choice, .. } = seen.origin {
+            assert!(
+                *approval == id && *by == self.runs[&call.run].authority.requester,
+                "promise 1: a stranger has answered"
+            );
+            seen.audits("an answer", |fact| matches!(fact, Fact::Answer { person, choice: chosen, .. } if (person, chosen) == (by, choice)));
+            call.consented = *choice == Choice::Once;
+            if call.consented { ApprovalState::Approved } else { ApprovalState::Denied }
+        } else {
+            seen.audits(
+                "a withdrawal",
+                |fact| matches!(fact, Fact::Withdrawn { approval, .. } if *approval == id),
+            );
+            ApprovalState::Withdrawn
+        };
+        assert_eq!(
+            settlement.state(),
+            request.state,
+            "promise 3: the stored answer is not the one given"
+        );
+        coverage.count(request.state);
+    }
+
+    fn cancel_sent(&mut self, origin: &Origin, target: RunId, coverage: &mut Coverage) {
+        if let Origin::Run { id, cause, .. } = origin {
+            let (sender, child) = (&self.runs[id], &self.runs[&target]);
+            assert!(
+                child.parent.is_some() && child.authority.session == sender.authority.session,
+                "a run cancels what it does not own"
+            );
+            (*cause == Cause::Mail).then(|| coverage.count(Rare::CancelCascaded));
+        }
+        self.run(target).cancelled = true;
+    }
+
+    /// A turn is taken in when its history gets the last of its messages.
+    fn joined_history(&mut self, seen: &Seen, id: RunId) {
+        let steps_aside = |change: &Change| matches!(change, Change::History { entry: HistoryEntry { run, content: HistoryContent::Line(line) }, .. } if *run == id && line.contains("waits for approval"));
+        let joins = |change: &&Change| matches!(change, Change::History { entry: HistoryEntry { run, content: HistoryContent::Messages(_) }, .. } if *run == id);
+        let (joined, aside) = (
+            seen.changes.iter().filter(joins).count(),
+            seen.changes.iter().filter(|change| steps_aside(change)).count(),
+        );
+        let run = self.run(id);
+        assert!(aside <= 1 && joined - aside <= 1, "promise 4: a turn joins the history twice");
+        if joined > aside && (joined == 1 || run.taken_in == 0) {
+            run.taken_in += 1;
+            assert!(
+                run.ending.is_some() && run.taken_in == 1,
+                "promise 4: a turn joins the history twice"
+            );
+        }
+    }
+
+    fn forget(&mut self, id: RunId) {
+        assert_eq!(
+            self.runs[&id].taken_in, 1,
+            "promise 3: retention takes a run whose outcome is not delivered"
+        );
+        self.forgotten.insert(id);
+    }
+
+    pub fn acknowledged(&mut self, origin: &Origin, changes: &[Change]) {
+        for change in changes {
+            match (origin, change) {
+                (Origin::Session { said: Some(_), .. }, Change::Run(run)) => {
+                    self.acknowledged.push(Acknowledged::Message(run.id))
+                }
+                (Origin::Answer { .. }, Change::Settle(id, settlement)) => {
+                    self.acknowledged.push(Acknowledged::Answer(
+                        *id,
+                        self.calls[&self.requests[id].call].run,
+                        settlement.state(),
+                    ));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// `rules` are those in force when the run decided on the effect.
+    pub fn effect(&mut self, id: RunId, effect: &Effect, rules: Rules, coverage: &mut Coverage) {
+        let run = &self.runs[&id];
+        let pending =
+            |call: &&KnownCall| call.run == id && call.start_stored && call.result.is_none();
+        let call = match effect {
+            Effect::AwaitSlot | Effect::Abandon | Effect::StopTool => return,
+            Effect::CallModel => None,
+            Effect::RunTool(call) => Some(
+                self.calls
+                    .get(&call.id)
+                    .filter(|known| known.call == *call)
+                    .expect("promise 1: a call that no model made"),
+            ),
+            Effect::Inquire(_) => Some(
+                self.calls
+                    .values()
+                    .find(pending)
+                    .expect("promise 2: a call begins with no stored start"),
+            ),
+        };
+        assert!(
+            run.ending.is_none() && run.crashes.1 < 3,
+            "promise 4: a run goes on that should have ended"
+        );
+        let Some(call) = call else {
+            return;
+        };
+        assert!(pending(&call), "promise 2: a call runs with no stored start");
+        let allowed = match rules.get(run.authority.audience, &call.call.tool) {
+            Some(Permission::Allow) => true,
+            Some(Permission::Ask) => call.consented,
+            Some(Permission::Deny) | None => false,
+        };
+        assert!(
+            allowed,
+            "promise 1: call {} runs without consent, or against the policy in force",
+            call.call.id
+        );
+        let refused = self
+            .requests
+            .values()
+            .any(|it| it.call == call.call.id && it.state != ApprovalState::Approved);
+        let waits = self
+            .requests
+            .values()
+            .any(|it| it.state == ApprovalState::Open && self.calls[&it.call].run == id);
+        assert!(
+            !refused && !waits,
+            "promise 1: a call runs that was denied, or before the park's last answer"
+        );
+        let may_delegate = run.parent.is_none() && run.authority.audience != Audience::Public;
+        assert!(
+            may_delegate || matches!(effect, Effect::RunTool(_)),
+            "promise 1: a child or a public session delegates"
+        );
+        (call.call.tool == "file_read" && self.ran.contains(&call.call.id))
+            .then(|| coverage.count(Rare::ReadOnlyRepeated));
+    }
+
+    pub fn ran(&mut self, call: &ToolCall, coverage: &mut Coverage) {
+        if !self.ran.insert(call.id) && call.tool == "shell" {
+            let warned = std::mem::take(&mut self.calls.get_mut(&call.id).unwrap().warned);
+            assert!(warned, "promise 2: call {} has run twice", call.id);
+            coverage.count(Rare::RestoredRerun);
+        }
+    }
+
+    /// What a model is shown is its own run's story, with each call's true result, and no message twice.
+    pub fn shown(&self, id: RunId, context: &Context, coverage: &mut Coverage) {
+        let run = &self.runs[&id];
+        let mut openings = Vec::new();
+        for entry in &context.entries {
+            match entry {
+                Shown::User(text) => openings.push(text),
+                Shown::Note(note) => {
+                    drop(note.contains("<meanwhile>").then(|| coverage.count(Rare::ReadMeanwhile)))
+                }
+                Shown::Exchange { reply, results } => {
+                    for (call, result) in
+                        reply.calls.iter().map(|call| &self.calls[&call.id]).zip(results)
+                    {
+                        assert_eq!(
+                            self.runs[&call.run].authority.session, run.authority.session,
+                            "a model sees another session"
+                        );
+                        assert!(
+                            call.result == Some(result.status) || self.runs[&call.run].damaged,
+                            "a model is shown a false result"
+                        );
+                    }
+                }
+            }
+        }
+        assert!(
+            openings.last() == Some(&&run.opening) && (run.parent.is_none() || openings.len() == 1),
+            "a model is shown another run"
+        );
+        let twice =
+            openings.iter().enumerate().find(|(index, text)| openings[..*index].contains(text));
+        let excused =
+            |text: &String| self.runs.values().any(|run| run.damaged && run.opening == *text);
+        assert!(
+            twice.is_none_or(|(_, text)| excused(text)),
+            "promise 4: a model is shown a message twice"
+        );
+    }
+
+    pub fn crashed(&mut self, at_work: &[RunId]) {
+        for (id, run) in self.runs.iter_mut().filter(|(_, run)| !run.parked) {
+            run.crashes =
+                (run.crashes.0.saturating_add(1), run.crashes.1 + u8::from(at_work.contains(id)));
+        }
+    }
+
+    pub fn damaged(&mut self, run: RunId) {
+        self.run(run).damaged = true;
+    }
+
+    /// All that was stored since the backup is gone, but what ran has run.
+    pub fn restored(&mut self, then: Self, tables: &Tables) {
+        *self = Self {
+            ran: std::mem::take(&mut self.ran),
+            was_restored: true,
+            unchecked: true,
+            ..then
+        };
+        self.runs.values_mut().for_each(|run| run.crashes.1 = 0);
+        for approval in tables.open_approvals() {
+            self.calls.get_mut(&approval.call.id).unwrap().warned = approval.may_have_run;
+        }
+    }
+}

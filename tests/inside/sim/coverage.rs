@@ -1,0 +1,102 @@
+//! Counts of what the simulation reached. A check that is never reached proves nothing.
+
+use std::collections::BTreeMap;
+
+use crate::domain::{ApprovalState, CallStatus, Reason, RunState, keywords};
+
+keywords! {
+    Rare {
+        CrashBeforeCommit = "crash before a commit",
+        CrashAfterCommit = "crash between a commit and its effects",
+        CrashBeforeTool = "crash between a stored start and the tool",
+        CrashInTool = "crash between a tool and its result",
+        CrashInModel = "crash in a model call",
+        CrashAfterPost = "crash between a post and its record",
+        CommitLost = "failed commit, not stored",
+        CommitStored = "failed commit, stored all the same",
+        CleanStop = "clean stop that interrupts work",
+        WakeLost = "lost wake-up",
+        WakeDoubled = "doubled wake-up",
+        MessageRepeated = "message sent again",
+        QueueFull = "message refused by a full queue",
+        StrangersAnswer = "stranger's answer",
+        LateAnswer = "answer to a settled request",
+        UnknownRequest = "click on a forgotten request",
+        AnswerLostRace = "answer that lost a race",
+        CancelLostRace = "withdrawal that lost to an answer",
+        CancelledInTool = "cancel during a tool",
+        CancelCascaded = "cancel passed on to a child",
+        DeniedAfterApproval = "approved call denied by a newer policy",
+        DeniedUnattended = "call denied as unattended",
+        ReadOnlyRepeated = "read-only call run again",
+        ParkedAgain = "second park of one run",
+        ReadMeanwhile = "resumed turn read what was said meanwhile",
+        SpawnRefused = "spawn refused",
+        SlotAwaited = "child waited for a slot",
+        ModelStalled = "model stalled",
+        ChatDown = "post while chat is down",
+        PostFound = "post found after a lost reply",
+        PostDoubled = "post doubled where it cannot be looked for",
+        Restored = "restore from a backup",
+        RestoredUncertain = "call made uncertain by a restore",
+        RestoredRerun = "warned request approved and run again",
+        ChildForgotten = "child forgotten",
+        SessionForgotten = "session forgotten",
+        ForgetRefused = "forgetting refused",
+        Completed = "outcome: completed",
+    }
+}
+
+#[derive(Default, Clone, PartialEq, Debug)]
+pub struct Coverage(BTreeMap<(&'static str, &'static str), u64>);
+
+pub trait Counted: Copy {
+    fn key(self) -> (&'static str, &'static str);
+}
+
+macro_rules! counted {
+    ($($kind:ident = $group:literal),+) => {
+        $(impl Counted for $kind {
+            fn key(self) -> (&'static str, &'static str) {
+                ($group, self.as_str())
+            }
+        })+
+
+        fn expected() -> impl Iterator<Item = (&'static str, &'static str)> {
+            // No run waits on children: they report to the session.
+            let unreachable = RunState::Waiting.key();
+            [$($kind::ALL.iter().map(|it| it.key()).collect::<Vec<_>>()),+].into_iter().flatten().filter(move |key| *key != unreachable)
+        }
+    };
+}
+
+counted!(
+    RunState = "state: ",
+    Reason = "reason: ",
+    CallStatus = "call: ",
+    ApprovalState = "request: ",
+    Rare = ""
+);
+
+impl Coverage {
+    pub fn count(&mut self, reached: impl Counted) {
+        *self.0.entry(reached.key()).or_default() += 1;
+    }
+
+    pub fn add(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(key, count)| *self.0.entry(key).or_default() += count);
+    }
+
+    pub fn never_reached(&self) -> Vec<String> {
+        expected()
+            .filter(|key| !self.0.contains_key(key))
+            .map(|(group, name)| format!("{group}{name}"))
+            .collect()
+    }
+
+    pub fn report(&self) -> String {
+        expected()
+            .map(|key| format!("{:>12}  {}{}\n", self.0.get(&key).unwrap_or(&0), key.0, key.1))
+            .collect()
+    }
+}

@@ -1,0 +1,294 @@
+//! What goes wrong. Each seed draws its own mix, with some kinds switched off, since rare
+//! races show only when the other faults leave them room.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use fastrand::Rng;
+use serde_json::Value;
+
+use super::checker::{Cause, Origin};
+use super::coverage::Rare;
+use super::service::{Delivery, Process, Work, Write};
+use super::store::MemoryStore;
+use super::world::{TOOLS, World, at_once, trace};
+use crate::domain::*;
+use crate::machine::{Input, Restoration};
+use crate::runtime::retention;
+use crate::store::{Store, StoreError};
+
+/// Chances in a thousand.
+#[derive(Default, Clone, Copy)]
+pub struct Weather {
+    pub calm: bool,
+    crash: u32,
+    clean_stop: u32,
+    failed_commit: u32,
+    odd_wake_up: u32,
+    policy_edit: u32,
+    damage: u32,
+    backup: u32,
+    sweep: u32,
+    chat_trouble: u32,
+    pub model_trouble: u32,
+}
+
+impl Weather {
+    pub fn draw(rng: &mut Rng) -> Self {
+        let mut up_to = |most: u32| if rng.bool() { rng.u32(1..=most) } else { 0 };
+        Self {
+            calm: false,
+            crash: up_to(60),
+            clean_stop: up_to(10),
+            failed_commit: up_to(30),
+            odd_wake_up: up_to(200),
+            policy_edit: up_to(40),
+            damage: up_to(8),
+            backup: up_to(10),
+            sweep: up_to(20),
+            chat_trouble: up_to(300),
+            model_trouble: up_to(200),
+        }
+    }
+}
+
+impl World {
+    /// True if something happened.
+    pub fn misfortune(&mut self) -> bool {
+        let weather = self.weather;
+        type Fault = fn(&mut World);
+        let kinds: [(u32, Fault); 7] = [
+            (weather.crash, Self::crash),
+            (weather.clean_stop, Self::stop_cleanly),
+            (weather.policy_edit, Self::edit_policy),
+            (weather.damage, Self::damage),
+            (weather.backup, Self::back_up_or_restore),
+            (weather.sweep, |world| world.sweep(TimeDelta::seconds(30))),
+            (weather.odd_wake_up / 20, Self::wake_all_with_work),
+        ];
+        let Some((_, befall)) = kinds.into_iter().find(|(chance, _)| self.chance(*chance)) else {
+            return false;
+        };
+        befall(self);
+        self.check_invariants();
+        true
+    }
+
+    pub fn calm(&mut self) {
+        trace!(self, "faults stop");
+        // The service looks for work now and then. It must not need that unless wake-ups were lost.
+        if self.weather.odd_wake_up > 0 {
+            self.wake_all_with_work();
+        }
+        self.weather = Weather { calm: true, ..Weather::default() };
+        self.chat.state().down = false;
+    }
+
+    fn crash(&mut self) {
+        trace!(self, "CRASH");
+        for write in &self.process.writes {
+            self.coverage.count(match (&write.origin, write.stored) {
+                (Origin::Outbox(_), false) => Rare::CrashAfterPost,
+                (_, false) => Rare::CrashBeforeCommit,
+                (_, true) => Rare::CrashAfterCommit,
+            });
+        }
+        let mut at_work = Vec::new();
+        for (id, actor) in &self.process.actors {
+            let (ActorId::Run(run), Some(work @ (Work::Tool { .. } | Work::Model { .. }))) =
+                (id, &actor.work)
+            else {
+                continue;
+            };
+            // A commit that is stored and not yet acted on may already have ended this work.
+            if !self
+                .process
+                .writes
+                .iter()
+                .any(|write| matches!(write.origin, Origin::Run { id, .. } if id == *run))
+            {
+                at_work.push(*run);
+            }
+            self.coverage.count(match work {
+                Work::Tool { ran: false, .. } => Rare::CrashBeforeTool,
+                Work::Tool { .. } => Rare::CrashInTool,
+                _ => Rare::CrashInModel,
+            });
+        }
+        self.checker.crashed(&at_work);
+        self.start();
+    }
+
+    fn start(&mut self) {
+        let mut tables = self.store.tables();
+        tables.epoch.0 += 1;
+        self.process = Process::default();
+        self.process.inherited = tables.errands.keys().last().copied().unwrap_or(0);
+        drop(tables);
+        self.wake_all_with_work();
+    }
+
+    /// Work gets a grace time, and is then interrupted. Nothing else goes wrong meanwhile.
+    fn stop_cleanly(&mut self) {
+        trace!(self, "SIGTERM");
+        let weather = std::mem::take(&mut self.weather);
+        self.wake_all_with_work();
+        self.process.draining = true;
+        for _ in 0..self.rng.u32(..20) {
+            self.work();
+        }
+        self.chat.state().down = false;
+        loop {
+            for actor in self.process.actors.values_mut() {
+                if actor.work.take().is_some() {
+                    actor
+                        .mailbox
+                        .push_back(Delivery::Input(Box::new(Input::Suspended), Cause::Mail));
+                    self.coverage.count(Rare::CleanStop);
+                }
+            }
+            if !self.work() {
+                break;
+            }
+        }
+        self.weather = weather;
+        self.start();
+    }
+
+    /// The store fails, and the service stops all work and opens it again.
+    pub fn commit_fails(&mut self, write: &Write) -> bool {
+        if !self.chance(self.weather.failed_commit) {
+            return false;
+        }
+        trace!(self, "the store FAILS");
+        let stored = self.rng.bool() && self.store_write(write);
+        self.coverage.count(if stored { Rare::CommitStored } else { Rare::CommitLost });
+        if let Origin::Run { id, .. } = write.origin {
+            self.process.actors.remove(&ActorId::Run(id));
+        }
+        self.crash();
+        true
+    }
+
+    /// How many times one wake-up arrives.
+    pub fn wake_ups(&mut self) -> u8 {
+        if !self.chance(self.weather.odd_wake_up) {
+            return 1;
+        }
+        let (count, rare) =
+            if self.rng.bool() { (0, Rare::WakeLost) } else { (2, Rare::WakeDoubled) };
+        self.coverage.count(rare);
+        count
+    }
+
+    /// For how many steps a model says nothing.
+    pub fn stall(&mut self) -> u64 {
+        if !self.chance(self.weather.model_trouble) {
+            return 0;
+        }
+        self.coverage.count(Rare::ModelStalled);
+        self.rng.u64(20..400)
+    }
+
+    pub fn chat_weather(&mut self) {
+        let (flips, loses_reply) =
+            (self.chance(self.weather.chat_trouble), self.chance(self.weather.chat_trouble));
+        let mut chat = self.chat.state();
+        (chat.down, chat.loses_next_reply) = (chat.down ^ flips, loses_reply);
+        if chat.down {
+            self.coverage.count(Rare::ChatDown);
+        }
+    }
+
+    fn edit_policy(&mut self) {
+        let (audience, tool) = (self.pick(Audience::ALL).unwrap(), self.pick(TOOLS).unwrap());
+        let permission = self
+            .pick([
+                Some(Permission::Allow),
+                Some(Permission::Ask),
+                Some(Permission::Ask),
+                Some(Permission::Deny),
+                None,
+            ])
+            .unwrap();
+        trace!(self, "policy of {audience}: {tool} = {permission:?}");
+        self.set_rule(*audience, tool, permission);
+    }
+
+    fn damage(&mut self) {
+        let store = self.store.clone();
+        let mut tables = store.tables();
+        let Some((run, length)) = self.pick(
+            tables
+                .runs
+                .values()
+                .filter(|run| run.ending().is_none())
+                .map(|run| (run.id, run.message_count)),
+        ) else {
+            return;
+        };
+        let request = tables.open_approvals().find(|approval| approval.run == run).cloned();
+        let letter = tables.run_mail.of(run).next().map(|(sequence, _)| sequence);
+        match (self.rng.u8(..4), request, letter) {
+            (0, Some(mut request), _) => {
+                request.call.arguments = Value::Null;
+                tables.approvals.set(request.id, Some(request))
+            }
+            (1, _, Some(sequence)) => tables.run_mail.set((run, sequence), Some(None)),
+            (2, ..) => tables.damaged_runs.set(run, Some(())),
+            _ => tables.messages.set((run, self.rng.u32(..length)), None),
+        };
+        tables.settle(true);
+        trace!(self, "a record of run {run} is DAMAGED");
+        self.checker.damaged(run);
+    }
+
+    fn back_up_or_restore(&mut self) {
+        let Some((records, then)) = self.backup.take() else {
+            trace!(self, "backup");
+            self.backup = Some((self.store.tables().records(), self.checker.clone()));
+            return;
+        };
+        trace!(self, "RESTORE of the backup");
+        self.coverage.count(Rare::Restored);
+        let mut restoration = Restoration::default();
+        let records: Vec<_> =
+            records.into_iter().flat_map(|record| restoration.adapt(record)).collect();
+        self.store = Arc::new(MemoryStore::new());
+        at_once(self.store.restore([records, restoration.finish()].concat())).unwrap();
+        self.checker.restored(then, &self.store.tables());
+        self.start();
+    }
+
+    /// Whatever is under way gets in between the sweep's reads and its commits.
+    pub fn sweep(&mut self, age: TimeDelta) {
+        let (store, now) = (self.store.clone(), self.now);
+        let world = RefCell::new(self);
+        let commit = async |changes| {
+            let mut world = world.borrow_mut();
+            let weather = std::mem::take(&mut world.weather);
+            for _ in 0..world.rng.u8(..4) {
+                world.work();
+            }
+            world.weather = weather;
+            if world.store_write(&Write {
+                origin: Origin::Retention,
+                changes,
+                effects: Vec::new(),
+                stored: false,
+            }) {
+                return Ok(());
+            }
+            world.coverage.count(Rare::ForgetRefused);
+            Err(StoreError::Conflict(String::new()))
+        };
+        at_once(retention::sweep(
+            &*store,
+            Retention { sessions: Some(age * 3), children: Some(age) },
+            now,
+            commit,
+        ))
+        .unwrap();
+    }
+}

@@ -1,0 +1,159 @@
+//! The checker's other half: what must be true of the stored state after every step, and once
+//! the world has come to rest.
+
+use chrono::TimeDelta;
+
+use super::checker::Acknowledged;
+use super::coverage::Rare;
+use super::service::Work;
+use super::world::World;
+use crate::domain::*;
+
+impl World {
+    pub fn check_invariants(&mut self) {
+        self.check_actors();
+        if !std::mem::take(&mut self.checker.unchecked) {
+            return;
+        }
+        let (tables, checker) = (self.store.tables(), &self.checker);
+        for acknowledged in &checker.acknowledged {
+            let (run, kept) = match acknowledged {
+                Acknowledged::Message(run) => (run, tables.runs.contains_key(run)),
+                Acknowledged::Answer(id, run, state) => {
+                    (run, tables.approvals.get(id).is_some_and(|it| it.state() == *state))
+                }
+            };
+            assert!(
+                kept || checker.forgotten.contains(run),
+                "promise 3: something acknowledged of run {run} is gone"
+            );
+        }
+        for (id, run) in checker.runs.iter().filter(|(_, run)| run.taken_in == 0) {
+            let tells = |(_, mail): &(u64, &SessionMail)| matches!(mail, SessionMail::ChildEnded { run, .. } | SessionMail::TurnEnded { run, .. } if run == id);
+            let letters = tables.session_mail.of(run.authority.session).filter(tells).count();
+            assert_eq!(
+                letters,
+                usize::from(run.ending.is_some()),
+                "promise 4: the outcome of run {id} and its owner's letter are not one"
+            );
+        }
+        for approval in tables.open_approvals() {
+            assert_eq!(
+                tables.runs[&approval.run].state(),
+                RunState::Parked,
+                "promise 4: a request is open that nothing waits for"
+            );
+        }
+    }
+
+    fn check_actors(&self) {
+        let mut talking = Vec::new();
+        for (actor, run) in self
+            .process
+            .actors
+            .values()
+            .filter_map(|actor| Some((actor, actor.run.as_ref()?.run())))
+        {
+            assert!(
+                run.state() != RunState::Parked || actor.work.is_none(),
+                "promise 6: a parked run has work in hand"
+            );
+            if matches!(actor.work, Some(Work::Model { .. }))
+                && run.parent().is_none()
+                && run.ending().is_none()
+            {
+                assert!(
+                    !talking.contains(&run.session()),
+                    "two turns of one session talk to the model at once"
+                );
+                talking.push(run.session());
+            }
+        }
+    }
+
+    /// With no faults, everything goes as far as it can without people. Once they have answered, it ends.
+    pub fn check_at_rest(&mut self, answered: bool) {
+        let (tables, checker, chat) = (self.store.tables(), &self.checker, self.chat.state());
+        assert!(
+            self.process.actors.is_empty(),
+            "promise 6: an actor stays loaded with nothing to do"
+        );
+        assert!(
+            tables.run_mail.is_empty() && tables.session_mail.is_empty(),
+            "liveness: mail lies unread"
+        );
+        assert!(
+            tables
+                .sessions
+                .values()
+                .all(|session| session.floor.is_none() && session.queue.is_empty()),
+            "promise 6: a session is blocked"
+        );
+        let mut posted = |key: String| {
+            let copies = chat.messages.iter().filter(|message| message.key == key).count();
+            assert!(copies >= 1, "promise 3: the post {key} is lost");
+            assert!(
+                copies == 1 || !chat.searchable || checker.was_restored,
+                "the post {key} appears {copies} times"
+            );
+            (copies > 1 && !chat.searchable).then(|| self.coverage.count(Rare::PostDoubled));
+        };
+        for (id, run) in &checker.runs {
+            let Some(ending) = &run.ending else {
+                let waits = tables.open_approvals().any(|approval| approval.run == *id);
+                assert!(waits && !answered && !run.cancelled, "liveness: run {id} is stuck");
+                continue;
+            };
+            assert_eq!(
+                run.taken_in, 1,
+                "promise 4: the owner of run {id} has not taken in its outcome"
+            );
+            if run.parent.is_none()
+                && run.authority.address.is_some()
+                && (ending.failure.is_some() || !ending.output.is_empty())
+            {
+                posted(format!("{id}/0"));
+            }
+        }
+        for (id, request) in &checker.requests {
+            if checker.runs[&checker.calls[&request.call].run].authority.address.is_some() {
+                posted(id.to_string());
+                let true_copy = chat.messages.iter().any(|message| {
+                    message.request == Some(*id)
+                        && message.shows.is_none_or(|state| state == request.state)
+                });
+                assert!(
+                    true_copy,
+                    "promise 3: the prompt of {id} does not show that it is {}",
+                    request.state
+                );
+            }
+        }
+        for (id, call) in &checker.calls {
+            let run = &checker.runs[&call.run];
+            assert!(
+                call.result.is_some() || run.ending.is_none() || run.damaged,
+                "promise 2: call {id} has no result"
+            );
+        }
+    }
+
+    pub fn check_that_retention_leaves_nothing(&mut self) {
+        self.now += TimeDelta::days(limits::RECEIPT_DAYS + 1);
+        self.sweep(TimeDelta::days(1));
+        self.come_to_rest();
+        let tables = self.store.tables();
+        let left = [
+            tables.sessions.len(),
+            tables.runs.len(),
+            tables.messages.len(),
+            tables.approvals.len(),
+            tables.receipts.len(),
+            tables.marks.len(),
+        ];
+        assert_eq!(
+            left, [0; 6],
+            "retention leaves sessions, runs, messages, requests, receipts or marks"
+        );
+    }
+}

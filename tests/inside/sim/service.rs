@@ -1,0 +1,376 @@
+//! The service's process: actors and the outbox, as the runtime drives them. Reading, committing
+//! and acting are separate steps here, so that anything can come between them.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::checker::{Cause, Origin};
+use super::coverage::Rare;
+use super::world::{World, at_once, trace};
+use crate::domain::*;
+use crate::machine::{Effect, Input, Inquiry, RunMachine, Said, SessionMachine};
+use crate::runtime::load;
+use crate::runtime::outbox::chat::{Progress, Thread};
+use crate::runtime::signal::Signal;
+use crate::store::Store;
+
+const CHILD_SLOTS: usize = 2;
+
+/// All that a crash loses.
+#[derive(Default)]
+pub struct Process {
+    pub actors: BTreeMap<ActorId, Actor>,
+    pub writes: Vec<Write>,
+    pub draining: bool,
+    posts: BTreeMap<u64, Progress>,
+    /// Errands up to this one are from before the start.
+    pub inherited: u64,
+}
+
+#[derive(Default)]
+pub struct Actor {
+    pub mailbox: VecDeque<Delivery>,
+    pub run: Option<RunMachine>,
+    session: Option<SessionMachine>,
+    pub work: Option<Work>,
+    /// It waits for a commit, and takes nothing from its mailbox.
+    committing: bool,
+    has_slot: bool,
+}
+
+pub enum Delivery {
+    Wake,
+    Input(Box<Input>, Cause),
+    Hear(Said),
+}
+
+pub enum Work {
+    Slot,
+    Model { stalled_until: u64 },
+    Tool { call: ToolCall, ran: bool, stopped: bool },
+    Inquiry(Inquiry),
+}
+
+/// A commit on its way.
+pub struct Write {
+    pub origin: Origin,
+    pub changes: Vec<Change>,
+    pub effects: Vec<Effect>,
+    pub stored: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Activity {
+    Receive(ActorId),
+    Work(RunId),
+    Write(usize),
+    Errand(u64),
+}
+
+impl World {
+    /// Takes one step of the service's own. False if there is none to take.
+    pub fn work(&mut self) -> bool {
+        let activities = self.activities();
+        match self.rng.choice(activities) {
+            None => return false,
+            Some(Activity::Receive(actor)) => self.receive(actor),
+            Some(Activity::Work(run)) => self.advance_work(run),
+            Some(Activity::Write(index)) => self.advance_write(index),
+            Some(Activity::Errand(sequence)) => self.attempt_errand(sequence),
+        }
+        self.check_invariants();
+        true
+    }
+
+    fn activities(&self) -> Vec<Activity> {
+        let process = &self.process;
+        let mut activities: Vec<_> = (0..process.writes.len()).map(Activity::Write).collect();
+        let slot_is_free =
+            process.actors.values().filter(|actor| actor.has_slot).count() < CHILD_SLOTS;
+        for (id, actor) in &process.actors {
+            if !actor.committing && !actor.mailbox.is_empty() {
+                activities.push(Activity::Receive(*id));
+            }
+            match (id, &actor.work) {
+                (_, Some(Work::Slot)) if !slot_is_free => {}
+                (_, Some(Work::Model { stalled_until }))
+                    if *stalled_until > self.ticks && !self.weather.calm => {}
+                (ActorId::Run(run), Some(_)) => activities.push(Activity::Work(*run)),
+                _ => {}
+            }
+        }
+        let tables = self.store.tables();
+        let mut threads = Vec::new();
+        for (sequence, errand) in tables.errands.iter() {
+            let thread =
+                if let Errand::Chat { address, .. } = errand { Some(address) } else { None };
+            let is_done =
+                |write: &Write| matches!(write.origin, Origin::Outbox(done) if done == *sequence);
+            if !threads.contains(&thread) && !process.writes.iter().any(is_done) {
+                activities.push(Activity::Errand(*sequence));
+            }
+            threads.push(thread);
+        }
+        activities
+    }
+
+    pub fn send(&mut self, actor: ActorId, message: Delivery) {
+        self.process.actors.entry(actor).or_default().mailbox.push_back(message);
+    }
+
+    pub fn wake_all_with_work(&mut self) {
+        for actor in at_once(self.store.actors_with_work()).unwrap() {
+            self.send(actor, Delivery::Wake);
+        }
+    }
+
+    pub fn stage(&mut self, origin: Origin, changes: Vec<Change>, effects: Vec<Effect>) {
+        self.process.writes.push(Write { origin, changes, effects, stored: false });
+    }
+
+    fn actor(&mut self, id: ActorId) -> &mut Actor {
+        self.process.actors.get_mut(&id).unwrap()
+    }
+
+    fn receive(&mut self, id: ActorId) {
+        let message = self.actor(id).mailbox.pop_front().unwrap();
+        self.actor(id).committing = true;
+        match id {
+            ActorId::Run(run) => self.step_run(run, message),
+            ActorId::Session(session) => self.step_session(session, message),
+        }
+    }
+
+    fn step_run(&mut self, id: RunId, message: Delivery) {
+        let loaded = self
+            .actor(ActorId::Run(id))
+            .run
+            .take()
+            .map_or_else(|| at_once(load::run(&*self.store, id)), Ok);
+        let Ok(mut machine) = loaded else {
+            return drop(self.process.actors.remove(&ActorId::Run(id)));
+        };
+        let (input, cause) = match message {
+            Delivery::Input(input, cause) => (*input, cause),
+            _ => (Input::Mail(at_once(self.store.run_inbox(id)).unwrap()), Cause::Mail),
+        };
+        trace!(self, "run {id} takes {input:?}");
+        let audience = machine.run().authority.audience;
+        let Ok(step) = self.with_env(audience, |env| machine.step(input, env)) else {
+            assert!(
+                machine.run().ending().is_some() || machine.is_idle(),
+                "a run refused the end of its own work"
+            );
+            return self.reload(ActorId::Run(id));
+        };
+        self.actor(ActorId::Run(id)).run = Some(machine);
+        self.stage(Origin::Run { id, cause, rules: self.rules }, step.changes, step.effects);
+    }
+
+    fn step_session(&mut self, id: SessionId, message: Delivery) {
+        let actor = ActorId::Session(id);
+        let loaded = self
+            .actor(actor)
+            .session
+            .take()
+            .or_else(|| at_once(self.store.session(id)).unwrap().map(SessionMachine::load));
+        let Some(mut machine) = loaded else {
+            return self.rest(actor);
+        };
+        let (said, changes) = if let Delivery::Hear(said) = message {
+            let Ok((_, changes)) =
+                self.with_env(machine.audience(), |env| machine.hear(said.clone(), env))
+            else {
+                self.coverage.count(Rare::QueueFull);
+                return self.rest(actor);
+            };
+            (Some(said), changes)
+        } else {
+            let letters = at_once(self.store.session_inbox(id)).unwrap();
+            trace!(self, "session {id} reads {letters:?}");
+            (None, self.with_env(machine.audience(), |env| machine.read(letters, env)))
+        };
+        self.actor(actor).session = Some(machine);
+        self.stage(Origin::Session { id, said }, changes, Vec::new());
+    }
+
+    fn rest(&mut self, id: ActorId) {
+        let actor = self.actor(id);
+        actor.committing = false;
+        if actor.mailbox.is_empty() && actor.run.as_ref().is_none_or(RunMachine::is_idle) {
+            self.process.actors.remove(&id);
+        }
+    }
+
+    fn reload(&mut self, id: ActorId) {
+        self.process.actors.remove(&id);
+        self.send(id, Delivery::Wake);
+    }
+
+    fn advance_write(&mut self, index: usize) {
+        let mut write = self.process.writes.swap_remove(index);
+        if write.stored || write.changes.is_empty() {
+            return self.act(write);
+        }
+        if self.commit_fails(&write) {
+            return;
+        }
+        if self.store_write(&write) {
+            write.stored = true;
+            return self.process.writes.push(write);
+        }
+        match write.origin {
+            Origin::Run { id, .. } => {
+                if write.changes.iter().any(|change| matches!(change, Change::Settle(..))) {
+                    self.coverage.count(Rare::CancelLostRace);
+                }
+                self.reload(ActorId::Run(id));
+            }
+            Origin::Session { id, .. } => self.reload(ActorId::Session(id)),
+            Origin::Answer { .. } => self.coverage.count(Rare::AnswerLostRace),
+            _ => {}
+        }
+    }
+
+    /// False if the store refused it.
+    pub fn store_write(&mut self, write: &Write) -> bool {
+        let commit =
+            Commit { id: self.fresh(), epoch: self.store.epoch(), changes: write.changes.clone() };
+        let stored = at_once(self.store.commit(commit)).is_ok();
+        trace!(self, "{} of {}", if stored { "commit" } else { "REFUSED commit" }, write.origin);
+        for change in &write.changes {
+            match change {
+                Change::Run(run) => trace!(
+                    self,
+                    "        run {} is {:?}, crashes {}", run.id, run.phase, run.crashes
+                ),
+                Change::Audit(record) => trace!(self, "        audit {:?}", record.fact),
+                Change::Setup(..) | Change::Event(..) => {}
+                other => trace!(self, "        {other:?}"),
+            }
+        }
+        if stored {
+            self.checker.committed(&write.origin, &write.changes, &mut self.coverage);
+        }
+        stored
+    }
+
+    /// What follows a commit: wake-ups, the acknowledgement and the effects.
+    fn act(&mut self, Write { origin, changes, effects, .. }: Write) {
+        for signal in changes.iter().filter_map(Signal::of) {
+            if let Signal::Wake(actor) = signal {
+                (0..self.wake_ups()).for_each(|_| self.send(actor, Delivery::Wake));
+            }
+        }
+        self.checker.acknowledged(&origin, &changes);
+        match origin {
+            Origin::Run { id, rules, .. } => {
+                for effect in effects {
+                    trace!(self, "run {id} begins {effect:?}");
+                    self.checker.effect(id, &effect, rules, &mut self.coverage);
+                    self.begin(id, effect);
+                }
+                self.rest(ActorId::Run(id));
+            }
+            Origin::Session { id, .. } => self.rest(ActorId::Session(id)),
+            _ => {}
+        }
+    }
+
+    fn begin(&mut self, id: RunId, effect: Effect) {
+        let work = match effect {
+            Effect::AwaitSlot => {
+                if self.process.actors.values().filter(|actor| actor.has_slot).count()
+                    == CHILD_SLOTS
+                {
+                    self.coverage.count(Rare::SlotAwaited);
+                }
+                Some(Work::Slot)
+            }
+            Effect::CallModel => Some(Work::Model { stalled_until: self.ticks + self.stall() }),
+            Effect::RunTool(call) => Some(Work::Tool { call, ran: false, stopped: false }),
+            Effect::Inquire(inquiry) => Some(Work::Inquiry(inquiry)),
+            Effect::Abandon => None,
+            Effect::StopTool => {
+                if let Some(Work::Tool { stopped, .. }) = &mut self.actor(ActorId::Run(id)).work {
+                    *stopped = true;
+                    self.coverage.count(Rare::CancelledInTool);
+                }
+                return;
+            }
+        };
+        let actor = self.actor(ActorId::Run(id));
+        assert!(work.is_none() || actor.work.is_none(), "a run has two things in hand");
+        actor.work = work;
+    }
+
+    fn advance_work(&mut self, id: RunId) {
+        let actor = self.actor(ActorId::Run(id));
+        let machine = actor.run.as_ref().unwrap();
+        let (run, setup) = (machine.run().clone(), machine.setup().clone());
+        let (input, cause) = match actor.work.take().unwrap() {
+            Work::Slot => {
+                actor.has_slot = true;
+                (Input::Admitted, Cause::Mail)
+            }
+            Work::Model { .. } => {
+                let reply = at_once(load::context(&*self.store, &run, setup)).unwrap().and_then(
+                    |context| {
+                        self.checker.shown(id, &context, &mut self.coverage);
+                        self.reply(&run)
+                    },
+                );
+                let cause = Cause::of(&reply);
+                (Input::Replied(reply), cause)
+            }
+            Work::Tool { call, ran: false, stopped } => {
+                actor.work = Some(Work::Tool { call: call.clone(), ran: true, stopped });
+                trace!(self, "the tool of call {} runs", call.id);
+                return self.checker.ran(&call, &mut self.coverage);
+            }
+            Work::Tool { stopped, .. } => {
+                let status = if stopped {
+                    CallStatus::Uncertain
+                } else {
+                    self.pick([CallStatus::Ok, CallStatus::Ok, CallStatus::Error]).unwrap()
+                };
+                (Input::ToolEnded(ToolResult::new(status, "output")), Cause::ToolEnded)
+            }
+            Work::Inquiry(inquiry) => (
+                Input::Found(at_once(load::inquire(&*self.store, &run, inquiry)).unwrap()),
+                Cause::Found,
+            ),
+        };
+        self.send(ActorId::Run(id), Delivery::Input(Box::new(input), cause));
+    }
+
+    fn attempt_errand(&mut self, sequence: u64) {
+        let errand = self.store.tables().errands[&sequence].clone();
+        let mut changes = Vec::new();
+        if let Errand::Chat { address, post } = &errand {
+            self.chat_weather();
+            let inherited = sequence <= self.process.inherited;
+            let progress =
+                self.process.posts.entry(sequence).or_insert_with(|| Progress::new(inherited));
+            let (nobody, found) = (Default::default(), self.chat.state().found);
+            let delivered = at_once(
+                Thread::new(&*self.store, &self.chat, &nobody, address, progress)
+                    .deliver(post, self.now),
+            );
+            trace!(
+                self,
+                "outbox tries {post:?}: {}",
+                if delivered.is_ok() { "done" } else { "not done" }
+            );
+            if self.chat.state().found > found {
+                self.coverage.count(Rare::PostFound);
+            }
+            match delivered {
+                Ok(done) => changes = done,
+                Err(crate::runtime::outbox::Setback::Store(_)) => {}
+                Err(_) => return,
+            }
+        }
+        changes.push(Change::ErrandDone(sequence));
+        self.stage(Origin::Outbox(sequence), changes, Vec::new());
+    }
+}

@@ -1,0 +1,217 @@
+//! A store in memory. It passes the same conformance suite as the one on sled.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Deref, Range};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use async_trait::async_trait;
+use tokio::sync::mpsc;
+
+use super::tables::Tables;
+use crate::domain::*;
+use crate::store::{LogPage, Page, Result, RunFilter, Store, StoreError, Window};
+
+pub struct MemoryStore(Mutex<Tables>);
+
+impl MemoryStore {
+    pub fn new() -> Self {
+        Self(Mutex::new(Tables::new()))
+    }
+
+    pub fn tables(&self) -> MutexGuard<'_, Tables> {
+        self.0.lock().unwrap()
+    }
+}
+
+fn page<Cursor: Ord + Copy, Item>(
+    all: impl Iterator<Item = (Cursor, Item)>,
+    window: Window<Cursor>,
+) -> Page<(Cursor, Item), Cursor> {
+    let mut rest = all.filter(|(cursor, _)| Some(*cursor) > window.after);
+    let items: Vec<_> = rest.by_ref().take(window.limit).collect();
+    Page { next: rest.next().and(items.last().map(|(cursor, _)| *cursor)), items }
+}
+
+fn without_cursors<Cursor, Item>(page: Page<(Cursor, Item), Cursor>) -> Page<Item, Cursor> {
+    Page { items: page.items.into_iter().map(|(_, item)| item).collect(), next: page.next }
+}
+
+fn log<Entry: Clone>(table: &BTreeMap<u64, Entry>, window: Window<u64>) -> Result<LogPage<Entry>> {
+    Ok(page(table.iter().map(|(number, entry)| (*number, Some(entry.clone()))), window))
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    fn epoch(&self) -> Epoch {
+        self.tables().epoch
+    }
+
+    async fn commit(&self, commit: Commit) -> Result<()> {
+        self.tables().commit(commit)
+    }
+
+    async fn failure(&self) -> StoreError {
+        std::future::pending().await
+    }
+
+    async fn close(&self) {}
+
+    async fn session(&self, id: SessionId) -> Result<Option<Session>> {
+        Ok(self.tables().sessions.get(&id).cloned())
+    }
+
+    async fn session_at(&self, address: &Address, audience: Audience) -> Result<Option<SessionId>> {
+        Ok(self.tables().session_at(address, audience))
+    }
+
+    async fn history(&self, session: SessionId, length: u32) -> Result<Vec<Option<HistoryEntry>>> {
+        let tables = self.tables();
+        Ok((0..length).map(|position| tables.history.get(&(session, position)).cloned()).collect())
+    }
+
+    async fn session_inbox(&self, session: SessionId) -> Result<Vec<Letter<SessionMail>>> {
+        let tables = self.tables();
+        Ok(tables
+            .session_mail
+            .of(session)
+            .map(|(sequence, mail)| Letter { sequence, mail: Some(mail.clone()) })
+            .collect())
+    }
+
+    async fn run(&self, id: RunId) -> Result<Option<RunStatus>> {
+        Ok(self.tables().status(id))
+    }
+
+    async fn runs(
+        &self,
+        filter: RunFilter,
+        window: Window<RunId>,
+    ) -> Result<Page<RunStatus, RunId>> {
+        let tables = self.tables();
+        let wanted = |(_, status): &(RunId, RunStatus)| {
+            filter.session.is_none_or(|session| status.run.session() == session)
+                && filter.state.is_none_or(|state| status.state() == state)
+        };
+        Ok(without_cursors(page(
+            tables.runs.keys().filter_map(|id| Some((*id, tables.status(*id)?))).filter(wanted),
+            window,
+        )))
+    }
+
+    async fn live_children(&self, session: SessionId) -> Result<Vec<RunStatus>> {
+        let tables = self.tables();
+        let live = tables.runs.values().filter(|run| {
+            run.session() == session && run.parent().is_some() && run.ending().is_none()
+        });
+        Ok(live.filter_map(|run| tables.status(run.id)).collect())
+    }
+
+    async fn setup(&self, digest: Digest) -> Result<Arc<Setup>> {
+        self.tables()
+            .setups
+            .get(&digest)
+            .cloned()
+            .ok_or_else(|| StoreError::Damaged("a setup".into()))
+    }
+
+    async fn messages(&self, run: RunId, positions: Range<u32>) -> Result<Vec<Message>> {
+        let tables = self.tables();
+        positions
+            .map(|position| {
+                tables
+                    .messages
+                    .get(&(run, position))
+                    .cloned()
+                    .ok_or_else(|| StoreError::Damaged("a message".into()))
+            })
+            .collect()
+    }
+
+    async fn run_inbox(&self, run: RunId) -> Result<Vec<Letter<RunMail>>> {
+        let tables = self.tables();
+        Ok(tables
+            .run_mail
+            .of(run)
+            .map(|(sequence, mail)| Letter { sequence, mail: mail.clone() })
+            .collect())
+    }
+
+    async fn approval(&self, id: ApprovalId) -> Result<Option<Approval>> {
+        Ok(self.tables().approvals.get(&id).cloned())
+    }
+
+    async fn approvals(
+        &self,
+        state: Option<ApprovalState>,
+        window: Window<ApprovalId>,
+    ) -> Result<Page<Approval, ApprovalId>> {
+        let tables = self.tables();
+        let wanted = tables
+            .approvals
+            .values()
+            .filter(|approval| state.is_none_or(|state| approval.state() == state));
+        Ok(without_cursors(page(wanted.map(|approval| (approval.id, approval.clone())), window)))
+    }
+
+    async fn prompt_message(&self, approval: ApprovalId) -> Result<Option<String>> {
+        Ok(self.tables().prompts.get(&approval).cloned())
+    }
+
+    async fn events(&self, session: SessionId, window: Window<u64>) -> Result<LogPage<Event>> {
+        Ok(page(
+            self.tables().events.of(session).map(|(id, event)| (id, Some(event.clone()))),
+            window,
+        ))
+    }
+
+    async fn audit(&self, window: Window<u64>) -> Result<LogPage<AuditEntry>> {
+        log(self.tables().audit.deref(), window)
+    }
+
+    async fn errands(&self, window: Window<u64>) -> Result<LogPage<Errand>> {
+        log(self.tables().errands.deref(), window)
+    }
+
+    async fn receipt(&self, key: Digest) -> Result<Option<Receipt>> {
+        Ok(self.tables().receipts.get(&key).cloned())
+    }
+
+    async fn actors_with_work(&self) -> Result<Vec<ActorId>> {
+        let tables = self.tables();
+        let running =
+            tables.runs.values().filter(|run| run.state() == RunState::Running).map(|run| run.id);
+        let runs = running.chain(tables.run_mail.keys().map(|(run, _)| *run)).map(ActorId::Run);
+        let actors: BTreeSet<_> = runs
+            .chain(tables.session_mail.keys().map(|(session, _)| ActorId::Session(*session)))
+            .collect();
+        Ok(actors.into_iter().collect())
+    }
+
+    async fn marks(&self, kind: MarkKind, until: Time, limit: usize) -> Result<Vec<Mark>> {
+        Ok(self
+            .tables()
+            .marks
+            .keys()
+            .filter(|mark| mark.subject.kind() == kind && mark.since <= until)
+            .take(limit)
+            .copied()
+            .collect())
+    }
+
+    async fn export(&self, sink: mpsc::Sender<Vec<Record>>) -> Result<u64> {
+        let records = self.tables().records();
+        sink.send(records)
+            .await
+            .map(|()| 0)
+            .map_err(|gone| StoreError::Unavailable(gone.to_string()))
+    }
+
+    async fn restore(&self, records: Vec<Record>) -> Result<()> {
+        let mut tables = self.tables();
+        records.into_iter().for_each(|record| tables.restore(record));
+        tables.settle(true);
+        Ok(())
+    }
+}
+
+crate::store::conformance::conforms!((MemoryStore::new(), ()));

@@ -1,0 +1,295 @@
+//! The contents of the store in memory, and how a commit changes them.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crate::domain::*;
+use crate::store::{Result, StoreError};
+
+/// A map that can take back what was done to it since it last settled.
+pub struct Table<Key, Value> {
+    rows: BTreeMap<Key, Value>,
+    undo: Vec<(Key, Option<Value>)>,
+}
+
+impl<Key, Value> Deref for Table<Key, Value> {
+    type Target = BTreeMap<Key, Value>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.rows
+    }
+}
+
+impl<Key: Ord + Copy, Value> Table<Key, Value> {
+    /// True if the key was there.
+    pub fn set(&mut self, key: Key, value: Option<Value>) -> bool {
+        let old = match value {
+            Some(value) => self.rows.insert(key, value),
+            None => self.rows.remove(&key),
+        };
+        let existed = old.is_some();
+        self.undo.push((key, old));
+        existed
+    }
+
+    fn put(&mut self, key: Key, value: Value) -> bool {
+        self.set(key, Some(value))
+    }
+
+    fn remove_where(&mut self, doomed: impl Fn(&Key, &Value) -> bool) {
+        let keys: Vec<_> =
+            self.iter().filter(|(key, value)| doomed(key, value)).map(|(key, _)| *key).collect();
+        keys.into_iter().for_each(|key| drop(self.set(key, None)));
+    }
+
+    fn settle(&mut self, keep: bool) {
+        for (key, old) in self.undo.drain(..).rev().filter(|_| !keep) {
+            self.rows.remove(&key);
+            self.rows.extend(old.map(|old| (key, old)));
+        }
+    }
+}
+
+impl<Owner: Ord + Copy, Value> Table<(Owner, u64), Value> {
+    pub fn of(&self, owner: Owner) -> impl Iterator<Item = (u64, &Value)> {
+        self.range((owner, 0)..=(owner, u64::MAX)).map(|((_, number), value)| (*number, value))
+    }
+}
+
+macro_rules! tables {
+    ($($name:ident: $key:ty => $value:ty),+ $(,)?) => {
+        pub struct Tables {
+            pub epoch: Epoch,
+            sequence: u64,
+            $(pub $name: Table<$key, $value>),+
+        }
+
+        impl Tables {
+            pub fn new() -> Self {
+                Self { epoch: Epoch(1), sequence: 0, $($name: Table { rows: BTreeMap::new(), undo: Vec::new() }),+ }
+            }
+
+            pub fn settle(&mut self, keep: bool) {
+                $(self.$name.settle(keep);)+
+            }
+        }
+    };
+}
+
+tables! {
+    sessions: SessionId => Session,
+    history: (SessionId, u32) => HistoryEntry,
+    setups: Digest => Arc<Setup>,
+    runs: RunId => Run,
+    first_versions: RunId => Run,
+    damaged_runs: RunId => (),
+    messages: (RunId, u32) => Message,
+    approvals: ApprovalId => Approval,
+    prompts: ApprovalId => String,
+    run_mail: (RunId, u64) => Option<RunMail>,
+    session_mail: (SessionId, u64) => SessionMail,
+    events: (SessionId, u64) => Event,
+    audit: u64 => AuditEntry,
+    errands: u64 => Errand,
+    receipts: Digest => Receipt,
+    marks: Mark => (),
+}
+
+impl Tables {
+    pub fn commit(&mut self, Commit { id, epoch, changes }: Commit) -> Result<()> {
+        let held = epoch == self.epoch && changes.into_iter().all(|change| self.change(id, change));
+        self.settle(held);
+        held.then_some(())
+            .ok_or_else(|| StoreError::Conflict("a precondition does not hold".into()))
+    }
+
+    /// False if its precondition does not hold.
+    fn change(&mut self, commit: CommitId, change: Change) -> bool {
+        self.sequence += 1;
+        let next = self.sequence;
+        let always = |_| true;
+        match change {
+            Change::Session(session) => {
+                let taken = session
+                    .address
+                    .as_ref()
+                    .and_then(|address| self.session_at(address, session.audience));
+                let follows = self.sessions.get(&session.id).map_or(0, |old| old.revision) + 1
+                    == session.revision;
+                follows
+                    && taken.is_none_or(|other| other == session.id)
+                    && always(self.sessions.put(session.id, session))
+            }
+            Change::Run(run) => {
+                let follows = self.run(run.id).map_or(0, |old| old.revision) + 1 == run.revision;
+                self.put_run(*run);
+                follows
+            }
+            Change::Setup(digest, setup) => always(self.setups.put(digest, setup)),
+            Change::Message { run, position, message } => {
+                !self.messages.put((run, position), message)
+            }
+            Change::History { session, position, entry } => {
+                !self.history.put((session, position), entry)
+            }
+            Change::Ask(approval) => !self.approvals.put(approval.id, *approval),
+            Change::Settle(id, settlement) => {
+                let open = self
+                    .approvals
+                    .get(&id)
+                    .filter(|approval| approval.settlement.is_none())
+                    .cloned();
+                open.is_some_and(|open| {
+                    self.approvals.put(id, Approval { settlement: Some(settlement), ..open })
+                })
+            }
+            Change::MailRun(id, mail) => {
+                !self.runs.contains_key(&id) || always(self.run_mail.put((id, next), Some(mail)))
+            }
+            Change::MailSession(id, mail) => always(self.session_mail.put((id, next), mail)),
+            Change::Consume { inbox: ActorId::Run(id), sequence } => {
+                self.run_mail.set((id, sequence), None)
+            }
+            Change::Consume { inbox: ActorId::Session(id), sequence } => {
+                self.session_mail.set((id, sequence), None)
+            }
+            Change::Audit(record) => {
+                always(self.audit.put(self.audit.len() as u64 + 1, AuditEntry { commit, record }))
+            }
+            Change::Event(session, event) => always(self.events.put((session, next), event)),
+            Change::Errand(errand) => always(self.errands.put(next, errand)),
+            Change::ErrandDone(sequence) => always(self.errands.set(sequence, None)),
+            Change::PromptPosted { approval, message } => {
+                always(self.prompts.put(approval, message))
+            }
+            Change::Receipt(receipt) => !self.receipts.put(receipt.claim.key, receipt),
+            Change::Mark(mark) => always(self.marks.put(mark, ())),
+            Change::Unmark(mark) => always(self.marks.set(mark, None)),
+            Change::ForgetReceipt(key) => always(self.receipts.set(key, None)),
+            Change::ForgetRun(id) => self.forget_run(id),
+            Change::ForgetSession { id, revision } => {
+                let unchanged =
+                    self.sessions.get(&id).is_some_and(|session| session.revision == revision);
+                let runs: Vec<_> = self
+                    .runs
+                    .values()
+                    .filter(|run| run.session() == id)
+                    .map(|run| run.id)
+                    .collect();
+                self.sessions.set(id, None);
+                self.history.remove_where(|(session, _), _| *session == id);
+                self.events.remove_where(|(session, _), _| *session == id);
+                unchanged
+                    && self.session_mail.of(id).next().is_none()
+                    && runs.into_iter().all(|run| self.forget_run(run))
+            }
+        }
+    }
+
+    fn put_run(&mut self, run: Run) {
+        if !self.first_versions.contains_key(&run.id) {
+            self.first_versions.put(run.id, run.clone());
+        }
+        self.damaged_runs.set(run.id, None);
+        self.runs.put(run.id, run);
+    }
+
+    fn forget_run(&mut self, id: RunId) -> bool {
+        let Some(setup) =
+            self.runs.get(&id).filter(|run| run.ending().is_some()).map(|run| run.setup)
+        else {
+            return false;
+        };
+        self.runs.set(id, None);
+        self.first_versions.set(id, None);
+        self.messages.remove_where(|(run, _), _| *run == id);
+        self.prompts.remove_where(|approval, _| {
+            self.approvals.get(approval).is_some_and(|approval| approval.run == id)
+        });
+        self.approvals.remove_where(|_, approval| approval.run == id);
+        if self.runs.values().all(|run| run.setup != setup) {
+            self.setups.set(setup, None);
+        }
+        self.run_mail.of(id).next().is_none()
+    }
+
+    pub fn session_at(&self, address: &Address, audience: Audience) -> Option<SessionId> {
+        self.sessions
+            .values()
+            .find(|it| it.address.as_ref() == Some(address) && it.audience == audience)
+            .map(|it| it.id)
+    }
+
+    fn run(&self, id: RunId) -> Option<Run> {
+        match self.damaged_runs.contains_key(&id) {
+            true => Some(Run {
+                phase: Phase::Damaged,
+                live_in: None,
+                ..self.first_versions[&id].clone()
+            }),
+            false => self.runs.get(&id).cloned(),
+        }
+    }
+
+    pub fn open_approvals(&self) -> impl Iterator<Item = &Approval> {
+        self.approvals.values().filter(|approval| approval.settlement.is_none())
+    }
+
+    pub fn status(&self, id: RunId) -> Option<RunStatus> {
+        Some(RunStatus {
+            run: self.run(id)?,
+            open: self.open_approvals().filter(|it| it.run == id).map(|it| it.id).collect(),
+        })
+    }
+
+    pub fn records(&self) -> Vec<Record> {
+        fn each<Key: Copy, Value: Clone>(
+            table: &Table<Key, Value>,
+            record: fn(Key, Value) -> Record,
+        ) -> Vec<Record> {
+            table.iter().map(|(key, value)| record(*key, value.clone())).collect()
+        }
+        let tables = [
+            each(&self.sessions, |_, session| Record::Session(session)),
+            each(&self.history, |(session, position), entry| Record::History {
+                session,
+                position,
+                entry,
+            }),
+            each(&self.setups, Record::Setup),
+            self.runs.keys().filter_map(|id| Some(Record::Run(Box::new(self.run(*id)?)))).collect(),
+            each(&self.messages, |(run, position), message| Record::Message {
+                run,
+                position,
+                message,
+            }),
+            each(&self.approvals, |_, approval| Record::Approval(Box::new(approval))),
+            each(&self.prompts, |approval, message| Record::PromptPosted { approval, message }),
+            each(&self.run_mail, |(run, _), mail| {
+                Record::RunMail(run, mail.unwrap_or(RunMail::RequestDamaged))
+            }),
+            each(&self.session_mail, |(session, _), mail| Record::SessionMail(session, mail)),
+            each(&self.events, |(session, id), event| Record::Event { session, id, event }),
+            each(&self.audit, |sequence, entry| Record::Audit { sequence, entry }),
+            each(&self.errands, |_, errand| Record::Errand(errand)),
+            each(&self.receipts, |_, receipt| Record::Receipt(receipt)),
+            each(&self.marks, |mark, ()| Record::Mark(mark)),
+        ];
+        tables.into_iter().flatten().collect()
+    }
+
+    pub fn restore(&mut self, record: Record) {
+        let change = match record {
+            Record::Session(session) => return drop(self.sessions.put(session.id, session)),
+            Record::Run(run) => return self.put_run(*run),
+            Record::Audit { sequence, entry } => return drop(self.audit.put(sequence, entry)),
+            Record::Event { session, id, event } => {
+                self.sequence = self.sequence.max(id);
+                return drop(self.events.put((session, id), event));
+            }
+            other => other.into_change().unwrap(),
+        };
+        assert!(self.change(uuid::Uuid::nil().into(), change));
+    }
+}

@@ -1,0 +1,188 @@
+//! Everything in one simulation, and the loop that picks what happens next.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use chrono::TimeDelta;
+use fastrand::Rng;
+use futures_util::FutureExt;
+use uuid::Uuid;
+
+use super::chat::Chat;
+use super::checker::{Checker, Rules};
+use super::coverage::Coverage;
+use super::faults::Weather;
+use super::people::People;
+use super::service::Process;
+use super::store::MemoryStore;
+use crate::domain::*;
+use crate::machine::Env;
+use crate::policy::{Policy, PolicyFile};
+use crate::tools::Toolbox;
+
+/// One of each kind of tool.
+pub const TOOLS: [&str; 4] = ["shell", "file_read", "spawn_agent", "check_agent_run"];
+/// A calm world that has not come to rest by now never will.
+const PATIENCE: u64 = 50_000;
+
+static TOOL_INFOS: LazyLock<Vec<ToolInfo>> = LazyLock::new(|| {
+    Toolbox::new()
+        .infos()
+        .iter()
+        .filter(|tool| TOOLS.contains(&tool.spec.name.as_str()))
+        .cloned()
+        .collect()
+});
+static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
+    let agent =
+        Agent { name: "worker".into(), description: "Works.".into(), prompt: "Work.".into() };
+    Catalog { agents: vec![agent], ..Catalog::default() }
+});
+
+macro_rules! trace {
+    ($world:expr, $($words:tt)+) => {
+        if let Some(trace) = &mut $world.trace {
+            let line = format!("{:>5} {}", $world.ticks, format_args!($($words)+));
+            trace.push(crate::domain::text::head(&line, 600).to_owned());
+        }
+    };
+}
+pub(super) use trace;
+
+/// Nothing in memory ever has to wait.
+pub fn at_once<T>(future: impl Future<Output = T>) -> T {
+    future.now_or_never().unwrap()
+}
+
+pub struct World {
+    pub seed: u64,
+    pub rng: Rng,
+    pub ticks: u64,
+    pub now: Time,
+    pub weather: Weather,
+    pub store: Arc<MemoryStore>,
+    pub process: Process,
+    pub chat: Chat,
+    pub people: People,
+    pub rules: Rules,
+    policies: BTreeMap<Audience, Policy>,
+    pub delegation: Delegation,
+    pub backup: Option<(Vec<Record>, Checker)>,
+    pub checker: Checker,
+    pub coverage: Coverage,
+    pub trace: Option<Vec<String>>,
+    ids: u128,
+}
+
+impl World {
+    pub fn new(seed: u64, traced: bool) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let mut world = Self {
+            seed,
+            ticks: 0,
+            now: Time::UNIX_EPOCH,
+            weather: Weather::draw(&mut rng),
+            store: Arc::new(MemoryStore::new()),
+            process: Process::default(),
+            chat: Chat::default(),
+            people: People::default(),
+            rules: Rules::default(),
+            policies: BTreeMap::new(),
+            delegation: Delegation {
+                enabled: rng.u8(..20) > 0,
+                max_children: rng.usize(1..5),
+                spawn_while_asking: rng.bool(),
+            },
+            backup: None,
+            checker: Checker::default(),
+            coverage: Coverage::default(),
+            trace: traced.then(Vec::new),
+            ids: 0,
+            rng,
+        };
+        world.chat.state().searchable = world.chance(800);
+        for audience in Audience::ALL {
+            let usual = [Permission::Ask, Permission::Allow, Permission::Allow, Permission::Allow];
+            TOOLS
+                .into_iter()
+                .zip(usual)
+                .for_each(|(tool, permission)| world.set_rule(*audience, tool, Some(permission)));
+        }
+        world
+    }
+
+    pub fn play(&mut self) {
+        for _ in 0..self.rng.u32(50..500) {
+            self.tick();
+            if !self.misfortune() && (self.chance(120) || !self.work()) {
+                self.someone_acts();
+            }
+        }
+        self.calm();
+        self.come_to_rest();
+        self.check_at_rest(false);
+        while self.requester_answers() {
+            self.come_to_rest();
+        }
+        self.check_at_rest(true);
+        self.check_that_retention_leaves_nothing();
+    }
+
+    fn tick(&mut self) {
+        self.ticks += 1;
+        self.now += TimeDelta::milliseconds(self.rng.i64(0..2000));
+    }
+
+    pub fn come_to_rest(&mut self) {
+        let deadline = self.ticks + PATIENCE;
+        while self.work() {
+            self.tick();
+            assert!(self.ticks < deadline, "liveness: the world does not come to rest");
+        }
+    }
+
+    /// True this many times in a thousand.
+    pub fn chance(&mut self, per_mille: u32) -> bool {
+        per_mille > 0 && self.rng.u32(..1000) < per_mille
+    }
+
+    pub fn pick<T>(&mut self, items: impl IntoIterator<Item = T>) -> Option<T> {
+        self.rng.choice(items.into_iter().collect::<Vec<_>>())
+    }
+
+    /// Leaves room for the ids that a step mints from it.
+    pub fn fresh<Id: From<Uuid>>(&mut self) -> Id {
+        self.ids += 0x100;
+        Uuid::from_u128(self.ids).into()
+    }
+
+    pub fn set_rule(
+        &mut self,
+        audience: Audience,
+        tool: &'static str,
+        permission: Option<Permission>,
+    ) {
+        self.rules.set(audience, tool, permission);
+        let tools = TOOLS
+            .into_iter()
+            .filter_map(|tool| Some((tool.to_owned(), self.rules.get(audience, tool)?)));
+        self.policies.insert(audience, Policy::new(PolicyFile { tools: tools.collect() }).unwrap());
+    }
+
+    pub fn with_env<T>(&mut self, audience: Audience, step: impl FnOnce(&Env) -> T) -> T {
+        let (ids, epoch) = (IdMint::new(self.fresh()), self.store.tables().epoch);
+        step(&Env {
+            now: self.now,
+            ids,
+            epoch,
+            policy: &self.policies[&audience],
+            tools: &TOOL_INFOS,
+            catalog: &CATALOG,
+            delegation: &self.delegation,
+            sessions_folder: Path::new("/sessions"),
+            touring: false,
+            draining: self.process.draining,
+        })
+    }
+}
