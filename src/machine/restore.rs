@@ -3,11 +3,12 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::{Errand, Post, Record, RunId, RunMail, Stage};
+use crate::domain::{Errand, Phase, Post, Record, RunId, RunMail, Stage};
 
 #[derive(Default)]
 pub struct Restoration {
-    /// Runs that could start a call with no further word from anyone.
+    /// Runs that could start a call with no further word from anyone, and damaged ones,
+    /// which nothing else would wake.
     poised: BTreeSet<RunId>,
 }
 
@@ -18,7 +19,8 @@ impl Restoration {
             Record::Run(run) => {
                 run.live_in = None;
                 let at_rest = |stage: &Stage| matches!(stage, Stage::Asked(_) | Stage::Done);
-                if run.batch().is_some_and(|batch| !batch.stages.iter().all(at_rest)) {
+                let under_way = run.batch().is_some_and(|batch| !batch.stages.iter().all(at_rest));
+                if under_way || run.phase == Phase::Damaged {
                     self.poised.insert(run.id);
                 }
                 run.parent().map(|_| Errand::Folder { session: run.session(), run: run.id })

@@ -322,3 +322,27 @@ fn cancelling_a_turn_that_has_ended_cancels_its_unfinished_children() {
     service.cancel(&turn);
     service.failed(&service.children(&session, 1)[0], "cancelled");
 }
+
+#[test]
+fn a_deleted_result_file_is_written_again_when_its_run_is_looked_at() {
+    let model = FakeModel::new([
+        ("delegate", vec![spawn("job")]),
+        ("job", vec![say("ALPHA")]),
+        ("look at", vec![Step::From(check)]),
+    ]);
+    let home = Home::with(&model, "");
+    let service = home.serve();
+    let (session, _) = service.start("delegate");
+    let child = text(&service.all_ended(&session, 3)[1]["id"]);
+    let result = format!("sessions/{session}/subagents/{child}/result.md");
+    let written = home.await_file(&result);
+    service.terminate();
+
+    let service = home.serve();
+    std::fs::remove_dir_all(home.path("sessions").join(&session)).unwrap();
+    service.run(&child);
+    assert_eq!(home.read(&result).unwrap(), written);
+    std::fs::remove_file(home.path(&result)).unwrap();
+    service.completed(&service.say(&session, &format!("look at {child}")));
+    assert_eq!(home.read(&result).unwrap(), written);
+}

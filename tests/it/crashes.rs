@@ -1,4 +1,4 @@
-use rustix::process::Signal;
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
 
 use crate::support::*;
 
@@ -181,4 +181,16 @@ fn a_command_does_not_outlive_its_supervisor() {
     let service = home.serve();
     service.completed(&service.start("go").1);
     await_death_of_the_lingering(&home);
+}
+
+#[test]
+fn a_store_that_cannot_be_written_acknowledges_nothing_and_comes_back_whole() {
+    let model = FakeModel::new([("", vec![shell("echo $LAYBY_CALL_ID >> ran")])]);
+    let home = Home::with(&model, "");
+    let service = home.serve();
+    let limit_file_size = |current| {
+        let limit = Rlimit { current, ..getrlimit(Resource::Fsize) };
+        prlimit(Some(Pid::from_child(&service.process.0)), Resource::Fsize, limit).unwrap();
+    };
+    ride_out_sick_disk(&home, &service, || limit_file_size(Some(4096)), || limit_file_size(None));
 }

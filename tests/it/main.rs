@@ -12,12 +12,17 @@
 mod support;
 
 mod api;
+mod backup;
 mod children;
 mod commands;
 mod config;
 mod crashes;
 mod models;
+mod overload;
 mod parking;
+mod retention;
 mod slack;
+mod sweep;
 mod tidy;
 mod tools;
+mod upgrade;

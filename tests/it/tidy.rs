@@ -123,3 +123,25 @@ fn no_file_is_too_long_to_have_one_job() {
         );
     }
 }
+
+#[test]
+fn the_docs_state_every_limit_with_its_value() {
+    let read = |path| fs::read_to_string(root().join(path)).unwrap();
+    let (source, docs) = (read("src/domain/limits.rs"), read("docs/limits.md"));
+    let constant = Regex::new(r"pub const (\w+): \w+ = (.+);").unwrap();
+    for found in constant.captures_iter(&source) {
+        let value =
+            found[2].replace("Duration::from_secs(", "").replace(')', " s").replace('_', ",");
+        let value = if value == "MIB" {
+            "1 MiB".to_owned()
+        } else {
+            value.replace("* KIB", "KiB").replace("* MIB", "MiB")
+        };
+        assert!(
+            docs.contains(&format!("| `{}` | {value} |", &found[1])),
+            "docs/limits.md lacks {} = {value}",
+            &found[1]
+        );
+    }
+    assert_eq!(docs.matches("\n| `").count(), source.matches("pub const").count());
+}

@@ -7,6 +7,7 @@ mod api;
 mod home;
 mod model;
 mod server;
+mod sick_disk;
 mod slack;
 
 use std::time::{Duration, Instant};
@@ -15,6 +16,7 @@ pub use api::*;
 pub use home::*;
 pub use model::*;
 pub use serde_json::{Value, json};
+pub use sick_disk::*;
 pub use slack::*;
 
 /// Far longer than anything takes. Only a failing test waits it out.

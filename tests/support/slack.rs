@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use hmac::{Hmac, KeyInit, Mac};
+use reqwest::blocking::RequestBuilder;
 use serde_json::{Value, json};
 
 use super::server::{self, Request, respond};
@@ -243,6 +244,16 @@ impl Api {
         secret: &str,
         age_seconds: i64,
     ) -> (u16, Value) {
+        status_and_body(self.slack_request(endpoint, body, secret, age_seconds))
+    }
+
+    pub fn slack_request(
+        &self,
+        endpoint: &str,
+        body: String,
+        secret: &str,
+        age_seconds: i64,
+    ) -> RequestBuilder {
         let timestamp = chrono::Utc::now().timestamp() - age_seconds;
         let mac = Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes())
             .unwrap()
@@ -251,14 +262,9 @@ impl Api {
             .http
             .post(format!("{}/chat/slack/{endpoint}", self.url))
             .header("x-slack-request-timestamp", timestamp);
-        status_and_body(
-            request
-                .header(
-                    "x-slack-signature",
-                    format!("v0={}", hex::encode(mac.finalize().into_bytes())),
-                )
-                .body(body),
-        )
+        request
+            .header("x-slack-signature", format!("v0={}", hex::encode(mac.finalize().into_bytes())))
+            .body(body)
     }
 
     #[track_caller]

@@ -8,7 +8,7 @@ mod chat;
 mod checker;
 mod coverage;
 mod faults;
-mod invariants;
+
 mod model;
 mod people;
 mod service;

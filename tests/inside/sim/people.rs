@@ -34,8 +34,9 @@ impl World {
                 let floods = self.seed % FLOOD_EVERY == 2 && self.people.sent.is_empty();
                 (0..if floods { 2 * limits::QUEUED_TURNS } else { 1 })
                     .for_each(|_| self.speak(session, &who));
-                (0..if floods { 8 * limits::QUEUED_TURNS } else { 0 })
-                    .for_each(|_| drop(self.work()));
+                for _ in 0..if floods { 8 * limits::QUEUED_TURNS } else { 0 } {
+                    self.work();
+                }
             }
             (6, _) => self.speak_again(),
             (7..12, _) => self.answer_some(who),

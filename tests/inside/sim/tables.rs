@@ -40,7 +40,9 @@ impl<Key: Ord + Copy, Value> Table<Key, Value> {
     fn remove_where(&mut self, doomed: impl Fn(&Key, &Value) -> bool) {
         let keys: Vec<_> =
             self.iter().filter(|(key, value)| doomed(key, value)).map(|(key, _)| *key).collect();
-        keys.into_iter().for_each(|key| drop(self.set(key, None)));
+        for key in keys {
+            self.set(key, None);
+        }
     }
 
     fn settle(&mut self, keep: bool) {
@@ -187,12 +189,12 @@ impl Tables {
         }
     }
 
-    fn put_run(&mut self, run: Run) {
+    fn put_run(&mut self, run: Run) -> bool {
         if !self.first_versions.contains_key(&run.id) {
             self.first_versions.put(run.id, run.clone());
         }
         self.damaged_runs.set(run.id, None);
-        self.runs.put(run.id, run);
+        self.runs.put(run.id, run)
     }
 
     fn forget_run(&mut self, id: RunId) -> bool {
@@ -280,16 +282,15 @@ impl Tables {
     }
 
     pub fn restore(&mut self, record: Record) {
-        let change = match record {
-            Record::Session(session) => return drop(self.sessions.put(session.id, session)),
-            Record::Run(run) => return self.put_run(*run),
-            Record::Audit { sequence, entry } => return drop(self.audit.put(sequence, entry)),
+        match record {
+            Record::Session(session) => self.sessions.put(session.id, session),
+            Record::Run(run) => self.put_run(*run),
+            Record::Audit { sequence, entry } => self.audit.put(sequence, entry),
             Record::Event { session, id, event } => {
                 self.sequence = self.sequence.max(id);
-                return drop(self.events.put((session, id), event));
+                self.events.put((session, id), event)
             }
-            other => other.into_change().unwrap(),
+            other => self.change(uuid::Uuid::nil().into(), other.into_change().unwrap()),
         };
-        assert!(self.change(uuid::Uuid::nil().into(), change));
     }
 }

@@ -1,13 +1,13 @@
-//! The checker's other half: what must be true of the stored state after every step, and once
+//! What must be true of the stored state after every step, and once
 //! the world has come to rest.
 
 use chrono::TimeDelta;
 
-use super::checker::Acknowledged;
-use super::coverage::Rare;
-use super::service::Work;
-use super::world::World;
+use super::Acknowledged;
 use crate::domain::*;
+use crate::inside::sim::coverage::Rare;
+use crate::inside::sim::service::Work;
+use crate::inside::sim::world::World;
 
 impl World {
     pub fn check_invariants(&mut self) {

@@ -1,0 +1,159 @@
+//! What must be true of what the service does outside its store, and what befalls it.
+
+use super::*;
+use crate::inside::sim::coverage::{Coverage, Rare};
+use crate::inside::sim::tables::Tables;
+use crate::machine::Effect;
+
+impl Checker {
+    pub fn acknowledged(&mut self, origin: &Origin, changes: &[Change]) {
+        for change in changes {
+            match (origin, change) {
+                (Origin::Session { said: Some(_), .. }, Change::Run(run)) => {
+                    self.acknowledged.push(Acknowledged::Message(run.id))
+                }
+                (Origin::Answer { .. }, Change::Settle(id, settlement)) => {
+                    self.acknowledged.push(Acknowledged::Answer(
+                        *id,
+                        self.calls[&self.requests[id].call].run,
+                        settlement.state(),
+                    ));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// `rules` are those in force when the run decided on the effect.
+    pub fn effect(&mut self, id: RunId, effect: &Effect, rules: Rules, coverage: &mut Coverage) {
+        let run = &self.runs[&id];
+        let pending =
+            |call: &&KnownCall| call.run == id && call.start_stored && call.result.is_none();
+        let call = match effect {
+            Effect::AwaitSlot | Effect::Abandon | Effect::StopTool => return,
+            Effect::CallModel => None,
+            Effect::RunTool(call) => Some(
+                self.calls
+                    .get(&call.id)
+                    .filter(|known| known.call == *call)
+                    .expect("promise 1: a call that no model made"),
+            ),
+            Effect::Inquire(_) => Some(
+                self.calls
+                    .values()
+                    .find(pending)
+                    .expect("promise 2: a call begins with no stored start"),
+            ),
+        };
+        assert!(
+            run.ending.is_none() && run.crashes.1 < 3,
+            "promise 4: a run goes on that should have ended"
+        );
+        let Some(call) = call else {
+            return;
+        };
+        assert!(pending(&call), "promise 2: a call runs with no stored start");
+        let allowed = match rules.get(run.authority.audience, &call.call.tool) {
+            Some(Permission::Allow) => true,
+            Some(Permission::Ask) => call.consented,
+            Some(Permission::Deny) | None => false,
+        };
+        assert!(
+            allowed,
+            "promise 1: call {} runs without consent, or against the policy in force",
+            call.call.id
+        );
+        let refused = self
+            .requests
+            .values()
+            .any(|it| it.call == call.call.id && it.state != ApprovalState::Approved);
+        let waits = self
+            .requests
+            .values()
+            .any(|it| it.state == ApprovalState::Open && self.calls[&it.call].run == id);
+        assert!(
+            !refused && !waits,
+            "promise 1: a call runs that was denied, or before the park's last answer"
+        );
+        let may_delegate = run.parent.is_none() && run.authority.audience != Audience::Public;
+        assert!(
+            may_delegate || matches!(effect, Effect::RunTool(_)),
+            "promise 1: a child or a public session delegates"
+        );
+        (call.call.tool == "file_read" && self.ran.contains(&call.call.id))
+            .then(|| coverage.count(Rare::ReadOnlyRepeated));
+    }
+
+    pub fn ran(&mut self, call: &ToolCall, coverage: &mut Coverage) {
+        if !self.ran.insert(call.id) && call.tool == "shell" {
+            let warned = std::mem::take(&mut self.calls.get_mut(&call.id).unwrap().warned);
+            assert!(warned, "promise 2: call {} has run twice", call.id);
+            coverage.count(Rare::RestoredRerun);
+        }
+    }
+
+    /// What a model is shown is its own run's story, with each call's true result, and no message twice.
+    pub fn shown(&self, id: RunId, context: &Context, coverage: &mut Coverage) {
+        let run = &self.runs[&id];
+        let mut openings = Vec::new();
+        for entry in &context.entries {
+            match entry {
+                Shown::User(text) => openings.push(text),
+                Shown::Note(note) => {
+                    note.contains("<meanwhile>").then(|| coverage.count(Rare::ReadMeanwhile));
+                }
+                Shown::Exchange { reply, results } => {
+                    for (call, result) in
+                        reply.calls.iter().map(|call| &self.calls[&call.id]).zip(results)
+                    {
+                        assert_eq!(
+                            self.runs[&call.run].authority.session, run.authority.session,
+                            "a model sees another session"
+                        );
+                        assert!(
+                            call.result == Some(result.status) || self.runs[&call.run].damaged,
+                            "a model is shown a false result"
+                        );
+                    }
+                }
+            }
+        }
+        assert!(
+            openings.last() == Some(&&run.opening) && (run.parent.is_none() || openings.len() == 1),
+            "a model is shown another run"
+        );
+        let twice =
+            openings.iter().enumerate().find(|(index, text)| openings[..*index].contains(text));
+        let excused =
+            |text: &String| self.runs.values().any(|run| run.damaged && run.opening == *text);
+        assert!(
+            twice.is_none_or(|(_, text)| excused(text)),
+            "promise 4: a model is shown a message twice"
+        );
+    }
+
+    pub fn crashed(&mut self, at_work: &[RunId]) {
+        for (id, run) in self.runs.iter_mut().filter(|(_, run)| !run.parked) {
+            run.crashes =
+                (run.crashes.0.saturating_add(1), run.crashes.1 + u8::from(at_work.contains(id)));
+        }
+    }
+
+    pub fn damaged(&mut self, run: RunId) {
+        self.run(run).damaged = true;
+    }
+
+    /// All that was stored since the backup is gone, but what ran has run.
+    pub fn restored(&mut self, then: Self, tables: &Tables) {
+        *self = Self {
+            ran: std::mem::take(&mut self.ran),
+            was_restored: true,
+            unchecked: true,
+            ..then
+        };
+        self.runs.values_mut().for_each(|run| run.crashes.1 = 0);
+        for approval in tables.open_approvals() {
+            self.calls.get_mut(&approval.call.id).unwrap().warned = approval.may_have_run;
+        }
+    }
+}

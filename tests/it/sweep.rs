@@ -1,0 +1,322 @@
+//! `kill -9` at random moments under mixed load. `scripts/crash-sweep` runs as many kills as asked.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Mutex, RwLock};
+use std::time::Duration;
+
+use fastrand::Rng;
+use reqwest::Method;
+
+use crate::support::*;
+
+/// The gated tool notes its call's id, and lingers with a process outside its group.
+const SCRIPT: &str = r#"
+[[turn]]
+when = "has ended."
+steps = [{ say = "noticed" }]
+
+[[turn]]
+when = "delegate"
+steps = [{ call = "spawn_agent", arguments = { agent = "worker", task = "gated" } }, { say = "delegated" }]
+
+[[turn]]
+when = "gated"
+steps = [
+  { calls = [{ call = "file_list" }, { call = "shell", arguments = { command = "echo $LAYBY_CALL_ID >> effects; setsid sleep 300 & sleep 0.0$((RANDOM % 3))" } }] },
+  { say = "worked" },
+]
+
+[[turn]]
+steps = [{ say = "chatted" }]
+"#;
+
+/// What the clients were told, and what they asked for without hearing back.
+#[derive(Default)]
+struct Ledger {
+    runs: HashSet<String>,
+    slack_messages: usize,
+    answers: HashMap<String, String>,
+    cancels: HashSet<String>,
+}
+
+struct Load {
+    api: RwLock<Api>,
+    ledger: Mutex<Ledger>,
+    keys: AtomicU64,
+    running: AtomicBool,
+}
+
+impl Load {
+    /// Repeats a request through kills until the service has answered it.
+    fn insist<T>(&self, attempt: impl Fn(&Api) -> Option<T>) -> T {
+        until("the service", || attempt(&self.api.read().unwrap().clone()))
+    }
+
+    fn call(&self, token: &str, method: Method, path: &str, body: Value) -> (u16, Value) {
+        let key = self.keys.fetch_add(1, Ordering::Relaxed);
+        self.insist(|api| {
+            let response = api
+                .with_token(token)
+                .request(method.clone(), path)
+                .header("idempotency-key", key)
+                .json(&body)
+                .send()
+                .ok()?;
+            Some((response.status().as_u16(), response.json().ok()?))
+        })
+    }
+
+    fn talk(&self, mut rng: Rng) {
+        let post = |path: &str, body| self.call(ALICE_TOKEN, Method::POST, path, body);
+        while self.running.load(Ordering::Relaxed) {
+            let session =
+                text(&expect(201, post("/v1/sessions", json!({"audience": "team"})))["id"]);
+            for _ in 0..rng.u8(1..4) {
+                let words = rng.choice(["chat", "gated", "delegate"]).unwrap();
+                let run = text(
+                    &expect(
+                        202,
+                        post(&format!("/v1/sessions/{session}/messages"), json!({"text": words})),
+                    )["run"],
+                );
+                self.ledger.lock().unwrap().runs.insert(run.clone());
+                if rng.u8(..8) == 0 && post(&format!("/v1/runs/{run}/cancel"), json!({})).0 == 202 {
+                    self.ledger.lock().unwrap().cancels.insert(run.clone());
+                }
+                self.call(
+                    ALICE_TOKEN,
+                    Method::GET,
+                    &format!("/v1/runs/{run}?wait=5s"),
+                    Value::Null,
+                );
+            }
+            // Lets the approver keep up.
+            until_true("few open requests", || {
+                self.open_requests().len() < 8 || !self.running.load(Ordering::Relaxed)
+            });
+        }
+    }
+
+    fn talk_in_slack(&self, slack: &FakeSlack) {
+        while self.running.load(Ordering::Relaxed) {
+            let count = self.ledger.lock().unwrap().slack_messages;
+            let mut message = slack_message("U07", &format!("{count}.1"), "<@UBOT> chat");
+            message["event"]["thread_ts"] = json!(format!("{}.0", count / 5));
+            self.insist(|api| {
+                api.slack_request("events", message.to_string(), SIGNING_SECRET, 0)
+                    .send()
+                    .ok()?
+                    .error_for_status()
+                    .ok()
+            });
+            self.ledger.lock().unwrap().slack_messages += 1;
+            until_true("the reply", || slack.workspace().messages.len() > count);
+            std::thread::sleep(Duration::from_millis(40));
+        }
+    }
+
+    fn open_requests(&self) -> Vec<String> {
+        let page = expect(
+            200,
+            self.call(ALICE_TOKEN, Method::GET, "/v1/approvals?state=open", Value::Null),
+        );
+        page["items"].as_array().unwrap().iter().map(|request| text(&request["id"])).collect()
+    }
+
+    /// Two of these race each other, and a stranger tries first now and then.
+    fn answer_open_requests(&self, rng: &mut Rng) {
+        for request in self.open_requests() {
+            let (path, choice) = (
+                format!("/v1/approvals/{request}/answer"),
+                if rng.u8(..5) > 0 { "once" } else { "deny" },
+            );
+            if rng.u8(..5) == 0 {
+                expect(403, self.call(BOB_TOKEN, Method::POST, &path, json!({"choice": "once"})));
+            }
+            match self.call(ALICE_TOKEN, Method::POST, &path, json!({"choice": choice})) {
+                (409, _) => {}
+                answered => {
+                    expect(200, answered);
+                    let earlier =
+                        self.ledger.lock().unwrap().answers.insert(request, choice.to_owned());
+                    assert_eq!(earlier, None, "two answers were taken for one request");
+                }
+            }
+        }
+    }
+}
+
+/// Stops the clients also when the test fails, so that the scope can end.
+struct StopOnDrop<'a>(&'a AtomicBool);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(false, Ordering::Relaxed);
+    }
+}
+
+fn tool_processes(home: &Home) -> usize {
+    let workspace = home.path("workspace");
+    let processes = std::fs::read_dir("/proc").unwrap().flatten();
+    processes
+        .filter(|process| {
+            process.path().join("cwd").read_link().is_ok_and(|folder| folder == workspace)
+        })
+        .count()
+}
+
+/// Returns how many runs, effects, uncertain calls and children there were.
+fn sweep(kills: u64, seed: u64) -> [usize; 4] {
+    let slack = FakeSlack::start();
+    let home = Home::scripted(
+        SCRIPT,
+        &format!("[subagents]\nspawn_while_asking = true\n{}", slack.config()),
+    );
+    let mut service = home.serve();
+    let load = Load {
+        api: RwLock::new(service.api.clone()),
+        ledger: Mutex::default(),
+        keys: AtomicU64::new(0),
+        running: AtomicBool::new(true),
+    };
+    let mut rng = Rng::with_seed(seed);
+    let service = std::thread::scope(|scope| {
+        let (load, _stop) = (&load, StopOnDrop(&load.running));
+        scope.spawn(|| load.talk_in_slack(&slack));
+        for _ in 0..2 {
+            let (talker, mut approver) = (rng.fork(), rng.fork());
+            scope.spawn(move || load.talk(talker));
+            scope.spawn(move || {
+                while load.running.load(Ordering::Relaxed) {
+                    load.answer_open_requests(&mut approver);
+                    std::thread::sleep(Duration::from_millis(5));
+                }
+            });
+        }
+        until_true("the load to reach tools and children", || {
+            home.read("workspace/effects").is_some()
+                && home.path("sessions").read_dir().unwrap().count() > 0
+        });
+        for _ in 0..kills {
+            // The pauses in this test shape the load. Nothing is expected to have happened by their end.
+            std::thread::sleep(Duration::from_millis(rng.u64(..200)));
+            service.kill_9();
+            until_true("the tools' processes to die", || tool_processes(&home) == 0);
+            if rng.u8(..10) == 0 {
+                let starting = Process(
+                    home.command(&["serve", "--listen", "127.0.0.1:0"])
+                        .stdout(std::process::Stdio::null())
+                        .stderr(std::process::Stdio::null())
+                        .spawn()
+                        .unwrap(),
+                );
+                std::thread::sleep(Duration::from_millis(rng.u64(..40)));
+                drop(starting);
+            }
+            service = home.serve();
+            *load.api.write().unwrap() = service.api.clone();
+        }
+        service
+    });
+
+    until_true("every run to end", || {
+        load.answer_open_requests(&mut rng);
+        let runs = service.items("/v1/runs");
+        let children = runs.iter().filter(|run| run["agent"].is_string()).count();
+        let ledger = load.ledger.lock().unwrap();
+        runs.iter().all(|run| run["state"] == "ended")
+            && runs.len() >= ledger.runs.len() + ledger.slack_messages + 2 * children
+    });
+    check(&service, &home, &slack, &load.ledger.into_inner().unwrap())
+}
+
+fn check(service: &Api, home: &Home, slack: &FakeSlack, ledger: &Ledger) -> [usize; 4] {
+    let by_id = |path| {
+        service
+            .items(path)
+            .into_iter()
+            .map(|item| (text(&item["id"]), item))
+            .collect::<HashMap<_, _>>()
+    };
+    let (runs, requests) = (by_id("/v1/runs"), by_id("/v1/approvals"));
+    let children: Vec<_> = runs.values().filter(|run| run["agent"].is_string()).collect();
+    assert!(
+        ledger.runs.iter().all(|run| runs.contains_key(run)),
+        "an acknowledged message is lost"
+    );
+    assert_eq!(
+        runs.len(),
+        ledger.runs.len() + ledger.slack_messages + 2 * children.len(),
+        "a message or a notice began two turns"
+    );
+    assert_eq!(
+        slack.workspace().messages.len(),
+        ledger.slack_messages,
+        "a reply is lost or doubled"
+    );
+    for (id, run) in &runs {
+        let was_cancelled = ledger.cancels.contains(id)
+            || run["parent"].as_str().is_some_and(|parent| ledger.cancels.contains(parent));
+        assert!(
+            run["outcome"] == "completed"
+                || run["reason"] == "owner_restarted"
+                || (run["reason"] == "cancelled" && was_cancelled),
+            "{run}"
+        );
+    }
+
+    let mut consented = HashSet::new();
+    for (id, request) in &requests {
+        let state = ledger
+            .answers
+            .get(id)
+            .map_or("withdrawn", |choice| if choice == "once" { "approved" } else { "denied" });
+        assert_eq!(request["state"], state, "an acknowledged answer is lost, or one is made up");
+        consented.extend((state == "approved").then(|| text(&request["call"])));
+    }
+    let effects = home.read("workspace/effects").unwrap_or_default();
+    let ran: HashSet<_> = effects.lines().map(str::to_owned).collect();
+    assert_eq!(ran.len(), effects.lines().count(), "a call ran twice");
+    assert!(ran.is_subset(&consented), "a call ran without consent");
+    let mut uncertain = 0;
+    for ended in service.audit("call_ended").iter().filter(|record| record["tool"] == "shell") {
+        uncertain += usize::from(ended["status"] == "uncertain");
+        assert!(
+            ended["status"] == "uncertain"
+                || ran.contains(&text(&ended["call"])) == (ended["status"] == "ok"),
+            "a false result: {ended}"
+        );
+    }
+
+    for child in &children {
+        let (id, session) = (text(&child["id"]), text(&child["session"]));
+        let in_session = runs.values().filter(|run| run["session"] == session).count();
+        let created = service
+            .events(&session, "")
+            .filter(|(_, event)| event["type"] == "run.created")
+            .take(in_session);
+        assert_eq!(
+            created.filter(|(_, event)| event["notice_of"] == id).count(),
+            1,
+            "child {id} has not exactly one notice"
+        );
+        home.await_file(&format!("sessions/{session}/subagents/{id}/result.md"));
+    }
+    assert_eq!((service.audit("run_ended").len(), tool_processes(home)), (runs.len(), 0));
+    [runs.len(), ran.len(), uncertain, children.len()]
+}
+
+#[test]
+fn kills_at_random_moments_lose_nothing_and_double_nothing() {
+    /// Each home takes this many, so that the sweep's time goes into kills and not into opening a long log.
+    const KILLS_PER_HOME: u64 = 100;
+    let kills = std::env::var("SWEEP_KILLS").map_or(20, |kills| kills.parse::<u64>().unwrap());
+    let homes = (0..kills.div_ceil(KILLS_PER_HOME))
+        .map(|home| sweep(KILLS_PER_HOME.min(kills - home * KILLS_PER_HOME), home));
+    let [runs, effects, uncertain, children] =
+        homes.fold([0; 4], |sum, counts| std::array::from_fn(|index| sum[index] + counts[index]));
+    println!(
+        "{kills} kills: {runs} runs, {children} children, {effects} effects, {uncertain} calls uncertain; nothing lost, doubled, stuck or orphaned"
+    );
+}
