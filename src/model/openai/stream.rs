@@ -99,6 +99,8 @@ impl StreamReader {
 
     fn line(&mut self, (field, value): (String, String)) -> Result<(), ProviderError> {
         match (field.as_str(), value.as_str()) {
+            // Whether it arrives in the same read is chance.
+            _ if self.done => {}
             ("data", "[DONE]") => self.done = true,
             ("data", "") => {}
             ("data", json) => {

@@ -12,9 +12,9 @@ mod faults;
 mod model;
 mod people;
 mod service;
-mod store;
+pub mod store;
 mod tables;
-mod world;
+pub mod world;
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -84,6 +84,12 @@ fn calls_are_told_apart_however_the_server_numbers_them() {
 }
 
 #[test]
+fn nothing_counts_after_the_end_of_the_stream() {
+    let ended = stream(&[json!({"content": "all"})]) + "\ndata: [DONE]\n";
+    assert_eq!(read(&(ended + &stream(&[json!({"content": " and more"})]))).unwrap().text, "all");
+}
+
+#[test]
 fn a_stream_that_breaks_off_is_no_reply() {
     for broken in [
         "data: {\"choices\":[{\"delta\":{\"content\":\"half\"}}]}\n\ndata: [DONE]\n\n",

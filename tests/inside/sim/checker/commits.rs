@@ -77,7 +77,7 @@ impl Checker {
         }
     }
 
-    fn run(&mut self, id: RunId) -> &mut KnownRun {
+    pub(super) fn run(&mut self, id: RunId) -> &mut KnownRun {
         self.runs.get_mut(&id).unwrap()
     }
 

@@ -1,0 +1,146 @@
+#!/usr/bin/env python3
+"""Show that the checks can fail: plant one bug at a time in a copy of the tree, and run them.
+
+usage: scripts/plant_bugs.py [WORDS]    (only the bugs whose names contain WORDS)
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+COPY = ROOT / "target" / "planted"
+BUILD = ROOT / "target" / "planted-build"
+SIMULATION = ("--lib", "the_promises_hold")
+
+
+@dataclass(frozen=True)
+class Bug:
+    name: str
+    file: str
+    right: str
+    wrong: str
+    check: tuple[str, ...] = SIMULATION
+
+
+BUGS = [
+    Bug(
+        "skip the stored start",
+        "src/machine/run/gate.rs",
+        "self.set_stage(index, Stage::Started(consent));",
+        "",
+    ),
+    Bug(
+        "skip the re-check of an approved call",
+        "src/machine/run/gate.rs",
+        "(Permission::Deny, _) => ",
+        "(Permission::Deny, _) if consented => { decision.effect = Permission::Allow;"
+        " Passage::Run(tool.kind) } (Permission::Deny, _) => ",
+    ),
+    Bug(
+        "split outcome and notice into two commits",
+        "src/machine/run/mod.rs",
+        "Ok(Step { changes, effects })",
+        """{
+            use crate::domain::SessionMail::ChildEnded;
+            let is_notice = |it: &mut Change| matches!(it, Change::MailSession(_, ChildEnded { .. }));
+            thread_local!(static LATER: std::cell::RefCell<Vec<Change>> = Default::default());
+            let held = changes.extract_if(.., is_notice).collect();
+            changes.extend(LATER.replace(held));
+            Ok(Step { changes, effects })
+        }""",
+    ),
+    Bug(
+        "run a started call again after a crash",
+        "src/machine/run/recover.rs",
+        "tool.kind != ToolKind::SideEffects",
+        "tool.kind == tool.kind",
+    ),
+    Bug("let anyone answer", "src/policy/mod.rs", "person.is(&request.requester)", "true"),
+    Bug(
+        "resume at the first answer",
+        "src/machine/run/park.rs",
+        ".any(|(_, stage)| matches!(stage, Stage::Asked(_)))",
+        ".all(|(_, stage)| matches!(stage, Stage::Asked(_)))",
+    ),
+    Bug(
+        "take a cut-off reply for a final one",
+        "src/machine/run/think.rs",
+        "let failure = if reply.truncated {",
+        "let failure = if false {",
+    ),
+    Bug(
+        "let a parked turn keep the floor",
+        "src/machine/session.rs",
+        "self.session.floor.take_if(|holder| *holder == run);",
+        "self.session.floor.take_if(|holder| *holder == run && self.changes.len() < 3);",
+    ),
+    Bug(
+        "leave a withdrawal out of the audit",
+        "src/machine/run/end.rs",
+        "self.ledger.audit(Fact::Withdrawn { approval, why: why.clone() });",
+        "",
+    ),
+    Bug(
+        "trust the approved calls of a backup",
+        "src/machine/restore.rs",
+        "self.poised.into_iter()",
+        "self.poised.into_iter().take(0)",
+    ),
+    Bug(
+        "post again without looking",
+        "src/runtime/outbox/chat.rs",
+        "if self.progress.unsure {",
+        "if false {",
+    ),
+    Bug(
+        "trust sled's own flush",
+        "src/store/sled/disk.rs",
+        "Ok(self.log.sync_data()?)",
+        "Ok(())",
+        ("--test", "disk", "no_acknowledgement"),
+    ),
+]
+
+
+def verdict(bug: Bug) -> str | None:
+    """Return the words with which the check failed, or None if it passed."""
+    path = COPY / bug.file
+    source = path.read_text()
+    if source.count(bug.right) != 1:
+        sys.exit(f"{bug.name}: {bug.file} no longer has exactly one {bug.right!r}")
+    path.write_text(source.replace(bug.right, bug.wrong))
+    try:
+        # A folder of its own, or a binary with a bug in it would take the place of the real one.
+        environment = os.environ | {"CARGO_TARGET_DIR": str(BUILD)}
+        command = ["cargo", "test", "--locked", *bug.check]
+        run = subprocess.run(
+            command, cwd=COPY, env=environment, capture_output=True, text=True, check=False
+        )
+    finally:
+        path.write_text(source)
+    if "test result:" not in run.stdout:
+        sys.exit(f"{bug.name}: it does not compile\n{run.stderr}")
+    failure = re.search(r"seed \d+ FAILED: .*", run.stdout) or re.search(
+        r"(?<=:\n).+(?=\n(note|stack|---))", run.stdout
+    )
+    return None if run.returncode == 0 else failure.group()[:140] if failure else "a test failed"
+
+
+def main(words: str) -> int:
+    shutil.rmtree(COPY, ignore_errors=True)
+    shutil.copytree(ROOT, COPY, ignore=shutil.ignore_patterns("target", ".git"))
+    missed = 0
+    for bug in (bug for bug in BUGS if words in bug.name):
+        caught = verdict(bug)
+        missed += caught is None
+        print(f"{bug.name}: {caught or 'NOT CAUGHT'}", flush=True)
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(" ".join(sys.argv[1:])))

@@ -1,0 +1,251 @@
+//! One session and its runs, stepped by hand.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use super::sim::store::MemoryStore;
+use super::sim::world::at_once;
+use crate::config::parse_toml;
+use crate::domain::sample::id;
+use crate::domain::*;
+use crate::machine::{self, Effect, Env, Input, RunMachine, Said, SessionMachine, Verdict};
+use crate::policy::Policy;
+use crate::runtime::load;
+use crate::store::Store;
+use crate::store::conformance::commit;
+use crate::tools::Toolbox;
+
+pub struct Desk {
+    pub store: MemoryStore,
+    pub delegation: Delegation,
+    pub draining: bool,
+    policy: Policy,
+    tools: Toolbox,
+    catalog: Catalog,
+    machines: BTreeMap<RunId, RunMachine>,
+    /// The effects that each run has asked for and that are left to the test.
+    pub effects: BTreeMap<RunId, Vec<Effect>>,
+    ids: u128,
+}
+
+impl Desk {
+    pub fn new(audience: Audience, tools: &str) -> Self {
+        let agent = Agent {
+            name: "worker".into(),
+            description: "Does one job.".into(),
+            prompt: "You are the worker.".into(),
+        };
+        let mut desk = Self {
+            store: MemoryStore::new(),
+            delegation: Delegation { enabled: true, max_children: 2, spawn_while_asking: false },
+            draining: false,
+            policy: Policy::new(Default::default()).unwrap(),
+            tools: Toolbox::new(),
+            catalog: Catalog {
+                agents: vec![agent],
+                conventions: "House rules.".into(),
+                persona: "A persona.".into(),
+            },
+            machines: BTreeMap::new(),
+            effects: BTreeMap::new(),
+            ids: 0,
+        };
+        desk.set_policy(tools);
+        desk.commit(
+            SessionMachine::create(
+                id(1),
+                audience,
+                PersonId("alice".into()),
+                None,
+                Time::UNIX_EPOCH,
+            )
+            .into(),
+        );
+        desk
+    }
+
+    pub fn set_policy(&mut self, tools: &str) {
+        self.policy = Policy::new(parse_toml(&format!("[tools]\n{tools}")).unwrap()).unwrap();
+    }
+
+    fn with_env<T>(&mut self, step: impl FnOnce(&Env) -> T) -> T {
+        self.ids += 0x10;
+        step(&Env {
+            now: Time::UNIX_EPOCH,
+            ids: IdMint::new(id(self.ids)),
+            epoch: self.store.epoch(),
+            policy: &self.policy,
+            tools: self.tools.infos(),
+            catalog: &self.catalog,
+            delegation: &self.delegation,
+            sessions_folder: Path::new("/sessions"),
+            touring: false,
+            draining: self.draining,
+        })
+    }
+
+    /// Commits, and then lets every machine that has mail or has yet to start take its step.
+    pub fn commit(&mut self, changes: Vec<Change>) {
+        at_once(commit(&self.store, changes)).unwrap();
+        for actor in at_once(self.store.actors_with_work()).unwrap() {
+            match actor {
+                ActorId::Session(session) => {
+                    let (mut machine, letters) =
+                        (self.session(), at_once(self.store.session_inbox(session)).unwrap());
+                    let changes = self.with_env(|env| machine.read(letters, env));
+                    return self.commit(changes);
+                }
+                ActorId::Run(run) => {
+                    let letters = at_once(self.store.run_inbox(run)).unwrap();
+                    if !letters.is_empty() || !self.machines.contains_key(&run) {
+                        return self.step(run, Input::Mail(letters));
+                    }
+                }
+            }
+        }
+    }
+
+    fn session(&self) -> SessionMachine {
+        SessionMachine::load(at_once(self.store.session(id(1))).unwrap().unwrap())
+    }
+
+    pub fn step(&mut self, run: RunId, input: Input) {
+        let mut machine = self
+            .machines
+            .remove(&run)
+            .unwrap_or_else(|| at_once(load::run(&self.store, run)).unwrap());
+        let step = self.with_env(|env| machine.step(input, env)).unwrap();
+        self.machines.insert(run, machine);
+        self.commit(step.changes);
+        for effect in step.effects {
+            match effect {
+                Effect::AwaitSlot => self.step(run, Input::Admitted),
+                Effect::Inquire(inquiry) => self.step(
+                    run,
+                    Input::Found(
+                        at_once(load::inquire(&self.store, &self.run(run), inquiry)).unwrap(),
+                    ),
+                ),
+                other => self.effects.entry(run).or_default().push(other),
+            }
+        }
+    }
+
+    pub fn crash(&mut self) {
+        self.store.tables().epoch.0 += 1;
+        self.machines.clear();
+        self.commit(Vec::new());
+    }
+
+    pub fn try_say(&mut self, by: &str, text: &str) -> Option<RunId> {
+        let (mut session, said) = (
+            self.session(),
+            Said { by: PersonId(by.into()), text: text.into(), unattended: false, claim: None },
+        );
+        let (run, changes) = self.with_env(|env| session.hear(said, env)).ok()?;
+        self.commit(changes);
+        Some(run)
+    }
+
+    pub fn say(&mut self, text: &str) -> RunId {
+        self.try_say("alice", text).unwrap()
+    }
+
+    pub fn reply(&mut self, run: RunId, text: &str, calls: &[(&str, Value)]) {
+        let call = |(tool, arguments): &(&str, Value)| {
+            self.ids += 0x10;
+            ToolCall {
+                id: id(self.ids),
+                tool: tool.to_string(),
+                arguments: arguments.clone(),
+                provider_id: String::new(),
+                extra: Map::new(),
+            }
+        };
+        let (model, usage) = (ModelName { name: "test".into(), scripted: true }, Usage::default());
+        let reply = Reply {
+            text: text.into(),
+            calls: calls.iter().map(call).collect(),
+            truncated: false,
+            usage,
+            model,
+            prefix: Digest([0; 32]),
+            extra: Map::new(),
+        };
+        self.step(run, Input::Replied(Ok(reply)));
+    }
+
+    pub fn answer(&mut self, run: RunId, choice: Choice, note: Option<&str>) {
+        let request = self
+            .store
+            .tables()
+            .open_approvals()
+            .find(|request| request.run == run)
+            .cloned()
+            .unwrap();
+        let requester = Person { id: request.authority.requester.clone(), accounts: Vec::new() };
+        self.commit(
+            machine::answer(
+                &request,
+                &requester,
+                Verdict { choice, note: note.map(str::to_owned) },
+                Time::UNIX_EPOCH,
+            )
+            .1,
+        );
+    }
+
+    pub fn run(&self, run: RunId) -> Run {
+        self.store.tables().runs[&run].clone()
+    }
+
+    pub fn newest_run(&self) -> RunId {
+        *self.store.tables().runs.keys().last().unwrap()
+    }
+
+    pub fn facts(&self) -> Vec<Fact> {
+        self.store.tables().audit.values().map(|entry| entry.record.fact.clone()).collect()
+    }
+
+    pub fn context(&self, run: RunId) -> Context {
+        let run = self.run(run);
+        at_once(load::context(&self.store, &run, at_once(self.store.setup(run.setup)).unwrap()))
+            .unwrap()
+            .unwrap()
+    }
+
+    pub fn last_results(&self, run: RunId) -> Vec<ToolResult> {
+        let mut entries = self.context(run).entries.into_iter().rev();
+        entries
+            .find_map(|entry| {
+                if let Shown::Exchange { results, .. } = entry { Some(results) } else { None }
+            })
+            .unwrap()
+    }
+
+    /// All that the run's model is shown.
+    pub fn shown(&self, run: RunId) -> String {
+        let Context { setup, entries } = self.context(run);
+        let tools: Vec<_> = setup.tools.iter().map(|tool| tool.name.as_str()).collect();
+        let entry = |entry: Shown| match entry {
+            Shown::User(text) => format!("USER {text}\n"),
+            Shown::Note(text) => format!("NOTE {text}\n"),
+            Shown::Exchange { reply, results } => {
+                let results = reply
+                    .calls
+                    .iter()
+                    .zip(results)
+                    .map(|(call, result)| format!("CALL {} -> {}\n", call.tool, result.text));
+                format!("MODEL {:?}\n{}", reply.text, results.collect::<String>())
+            }
+        };
+        format!(
+            "SYSTEM {}\nTOOLS {}\n{}",
+            setup.system,
+            tools.join(" "),
+            entries.into_iter().map(entry).collect::<String>()
+        )
+    }
+}
