@@ -4,13 +4,14 @@ use std::fmt::Display;
 use std::fs::{self, File, OpenOptions};
 use std::io::{BufReader, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::client::unreachable;
+use super::host::Signals;
 use super::{Client, Fault, Output, host};
 use crate::config::Home;
 use crate::domain::Record;
@@ -22,7 +23,8 @@ use crate::store::{SledStore, Store};
 const RESTORE_BATCH: usize = 128;
 
 pub async fn export(home: &Home, file: &Path, output: Output) -> Result<Summary, Fault> {
-    let summary = if home.service_address().is_some() {
+    let file = &target(home, file)?;
+    let (summary, file) = if home.service_address().is_some() {
         let response = Client::new(home)?.download("/v1/export").await?;
         let chunks = stream::try_unfold(response, async |mut response| {
             Ok(response.chunk().await?.map(|bytes| (bytes.to_vec(), response)))
@@ -44,15 +46,34 @@ pub async fn export(home: &Home, file: &Path, output: Output) -> Result<Summary,
     Ok(summary)
 }
 
-/// An older backup at that path is replaced only by one that has been synced and read back whole.
+/// A slip of the hand must not cost a file that is no backup, least of all the store's own.
+fn target(home: &Home, file: &Path) -> Result<PathBuf, Fault> {
+    let fault = |error| at(file, error);
+    let (Some(name), false) = (file.file_name(), file.is_dir() || file == Path::new("-")) else {
+        return Err(at(file, "name a file to write"));
+    };
+    let absolute = std::path::absolute(file).map_err(fault)?;
+    let file = absolute.parent().unwrap_or(&absolute).canonicalize().map_err(fault)?.join(name);
+    if home.store().canonicalize().is_ok_and(|store| file.starts_with(store)) {
+        return Err(at(&file, "a backup cannot go into the store's folder"));
+    }
+    let is_backup =
+        || File::open(&file).is_ok_and(|there| Decoder::new(BufReader::new(there)).is_ok());
+    match file.metadata() {
+        Ok(there) if !there.is_file() || (there.len() > 0 && !is_backup()) => {
+            Err(at(&file, "it exists and is not a Layby backup, so it is left alone"))
+        }
+        _ => Ok(file),
+    }
+}
+
+/// An older backup at that path is replaced only by one that lacks nothing, and has been
+/// synced and read back. Returns where the new one is.
 async fn save(
     chunks: impl Stream<Item = Result<Vec<u8>, Fault>>,
     file: &Path,
-) -> Result<Summary, Fault> {
-    let file = &std::path::absolute(file).map_err(|error| at(file, error))?;
-    if file.metadata().is_ok_and(|there| !there.is_file()) {
-        return Err(at(file, "not a regular file"));
-    }
+) -> Result<(Summary, PathBuf), Fault> {
+    let mut signals = Signals::new()?;
     let draft = file.with_added_extension(format!("{}.partial", std::process::id()));
     let fault = |error| at(file, error);
     let mut out =
@@ -64,19 +85,32 @@ async fn save(
         }
         out.sync_all().map_err(fault)?;
         let summary = read(&draft, async |_| Ok(())).await?;
-        fs::rename(&draft, file)
+        let spares_older = summary.damaged > 0 && file.exists();
+        let place =
+            if spares_older { file.with_added_extension("incomplete") } else { file.to_owned() };
+        fs::rename(&draft, &place)
             .and_then(|()| File::open(file.parent().unwrap_or(file))?.sync_all())
             .map_err(fault)?;
-        Ok(summary)
+        Ok((summary, place))
     };
-    saved.await.inspect_err(|_| drop(fs::remove_file(&draft)))
+    let saved = tokio::select! {
+        saved = saved => saved,
+        () = signals.next() => Err(Fault::Failed("interrupted; no backup was written".into())),
+    };
+    saved.inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
 pub async fn import(home: &Home, file: &Path, output: Output) -> Result<Summary, Fault> {
-    let _lock = host::lock(home)?;
-    if has_store(home) {
-        return Err(at(home.root(), "this home has a store already; import needs one with none"));
+    if !file.is_file() {
+        return Err(at(file, "there is no such file"));
     }
+    if has_store(home) {
+        return Err(at(
+            home.root(),
+            "this home has a store already. Stop its service and move `store` aside, or choose another --home",
+        ));
+    }
+    let _lock = host::lock(home)?;
     let folder = home.store();
     let summary = SledStore::create(&folder, async |store| {
         let (mut restoration, mut batch) = (Restoration::default(), Vec::new());

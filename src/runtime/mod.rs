@@ -23,7 +23,7 @@ pub use self::edges::Edges;
 pub use self::hub::Hub;
 pub use self::ingress::Refusal;
 pub use self::watchers::Watch;
-use crate::domain::RunId;
+use crate::domain::{Epoch, RunId};
 use crate::store::{SledStore, Store, StoreError};
 
 const MOST_ARBITERS: usize = 8;
@@ -53,7 +53,7 @@ impl Service {
             std::thread::available_parallelism().map_or(1, usize::from).min(MOST_ARBITERS);
         let arbiters: Arc<[_]> = (0..threads).map(|_| Arbiter::new().handle()).collect();
         let service =
-            Self { hub: watch::Sender::new(open(Arc::new(edges), arbiters.clone()).await?) };
+            Self { hub: watch::Sender::new(open(Arc::new(edges), arbiters.clone(), None).await?) };
         actix::spawn(service.clone().reopen_after_failures(arbiters));
         Ok(service)
     }
@@ -71,11 +71,17 @@ impl Service {
             }
             tracing::error!("{failure}; stopping all work until it can be opened again");
             failed.stop_work();
+            let mut last_cause = String::new();
             loop {
                 tokio::time::sleep(REOPEN_PAUSE).await;
-                match open(failed.edges.clone(), arbiters.clone()).await {
+                match open(failed.edges.clone(), arbiters.clone(), Some(failed.store.epoch())).await
+                {
                     Ok(hub) => break drop(self.hub.send_replace(hub)),
-                    Err(error) => tracing::debug!("{error}"),
+                    Err(error) if error.to_string() == last_cause => {}
+                    Err(error) => {
+                        last_cause = error.to_string();
+                        tracing::warn!("{last_cause}");
+                    }
                 }
             }
             tracing::info!("the store is open again");
@@ -83,9 +89,19 @@ impl Service {
     }
 }
 
-async fn open(edges: Arc<Edges>, arbiters: Arc<[ArbiterHandle]>) -> Result<Arc<Hub>, StartError> {
+/// With `after`, it must be the store that had that epoch. If that was moved or unmounted, a
+/// new and empty one would pass for a recovery.
+async fn open(
+    edges: Arc<Edges>,
+    arbiters: Arc<[ArbiterHandle]>,
+    after: Option<Epoch>,
+) -> Result<Arc<Hub>, StartError> {
     let folder = edges.home.store();
-    let opened = tokio::task::spawn_blocking(move || SledStore::open(&folder)).await;
+    let opened = tokio::task::spawn_blocking(move || match after {
+        Some(epoch) => SledStore::reopen(&folder, epoch),
+        None => SledStore::open(&folder),
+    })
+    .await;
     let store = opened.map_err(|panic| StoreError::Unavailable(panic.to_string()))??;
     if edges.is_touring()
         && let Some(run) = load::unfinished_real_run(&store).await?

@@ -210,8 +210,8 @@ impl Desk {
     }
 
     pub fn context(&self, run: RunId) -> Context {
-        let run = self.run(run);
-        at_once(load::context(&self.store, &run, at_once(self.store.setup(run.setup)).unwrap()))
+        let machine = &self.machines[&run];
+        at_once(load::context(&self.store, machine.run(), machine.setup().clone()))
             .unwrap()
             .unwrap()
     }

@@ -87,6 +87,14 @@ fn models_read_these_words() {
         .filter(|event| matches!(event.kind, EventKind::RunSaid { .. }))
         .count();
     assert_eq!(said, 1);
+    let folder_writes = desk
+        .store
+        .tables()
+        .errands
+        .values()
+        .filter(|errand| **errand == Errand::Folder { session: ended.session(), run: child })
+        .count();
+    assert_eq!(folder_writes, 2, "one at its start and one at its end");
 }
 
 #[test]
@@ -102,6 +110,13 @@ fn no_policy_lets_a_public_session_delegate_or_overrides_the_setting() {
         assert!(desk.last_results(turn)[0].text.contains(rule));
         assert!(desk.context(turn).setup.tools.is_empty() && !desk.shown(turn).contains("worker"));
     }
+}
+
+#[test]
+fn a_turn_that_cannot_spawn_is_told_of_no_agents() {
+    let mut desk = Desk::new(Audience::Team, "shell = 'ask'");
+    let turn = desk.say("go");
+    assert!(!desk.shown(turn).contains("worker"));
 }
 
 #[test]
@@ -251,7 +266,8 @@ fn a_cancel_drops_a_model_call_and_waits_for_a_tool() {
 fn a_restore_wakes_no_run_that_only_waits_for_people() {
     let mut desk = Desk::new(Audience::Team, USUAL);
     let turn = desk.say("go");
-    desk.reply(turn, "", &[shell("a")]);
+    desk.reply(turn, "", &[shell("a"), shell("b")]);
+    desk.answer(turn, Choice::Deny, None);
     desk.commit(vec![put(&Run { phase: Phase::Damaged, ..sample::run(9) })]);
     let mut restoration = Restoration::default();
     let records: Vec<_> = desk
@@ -261,10 +277,9 @@ fn a_restore_wakes_no_run_that_only_waits_for_people() {
         .into_iter()
         .flat_map(|record| restoration.adapt(record))
         .collect();
-    assert!(
-        records
-            .iter()
-            .any(|record| matches!(record, Record::Approval(request) if request.may_have_run))
-    );
+    let warns = |record: &Record| {
+        if let Record::Approval(request) = record { Some(request.may_have_run) } else { None }
+    };
+    assert_eq!(records.iter().filter_map(warns).collect::<Vec<_>>(), [false, true]);
     assert_eq!(restoration.finish(), [Record::RunMail(sample::id(9), RunMail::Restored)]);
 }

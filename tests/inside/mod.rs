@@ -4,3 +4,7 @@ mod desk;
 mod machines;
 mod properties;
 mod sim;
+
+/// As in the binary. The simulation spends much of its time allocating.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

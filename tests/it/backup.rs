@@ -110,7 +110,7 @@ fn an_export_under_load_is_of_one_moment() {
 #[test]
 fn a_backup_that_is_not_whole_is_refused_and_leaves_no_store() {
     let home = Home::empty();
-    assert_has(&home.run(&["export", "unused"]).err, &["no store"]);
+    assert_has(&home.run(&["export", home.path("unused").to_str().unwrap()]).err, &["no store"]);
     home.run(&["chat"]);
     let whole = std::fs::read_to_string(export(&home)).unwrap();
     assert_has(&home.run(&["import", &export(&home)]).err, &["has a store already"]);
@@ -141,11 +141,34 @@ fn a_backup_that_is_not_whole_is_refused_and_leaves_no_store() {
 }
 
 #[test]
-fn an_export_leaves_out_damaged_records_and_says_so() {
+fn an_export_replaces_only_an_older_backup_and_only_by_a_complete_one() {
     let home = Home::empty();
     home.run(&["chat"]);
+    for (path, why) in
+        [("layby.toml", "left alone"), ("store/db", "store's folder"), ("agents", "name a file")]
+    {
+        assert_has(&home.run(&["export", home.path(path).to_str().unwrap()]).err, &[why]);
+    }
+    let file = export(&home);
+    let complete = home.read("backup.jsonl");
     home.tamper(|key, value| value.truncate(if key.starts_with(b"u") { 20 } else { usize::MAX }));
-    let exported = home.run(&["export", home.path("backup").to_str().unwrap()]);
-    assert_eq!(exported.code, 3);
-    assert_has(&exported.err, &["were damaged"]);
+    let exported = home.run(&["export", &file]);
+    assert_has(&(exported.out + &exported.err), &["backup.jsonl.incomplete", "were damaged"]);
+    assert_eq!((exported.code, home.read("backup.jsonl")), (3, complete));
+}
+
+#[test]
+fn a_restore_in_place_leaves_no_result_of_a_run_that_is_parked_again() {
+    let home = Home::empty();
+    home.run(&["chat"]);
+    let file = export(&home);
+    home.run_with_input(&["chat"], "y\n");
+    std::fs::rename(home.path("store"), home.path("store.old")).unwrap();
+    assert_eq!(home.run(&["import", &file]).code, 0);
+    let request = home.serve().items("/v1/approvals?state=open").remove(0);
+    let folder =
+        format!("sessions/{}/subagents/{}", text(&request["session"]), text(&request["run"]));
+    let _service = home.serve();
+    assert_has(&home.await_file(&format!("{folder}/result.before-restore.md")), &["completed"]);
+    assert_eq!(home.read(&format!("{folder}/result.md")), None);
 }

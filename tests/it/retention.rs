@@ -1,3 +1,6 @@
+use std::io::Write;
+use std::process::Stdio;
+
 use crate::support::*;
 
 fn is_gone(service: &Api, run: &str) -> bool {
@@ -59,4 +62,25 @@ fn a_childs_time_starts_when_its_notice_is_taken_in() {
     busy.open();
     until_true("the child to go", || is_gone(&service, &waiting) && home.read(&result).is_none());
     assert!(!is_gone(&service, &turn), "turns are the session's history");
+}
+
+#[test]
+fn a_chat_whose_session_has_gone_begins_a_new_one() {
+    let model = FakeModel::new([]);
+    let home = Home::with(&model, "[retention]\nsessions = '500ms'");
+    let service = home.serve();
+    let mut chat = Process(
+        home.command(&["chat"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap(),
+    );
+    let mut lines = chat.0.stdin.take().unwrap();
+    lines.write_all(b"first\n").unwrap();
+    model.await_requests("first", 1);
+    until_true("the session to go", || service.items("/v1/runs").is_empty());
+    lines.write_all(b"second\n").unwrap();
+    assert_eq!(model.last("second").of_role("user"), ["second"]);
 }

@@ -198,9 +198,13 @@ fn sweep(kills: u64, seed: u64) -> [usize; 4] {
             home.read("workspace/effects").is_some()
                 && home.path("sessions").read_dir().unwrap().count() > 0
         });
-        for _ in 0..kills {
+        for kill in 0..kills {
             // The pauses in this test shape the load. Nothing is expected to have happened by their end.
             std::thread::sleep(Duration::from_millis(rng.u64(..200)));
+            if kill % 10 == 0 {
+                // These kills are aimed, so that every sweep has some that land inside a tool.
+                until_true("a running tool", || tool_processes(&home) > 0);
+            }
             service.kill_9();
             until_true("the tools' processes to die", || tool_processes(&home) == 0);
             if rng.u8(..10) == 0 {
@@ -266,6 +270,18 @@ fn check(service: &Api, home: &Home, slack: &FakeSlack, ledger: &Ledger) -> [usi
         );
     }
 
+    let asked_to_stop: HashSet<_> =
+        service.audit("cancel_requested").iter().map(|record| text(&record["run"])).collect();
+    for cancelled in &ledger.cancels {
+        let of_its_child = children.iter().any(|child| {
+            child["parent"] == *cancelled && asked_to_stop.contains(&text(&child["id"]))
+        });
+        assert!(
+            asked_to_stop.contains(cancelled) || of_its_child,
+            "an acknowledged cancel is lost"
+        );
+    }
+
     let mut consented = HashSet::new();
     for (id, request) in &requests {
         let state = ledger
@@ -281,6 +297,7 @@ fn check(service: &Api, home: &Home, slack: &FakeSlack, ledger: &Ledger) -> [usi
     assert!(ran.is_subset(&consented), "a call ran without consent");
     let mut uncertain = 0;
     for ended in service.audit("call_ended").iter().filter(|record| record["tool"] == "shell") {
+        consented.remove(&text(&ended["call"]));
         uncertain += usize::from(ended["status"] == "uncertain");
         assert!(
             ended["status"] == "uncertain"
@@ -288,6 +305,8 @@ fn check(service: &Api, home: &Home, slack: &FakeSlack, ledger: &Ledger) -> [usi
             "a false result: {ended}"
         );
     }
+
+    assert!(consented.is_empty(), "an approved call has no result");
 
     for child in &children {
         let (id, session) = (text(&child["id"]), text(&child["session"]));
@@ -319,4 +338,5 @@ fn kills_at_random_moments_lose_nothing_and_double_nothing() {
     println!(
         "{kills} kills: {runs} runs, {children} children, {effects} effects, {uncertain} calls uncertain; nothing lost, doubled, stuck or orphaned"
     );
+    assert!(uncertain > 0 || kills < KILLS_PER_HOME, "no kill cut off a call");
 }

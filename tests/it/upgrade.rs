@@ -52,9 +52,9 @@ fn every_format_has_a_fixture_that_opens_and_finishes() {
     fresh.serve().terminate();
     let newest = std::cell::Cell::new(0);
     fresh.tamper(|key, value| {
-        (key == b"!format")
-            .then(|| newest.set(str::from_utf8(&value[9..]).unwrap().parse().unwrap()))
-            .unwrap_or(())
+        if key == b"!format" {
+            newest.set(str::from_utf8(&value[9..]).unwrap().parse().unwrap());
+        }
     });
     assert!(newest.get() >= 1);
 

@@ -23,6 +23,7 @@ pub struct Conversation<'a> {
     client: &'a Client,
     output: Output,
     pub session: SessionId,
+    audience: Audience,
     /// The lines come from a person, who sees each prompt, and not from a pipe.
     typed: bool,
     /// The turns of the first and the latest message that this process sent.
@@ -48,7 +49,7 @@ impl<'a> Conversation<'a> {
     ) -> Result<Self, Fault> {
         let SessionCreated { id } =
             client.post("/v1/sessions", &json!({"audience": audience})).await?;
-        Ok(Self::follow(client, id, output))
+        Ok(Self::follow(client, id, audience, output))
     }
 
     /// Goes on with the terminal's last session if it has unfinished runs, or ended runs that
@@ -63,7 +64,7 @@ impl<'a> Conversation<'a> {
         if let Some((session, shown)) = bookmark.as_mut().and_then(Bookmark::read) {
             let runs = client.list::<RunView>(&format!("/v1/runs?session={session}")).await?.items;
             if !runs.is_empty() && runs.iter().all(|run| run.audience == audience) {
-                let mut last = Self { shown, ..Self::follow(client, session, output) };
+                let mut last = Self { shown, ..Self::follow(client, session, audience, output) };
                 if last.catch_up(&runs).await? {
                     output.aside("Going on with your unfinished conversation.");
                     return Ok((Self { bookmark, ..last }, true));
@@ -75,12 +76,13 @@ impl<'a> Conversation<'a> {
         Ok((Self { bookmark, ..conversation }, false))
     }
 
-    fn follow(client: &'a Client, session: SessionId, output: Output) -> Self {
+    fn follow(client: &'a Client, session: SessionId, audience: Audience, output: Output) -> Self {
         let (feed, progress) = (feed::follow(client.clone(), session), Progress::default());
         Self {
             client,
             output,
             session,
+            audience,
             typed: stdin().is_terminal(),
             sent: None,
             feed,
@@ -121,6 +123,22 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
+    async fn say_or_begin_anew(&mut self, text: &str) -> Result<(), Fault> {
+        match self.say(text, false).await {
+            Err(Fault::Refused(problem))
+                if problem.get("code").is_some_and(|code| code == "not_found") =>
+            {
+                self.output.aside(
+                    "That conversation was idle for longer than it is kept, so a new one begins.",
+                );
+                let anew = Self::begin(self.client, self.audience, self.output).await?;
+                *self = Self { bookmark: self.bookmark.take(), speaker: self.speaker, ..anew };
+                self.say(text, false).await
+            }
+            said => said,
+        }
+    }
+
     /// For `-p`: lines only answer prompts, and one typed before its prompt is dropped.
     pub async fn until_answered(mut self) -> Result<ExitCode, Fault> {
         // The terminal is left alone until the first prompt, so that the command can run in the background.
@@ -151,8 +169,14 @@ impl<'a> Conversation<'a> {
             if let Some((choice, note)) = answer.filter(|_| self.prompted.is_some()) {
                 held = None;
                 self.answer(choice, note).await?;
+            } else if self.typed
+                && self.next_request().is_some()
+                && held.take_if(|line| input::as_answer(line).is_some()).is_some()
+            {
+                self.output
+                    .aside("That came before the next prompt was shown, so it answers nothing.");
             } else if let Some(text) = held.take_if(|_| self.typed || due) {
-                self.say(&text, false).await?;
+                self.say_or_begin_anew(&text).await?;
             } else if !more && settled {
                 return Ok(if self.typed { ExitCode::SUCCESS } else { self.exit_code() });
             } else {

@@ -106,6 +106,9 @@ fn write(sessions: &Path, run: &Run, transcript: &[Option<Message>]) -> io::Resu
         list_files(&artifacts, Path::new(RunFolder::ARTIFACTS), limits::ARTIFACT_DEPTH, &mut found);
         found.sort();
         put(&folder, RunFolder::RESULT, &result_record(run, ending, &place, &found))?;
+    } else if folder.symlink_metadata(RunFolder::RESULT).is_ok() {
+        // It is from after the backup that this store was restored from.
+        folder.rename(RunFolder::RESULT, &folder, "result.before-restore.md")?;
     }
     Ok(())
 }

@@ -47,7 +47,22 @@ pub struct SledStore {
 impl SledStore {
     /// Blocks while sled recovers.
     pub fn open(folder: &Path) -> Result<Self> {
-        let mut disk = Disk::open(folder)?;
+        Self::start(Disk::open(folder)?, folder)
+    }
+
+    /// Opens only the store that was open in that epoch, and creates nothing.
+    pub fn reopen(folder: &Path, epoch: Epoch) -> Result<Self> {
+        let disk = folder.join("db").exists().then(|| Disk::open(folder)).transpose()?;
+        let is_the_same = |disk: &Disk| {
+            disk.db.load_either::<u64>(keys::EPOCH).is_ok_and(|last| last >= Some(epoch.0))
+        };
+        let gone = || {
+            StoreError::Unavailable("its folder no longer holds the store that was in use; put that back, or start the service again".into())
+        };
+        Self::start(disk.filter(is_the_same).ok_or_else(gone)?, folder)
+    }
+
+    fn start(mut disk: Disk, folder: &Path) -> Result<Self> {
         migrate::run(&mut disk, folder, migrate::MIGRATIONS)?;
         let epoch = Epoch(disk.write_now(|draft| draft.count(keys::EPOCH))?);
         let tree = Tree {

@@ -10,7 +10,7 @@ use super::keys::{self, Key};
 use super::overlay::{Overlay, Writes};
 use super::record::{Source, unless_damaged};
 use super::spare;
-use crate::domain::{ActorId, Approval, ApprovalId, Letter, RunId, RunStatus, limits};
+use crate::domain::{ActorId, Approval, ApprovalId, Letter, RunId, RunState, RunStatus, limits};
 use crate::store::{LogPage, Page, Result, Window};
 
 pub struct Reader<'a> {
@@ -109,8 +109,16 @@ impl<'a> Reader<'a> {
     }
 
     pub fn run(&self, id: RunId) -> Result<Option<RunStatus>> {
-        let status = |run| Ok(RunStatus { run, open: self.ids(&keys::open_approvals(id))? });
-        spare::run(self, id)?.map(status).transpose()
+        let Some(run) = spare::run(self, id)? else {
+            return Ok(None);
+        };
+        // Only a parked run has open requests, and a scan costs more than all the rest.
+        let open = if run.state() == RunState::Parked {
+            self.ids(&keys::open_approvals(id))?
+        } else {
+            Vec::new()
+        };
+        Ok(Some(RunStatus { run, open }))
     }
 
     pub fn approval(&self, id: ApprovalId) -> Result<Option<Approval>> {

@@ -82,7 +82,10 @@ impl Source for sled::Db {
 
 impl From<sled::Error> for StoreError {
     fn from(error: sled::Error) -> Self {
-        Self::Unavailable(error.to_string())
+        match error {
+            sled::Error::Io(error) => error.into(),
+            other => Self::Unavailable(other.to_string()),
+        }
     }
 }
 

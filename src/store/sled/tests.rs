@@ -36,7 +36,11 @@ async fn a_store_that_is_opened_again_has_its_data_and_a_later_epoch() {
         Err(StoreError::Unavailable(_))
     ));
 
-    let again = SledStore::open(folder.path()).unwrap();
+    let (nowhere, another) = (folder.path().join("nowhere"), fresh());
+    another.0.close().await;
+    assert!(SledStore::reopen(&nowhere, store.epoch()).is_err() && !nowhere.exists());
+    assert!(SledStore::reopen(another.1.path(), Epoch(2)).is_err());
+    let again = SledStore::reopen(folder.path(), store.epoch()).unwrap();
     assert_eq!(
         (again.epoch().0, again.run(id(2)).await.unwrap().unwrap().run),
         (store.epoch().0 + 1, sample::run(2))

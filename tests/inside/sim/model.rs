@@ -5,9 +5,6 @@ use serde_json::{Map, Value, json};
 use super::world::World;
 use crate::domain::*;
 
-/// One seed in this many makes a park too large, which is slow.
-const HUGE_EVERY: u64 = 500;
-
 impl World {
     pub fn reply(&mut self, run: &Run) -> Result<Reply, Failure> {
         let model = ModelName { name: "simulated".into(), scripted: true };
@@ -39,7 +36,7 @@ impl World {
     fn call(&mut self) -> ToolCall {
         let id: CallId = self.fresh();
         let (tool, arguments) = match self.rng.u8(..20) {
-            0..8 if self.seed % HUGE_EVERY == 1 && !self.people.made_huge_call => {
+            0..8 if self.is_rare_seed(1) && !self.people.made_huge_call => {
                 self.people.made_huge_call = true;
                 ("shell", json!({"command": "x".repeat(limits::PARK)}))
             }

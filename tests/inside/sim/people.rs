@@ -11,8 +11,6 @@ use crate::runtime::chat_ingress::click_changes;
 use crate::store::Store;
 
 const NAMES: [&str; 4] = ["alice", "bob", "slack:U9", Person::ADMIN];
-/// One seed in this many floods a session, which is slow.
-const FLOOD_EVERY: u64 = 500;
 
 #[derive(Default)]
 pub struct People {
@@ -31,7 +29,7 @@ impl World {
         match (self.rng.u8(..20), self.pick(sessions)) {
             (0, _) | (_, None) => self.open_session(who),
             (1..6, Some(session)) => {
-                let floods = self.seed % FLOOD_EVERY == 2 && self.people.sent.is_empty();
+                let floods = self.is_rare_seed(2) && self.people.sent.is_empty();
                 (0..if floods { 2 * limits::QUEUED_TURNS } else { 1 })
                     .for_each(|_| self.speak(session, &who));
                 for _ in 0..if floods { 8 * limits::QUEUED_TURNS } else { 0 } {

@@ -142,6 +142,11 @@ impl World {
         }
     }
 
+    /// For what is too slow to happen in most seeds, such as a flood or a huge call.
+    pub fn is_rare_seed(&self, kind: u64) -> bool {
+        [kind, kind + 500].contains(&(self.seed % 10_000))
+    }
+
     /// True this many times in a thousand.
     pub fn chance(&mut self, per_mille: u32) -> bool {
         per_mille > 0 && self.rng.u32(..1000) < per_mille

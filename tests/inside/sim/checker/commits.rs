@@ -53,10 +53,16 @@ impl Checker {
                     ..
                 } => self.joined_history(&seen, *run),
                 Change::Audit(AuditRecord {
-                    fact: Fact::Decision { rules, approval: None, .. },
+                    fact: Fact::Decision { rules, tool, approval: None, .. },
                     ..
-                }) if rules.len() > 1 => {
+                }) if rules.len() > 1 && tool == "shell" => {
                     coverage.count(Rare::DeniedUnattended);
+                }
+                // A call that may be repeated has gone back to the gate, and its old start no longer counts.
+                Change::Audit(AuditRecord { fact: Fact::Decision { call, tool, .. }, .. })
+                    if tool != "shell" =>
+                {
+                    self.calls.get_mut(call).unwrap().start_stored = false
                 }
                 Change::ForgetRun(run) => {
                     coverage.count(Rare::ChildForgotten);
@@ -157,6 +163,7 @@ impl Checker {
                 call: call.clone(),
                 consented: false,
                 warned: false,
+                in_doubt: false,
                 start_stored: false,
                 spawned: false,
                 result: None,
@@ -190,7 +197,7 @@ impl Checker {
             (known.parks > 1).then(|| coverage.count(Rare::ParkedAgain));
         }
         assert!(
-            !(was_parked || known.parked) || run.crashes == 0,
+            !(was_parked || known.parked) || run.crashes == 0 || known.damaged,
             "promise 6: a parked run is charged for a crash"
         );
         let Some(ending) = run.ending() else {
@@ -265,7 +272,7 @@ impl Checker {
         (result.status == CallStatus::Uncertain && !call.start_stored)
             .then(|| coverage.count(Rare::RestoredUncertain));
         assert!(
-            result.status != CallStatus::Uncertain || call.start_stored || self.was_restored,
+            result.status != CallStatus::Uncertain || call.start_stored || call.in_doubt,
             "a call that never started is called uncertain"
         );
         let run = self.runs.get_mut(&call.run).unwrap();
@@ -322,7 +329,7 @@ impl Checker {
             );
             let (run, is_late) = (&self.runs[&run], request.state != ApprovalState::Open);
             assert!(
-                is_late || *by != run.authority.requester || run.damaged || self.was_restored,
+                is_late || *by != run.authority.requester || run.damaged,
                 "the requester's answer is refused"
             );
             coverage.count(if is_late { Rare::LateAnswer } else { Rare::StrangersAnswer });

@@ -145,15 +145,15 @@ impl Checker {
 
     /// All that was stored since the backup is gone, but what ran has run.
     pub fn restored(&mut self, then: Self, tables: &Tables) {
-        *self = Self {
-            ran: std::mem::take(&mut self.ran),
-            was_restored: true,
-            unchecked: true,
-            ..then
-        };
-        self.runs.values_mut().for_each(|run| run.crashes.1 = 0);
+        *self = Self { ran: std::mem::take(&mut self.ran), unchecked: true, ..then };
+        for (id, run) in self.runs.iter_mut().filter(|(_, run)| run.ending.is_none()) {
+            run.crashes.1 = 0;
+            self.replayed.insert(*id);
+        }
+        self.calls.values_mut().for_each(|call| call.in_doubt = call.result.is_none());
         for approval in tables.open_approvals() {
             self.calls.get_mut(&approval.call.id).unwrap().warned = approval.may_have_run;
+            self.calls.get_mut(&approval.call.id).unwrap().in_doubt = false;
         }
     }
 }

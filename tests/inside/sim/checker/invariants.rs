@@ -89,11 +89,11 @@ impl World {
                 .all(|session| session.floor.is_none() && session.queue.is_empty()),
             "promise 6: a session is blocked"
         );
-        let mut posted = |key: String| {
+        let mut posted = |key: String, may_repeat: bool| {
             let copies = chat.messages.iter().filter(|message| message.key == key).count();
             assert!(copies >= 1, "promise 3: the post {key} is lost");
             assert!(
-                copies == 1 || !chat.searchable || checker.was_restored,
+                copies == 1 || !chat.searchable || may_repeat,
                 "the post {key} appears {copies} times"
             );
             (copies > 1 && !chat.searchable).then(|| self.coverage.count(Rare::PostDoubled));
@@ -112,12 +112,13 @@ impl World {
                 && run.authority.address.is_some()
                 && (ending.failure.is_some() || !ending.output.is_empty())
             {
-                posted(format!("{id}/0"));
+                // It may have ended once after the backup and once after the restore.
+                posted(format!("{id}/0"), checker.replayed.contains(id));
             }
         }
         for (id, request) in &checker.requests {
             if checker.runs[&checker.calls[&request.call].run].authority.address.is_some() {
-                posted(id.to_string());
+                posted(id.to_string(), false);
                 let true_copy = chat.messages.iter().any(|message| {
                     message.request == Some(*id)
                         && message.shows.is_none_or(|state| state == request.state)

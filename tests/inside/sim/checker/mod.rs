@@ -85,7 +85,8 @@ pub struct Checker {
     ran: BTreeSet<CallId>,
     pub acknowledged: Vec<Acknowledged>,
     pub forgotten: BTreeSet<RunId>,
-    pub was_restored: bool,
+    /// The runs that were unfinished in a backup that has been restored.
+    pub replayed: BTreeSet<RunId>,
     /// Something was committed since the stored state was last checked.
     pub unchecked: bool,
 }
@@ -115,6 +116,8 @@ pub struct KnownCall {
     consented: bool,
     /// It was asked about again after a restore, with a warning.
     warned: bool,
+    /// It had no result in a backup that has been restored.
+    in_doubt: bool,
     start_stored: bool,
     spawned: bool,
     pub result: Option<CallStatus>,
