@@ -43,10 +43,9 @@ fn under_errors(inject: &str) -> (Home, Vec<crate::strace::Syscall>) {
 
 #[test]
 fn a_failed_write_loses_nothing_that_was_acknowledged() {
-    assert_has(
-        &under_errors("inject=pwrite64:error=EIO:when=25+25").0.log(),
-        &["Input/output error"],
-    );
+    // The delay lets the store's flush begin to wait before the write fails.
+    let (home, _) = under_errors("inject=pwrite64:error=EIO:delay_enter=20ms:when=12+12");
+    assert_has(&home.log(), &["Input/output error"]);
 }
 
 #[test]

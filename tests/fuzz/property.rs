@@ -6,14 +6,15 @@ use std::sync::LazyLock;
 
 use layby::properties::*;
 
-static PROPERTY: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PROPERTY").as_deref() {
-    Ok("agent_file") => agent_file,
-    Ok("backup") => backup,
-    Ok("model_stream") => model_stream,
-    Ok("record") => record,
-    Ok("settings") => settings,
-    Ok("slack") => slack,
-    other => panic!("PROPERTY must name a folder of seeds/, not {other:?}"),
-});
+static PROPERTY: LazyLock<fn(&[u8])> =
+    LazyLock::new(|| match std::env::var("PROPERTY").as_deref() {
+        Ok("agent_file") => agent_file,
+        Ok("backup") => backup,
+        Ok("model_stream") => model_stream,
+        Ok("record") => record,
+        Ok("settings") => settings,
+        Ok("slack") => slack,
+        other => panic!("PROPERTY must name a folder of seeds/, not {other:?}"),
+    });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| PROPERTY(input));

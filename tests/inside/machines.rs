@@ -263,6 +263,18 @@ fn a_cancel_drops_a_model_call_and_waits_for_a_tool() {
 }
 
 #[test]
+fn a_cancel_reaches_the_children_and_their_notice_names_no_count_of_zero() {
+    let mut desk = Desk::new(Audience::Team, USUAL);
+    let turn = desk.say("go");
+    desk.reply(turn, "", &[spawn()]);
+    desk.commit(
+        machine::cancel(&desk.run(turn), &PersonId("bob".into()), Time::UNIX_EPOCH).unwrap(),
+    );
+    let notice = desk.shown(desk.newest_run());
+    assert!(notice.contains("Reason: cancelled: cancelled by bob\n- Full record"), "{notice}");
+}
+
+#[test]
 fn a_restore_wakes_no_run_that_only_waits_for_people() {
     let mut desk = Desk::new(Audience::Team, USUAL);
     let turn = desk.say("go");

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::draft::Draft;
 use super::overlay::Writes;
+use super::watchdog::Watchdog;
 use crate::store::{Result, StoreError};
 
 /// sled's default is 1 GB.
@@ -19,6 +20,7 @@ const LOCK_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Disk {
     pub db: sled::Db,
+    watchdog: Watchdog,
     log: File,
     blobs: PathBuf,
     synced_blobs: HashSet<OsString>,
@@ -34,7 +36,13 @@ impl Disk {
     pub fn open(folder: &Path) -> Result<Self> {
         let db = open_sled(folder)?;
         let log = File::open(folder.join("db"))?;
-        let mut disk = Self { db, log, blobs: folder.join("blobs"), synced_blobs: HashSet::new() };
+        let mut disk = Self {
+            watchdog: Watchdog::start(db.clone())?,
+            db,
+            log,
+            blobs: folder.join("blobs"),
+            synced_blobs: HashSet::new(),
+        };
         // What a killed process wrote is readable but may not be durable yet.
         disk.sync()?;
         for path in [&folder.join("conf"), folder].into_iter().chain(folder.parent()) {
@@ -61,12 +69,12 @@ impl Disk {
                 None => batch.remove(key.as_slice()),
             }
         }
-        Ok(self.db.apply_batch(batch)?)
+        Ok(self.watchdog.watch(|| self.db.apply_batch(batch))?)
     }
 
     /// sled's own flush ends in `sync_file_range`, which does not reach stable storage.
     pub fn sync(&mut self) -> Result<()> {
-        self.db.flush()?;
+        self.watchdog.watch(|| self.db.flush())?;
         self.sync_new_blobs()?;
         Ok(self.log.sync_data()?)
     }
@@ -75,8 +83,8 @@ impl Disk {
     /// second sync would pass without writing it. With the cached pages gone, the next open
     /// reads what is really on the disk.
     pub fn abandon(self) {
-        let Self { db, log, .. } = self;
-        drop(db);
+        let Self { db, watchdog, log, .. } = self;
+        drop((watchdog, db));
         let _ = rustix::fs::fadvise(log, 0, None, rustix::fs::Advice::DontNeed);
     }
 

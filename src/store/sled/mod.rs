@@ -15,6 +15,7 @@ mod snapshot;
 mod spare;
 #[cfg(test)]
 mod tests;
+mod watchdog;
 mod writer;
 
 use std::collections::BTreeSet;
