@@ -125,6 +125,7 @@ fn open_sled(folder: &Path) -> Result<sled::Db> {
     // The periodic flush stays on, because it also reclaims space.
     let config = sled::Config::new().path(folder).cache_capacity(CACHE_BYTES);
     for _ in 0..LOCK_TRIES {
+        remove_half_written(folder)?;
         match config.open() {
             Err(error) if error.to_string().contains("could not acquire lock") => {
                 std::thread::sleep(LOCK_PAUSE)
@@ -143,4 +144,19 @@ pub fn remove_folder(folder: &Path) -> io::Result<()> {
 pub fn move_into_place(draft: &Path, folder: &Path) -> io::Result<()> {
     fs::rename(draft, folder)?;
     File::open(folder.parent().unwrap_or(folder))?.sync_all()
+}
+
+/// sled trips over what a kill or a full disk leaves of an open: it takes a snapshot that it
+/// had not finished for the newest one, and cannot read half a `conf`.
+fn remove_half_written(folder: &Path) -> io::Result<()> {
+    let never_opened = !folder.join("db").exists();
+    for entry in fs::read_dir(folder).into_iter().flatten() {
+        let path = entry?.path();
+        if path.extension().is_some_and(|ending| ending == "generating")
+            || (never_opened && path.ends_with("conf"))
+        {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
 }

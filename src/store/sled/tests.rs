@@ -153,3 +153,14 @@ async fn forgetting_a_session_leaves_no_key_of_it() {
         .filter(|key| !kept_on_purpose.iter().any(|table| key.starts_with(table)));
     assert_eq!(left.map(|key| key.escape_ascii().to_string()).collect::<Vec<_>>(), [""; 0]);
 }
+
+#[tokio::test]
+async fn what_a_kill_during_an_open_leaves_behind_does_no_harm() {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("conf"), "segment_size: 524288\nuse_co").unwrap();
+    let store = SledStore::open(folder.path()).unwrap();
+    commit(&store, [put(&sample::run(2))]).await.unwrap();
+    store.close().await;
+    std::fs::write(folder.path().join("snap.00000000000FFFFF.generating"), "").unwrap();
+    assert!(SledStore::open(folder.path()).unwrap().run(id(2)).await.unwrap().is_some());
+}
