@@ -275,6 +275,18 @@ fn a_cancel_reaches_the_children_and_their_notice_names_no_count_of_zero() {
 }
 
 #[test]
+fn a_read_only_call_that_a_crash_cuts_off_runs_again() {
+    let mut desk = Desk::new(Audience::Team, "file_list = 'allow'");
+    let turn = desk.say("go");
+    desk.reply(turn, "", &[("file_list", json!({}))]);
+    desk.crash();
+    let effects = desk.effects[&turn].as_slice();
+    assert!(
+        matches!(effects, [_, Effect::RunTool(first), Effect::RunTool(again)] if first == again)
+    );
+}
+
+#[test]
 fn a_restore_wakes_no_run_that_only_waits_for_people() {
     let mut desk = Desk::new(Audience::Team, USUAL);
     let turn = desk.say("go");
