@@ -44,7 +44,10 @@ impl Disk {
             synced_blobs: HashSet::new(),
         };
         // What a killed process wrote is readable but may not be durable yet.
-        disk.sync()?;
+        if let Err(error) = disk.sync() {
+            disk.abandon();
+            return Err(error);
+        }
         for path in [&folder.join("conf"), folder].into_iter().chain(folder.parent()) {
             File::open(path)?.sync_all()?;
         }

@@ -64,8 +64,14 @@ impl SledStore {
     }
 
     fn start(mut disk: Disk, folder: &Path) -> Result<Self> {
-        migrate::run(&mut disk, folder, migrate::MIGRATIONS)?;
-        let epoch = Epoch(disk.write_now(|draft| draft.count(keys::EPOCH))?);
+        let migrated = migrate::run(&mut disk, folder, migrate::MIGRATIONS);
+        let epoch = match migrated.and_then(|()| disk.write_now(|draft| draft.count(keys::EPOCH))) {
+            Ok(epoch) => Epoch(epoch),
+            Err(error) => {
+                disk.abandon();
+                return Err(error);
+            }
+        };
         let tree = Tree {
             db: Some(disk.db.clone()),
             group: 0,
