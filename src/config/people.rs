@@ -15,7 +15,6 @@ pub struct People {
 
 struct Entry {
     person: Person,
-    roles: Vec<String>,
     token: Option<Digest>,
 }
 
@@ -52,8 +51,7 @@ impl People {
                 return Err(format!("people.{name}.token is also someone else's token"));
             }
             entries.push(Entry {
-                person: Person { id: PersonId(name), accounts },
-                roles: section.roles,
+                person: Person { id: PersonId(name), accounts, roles: section.roles },
                 token,
             });
         }
@@ -66,7 +64,7 @@ impl People {
     ) -> Result<(), String> {
         for (id, channel) in channels {
             let known = |name: &&String| {
-                name.contains(':') || self.entries.iter().any(|entry| entry.is(name))
+                name.contains(':') || self.entries.iter().any(|entry| entry.person.goes_by(name))
             };
             if let Some(name) = channel.people.iter().flatten().find(|name| !known(name)) {
                 return Err(format!("channel {id} names `{name}`, who is not under [people]"));
@@ -88,11 +86,11 @@ impl People {
     /// Someone whom the config does not name goes by their account.
     pub fn by_account(&self, platform: &str, user: &str) -> Person {
         let account = format!("{platform}:{user}");
-        let entry = self.entries.iter().find(|entry| entry.is(&account));
-        let id = entry.map_or_else(|| PersonId(account.clone()), |entry| entry.person.id.clone());
-        let mut accounts = entry.map(|entry| entry.person.accounts.clone()).unwrap_or_default();
-        accounts.push(account);
-        Person { id, accounts }
+        let entry = self.entries.iter().find(|entry| entry.person.goes_by(&account));
+        let mut person = entry
+            .map_or_else(|| Person::unlisted(PersonId(account.clone())), |it| it.person.clone());
+        person.accounts.push(account);
+        person
     }
 
     /// The person's user id on a platform, if they have one.
@@ -103,21 +101,8 @@ impl People {
     }
 
     pub fn may_talk(&self, person: &Person, channel: &Channel) -> bool {
-        let entry = self.entries.iter().find(|entry| entry.person.id == person.id);
-        let named = |name: &String| {
-            person.id.0.eq_ignore_ascii_case(name) || entry.is_some_and(|entry| entry.is(name))
-        };
-        channel.people.as_ref().is_none_or(|names| names.iter().any(named))
-    }
-}
-
-impl Entry {
-    /// By name, by account or as `role:<role>`.
-    fn is(&self, name: &str) -> bool {
-        let roles = self.roles.iter().map(|role| format!("role:{role}"));
-        let mut names =
-            self.person.accounts.iter().cloned().chain([self.person.id.0.clone()]).chain(roles);
-        names.any(|own| own.eq_ignore_ascii_case(name))
+        let named = |names: &Vec<String>| names.iter().any(|name| person.goes_by(name));
+        !person.is_auditor() && channel.people.as_ref().is_none_or(named)
     }
 }
 

@@ -2,8 +2,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    ApprovalId, Audience, Authority, CallId, CallStatus, Choice, CommitId, Digest, Outcome,
-    PersonId, Reason, RunId, SessionId, Time,
+    ApprovalId, Audience, Authority, CallId, CallStatus, Choice, CommitId, Digest, Grant, GrantId,
+    Origin, Outcome, PersonId, Reason, RunId, SessionId, Time,
 };
 
 super::keywords! {
@@ -14,18 +14,26 @@ super::keywords! {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AuditRecord {
     pub at: Time,
-    pub session: SessionId,
-    pub run: RunId,
-    pub audience: Audience,
-    pub requester: PersonId,
+    pub session: Option<SessionId>,
+    pub run: Option<RunId>,
+    pub audience: Option<Audience>,
+    pub requester: Option<PersonId>,
     #[serde(flatten)]
     pub fact: Fact,
 }
 
 impl AuditRecord {
     pub fn new(at: Time, run: RunId, authority: &Authority, fact: Fact) -> Self {
-        let Authority { session, audience, requester, .. } = authority;
-        Self { at, session: *session, run, audience: *audience, requester: requester.clone(), fact }
+        Self {
+            session: Some(authority.session),
+            run: Some(run),
+            requester: Some(authority.requester.clone()),
+            ..Self::outside_runs(at, Some(authority.audience), fact)
+        }
+    }
+
+    pub fn outside_runs(at: Time, audience: Option<Audience>, fact: Fact) -> Self {
+        Self { at, session: None, run: None, audience, requester: None, fact }
     }
 }
 
@@ -43,11 +51,18 @@ pub enum Fact {
         rules: Vec<String>,
         policy: Digest,
         approval: Option<ApprovalId>,
+        /// Those that stood in for a person's answer.
+        grants: Vec<GrantId>,
+        agent: Option<String>,
+        depth: u8,
+        origin: Origin,
     },
     Asked {
         approval: ApprovalId,
         call: CallId,
         tool: String,
+        /// Whose yes it needs, in words.
+        approvers: String,
     },
     Answer {
         approval: ApprovalId,
@@ -56,6 +71,8 @@ pub enum Fact {
         person: PersonId,
         choice: Choice,
         note: Option<String>,
+        /// False for a yes that leaves a quorum short.
+        settles: bool,
     },
     AnswerRefused {
         approval: ApprovalId,
@@ -67,10 +84,17 @@ pub enum Fact {
         approval: ApprovalId,
         why: String,
     },
+    Expired {
+        approval: ApprovalId,
+        call: CallId,
+        tool: String,
+    },
     CallStarted {
         call: CallId,
         tool: String,
         approval: Option<ApprovalId>,
+        /// What rules lent it, in words.
+        lent: Vec<String>,
     },
     CallEnded {
         call: CallId,
@@ -85,6 +109,25 @@ pub enum Fact {
     RunEnded {
         outcome: Outcome,
         reason: Option<Reason>,
+    },
+    GrantGiven {
+        grant: Box<Grant>,
+    },
+    GrantRevoked {
+        grant: Box<Grant>,
+        person: PersonId,
+    },
+    /// This version of the audience's policy file came into force.
+    Policy {
+        policy: Digest,
+        text: String,
+    },
+    Paused {
+        person: PersonId,
+        note: Option<String>,
+    },
+    Resumed {
+        person: PersonId,
     },
 }
 

@@ -45,6 +45,7 @@ ids!(
     /// Our own id for a tool call. A provider's id is only a hint, because those repeat.
     CallId,
     ApprovalId,
+    GrantId,
     CommitId
 );
 

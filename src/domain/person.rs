@@ -18,13 +18,45 @@ pub struct Person {
     pub id: PersonId,
     /// Their chat accounts, as `<platform>:<user id>`.
     pub accounts: Vec<String>,
+    pub roles: Vec<String>,
 }
 
 impl Person {
+    /// The built-in person, and the role that gives the same powers to others.
     pub const ADMIN: &str = "admin";
+    /// The role that sees everything and changes nothing.
+    pub const AUDITOR: &str = "auditor";
+
+    /// Someone whom the config does not name.
+    pub fn unlisted(id: PersonId) -> Self {
+        Self { id, accounts: Vec::new(), roles: Vec::new() }
+    }
+
+    pub fn has_role(&self, role: &str) -> bool {
+        self.roles.iter().any(|own| own.eq_ignore_ascii_case(role))
+    }
 
     pub fn is_admin(&self) -> bool {
-        self.id.0 == Self::ADMIN
+        self.id.0 == Self::ADMIN || self.has_role(Self::ADMIN)
+    }
+
+    /// An auditor's other roles give no say.
+    pub fn is_auditor(&self) -> bool {
+        self.has_role(Self::AUDITOR)
+    }
+
+    pub fn sees_all(&self) -> bool {
+        self.is_admin() || self.is_auditor()
+    }
+
+    /// By name, by account or as `role:<role>`, in any letter case.
+    pub fn goes_by(&self, name: &str) -> bool {
+        match name.split_once(':') {
+            Some((kind, role)) if kind.eq_ignore_ascii_case("role") => {
+                self.has_role(role) || (role.eq_ignore_ascii_case(Self::ADMIN) && self.is_admin())
+            }
+            _ => self.accounts.iter().chain([&self.id.0]).any(|own| own.eq_ignore_ascii_case(name)),
+        }
     }
 
     /// Also true for one of their accounts, so a request made before the config named
@@ -34,7 +66,7 @@ impl Person {
     }
 
     pub fn may_see(&self, owner: &PersonId) -> bool {
-        self.is_admin() || self.is(owner)
+        self.sees_all() || self.is(owner)
     }
 }
 

@@ -37,7 +37,13 @@ pub struct Authority {
     pub requester: PersonId,
     /// Nobody is there to answer, so a gated call is denied.
     pub unattended: bool,
+    pub origin: Origin,
     pub address: Option<Address>,
+}
+
+super::keywords! {
+    /// How the message that began the work came in.
+    Origin { Chat = "chat", Api = "api", Reminder = "reminder", Webhook = "webhook" }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -151,6 +157,11 @@ impl Run {
             RunKind::Turn(_) => None,
             RunKind::Child { parent, .. } => Some(*parent),
         }
+    }
+
+    /// How many spawns lie between it and a turn.
+    pub fn depth(&self) -> u8 {
+        self.parent().is_some().into()
     }
 
     pub fn batch(&self) -> Option<&Batch> {

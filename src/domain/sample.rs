@@ -35,7 +35,14 @@ pub fn run(number: u128) -> Run {
     Run {
         id: id(number),
         revision: 1,
-        authority: Authority { session, audience, requester, unattended: false, address: None },
+        authority: Authority {
+            session,
+            audience,
+            requester,
+            unattended: false,
+            origin: Origin::Api,
+            address: None,
+        },
         kind: RunKind::Child { parent: id(0), agent: "worker".into() },
         created_at: Time::UNIX_EPOCH,
         setup: Digest::of(&Setup::default()),

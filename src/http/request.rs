@@ -57,9 +57,13 @@ impl Call {
         self.request.match_info().query("id").parse().map_err(|_| Problem::not_found(what))
     }
 
+    pub fn require_sight_of_all(&self) -> Result<(), Problem> {
+        let forbidden = || Problem::forbidden("only an admin or an auditor may read this");
+        self.person.sees_all().then_some(()).ok_or_else(forbidden)
+    }
+
     pub fn require_admin(&self) -> Result<(), Problem> {
-        let forbidden =
-            || Problem::new(StatusCode::FORBIDDEN, "forbidden", "only admin may read this");
+        let forbidden = || Problem::forbidden("only an admin may do this");
         self.person.is_admin().then_some(()).ok_or_else(forbidden)
     }
 

@@ -39,7 +39,7 @@ enum AuditView {
 }
 
 pub async fn audit(call: Call) -> Reply {
-    call.require_admin()?;
+    call.require_sight_of_all()?;
     let page = call.hub.store.audit(call.window()?).await?;
     Ok(HttpResponse::Ok().json(List::of(page, |(sequence, entry)| {
         Some(entry.map_or(AuditView::Damaged { sequence, kind: "damaged" }, |entry| {

@@ -49,6 +49,7 @@ pub fn answer(
         person: by.clone(),
         choice,
         note: note.clone(),
+        settles: true,
     });
     let answer = Answer { at: now, by, choice, note };
     let settlement = Settlement::Answered(answer.clone());

@@ -7,8 +7,8 @@ use super::ledger::NewRun;
 use super::{Env, setup, wording};
 use crate::domain::{
     ActorId, Address, Audience, Authority, Change, Claim, HistoryContent, HistoryEntry, Letter,
-    Mark, Marked, Message, PersonId, RunId, RunKind, RunMail, Session, SessionId, SessionMail,
-    Tally, Time, Turn, limits,
+    Mark, Marked, Message, Origin, PersonId, RunId, RunKind, RunMail, Session, SessionId,
+    SessionMail, Tally, Time, Turn, limits,
 };
 
 /// A person's message.
@@ -79,6 +79,7 @@ impl SessionMachine {
             audience: self.session.audience,
             requester: said.by,
             unattended: said.unattended,
+            origin: if self.session.address.is_some() { Origin::Chat } else { Origin::Api },
             address: self.session.address.clone(),
         };
         let run = self.open_turn(authority, opening, None, Tally::default(), env);

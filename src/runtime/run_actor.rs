@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::directory::{Seat, Wake};
 use super::{Hub, load};
-use crate::domain::{Failure, Run, RunFolder, RunId, Setup, ToolCall};
+use crate::domain::{Confinement, Failure, Run, RunFolder, RunId, Setup, ToolCall};
 use crate::machine::{Effect, Input, Inquiry, RunMachine};
 use crate::store::{Result, StoreError};
 use crate::tools::Scope;
@@ -188,14 +188,23 @@ async fn run_tool(
 ) -> Result<Input> {
     let edges = &hub.edges;
     let sessions = edges.home.sessions();
+    let session_folder = sessions.join(run.session().to_string());
+    let artifacts =
+        run.parent().map(|_| RunFolder::new(&sessions, run.session(), run.id).artifacts());
+    let workspace = edges.bounds.workspace.clone();
     let scope = Scope {
         call: call.id,
+        confinement: Confinement {
+            directory: workspace.clone(),
+            writable: [workspace].into_iter().chain(artifacts.clone()).collect(),
+            readable: vec![session_folder.clone()],
+            network: true,
+            ..Confinement::default()
+        },
         bounds: edges.bounds.clone(),
         linked_agents: edges.library.link_targets(),
-        session_folder: sessions.join(run.session().to_string()),
-        artifacts: run
-            .parent()
-            .map(|_| RunFolder::new(&sessions, run.session(), run.id).artifacts()),
+        session_folder,
+        artifacts,
         shell_timeout: edges.config.shell_timeout,
         stop,
     };

@@ -21,8 +21,8 @@ use tokio::sync::watch;
 
 pub use self::bounds::Bounds;
 use crate::domain::{
-    CallId, CallStatus, CheckAgentRun, RATIONALE, SpawnAgent, ToolCall, ToolInfo, ToolKind,
-    ToolResult, ToolSpec,
+    CallId, CallStatus, CheckAgentRun, Confinement, RATIONALE, SpawnAgent, ToolCall, ToolInfo,
+    ToolKind, ToolResult, ToolSpec,
 };
 
 /// A tool is the type of its arguments. The doc comments on its fields describe them to the model.
@@ -37,6 +37,7 @@ trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
 /// What one call may reach.
 pub struct Scope {
     pub call: CallId,
+    pub confinement: Confinement,
     pub bounds: Arc<Bounds>,
     /// Agent files and folders that lie elsewhere than in the home.
     pub linked_agents: Vec<PathBuf>,

@@ -81,7 +81,7 @@ impl Shell {
             .env_clear()
             .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
             .env("LAYBY_CALL_ID", scope.call.to_string())
-            .current_dir(&scope.bounds.workspace)
+            .current_dir(&scope.confinement.directory)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())

@@ -185,7 +185,7 @@ impl Desk {
             .find(|request| request.run == run)
             .cloned()
             .unwrap();
-        let requester = Person { id: request.authority.requester.clone(), accounts: Vec::new() };
+        let requester = Person::unlisted(request.authority.requester.clone());
         self.commit(
             machine::answer(
                 &request,

@@ -52,6 +52,10 @@ impl Transition<'_> {
             rules: decision.rules,
             policy: self.env.policy.digest,
             approval,
+            grants: Vec::new(),
+            agent: self.machine.run.agent().map(str::to_owned),
+            depth: self.machine.run.depth(),
+            origin: self.machine.run.authority.origin,
         });
         match passage {
             Passage::Refuse(result) => self.close_call(index, result),
@@ -62,6 +66,7 @@ impl Transition<'_> {
                     call: call.id,
                     tool: call.tool.clone(),
                     approval,
+                    lent: Vec::new(),
                 });
                 self.ledger
                     .event(EventKind::CallStarted { call: call.id, tool: call.tool.clone() });

@@ -22,7 +22,12 @@ impl Transition<'_> {
         for (index, request) in requests {
             self.set_stage(index, Stage::Asked(request.id));
             let (call, tool) = (request.call.id, request.call.tool.clone());
-            self.ledger.audit(Fact::Asked { approval: request.id, call, tool });
+            self.ledger.audit(Fact::Asked {
+                approval: request.id,
+                call,
+                tool,
+                approvers: request.authority.requester.to_string(),
+            });
             self.ledger.post(Post::Prompt(request.id));
             self.ledger.push(Change::Ask(Box::new(request)));
         }

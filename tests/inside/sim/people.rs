@@ -19,7 +19,7 @@ pub struct People {
 }
 
 fn person(name: &str) -> Person {
-    Person { id: PersonId(name.into()), accounts: Vec::new() }
+    Person::unlisted(PersonId(name.into()))
 }
 
 impl World {
