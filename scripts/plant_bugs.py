@@ -100,8 +100,8 @@ BUGS = [
     Bug(
         "trust sled's own flush",
         "src/store/sled/disk.rs",
-        "Ok(self.log.sync_data()?)",
-        "Ok(())",
+        "barrier::raise();",
+        "let _ = barrier::raise;",
         ("--test", "disk", "no_acknowledgement"),
     ),
 ]

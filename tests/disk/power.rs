@@ -166,6 +166,8 @@ fn no_acknowledgement_and_no_tool_start_precedes_the_sync_of_its_commit() {
     let (disk, debts) = (Disk::new(&home, Vec::new(), &trace), debts(&trace));
     assert_eq!(debts.len(), 3 * 6, "each cycle has five replies and a tool start");
     check_other_files(&trace, debts[0].moment);
+    let syncs_in_part = trace.iter().any(|call| call.name == "sync_file_range" && !call.failed);
+    assert!(!syncs_in_part, "sled takes a write for stable that may be only in the disk's cache");
 
     for debt in &debts {
         survives(&disk, &debts, debt.moment, Fate::AllDropped, &mut fastrand::Rng::new()).unwrap();
@@ -211,7 +213,9 @@ fn a_store_with_unsynced_writes_dropped_or_torn_opens_with_all_that_was_acknowle
     load(&home.serve(), 0);
     let base = std::fs::read(home.path("store/db")).unwrap();
     // A slow sync gives sled's own background writes the time to get in ahead of it.
-    let service = Traced::start(&home, &["-e", "inject=fdatasync:delay_enter=600ms:when=5+8"]);
+    let slow =
+        ["inject=fdatasync:delay_enter=600ms:when=5+8", "inject=fsync:delay_enter=50ms:when=2+4"];
+    let service = Traced::start(&home, &["-e", slow[0], "-e", slow[1]]);
     load(&service.0, 1);
     cycle(&service.0, &format!("large-park {}", 3 << 20));
     let trace = service.finish(&home);

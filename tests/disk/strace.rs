@@ -8,8 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::*;
 
-const TRACED: &str =
-    "trace=openat,write,pwrite64,sendto,writev,ftruncate,fsync,fdatasync,fadvise64,execve";
+const TRACED: &str = "trace=openat,write,pwrite64,sendto,writev,ftruncate,fsync,fdatasync,sync_file_range,fadvise64,execve";
 
 pub struct Syscall {
     pub name: String,

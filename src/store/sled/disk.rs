@@ -7,6 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::barrier;
 use super::draft::Draft;
 use super::overlay::Writes;
 use super::watchdog::Watchdog;
@@ -34,6 +35,7 @@ impl From<io::Error> for StoreError {
 
 impl Disk {
     pub fn open(folder: &Path) -> Result<Self> {
+        barrier::raise();
         let db = open_sled(folder)?;
         let log = File::open(folder.join("db"))?;
         let mut disk = Self {
@@ -75,7 +77,8 @@ impl Disk {
         Ok(self.watchdog.watch(|| self.db.apply_batch(batch))?)
     }
 
-    /// sled's own flush ends in `sync_file_range`, which does not reach stable storage.
+    /// The last sync is on a descriptor of our own, because the kernel reports a failed write once
+    /// to each, and sled's background thread only logs what it is told.
     pub fn sync(&mut self) -> Result<()> {
         self.watchdog.watch(|| self.db.flush())?;
         self.sync_new_blobs()?;

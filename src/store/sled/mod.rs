@@ -1,5 +1,6 @@
 //! The store on sled: one tree, one writer thread, and readers that wait for the sync of what they saw.
 
+mod barrier;
 mod changes;
 mod disk;
 mod draft;
