@@ -1,5 +1,7 @@
 //! May this call run, and who may say so? Pure: a decision depends on its arguments alone.
 
+pub mod shell;
+
 use std::collections::BTreeMap;
 
 use serde::Deserialize;

@@ -1,0 +1,95 @@
+//! What would this bash line do? `docs/shell.md` describes the answers and their limits.
+
+use std::path::{Path, PathBuf};
+
+/// Where a line would run. Every path is absolute.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Surroundings<'a> {
+    pub directory: &'a Path,
+    /// What `~` and `$HOME` stand for.
+    pub user_home: &'a Path,
+    pub layby_home: &'a Path,
+    /// Layby's own secrets. Each closes all below it.
+    pub closed: &'a [PathBuf],
+}
+
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Analysis {
+    /// Every simple command that could run, builtins too, in order.
+    pub programs: Vec<Program>,
+    /// The targets of output redirections, absolute and lexically normalised.
+    pub writes: Vec<PathBuf>,
+    /// The sources of input redirections.
+    pub reads: Vec<PathBuf>,
+    /// Why the other fields may be incomplete, in phrases for a person.
+    pub unknown: Vec<String>,
+    pub forbidden: Vec<Forbidden>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Program {
+    /// The first is always known, and is as written: `/bin/chmod`, `git`.
+    pub words: Vec<Word>,
+    /// Its name means what it usually does: no folder, no changed environment, no function.
+    pub bare: bool,
+    /// It only passes on to other programs of the analysis, so it needs no cover of its own.
+    pub wrapper: bool,
+    /// Where it runs, if that is certain.
+    pub directory: Option<PathBuf>,
+    /// It changes nothing, and `paths` holds every file that its arguments name.
+    pub read_only: bool,
+    /// Its arguments read as paths, from each directory that it may run in. A glob stays a glob.
+    pub paths: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Word {
+    /// The value, after quote removal.
+    Known(String),
+    /// The source text of what may become any number of words.
+    Unknown(String),
+}
+
+/// What a grant would cover.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Grantable {
+    /// Every command that begins with these words.
+    Leading(Vec<String>),
+    Exact(Vec<String>),
+}
+
+/// Something that no approval allows.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Forbidden {
+    pub rule: &'static str,
+    /// For `reads_secrets`, the path that was named.
+    pub path: Option<PathBuf>,
+}
+
+pub fn analyse(_line: &str, _at: &Surroundings) -> Analysis {
+    Analysis { unknown: vec!["the line was not analysed".to_owned()], ..Analysis::default() }
+}
+
+impl Program {
+    /// The first word without its folder.
+    pub fn name(&self) -> &str {
+        self.words.first().and_then(Word::known).map_or("", without_folder)
+    }
+
+    pub fn grantable(&self) -> Option<Grantable> {
+        None
+    }
+}
+
+impl Word {
+    pub fn known(&self) -> Option<&str> {
+        match self {
+            Self::Known(value) => Some(value),
+            Self::Unknown(_) => None,
+        }
+    }
+}
+
+fn without_folder(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
