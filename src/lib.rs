@@ -42,5 +42,6 @@ pub mod properties {
     pub use crate::chat::properties::slack;
     pub use crate::config::properties::settings;
     pub use crate::model::properties::model_stream;
+    pub use crate::policy::shell::properties::shell_line;
     pub use crate::store::properties::{backup, record};
 }

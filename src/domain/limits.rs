@@ -42,6 +42,13 @@ pub const SHELL_TIME: Duration = Duration::from_secs(3_600);
 pub const WHOLE_FILE: usize = 8 * MIB;
 pub const FILES_WALKED: usize = 100_000;
 
+// Shell analysis
+pub const SHELL_NESTING: usize = 32;
+pub const SHELL_WORK: usize = 256;
+pub const SHELL_DIRECTORIES: usize = 8;
+pub const SHELL_ALTERNATIVES: usize = 64;
+pub const SHELL_REASONS: usize = 8;
+
 // The store and the outbox
 pub const COMMIT_GROUP: usize = 256;
 pub const ERRANDS_LOADED: usize = 50_000;

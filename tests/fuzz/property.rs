@@ -13,6 +13,7 @@ static PROPERTY: LazyLock<fn(&[u8])> =
         Ok("model_stream") => model_stream,
         Ok("record") => record,
         Ok("settings") => settings,
+        Ok("shell_line") => shell_line,
         Ok("slack") => slack,
         other => panic!("PROPERTY must name a folder of seeds/, not {other:?}"),
     });

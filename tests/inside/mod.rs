@@ -1,5 +1,6 @@
 //! Tests that need the crate's private parts. `src/lib.rs` includes them in its unit tests.
 
+mod bash;
 mod desk;
 mod machines;
 mod properties;

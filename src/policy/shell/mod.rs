@@ -1,4 +1,17 @@
 //! What would this bash line do? `docs/shell.md` describes the answers and their limits.
+//!
+//! `syntax` parses the line, `walk` follows it as bash would, and `programs` knows what single
+//! programs do with their arguments. One promise binds them: whatever bash runs or opens for a
+//! redirection is listed, or the line is unknown.
+
+mod argument;
+mod options;
+mod paths;
+mod programs;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
+mod syntax;
+mod walk;
 
 use std::path::{Path, PathBuf};
 
@@ -66,18 +79,19 @@ pub struct Forbidden {
     pub path: Option<PathBuf>,
 }
 
-pub fn analyse(_line: &str, _at: &Surroundings) -> Analysis {
-    Analysis { unknown: vec!["the line was not analysed".to_owned()], ..Analysis::default() }
+pub fn analyse(line: &str, at: &Surroundings) -> Analysis {
+    walk::Walk::new(at).line(line)
 }
 
 impl Program {
     /// The first word without its folder.
     pub fn name(&self) -> &str {
-        self.words.first().and_then(Word::known).map_or("", without_folder)
+        self.words.first().and_then(Word::known).map_or("", paths::without_folder)
     }
 
+    /// Nothing for a wrapper, a program that is not bare, or when a needed word is unknown.
     pub fn grantable(&self) -> Option<Grantable> {
-        None
+        if self.wrapper || !self.bare { None } else { programs::grantable(&self.words) }
     }
 }
 
@@ -88,8 +102,4 @@ impl Word {
             Self::Unknown(_) => None,
         }
     }
-}
-
-fn without_folder(path: &str) -> &str {
-    path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
