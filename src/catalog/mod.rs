@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::config::{ConfigError, Home, Stamp, read_text};
+use crate::config::{ConfigError, Home, Stamp, read_text, real_path};
 use crate::domain::{Catalog, limits, text};
 
 pub const STARTER_AGENTS: &[(&str, &str)] = &[
@@ -51,16 +51,8 @@ impl Library {
             &mut definitions,
             &mut links,
         );
-        let target = |link: &PathBuf| {
-            let written = link.parent()?.join(fs::read_link(link).ok()?);
-            // It may not exist yet.
-            written
-                .canonicalize()
-                .ok()
-                .or_else(|| Some(written.parent()?.canonicalize().ok()?.join(written.file_name()?)))
-        };
-        *self.linked.lock().unwrap_or_else(PoisonError::into_inner) =
-            links.iter().filter_map(target).collect();
+        let targets = links.iter().filter(|link| link.is_symlink()).map(|link| real_path(link));
+        *self.linked.lock().unwrap_or_else(PoisonError::into_inner) = targets.collect();
         definitions.sort();
         let files =
             definitions.iter().cloned().chain([self.home.conventions(), self.home.persona()]);

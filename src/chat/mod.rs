@@ -10,7 +10,7 @@ use serde_json::Value;
 #[cfg(any(test, fuzzing))]
 pub use self::slack::properties;
 use crate::config::{Channel, Config, ConfigError};
-use crate::domain::{Address, ApprovalId, ApprovalState, Choice, Time};
+use crate::domain::{Address, ApprovalId, ApprovalState, CallStatus, Choice, Scope, Terms, Time};
 
 #[async_trait]
 pub trait Platform: Send + Sync {
@@ -97,11 +97,19 @@ pub struct Click {
     pub message: String,
     pub approval: Option<ApprovalId>,
     pub choice: Choice,
+    pub scope: Option<Scope>,
+    /// The same answer goes to the other requests of its park.
+    pub whole_park: bool,
 }
 
 pub enum Content {
-    Text { text: String, scripted: bool },
+    Text {
+        text: String,
+        scripted: bool,
+    },
     Prompt(Box<Prompt>),
+    /// A line that tells a prompt's approvers that it still waits.
+    Reminder(Box<Prompt>),
 }
 
 /// Every text in it is untrusted.
@@ -110,8 +118,17 @@ pub struct Prompt {
     pub requester: Mention,
     pub agent: Option<String>,
     pub tool: String,
+    /// The whole call, or a diff of what it does to a file.
     pub arguments: String,
     pub rationale: Option<String>,
+    pub terms: Terms,
+    /// Whose yes it needs, in words.
+    pub approvers: String,
+    /// Those who could still give one.
+    pub awaited: Vec<Mention>,
+    pub votes: Vec<Mention>,
+    pub park_size: usize,
+    pub expires_at: Option<Time>,
     pub may_have_run: bool,
     /// Buttons are shown only while this is `None`.
     pub resolution: Option<Resolution>,
@@ -122,6 +139,9 @@ pub struct Resolution {
     pub by: Option<Mention>,
     /// The person's note, or why it was withdrawn.
     pub remark: Option<String>,
+    /// What the answer stored.
+    pub granted: Option<String>,
+    pub call_status: Option<CallStatus>,
 }
 
 pub struct Mention {

@@ -1,10 +1,9 @@
 use clap::Subcommand;
-use serde_json::json;
 
 use super::output::{self, Output};
 use super::{Client, Fault};
-use crate::domain::{ApprovalId, Choice, text};
-use crate::http::view::ApprovalView;
+use crate::domain::{ApprovalId, Choice, Scope, text};
+use crate::http::view::{AnswerBody, ApprovalView};
 
 const ARGUMENTS_LISTED: usize = 60;
 
@@ -18,30 +17,62 @@ pub enum Command {
     },
     /// Show one request, with its whole call
     Show { id: ApprovalId },
-    /// Let the call run once
-    Approve { id: ApprovalId },
+    /// Let the call run: once, unless told otherwise
+    Approve {
+        id: ApprovalId,
+        /// Also grant such calls for the rest of the session
+        #[arg(long, conflicts_with = "always")]
+        session: bool,
+        /// Also grant such calls to the audience: in this directory, repository or anywhere
+        #[arg(long, value_name = "SCOPE", num_args = 0..=1, require_equals = true, default_missing_value = "directory")]
+        always: Option<Scope>,
+        /// Give the run's other open requests the same answer
+        #[arg(long)]
+        all: bool,
+    },
     /// Refuse the call
     Deny {
         id: ApprovalId,
         /// For the model, such as what to do instead
         #[arg(long)]
         note: Option<String>,
+        /// Give the run's other open requests the same answer
+        #[arg(long)]
+        all: bool,
     },
 }
 
 pub async fn run(client: &Client, command: Command, output: Output) -> Result<(), Fault> {
-    let (id, choice, note) = match command {
+    let (id, body) = match command {
         Command::List { all } => return list(client, all, output).await,
         Command::Show { id } => {
             let approval = get(client, id).await?;
             output.show(&approval, || details(&approval));
             return Ok(());
         }
-        Command::Approve { id } => (id, Choice::Once, None),
-        Command::Deny { id, note } => (id, Choice::Deny, note),
+        Command::Approve { id, session, always, all } => {
+            let lasting = always.map(|_| Choice::Always).or(session.then_some(Choice::Session));
+            (id, AnswerBody { scope: always, all, ..lasting.unwrap_or(Choice::Once).into() })
+        }
+        Command::Deny { id, note, all } => (id, AnswerBody { note, all, ..Choice::Deny.into() }),
     };
-    let approval = answer(client, id, choice, note).await?;
-    output.show(&approval, || format!("{} {id}", approval.state));
+    let approval = answer(client, id, &body).await?;
+    output.show(&approval, || match &approval.granted {
+        _ if approval.settled_at.is_none() => {
+            format!("counted; {id} waits for {}", approval.approvers)
+        }
+        Some(granted) => format!("{} {id}\n{granted}", approval.state),
+        None => format!("{} {id}", approval.state),
+    });
+    if body.all {
+        let open = client.list::<ApprovalView>("/v1/approvals?state=open").await?.items;
+        let is_sibling = |it: &&ApprovalView| {
+            (it.run, it.created_at) == (approval.run, approval.created_at) && it.id != id
+        };
+        for other in open.iter().filter(is_sibling) {
+            output.aside(&format!("{} is still open, and waits for {}", other.id, other.approvers));
+        }
+    }
     Ok(())
 }
 
@@ -52,12 +83,9 @@ pub async fn get(client: &Client, id: ApprovalId) -> Result<ApprovalView, Fault>
 pub async fn answer(
     client: &Client,
     id: ApprovalId,
-    choice: Choice,
-    note: Option<String>,
+    body: &AnswerBody,
 ) -> Result<ApprovalView, Fault> {
-    client
-        .post(&format!("/v1/approvals/{id}/answer"), &json!({"choice": choice, "note": note}))
-        .await
+    client.post(&format!("/v1/approvals/{id}/answer"), body).await
 }
 
 async fn list(client: &Client, all: bool, output: Output) -> Result<(), Fault> {
@@ -100,21 +128,42 @@ pub fn reason(approval: &ApprovalView) -> String {
     approval.rationale.as_deref().map_or("No reason was given.".to_owned(), text::one_line)
 }
 
+/// The diff of a change to a file, or else the whole call.
+pub fn call(approval: &ApprovalView) -> String {
+    approval.diff.clone().unwrap_or_else(|| text::describe_arguments(&approval.arguments))
+}
+
+/// One item a line; `None` for no items.
+pub fn lines(items: &[impl ToString]) -> Option<String> {
+    let line = |item: &_| ToString::to_string(item).replace('\n', " ");
+    (!items.is_empty()).then(|| items.iter().map(line).collect::<Vec<_>>().join("\n"))
+}
+
 fn details(it: &ApprovalView) -> String {
     let by = it.answered_by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+    let is_open = it.settled_at.is_none();
     output::fields(&[
         ("Request", Some(it.id.to_string())),
         ("State", Some(format!("{}{by}", it.state))),
         ("", warning(it).map(str::to_owned)),
+        ("", it.call_status.map(|status| status.explain().to_owned())),
         ("Note", it.note.clone()),
+        ("Granted", it.granted.clone()),
+        ("Approvers", Some(it.approvers.clone())),
+        ("Said yes", lines(&it.approved_by)),
         ("Asked", Some(output::moment(it.created_at))),
+        ("Expires", it.expires_at.filter(|_| is_open).map(output::time)),
         ("Settled", it.settled_at.map(output::moment)),
         ("Requester", Some(it.requester.to_string())),
         ("Agent", it.agent.clone()),
         ("Run", Some(it.run.to_string())),
-        ("Session", Some(it.session.to_string())),
+        ("Session", Some(format!("{} ({})", it.session, it.audience))),
+        ("Rule", Some(it.rules.join(", "))),
+        ("", lines(&it.remarks)),
+        ("Lends", lines(&it.lends)),
+        ("Offers", lines(&it.offers).filter(|_| is_open)),
         ("Reason", Some(reason(it))),
-        ("Tool", Some(it.tool.clone())),
-        ("Arguments", Some(text::describe_arguments(&it.arguments))),
+        ("Call", Some(format!("{} {}", it.tool, it.call))),
+        (if it.diff.is_some() { "Change" } else { "Arguments" }, Some(call(it))),
     ])
 }

@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use reqwest::{Method, RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+
 use uuid::Uuid;
 
 use super::Fault;
@@ -48,7 +48,7 @@ impl Client {
     pub async fn post<Reply: DeserializeOwned>(
         &self,
         path: &str,
-        body: &Value,
+        body: &impl serde::Serialize,
     ) -> Result<Reply, Fault> {
         // A key is stored for days, so it is sent only if the request may be repeated.
         let key = self.patience.map(|_| Uuid::now_v7().to_string());

@@ -4,6 +4,7 @@ mod approvals;
 mod backup;
 mod chat;
 mod client;
+mod grants;
 mod host;
 mod output;
 mod runs;
@@ -20,7 +21,7 @@ use self::host::{Host, Signals};
 use self::output::Output;
 use crate::config::{ConfigError, Home, Listen};
 use crate::domain::text;
-use crate::http::view::Tenure;
+use crate::http::view::{StatusView, Tenure};
 use crate::store::StoreError;
 use crate::store::backup::Summary;
 use crate::tools::supervisor;
@@ -58,6 +59,17 @@ enum Command {
     /// See and cancel runs
     #[command(subcommand)]
     Runs(runs::Command),
+    /// See, give and revoke stored consent
+    #[command(subcommand)]
+    Grants(grants::Command),
+    /// Hold every tool start, across restarts too, until `layby resume`
+    Pause {
+        /// Why, for the audit
+        #[arg(long)]
+        note: Option<String>,
+    },
+    /// Let tools start again
+    Resume,
     /// Write a backup of the store, whether or not the service runs
     Export { file: PathBuf },
     /// Restore a backup into a home that has no store
@@ -117,9 +129,28 @@ async fn run(arguments: Arguments, output: Output) -> Result<ExitCode, Fault> {
         Command::Approvals(command) => {
             approvals::run(&Client::new(&home)?, command, output).await?
         }
+        Command::Grants(command) => grants::run(&Client::new(&home)?, command, output).await?,
+        Command::Pause { note } => {
+            set_pause(&home, "/v1/pause", json!({"note": note}), output).await?
+        }
+        Command::Resume => set_pause(&home, "/v1/resume", json!({}), output).await?,
         Command::Runs(command) => runs::run(&Client::new(&home)?, command, output).await?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+async fn set_pause(
+    home: &Home,
+    path: &str,
+    body: serde_json::Value,
+    output: Output,
+) -> Result<(), Fault> {
+    let StatusView { paused, .. } = Client::new(home)?.post(path, &body).await?;
+    output.show(&json!({"paused": paused}), || match &paused {
+        Some(pause) => output::paused(pause),
+        None => "Not paused. Tools start as usual.".to_owned(),
+    });
+    Ok(())
 }
 
 fn completeness(summary: Summary, output: Output) -> ExitCode {

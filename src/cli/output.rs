@@ -5,7 +5,7 @@ use std::io::{Write, stderr, stdout};
 use chrono::Utc;
 use serde::Serialize;
 
-use crate::domain::{Time, text, to_json};
+use crate::domain::{Pause, Time, text, to_json};
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -72,6 +72,15 @@ pub fn age(since: Time) -> String {
     format!("{}{unit}", seconds / size)
 }
 
+pub fn time(at: Time) -> String {
+    at.format("%F %T UTC").to_string()
+}
+
 pub fn moment(at: Time) -> String {
-    format!("{} ({} ago)", at.format("%F %T UTC"), age(at))
+    format!("{} ({} ago)", time(at), age(at))
+}
+
+pub fn paused(Pause { by, at, note }: &Pause) -> String {
+    let note = note.as_ref().map(|note| format!(" ({})", text::one_line(note))).unwrap_or_default();
+    format!("Paused by {by} at {}{note}. No tool starts until `layby resume`.", time(*at))
 }

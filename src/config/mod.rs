@@ -1,5 +1,6 @@
 //! The home folder and the settings in it.
 
+mod files;
 mod home;
 mod models;
 mod people;
@@ -20,17 +21,18 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use secrecy::SecretString;
 
+pub use self::files::{RealFiles, real_path};
 pub use self::home::{Home, HomeLock};
 pub use self::models::{ModelConfig, OpenAiConfig};
 pub use self::people::People;
-pub use self::policies::Policies;
+pub use self::policies::{Policies, parse_policy, read_policy};
 use self::schema::ConfigFile;
-pub use self::schema::{Channel, Listen, Span};
+pub use self::schema::{Channel, Listen};
 pub use self::secret::Secrets;
 pub use self::text::read_text;
 pub use self::toml_file::{parse_toml, read_toml};
 pub use self::watch::Stamp;
-use crate::domain::{Delegation, Retention};
+use crate::domain::{Delegation, Retention, Span};
 
 /// Something that the operator has to mend.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

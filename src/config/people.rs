@@ -5,17 +5,13 @@ use subtle::ConstantTimeEq;
 
 use super::schema::{Channel, PersonSection};
 use super::secret::Secrets;
-use crate::domain::{Digest, Person, PersonId};
+use crate::domain::{Digest, Panel, Person, PersonId, Roster};
 
 /// The people whom the config names, and the built-in `admin`.
 #[derive(Default)]
 pub struct People {
-    entries: Vec<Entry>,
-}
-
-struct Entry {
-    person: Person,
-    token: Option<Digest>,
+    pub roster: Roster,
+    tokens: Vec<(Digest, Person)>,
 }
 
 impl People {
@@ -30,8 +26,13 @@ impl People {
             );
         }
         let (mut accounts_taken, mut tokens_taken) = (HashSet::new(), HashSet::new());
-        let mut entries = Vec::new();
+        // Policies name people in any letter case, and this word means whoever asked.
+        let mut names_taken = HashSet::from([Panel::REQUESTER.to_owned()]);
+        let (mut people, mut tokens) = (Vec::new(), Vec::new());
         for (name, section) in sections {
+            if !names_taken.insert(name.to_lowercase()) {
+                return Err(format!("people.{name}: that name is taken, in some letter case"));
+            }
             if name.trim().is_empty() || name.contains(':') {
                 return Err(format!("people.\"{name}\": a name cannot be empty or contain `:`"));
             }
@@ -50,12 +51,11 @@ impl People {
             if token.is_some_and(|token| !tokens_taken.insert(token)) {
                 return Err(format!("people.{name}.token is also someone else's token"));
             }
-            entries.push(Entry {
-                person: Person { id: PersonId(name), accounts, roles: section.roles },
-                token,
-            });
+            let person = Person { id: PersonId(name), accounts, roles: section.roles };
+            tokens.extend(token.map(|token| (token, person.clone())));
+            people.push(person);
         }
-        Ok(Self { entries })
+        Ok(Self { roster: people.into_iter().collect(), tokens })
     }
 
     pub(super) fn check_channels(
@@ -63,9 +63,8 @@ impl People {
         channels: &BTreeMap<String, Channel>,
     ) -> Result<(), String> {
         for (id, channel) in channels {
-            let known = |name: &&String| {
-                name.contains(':') || self.entries.iter().any(|entry| entry.person.goes_by(name))
-            };
+            let known =
+                |name: &&String| name.contains(':') || self.roster.named(name).next().is_some();
             if let Some(name) = channel.people.iter().flatten().find(|name| !known(name)) {
                 return Err(format!("channel {id} names `{name}`, who is not under [people]"));
             }
@@ -76,28 +75,22 @@ impl People {
     /// Compares hashes, with everyone's and in constant time, so timing tells nothing of any token.
     pub fn by_token(&self, token: &str) -> Option<&Person> {
         let offered = Digest::of_bytes(token.as_bytes());
-        let matches =
-            |entry: &Entry| entry.token.is_some_and(|token| token.0.ct_eq(&offered.0).into());
-        self.entries
-            .iter()
-            .fold(None, |found, entry| if matches(entry) { Some(&entry.person) } else { found })
+        let matching = self.tokens.iter().filter(|(token, _)| token.0.ct_eq(&offered.0).into());
+        matching.fold(None, |_, (_, person)| Some(person))
     }
 
     /// Someone whom the config does not name goes by their account.
     pub fn by_account(&self, platform: &str, user: &str) -> Person {
-        let account = format!("{platform}:{user}");
-        let entry = self.entries.iter().find(|entry| entry.person.goes_by(&account));
-        let mut person = entry
-            .map_or_else(|| Person::unlisted(PersonId(account.clone())), |it| it.person.clone());
-        person.accounts.push(account);
-        person
+        let account = PersonId(format!("{platform}:{user}"));
+        self.roster.find(&account).unwrap_or_else(|| Person::unlisted(account))
     }
 
     /// The person's user id on a platform, if they have one.
-    pub fn user_on<'a>(&'a self, platform: &str, person: &'a PersonId) -> Option<&'a str> {
-        let named = self.entries.iter().filter(|entry| entry.person.id == *person);
-        let mut accounts = named.flat_map(|entry| &entry.person.accounts).chain([&person.0]);
-        accounts.find_map(|account| account.strip_prefix(platform)?.strip_prefix(':'))
+    pub fn user_on(&self, platform: &str, person: &PersonId) -> Option<String> {
+        let accounts = self.roster.find(person)?.accounts;
+        accounts
+            .iter()
+            .find_map(|it| Some(it.strip_prefix(platform)?.strip_prefix(':')?.to_owned()))
     }
 
     pub fn may_talk(&self, person: &Person, channel: &Channel) -> bool {

@@ -1,12 +1,14 @@
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::{ConfigError, Home, Stamp, read_toml};
-use crate::domain::Audience;
-use crate::policy::Policy;
+use super::toml_file::line_of_key;
+use super::{ConfigError, Home, RealFiles, Stamp, parse_toml, read_text};
+use crate::domain::{Audience, limits};
+use crate::policy::{Flaw, Layout, Policy, Site};
 
 /// The policy files. Each is looked at whenever it is asked for, so an edit governs the very next call.
 pub struct Policies {
+    layout: Layout,
     personal: Watched,
     team: Watched,
     public: Watched,
@@ -14,16 +16,25 @@ pub struct Policies {
 
 struct Watched {
     path: PathBuf,
-    last: Mutex<(Stamp, Arc<Policy>)>,
+    last: Mutex<Reading>,
+}
+
+struct Reading {
+    stamp: Stamp,
+    good: Arc<Policy>,
+    /// What is wrong with the file as it is now.
+    problem: Option<ConfigError>,
 }
 
 impl Policies {
-    pub fn load(home: &Home) -> Result<Self, ConfigError> {
+    pub fn load(home: &Home, layout: &Layout) -> Result<Self, ConfigError> {
         let watch = |audience| {
             let path = home.policy(audience);
-            Ok(Watched { last: Mutex::new((Stamp::of(&path), read(&path)?)), path })
+            let (stamp, good) = (Stamp::of(&path), Arc::new(read_policy(&path, layout)?));
+            Ok(Watched { last: Mutex::new(Reading { stamp, good, problem: None }), path })
         };
         Ok(Self {
+            layout: layout.clone(),
             personal: watch(Audience::Personal)?,
             team: watch(Audience::Team)?,
             public: watch(Audience::Public)?,
@@ -31,6 +42,15 @@ impl Policies {
     }
 
     pub fn in_force(&self, audience: Audience) -> Arc<Policy> {
+        self.refreshed(audience).good.clone()
+    }
+
+    /// Why the file is not the policy in force, if it is not.
+    pub fn problem(&self, audience: Audience) -> Option<ConfigError> {
+        self.refreshed(audience).problem.clone()
+    }
+
+    fn refreshed(&self, audience: Audience) -> MutexGuard<'_, Reading> {
         let Watched { path, last } = match audience {
             Audience::Personal => &self.personal,
             Audience::Team => &self.team,
@@ -38,19 +58,31 @@ impl Policies {
         };
         let stamp = Stamp::of(path);
         let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
-        if last.0 != stamp {
-            last.0 = stamp;
-            match read(path) {
-                Ok(policy) => last.1 = policy,
-                Err(error) => tracing::error!("{error}; the last good policy stays in force"),
+        if std::mem::replace(&mut last.stamp, stamp) == stamp {
+            return last;
+        }
+        match read_policy(path, &self.layout) {
+            // An editor that saves in place has emptied it, and is about to fill it.
+            Ok(policy) if policy.text.is_empty() && matches!(Stamp::of(path), Stamp::Fresh(_)) => {}
+            Ok(policy) => (last.good, last.problem) = (Arc::new(policy), None),
+            Err(error) if last.problem.as_ref() == Some(&error) => {}
+            Err(error) => {
+                tracing::error!("{error}; the last good policy stays in force");
+                last.problem = Some(error);
             }
         }
-        last.1.clone()
+        last
     }
 }
 
-fn read(path: &Path) -> Result<Arc<Policy>, ConfigError> {
-    Policy::new(read_toml(path)?)
-        .map(Arc::new)
+pub fn read_policy(path: &Path, layout: &Layout) -> Result<Policy, ConfigError> {
+    parse_policy(&read_text(path, limits::SETTINGS_FILE)?, layout)
         .map_err(|problem| ConfigError::in_file(path, problem))
+}
+
+/// An error starts with its line.
+pub fn parse_policy(text: &str, layout: &Layout) -> Result<Policy, String> {
+    let site = Site { layout, files: &RealFiles(None), tools: &[] };
+    Policy::new(parse_toml(text)?, text.to_owned(), &site)
+        .map_err(|Flaw { at, problem }| format!("line {}: {problem}", line_of_key(text, &at)))
 }

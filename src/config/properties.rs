@@ -1,8 +1,8 @@
 //! What must hold for any input. Property tests and the fuzzer both call it.
 
 use super::schema::ConfigFile;
-use super::{parse_toml, text};
-use crate::policy::Policy;
+use super::{parse_policy, parse_toml, text};
+use crate::policy::Layout;
 
 pub fn settings(input: &[u8]) {
     let Ok(text) = text::decode(input) else {
@@ -19,9 +19,10 @@ pub fn settings(input: &[u8]) {
     if let Err(problem) = parse_toml::<ConfigFile>(&text) {
         assert!(problem.starts_with("line "), "{problem}");
     }
-    let policy = |text: &str| Policy::new(parse_toml(text).ok()?).ok().map(|policy| policy.digest);
-    // An escape such as `\u` means something else in the other case.
-    if let Some(digest) = policy(&text).filter(|_| !text.contains('\\')) {
-        assert_eq!(policy(&text.to_ascii_uppercase()), Some(digest), "letter case changes nothing");
+    let layout = Layout { home: "/nonexistent/home".into(), ..Layout::default() };
+    let digest = |text: &str| parse_policy(text, &layout).map(|policy| policy.digest);
+    match digest(&text) {
+        Ok(digest_before) => assert_eq!(digest(&format!("# note\n\n{text}")), Ok(digest_before)),
+        Err(problem) => assert!(problem.starts_with("line "), "{problem}"),
     }
 }

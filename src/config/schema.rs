@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess};
 
-use crate::domain::{Audience, keywords};
+use crate::domain::{Audience, Span, keywords};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -186,21 +186,6 @@ impl<'de> Deserialize<'de> for Channel {
         }
 
         deserializer.deserialize_any(EitherForm)
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-pub struct Span(pub Duration);
-
-impl TryFrom<String> for Span {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        // Lower case, or "10M" would be ten months.
-        let span = humantime::parse_duration(&text.trim().to_ascii_lowercase());
-        span.map(Self)
-            .map_err(|_| format!("`{text}` is not a duration such as \"90s\", \"10m\" or \"3d\""))
     }
 }
 

@@ -7,6 +7,7 @@ use toml::de::{DeTable, DeValue, Deserializer};
 use super::ConfigError;
 use super::text::{line_of, read_text};
 use crate::domain::limits;
+use crate::domain::text::closest;
 
 /// Tables whose keys are the user's own names, and keep their case.
 const NAME_TABLES: [&str; 3] = ["providers", "people", "channels"];
@@ -23,8 +24,9 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     let at = |offset: usize, problem: &str| {
         format!("line {}: {problem}", line_of(text.as_bytes(), offset))
     };
-    let explain =
-        |error: toml::de::Error| at(error.span().map_or(0, |span| span.start), error.message());
+    let explain = |error: toml::de::Error| {
+        at(error.span().map_or(0, |span| span.start), &with_suggestion(error.message()))
+    };
     let mut root = DeTable::parse(text).map_err(explain)?;
     fold_keys(root.get_mut(), false).map_err(|key| {
         at(
@@ -33,6 +35,43 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
         )
     })?;
     T::deserialize(Deserializer::from(root)).map_err(explain)
+}
+
+/// Says which of the expected words was probably meant.
+fn with_suggestion(message: &str) -> String {
+    let suggestion = || {
+        let (word, rest) = message.split_once('`')?.1.split_once('`')?;
+        let (_, expected) = rest.split_once("one of").or_else(|| rest.split_once("expected `"))?;
+        let is_edge = |c: char| !c.is_ascii_alphanumeric() && c != '_';
+        closest(word, expected.split(is_edge).filter(|it| !["", "or"].contains(it)))
+    };
+    let message = message.replace("unknown field", "unknown key");
+    match suggestion() {
+        Some(meant) => format!("{message}. Did you mean `{meant}`?"),
+        None => message,
+    }
+}
+
+/// The line of the last of these keys and list positions that the text has.
+pub fn line_of_key(text: &str, keys: &[String]) -> usize {
+    let Ok(root) = DeTable::parse(text) else {
+        return 1;
+    };
+    let root = Spanned::new(0..0, DeValue::Table(root.into_inner()));
+    let mut found = &root;
+    for key in keys {
+        let next = match found.get_ref() {
+            DeValue::Array(items) => key.parse().ok().and_then(|at: usize| items.get(at)),
+            DeValue::Table(table) => {
+                let mut entries = table.iter();
+                entries.find(|(own, _)| own.get_ref().eq_ignore_ascii_case(key)).map(|it| it.1)
+            }
+            _ => None,
+        };
+        let Some(next) = next else { break };
+        found = next;
+    }
+    line_of(text.as_bytes(), found.span().start)
 }
 
 fn fold_keys(table: &mut DeTable, are_names: bool) -> Result<(), Spanned<String>> {

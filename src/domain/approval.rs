@@ -2,7 +2,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalId, Authority, Digest, PersonId, RunId, Time, ToolCall};
+use super::{
+    ApprovalId, Authority, CallStatus, Digest, PersonId, RunId, Scope, Terms, Time, ToolCall,
+};
 
 /// A stored request for consent to one call.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -10,11 +12,24 @@ pub struct Approval {
     pub id: ApprovalId,
     pub run: RunId,
     pub agent: Option<String>,
+    pub depth: u8,
     pub authority: Authority,
     pub call: ToolCall,
     pub digest: Digest,
+    /// As they were when it was asked.
+    pub terms: Terms,
+    /// What the call would do to a file.
+    pub diff: Option<String>,
+    /// Changes whenever that diff may no longer be true.
+    pub basis: Option<Digest>,
+    /// How many requests its park has.
+    pub park_size: usize,
     pub created_at: Time,
+    /// The yeses that did not settle it.
+    pub votes: Vec<Answer>,
     pub settlement: Option<Settlement>,
+    /// How the approved call went.
+    pub call_status: Option<CallStatus>,
     /// It was open in a backup that has been restored, and may have been approved and run since.
     pub may_have_run: bool,
 }
@@ -22,6 +37,23 @@ pub struct Approval {
 impl Approval {
     pub fn state(&self) -> ApprovalState {
         self.settlement.as_ref().map_or(ApprovalState::Open, Settlement::state)
+    }
+
+    pub fn expires_at(&self) -> Option<Time> {
+        self.terms.expires?.after(self.created_at)
+    }
+
+    /// The next reminder after `now`, or the expiry if that comes first.
+    pub fn next_deadline(&self, now: Time) -> Option<Time> {
+        let reminder = self.terms.remind.and_then(|interval| interval.after(now));
+        reminder.into_iter().chain(self.expires_at()).min()
+    }
+
+    /// Everyone who has said yes.
+    pub fn approvers(&self) -> impl Iterator<Item = &PersonId> {
+        let last = self.settlement.as_ref().and_then(Settlement::answer);
+        let answers = self.votes.iter().chain(last).filter(|it| it.choice != Choice::Deny);
+        answers.map(|answer| &answer.by)
     }
 
     /// False when the stored call is no longer the one that was asked about.
@@ -35,14 +67,40 @@ impl Approval {
 pub enum Settlement {
     Answered(Answer),
     Withdrawn { at: Time, why: String },
+    Expired { at: Time },
 }
 
 impl Settlement {
     pub fn state(&self) -> ApprovalState {
         match self {
-            Self::Answered(Answer { choice: Choice::Once, .. }) => ApprovalState::Approved,
             Self::Answered(Answer { choice: Choice::Deny, .. }) => ApprovalState::Denied,
+            Self::Answered(_) => ApprovalState::Approved,
             Self::Withdrawn { .. } => ApprovalState::Withdrawn,
+            Self::Expired { .. } => ApprovalState::Expired,
+        }
+    }
+
+    pub fn answer(&self) -> Option<&Answer> {
+        match self {
+            Self::Answered(answer) => Some(answer),
+            Self::Withdrawn { .. } | Self::Expired { .. } => None,
+        }
+    }
+
+    pub fn at(&self) -> Time {
+        match self {
+            Self::Answered(Answer { at, .. })
+            | Self::Withdrawn { at, .. }
+            | Self::Expired { at } => *at,
+        }
+    }
+
+    /// The person's note, or why it was withdrawn.
+    pub fn remark(&self) -> Option<&str> {
+        match self {
+            Self::Answered(answer) => answer.note.as_deref(),
+            Self::Withdrawn { why, .. } => Some(why),
+            Self::Expired { .. } => None,
         }
     }
 }
@@ -52,6 +110,7 @@ impl fmt::Display for Settlement {
         match self {
             Self::Answered(answer) => write!(f, "{} by {}", self.state(), answer.by),
             Self::Withdrawn { why, .. } => write!(f, "withdrawn ({why})"),
+            Self::Expired { .. } => f.write_str("expired"),
         }
     }
 }
@@ -61,13 +120,21 @@ pub struct Answer {
     pub at: Time,
     pub by: PersonId,
     pub choice: Choice,
+    /// With `always`.
+    pub scope: Option<Scope>,
     pub note: Option<String>,
 }
 
 super::keywords! {
-    Choice { Once = "once", Deny = "deny" }
+    Choice { Once = "once", Session = "session", Always = "always", Deny = "deny" }
 }
 
 super::keywords! {
-    ApprovalState { Open = "open", Approved = "approved", Denied = "denied", Withdrawn = "withdrawn" }
+    ApprovalState {
+        Open = "open",
+        Approved = "approved",
+        Denied = "denied",
+        Expired = "expired",
+        Withdrawn = "withdrawn",
+    }
 }

@@ -3,8 +3,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, ApprovalId, AuditEntry, Change, Digest, Errand, Event, HistoryEntry, Mark, Message,
-    Receipt, Run, RunId, RunMail, Session, SessionId, SessionMail, Setup,
+    Address, Approval, ApprovalId, AuditEntry, Change, Digest, Errand, Event, HistoryEntry, Mark,
+    Message, Order, Receipt, Run, RunId, RunMail, Session, SessionId, SessionMail, Setup,
 };
 
 /// One stored thing, in a form that is the same for every store. A snapshot has a run
@@ -18,7 +18,8 @@ pub enum Record {
     Run(Box<Run>),
     Message { run: RunId, position: u32, message: Message },
     Approval(Box<Approval>),
-    PromptPosted { approval: ApprovalId, message: String },
+    PromptPosted { approval: ApprovalId, address: Address, message: String },
+    Order(Order),
     RunMail(RunId, RunMail),
     SessionMail(SessionId, SessionMail),
     Event { session: SessionId, id: u64, event: Event },
@@ -38,7 +39,10 @@ impl Record {
             Self::Setup(digest, setup) => Change::Setup(digest, setup),
             Self::Message { run, position, message } => Change::Message { run, position, message },
             Self::Approval(approval) => Change::Ask(approval),
-            Self::PromptPosted { approval, message } => Change::PromptPosted { approval, message },
+            Self::PromptPosted { approval, address, message } => {
+                Change::PromptPosted { approval, address, message }
+            }
+            Self::Order(order) => Change::Stand(order),
             Self::RunMail(run, mail) => Change::MailRun(run, mail),
             Self::SessionMail(session, mail) => Change::MailSession(session, mail),
             Self::Errand(errand) => Change::Errand(errand),

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    ActorId, Approval, ApprovalId, AuditRecord, CommitId, Digest, Epoch, Errand, Event,
-    HistoryEntry, Mark, Marked, Message, Run, RunId, RunMail, Session, SessionId, SessionMail,
-    Settlement, Setup, Time,
+    ActorId, Address, Answer, Approval, ApprovalId, AuditRecord, CallStatus, CommitId, Digest,
+    Epoch, Errand, Event, HistoryEntry, Mark, Marked, Message, Order, OrderKey, Run, RunId,
+    RunMail, Session, SessionId, SessionMail, Settlement, Setup, Time,
 };
 
 /// Changes that are stored together or not at all.
@@ -40,8 +40,23 @@ pub enum Change {
     },
     /// Needs the id to be new.
     Ask(Box<Approval>),
+    /// Needs the approval to be open, with this many votes.
+    Vote {
+        approval: ApprovalId,
+        position: usize,
+        answer: Answer,
+    },
     /// Needs the approval to be open.
     Settle(ApprovalId, Settlement),
+    /// Notes how an approved call went. Is dropped if the approval cannot be read.
+    CallWent(ApprovalId, CallStatus),
+    Stand(Order),
+    /// Needs the order to stand.
+    Lift(OrderKey),
+    /// Needs the grant to stand, and to be live at that time.
+    UseGrant(OrderKey, Time),
+    /// Needs that no pause stands. It writes nothing.
+    Unpaused,
     /// Is dropped if the run has been forgotten.
     MailRun(RunId, RunMail),
     MailSession(SessionId, SessionMail),
@@ -57,13 +72,15 @@ pub enum Change {
     /// Remembers the chat message that shows a prompt.
     PromptPosted {
         approval: ApprovalId,
+        address: Address,
         message: String,
     },
     /// Needs the key to be unused.
     Receipt(Receipt),
     Mark(Mark),
     Unmark(Mark),
-    /// Removes a session and its runs. Needs this revision, every run to have ended, and no mail to wait.
+    /// Removes a session with its runs and orders. Needs this revision, every run to have ended,
+    /// and no mail to wait.
     ForgetSession {
         id: SessionId,
         revision: u64,

@@ -34,6 +34,11 @@ pub enum EventKind {
     CallStarted { call: CallId, tool: String },
     #[serde(rename = "call.ended")]
     CallEnded { call: CallId, tool: String, status: CallStatus },
+    /// A yes that leaves the quorum short.
+    #[serde(rename = "approval.voted")]
+    ApprovalVoted { approval: ApprovalId, by: PersonId },
+    #[serde(rename = "approval.reminder")]
+    ApprovalReminder { approval: ApprovalId },
     #[serde(rename = "approval.settled")]
     ApprovalSettled { approval: ApprovalId, state: ApprovalState, by: Option<PersonId> },
     #[serde(rename = "delivery.failed")]

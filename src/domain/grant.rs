@@ -59,6 +59,13 @@ impl Grant {
     pub fn is_live(&self, now: Time) -> bool {
         self.expires_at.is_none_or(|end| now < end)
     }
+
+    /// It covers the same, for at least as long.
+    pub fn includes(&self, other: &Self) -> bool {
+        (self.audience, &self.tool, &self.shape, &self.extent)
+            == (other.audience, &other.tool, &other.shape, &other.extent)
+            && self.expires_at.is_none_or(|end| other.expires_at.is_some_and(|it| it <= end))
+    }
 }
 
 impl fmt::Display for Grant {

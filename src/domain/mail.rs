@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Authority, Consent, Failure, PersonId, RunId};
+use super::{Answer, ApprovalId, Authority, Consent, Failure, PersonId, RunId};
 
 /// An entry of a stored inbox. Its reader removes it in the commit that acts on it.
 #[derive(Debug, Clone, PartialEq)]
@@ -19,6 +19,7 @@ pub enum RunMail {
         request: Consent,
         answer: Answer,
     },
+    Expired(ApprovalId),
     Cancel {
         by: PersonId,
     },

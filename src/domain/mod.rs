@@ -14,6 +14,7 @@ mod id;
 pub mod limits;
 mod mail;
 mod message;
+mod order;
 mod outbox;
 mod outcome;
 mod person;
@@ -22,6 +23,8 @@ mod run;
 #[cfg(test)]
 pub mod sample;
 mod session;
+mod span;
+mod terms;
 pub mod text;
 mod tool;
 
@@ -38,12 +41,15 @@ pub use grant::*;
 pub use id::*;
 pub use mail::*;
 pub use message::*;
+pub use order::*;
 pub use outbox::*;
 pub use outcome::*;
 pub use person::*;
 pub use retention::*;
 pub use run::*;
 pub use session::*;
+pub use span::*;
+pub use terms::*;
 pub use tool::*;
 
 pub type Time = chrono::DateTime<chrono::Utc>;

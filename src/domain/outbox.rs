@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Address, ApprovalId, PersonId, RunId, SessionId};
+use super::{Address, ApprovalId, PersonId, RunId, SessionId, Time};
 
 /// Something owed to the world outside the store. It names what to show rather than
 /// carrying it, so a late delivery shows the truth of that moment.
@@ -32,6 +32,8 @@ pub enum Post {
     Said { run: RunId, position: u32 },
     /// Post this request's prompt or, if it is posted, redraw it.
     Prompt(ApprovalId),
+    /// Tell its approvers that this request still waits.
+    Reminder { approval: ApprovalId, due: Time },
     /// Redraw a message whose buttons lead to no open request.
     StalePrompt { message: String, approval: Option<ApprovalId> },
     /// Words for one user's eyes, which end by naming `person`.

@@ -66,6 +66,7 @@ impl Ending {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub struct Tally {
     pub denied_calls: u32,
+    pub expired_calls: u32,
     pub uncertain_calls: u32,
     pub failed_children: u32,
 }

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -67,6 +68,39 @@ impl Person {
 
     pub fn may_see(&self, owner: &PersonId) -> bool {
         self.sees_all() || self.is(owner)
+    }
+}
+
+/// The people whom the config names.
+#[derive(Debug, Default)]
+pub struct Roster(BTreeMap<PersonId, Person>);
+
+impl FromIterator<Person> for Roster {
+    fn from_iter<People: IntoIterator<Item = Person>>(people: People) -> Self {
+        Self(people.into_iter().map(|person| (person.id.clone(), person)).collect())
+    }
+}
+
+impl Roster {
+    /// An account stands for itself unless it is someone's. A name that has been taken out of
+    /// the config stands for nobody.
+    pub fn find(&self, id: &PersonId) -> Option<Person> {
+        if !id.0.contains(':') {
+            return self.0.get(id).cloned();
+        }
+        let owner = self.named(&id.0).next().cloned();
+        let mut person = owner.unwrap_or_else(|| Person::unlisted(id.clone()));
+        person.accounts.push(id.0.clone());
+        Some(person)
+    }
+
+    /// Those who go by a name, an account or a role.
+    pub fn named(&self, name: &str) -> impl Iterator<Item = &Person> {
+        self.all().filter(move |person| person.goes_by(name))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Person> {
+        self.0.values()
     }
 }
 

@@ -1,7 +1,7 @@
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, RunId, SessionId, Time};
+use super::{ApprovalId, Digest, RunId, SessionId, Time};
 
 /// How long finished things are kept. `None` is for ever.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
@@ -12,8 +12,8 @@ pub struct Retention {
     pub children: Option<TimeDelta>,
 }
 
-/// A row of the index by which retention finds what is old without a scan. Marks are
-/// written whatever the settings, so retention can be turned on later.
+/// A row of the index by which retention finds what is old, and the timers what is due, without
+/// a scan. Marks are written whatever the settings, so retention can be turned on later.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Mark {
     pub since: Time,
@@ -26,10 +26,12 @@ pub enum Marked {
     Session(SessionId),
     Child(RunId),
     Receipt(Digest),
+    /// A request's next reminder, or its expiry.
+    Deadline(ApprovalId),
 }
 
 super::keywords! {
-    MarkKind { Session = "session", Child = "child", Receipt = "receipt" }
+    MarkKind { Session = "session", Child = "child", Receipt = "receipt", Deadline = "deadline" }
 }
 
 impl Marked {
@@ -38,6 +40,7 @@ impl Marked {
             Self::Session(_) => MarkKind::Session,
             Self::Child(_) => MarkKind::Child,
             Self::Receipt(_) => MarkKind::Receipt,
+            Self::Deadline(_) => MarkKind::Deadline,
         }
     }
 }

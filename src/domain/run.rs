@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, ApprovalId, Audience, Digest, Ending, Epoch, Failure, ModelName, PersonId, RunId,
-    SessionId, Tally, Time, Usage,
+    Address, ApprovalId, Audience, Digest, Ending, Epoch, Failure, Loan, ModelName, PersonId,
+    RunId, SessionId, Tally, Time, Usage,
 };
 
 /// One model-and-tools loop. Its transcript is stored apart, so this record stays small.
@@ -97,25 +97,53 @@ pub struct Batch {
     pub reply: u32,
     /// One for each call, in order.
     pub stages: Vec<Stage>,
+    /// Where its prompts are shown besides the session's own thread.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub posted_elsewhere: Vec<(ApprovalId, Address)>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     /// The gate is next.
     Ready(Option<Consent>),
     /// It needs approval, which is asked for once the rest of the batch is done.
     Held,
+    /// Its approval no longer holds, so it is asked for again before any later call runs.
+    Lapsed(Lapse),
     Asked(ApprovalId),
     Started(Option<Consent>),
     Done,
 }
 
-/// A person's yes to the call with this digest.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// People's yes to the call with this digest, and what they were shown.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Consent {
     pub approval: ApprovalId,
     pub digest: Digest,
+    pub by: Vec<PersonId>,
+    #[serde(default, skip_serializing_if = "Loan::is_empty")]
+    pub loan: Loan,
+    pub basis: Option<Digest>,
+}
+
+super::keywords! {
+    /// Why a consent no longer holds.
+    Lapse {
+        Approvers = "approvers_changed",
+        Loan = "loan_changed",
+        File = "file_changed",
+    }
+}
+
+impl Lapse {
+    pub fn explain(self) -> &'static str {
+        match self {
+            Self::Approvers => "Asked again: those who approved it are no longer enough.",
+            Self::Loan => "Asked again: it would now be lent more than was shown.",
+            Self::File => "Asked again: the file changed after its diff was shown.",
+        }
+    }
 }
 
 super::keywords! {

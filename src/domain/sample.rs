@@ -73,11 +73,18 @@ pub fn approval(number: u128, run: &Run, command: &str) -> Approval {
         id: id(number),
         run: run.id,
         agent: None,
+        depth: 0,
         authority,
         call,
         digest,
         created_at: Time::UNIX_EPOCH,
+        terms: Terms::default(),
+        diff: Some("+a line\n".into()),
+        basis: Some(digest),
+        park_size: 1,
+        votes: Vec::new(),
         settlement: None,
+        call_status: None,
         may_have_run: false,
     }
 }
@@ -88,4 +95,20 @@ pub fn ended(output: &str) -> Phase {
 
 pub fn withdrawal() -> Settlement {
     Settlement::Withdrawn { at: Time::UNIX_EPOCH, why: "a test".into() }
+}
+
+pub fn grant(number: u128, extent: Extent) -> Grant {
+    Grant {
+        id: id(number),
+        audience: Audience::Team,
+        tool: "shell".into(),
+        shape: Shape::Leading(vec!["git".into(), "push".into()]),
+        extent,
+        given_by: PersonId("alice".into()),
+        given_at: Time::UNIX_EPOCH,
+        approval: None,
+        expires_at: None,
+        uses: 0,
+        last_used_at: None,
+    }
 }

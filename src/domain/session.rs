@@ -28,6 +28,7 @@ pub struct Session {
 pub struct Address {
     pub platform: String,
     pub channel: String,
+    /// Empty for the channel itself.
     pub thread: String,
 }
 

@@ -25,6 +25,10 @@ pub fn bounded(text: &str, bytes: usize) -> Cow<'_, str> {
 
 /// Spells out characters that steer a terminal, hide text or change its direction.
 pub fn visible(text: &str) -> String {
+    escape_where(text, is_hidden)
+}
+
+fn escape_where(text: &str, is_hidden: impl Fn(char) -> bool) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if is_hidden(character) {
@@ -36,6 +40,16 @@ pub fn visible(text: &str) -> String {
     shown
 }
 
+/// For what an approver reads. It also spells out joiners, selectors and unusual spaces, which
+/// belong in prose but make two commands look alike.
+pub fn exact(text: &str) -> String {
+    escape_where(text, |character| {
+        is_hidden(character)
+            || matches!(character, '\u{200c}' | '\u{200d}' | '\u{fe0e}' | '\u{fe0f}' | '\u{2800}')
+            || (character.is_whitespace() && !character.is_ascii())
+    })
+}
+
 /// Like [`visible`], on one line.
 pub fn one_line(text: &str) -> String {
     visible(&text.split_whitespace().collect::<Vec<_>>().join(" "))
@@ -44,8 +58,20 @@ pub fn one_line(text: &str) -> String {
 fn is_hidden(character: char) -> bool {
     match character {
         '\n' | '\t' => false,
-        '\u{ad}' | '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}' => true,
-        '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}' => true,
+        // Unicode's format characters and those that it lets a renderer ignore, but for the two
+        // selectors that choose an emoji's look.
+        '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{feff}' => {
+            true
+        }
+        '\u{17b4}'
+        | '\u{17b5}'
+        | '\u{180b}'..='\u{180f}'
+        | '\u{200b}'
+        | '\u{200e}'
+        | '\u{200f}' => true,
+        '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{fe00}'..='\u{fe0d}' => true,
+        '\u{ffa0}' | '\u{fff0}'..='\u{fffb}' | '\u{1bca0}'..='\u{1bca3}' => true,
+        '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}' => true,
         other => other.is_control(),
     }
 }
@@ -58,7 +84,7 @@ pub fn describe_arguments(arguments: &Value) -> String {
     };
     let fields: Vec<_> = fields.iter().filter(|(name, _)| *name != RATIONALE).collect();
     if let [(_, Value::String(only))] = fields.as_slice() {
-        return visible(only);
+        return exact(only);
     }
     let mut lines: Vec<_> = fields
         .iter()
@@ -69,7 +95,15 @@ pub fn describe_arguments(arguments: &Value) -> String {
         })
         .collect();
     lines.sort_by_key(String::len);
-    visible(&lines.join("\n"))
+    exact(&lines.join("\n"))
+}
+
+/// The known word that an unknown one is probably a slip for.
+pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const LONGEST_COMPARED: usize = 64;
+    let word = head(word, LONGEST_COMPARED).to_lowercase();
+    let scored = known.into_iter().map(|it| (strsim::jaro_winkler(&word, it), it));
+    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, it)| it)
 }
 
 #[cfg(test)]

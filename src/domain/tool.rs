@@ -22,8 +22,32 @@ pub struct ToolSpec {
 pub struct ToolInfo {
     pub spec: Arc<ToolSpec>,
     pub kind: ToolKind,
+    pub subject: Subject,
     /// Finds bad arguments before anyone is asked to approve them.
     pub check: fn(&ToolCall) -> Result<(), String>,
+    /// For a tool that changes a file: the change, given the file's text.
+    pub rewrite: fn(&ToolCall, &str) -> Option<Rewrite>,
+}
+
+/// What a policy can see inside a tool's arguments.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    Opaque,
+    /// A shell line in `command`.
+    Command,
+    /// A file or folder in `path`.
+    Path(Access),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+pub enum Rewrite {
+    Append(String),
+    Replace(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,10 +98,26 @@ super::keywords! {
         Ok = "ok",
         Error = "error",
         Denied = "denied",
+        /// Nobody answered its request in time.
+        Expired = "expired",
         /// It was started, and nobody knows how far it got.
         Uncertain = "uncertain",
         /// The run ended first.
         NotRun = "not_run",
+    }
+}
+
+impl CallStatus {
+    /// For those who were asked about the call.
+    pub fn explain(self) -> &'static str {
+        match self {
+            Self::Ok => "The call ran and succeeded.",
+            Self::Error => "The call ran and failed.",
+            Self::Denied => "The call did not run: the policy denies it now.",
+            Self::Expired => "The call did not run: nobody answered in time.",
+            Self::Uncertain => "The call was interrupted, and may have taken effect.",
+            Self::NotRun => "The call did not run on this approval.",
+        }
     }
 }
 

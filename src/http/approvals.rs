@@ -2,10 +2,11 @@ use actix_web::{HttpResponse, web};
 use serde::Deserialize;
 
 use super::problem::{Problem, Reply};
-use super::request::Call;
-use super::view::{ApprovalView, List};
-use crate::domain::{Approval, ApprovalState, Choice, limits};
+use super::request::{self, Call};
+use super::view::{AnswerBody, ApprovalView, List};
+use crate::domain::{Approval, ApprovalState, Choice};
 use crate::machine::Verdict;
+use crate::policy::panel;
 
 #[derive(Deserialize)]
 struct ListQuery {
@@ -14,38 +15,36 @@ struct ListQuery {
 
 pub async fn list(call: Call) -> Reply {
     let page = call.hub.store.approvals(call.query::<ListQuery>()?.state, call.window()?).await?;
-    Ok(HttpResponse::Ok().json(List::of(page, |approval| visible(&call, approval))))
+    let mut items = Vec::new();
+    for approval in page.items {
+        items.extend(visible(&call, approval).await?);
+    }
+    Ok(HttpResponse::Ok().json(List { items, next: page.next.map(|next| next.to_string()) }))
 }
 
 pub async fn show(call: Call) -> Reply {
-    let approval = call.hub.store.approval(call.id("approval")?).await?;
-    let view = approval
-        .and_then(|approval| visible(&call, approval))
-        .ok_or_else(|| Problem::not_found("approval"))?;
-    Ok(HttpResponse::Ok().json(view))
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Answer {
-    choice: Choice,
-    note: Option<String>,
+    let not_found = || Problem::not_found("approval");
+    let approval = call.hub.store.approval(call.id("approval")?).await?.ok_or_else(not_found)?;
+    Ok(HttpResponse::Ok().json(visible(&call, approval).await?.ok_or_else(not_found)?))
 }
 
 pub async fn answer(call: Call, payload: web::Payload) -> Reply {
     let id = call.id("approval")?;
-    let (Answer { choice, note }, claim) = call.json(payload).await?;
-    if note.as_ref().is_some_and(|note| note.len() > limits::NOTE) {
-        return Err(Problem::bad_request(format!(
-            "`note` can have at most {} bytes",
-            limits::NOTE
-        )));
+    let (AnswerBody { choice, scope, note, all }, claim) = call.json(payload).await?;
+    if scope.is_some() && choice != Choice::Always {
+        return Err(Problem::bad_request("`scope` goes only with the choice `always`"));
     }
-    let note = note.filter(|note| !note.trim().is_empty());
-    call.hub.clone().answer(id, call.person.clone(), Verdict { choice, note }, claim).await?;
+    let verdict = Verdict { choice, scope, note: request::note(note)? };
+    call.hub.clone().answer(id, call.person.clone(), verdict, all, claim).await?;
     show(call).await
 }
 
-fn visible(call: &Call, approval: Approval) -> Option<ApprovalView> {
-    call.person.may_see(&approval.authority.requester).then(|| approval.into())
+/// To its requester, to those who may answer it or have, and to those who see all.
+async fn visible(call: &Call, approval: Approval) -> Result<Option<ApprovalView>, Problem> {
+    let (approval, person) = (call.hub.with_terms_in_force(approval).await?, &call.person);
+    let answers = approval.settlement.iter().filter_map(|it| it.answer()).chain(&approval.votes);
+    let is_visible = person.may_see(&approval.authority.requester)
+        || panel::may_deny(&approval.terms, person, &approval.authority.requester)
+        || answers.map(|answer| &answer.by).any(|by| person.is(by));
+    Ok(is_visible.then(|| approval.into()))
 }

@@ -4,6 +4,7 @@ mod approvals;
 mod capacity;
 mod chat;
 mod events;
+mod grants;
 mod problem;
 mod request;
 mod runs;
@@ -15,7 +16,7 @@ use std::io;
 use std::net::TcpListener;
 
 use actix_web::dev::Server;
-use actix_web::http::Method;
+
 use actix_web::{App, FromRequest, Handler, HttpServer, Resource, Responder, web};
 
 use self::capacity::Capacity;
@@ -39,6 +40,10 @@ pub fn serve(listener: TcpListener, service: Service, tenure: view::Tenure) -> i
             .service(get("/v1/status", service::status))
             .service(get("/v1/audit", service::audit))
             .service(get("/v1/export", service::export))
+            .service(post("/v1/pause", service::pause))
+            .service(post("/v1/resume", service::resume))
+            .service(resource("/v1/grants", "GET, POST").get(grants::list).post(grants::add))
+            .service(post("/v1/grants/{id}/revoke", grants::revoke))
             .service(post("/v1/sessions", sessions::create))
             .service(post("/v1/sessions/{id}/messages", sessions::say))
             .service(get("/v1/sessions/{id}/events", events::follow))
@@ -63,22 +68,17 @@ fn get<Arguments: FromRequest + 'static>(
     path: &str,
     handler: impl Handler<Arguments, Output: Responder + 'static>,
 ) -> Resource {
-    route(Method::GET, path, handler)
+    resource(path, "GET").get(handler)
 }
 
 fn post<Arguments: FromRequest + 'static>(
     path: &str,
     handler: impl Handler<Arguments, Output: Responder + 'static>,
 ) -> Resource {
-    route(Method::POST, path, handler)
+    resource(path, "POST").post(handler)
 }
 
-fn route<Arguments: FromRequest + 'static>(
-    method: Method,
-    path: &str,
-    handler: impl Handler<Arguments, Output: Responder + 'static>,
-) -> Resource {
-    let allowed = method.clone();
-    let otherwise = move || std::future::ready(problem::method_not_allowed(&allowed));
-    web::resource(path).route(web::method(method).to(handler)).default_service(web::to(otherwise))
+fn resource(path: &str, methods: &'static str) -> Resource {
+    let otherwise = move || std::future::ready(problem::method_not_allowed(methods));
+    web::resource(path).default_service(web::to(otherwise))
 }

@@ -1,7 +1,7 @@
 //! Errors as RFC 9457 problem documents, each with a stable `code`.
 
+use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderValue};
-use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpResponse, ResponseError};
 use serde_json::{Map, Value, json};
 
@@ -39,16 +39,14 @@ impl Problem {
     }
 }
 
-pub fn method_not_allowed(allowed: &Method) -> HttpResponse {
+pub fn method_not_allowed(allowed: &'static str) -> HttpResponse {
     let problem = Problem::new(
         StatusCode::METHOD_NOT_ALLOWED,
         "method_not_allowed",
         format!("this route takes {allowed}"),
     );
     let mut response = problem.error_response();
-    if let Ok(allowed) = HeaderValue::from_str(allowed.as_str()) {
-        response.headers_mut().insert(header::ALLOW, allowed);
-    }
+    response.headers_mut().insert(header::ALLOW, HeaderValue::from_static(allowed));
     response
 }
 
@@ -86,7 +84,12 @@ impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         let (status, code) = match &refusal {
             Refusal::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
-            Refusal::Answer(AnswerRefusal::NotEntitled(_)) => {
+            Refusal::NotGrantable(_) => (StatusCode::BAD_REQUEST, "not_grantable"),
+            Refusal::Answer(AnswerRefusal::NotOffered(_)) => {
+                (StatusCode::BAD_REQUEST, "not_offered")
+            }
+            Refusal::Answer(AnswerRefusal::Voted(_)) => (StatusCode::CONFLICT, "already_voted"),
+            Refusal::Answer(AnswerRefusal::NotEntitled(_) | AnswerRefusal::AlwaysNotTheirs(_)) => {
                 (StatusCode::FORBIDDEN, "not_entitled")
             }
             Refusal::Answer(AnswerRefusal::Settled(_)) => (StatusCode::CONFLICT, "already_settled"),

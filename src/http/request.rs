@@ -64,7 +64,13 @@ impl Call {
 
     pub fn require_admin(&self) -> Result<(), Problem> {
         let forbidden = || Problem::forbidden("only an admin may do this");
+        self.require_say()?;
         self.person.is_admin().then_some(()).ok_or_else(forbidden)
+    }
+
+    pub fn require_say(&self) -> Result<(), Problem> {
+        let forbidden = || Problem::forbidden("an auditor reads, and changes nothing");
+        (!self.person.is_auditor()).then_some(()).ok_or_else(forbidden)
     }
 
     pub async fn session(&self) -> Result<Session, Problem> {
@@ -112,6 +118,17 @@ impl Call {
         });
         Ok((parsed.map_err(|error| Problem::bad_request(format!("the body: {error}")))?, claim))
     }
+}
+
+/// A blank one is none.
+pub fn note(note: Option<String>) -> Result<Option<String>, Problem> {
+    if note.as_ref().is_some_and(|note| note.len() > limits::NOTE) {
+        return Err(Problem::bad_request(format!(
+            "`note` can have at most {} bytes",
+            limits::NOTE
+        )));
+    }
+    Ok(note.filter(|note| !note.trim().is_empty()))
 }
 
 pub fn hub(request: &HttpRequest) -> Result<Arc<Hub>, Problem> {

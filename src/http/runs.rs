@@ -8,8 +8,8 @@ use super::capacity::Capacity;
 use super::problem::{Problem, Reply};
 use super::request::Call;
 use super::view::{Accepted, List, RunView};
-use crate::config::Span;
-use crate::domain::{RunId, RunState, RunStatus, SessionId, limits};
+
+use crate::domain::{RunId, RunState, RunStatus, SessionId, Span, limits};
 use crate::store::RunFilter;
 
 #[derive(Deserialize)]
@@ -52,6 +52,7 @@ pub async fn show(call: Call) -> Reply {
 }
 
 pub async fn cancel(call: Call, payload: web::Payload) -> Reply {
+    call.require_say()?;
     let run = call.id("run")?;
     let (IgnoredAny, claim) = call.json(payload).await?;
     call.hub.cancel(run, call.person, claim).await?;

@@ -1,15 +1,16 @@
 //! Routes about the service as a whole.
 
 use actix_web::web::Bytes;
-use actix_web::{HttpRequest, HttpResponse};
+use actix_web::{HttpRequest, HttpResponse, web};
+use chrono::Utc;
 use futures_util::TryStreamExt;
 use serde::Serialize;
 use serde_json::json;
 
 use super::problem::Reply;
 use super::request::{self, Call};
-use super::view::{List, StatusView, Tenure};
-use crate::domain::AuditEntry;
+use super::view::{List, PolicyStatus, StatusView, Tenure};
+use crate::domain::{Audience, AuditEntry, Pause};
 use crate::store::backup;
 
 pub async fn health(request: HttpRequest) -> Reply {
@@ -21,7 +22,36 @@ pub async fn status(call: Call) -> Reply {
     let (version, model) =
         (env!("CARGO_PKG_VERSION").to_owned(), call.hub.edges.main_model.name.clone());
     let tenure = call.request.app_data().copied().unwrap_or(Tenure::Lasting);
-    Ok(HttpResponse::Ok().json(StatusView { version, person: call.person.id, model, tenure }))
+    let policy = |audience: &Audience| {
+        let policies = &call.hub.edges.policies;
+        let problem = policies.problem(*audience).map(|problem| problem.to_string());
+        PolicyStatus { audience: *audience, policy: policies.in_force(*audience).digest, problem }
+    };
+    let policies = Audience::ALL.iter().filter(|_| call.person.sees_all()).map(policy).collect();
+    let paused = call.hub.standing().pause().cloned();
+    let person = call.person.id;
+    Ok(HttpResponse::Ok().json(StatusView { version, person, model, tenure, paused, policies }))
+}
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PauseBody {
+    note: Option<String>,
+}
+
+pub async fn pause(call: Call, payload: web::Payload) -> Reply {
+    call.require_admin()?;
+    let (PauseBody { note }, claim) = call.json(payload).await?;
+    let pause = Pause { by: call.person.id.clone(), at: Utc::now(), note: request::note(note)? };
+    call.hub.clone().set_pause(call.person.clone(), Some(pause), claim).await?;
+    status(call).await
+}
+
+pub async fn resume(call: Call, payload: web::Payload) -> Reply {
+    call.require_admin()?;
+    let (serde::de::IgnoredAny, claim) = call.json(payload).await?;
+    call.hub.clone().set_pause(call.person.clone(), None, claim).await?;
+    status(call).await
 }
 
 #[derive(Serialize)]

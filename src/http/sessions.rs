@@ -14,6 +14,7 @@ struct NewSession {
 }
 
 pub async fn create(call: Call, payload: web::Payload) -> Reply {
+    call.require_say()?;
     let (NewSession { audience }, claim) = call.json(payload).await?;
     let id = call.hub.create_session(audience, call.person, claim).await?;
     Ok(HttpResponse::Created().json(SessionCreated { id }))
@@ -28,6 +29,7 @@ struct NewMessage {
 }
 
 pub async fn say(call: Call, payload: web::Payload) -> Reply {
+    call.require_say()?;
     let (NewMessage { text, unattended }, claim) = call.json(payload).await?;
     if text.trim().is_empty() {
         return Err(Problem::bad_request("`text` is empty"));

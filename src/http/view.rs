@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::domain::{
-    Approval, ApprovalId, ApprovalState, Audience, CallId, ModelName, Outcome, PersonId, Reason,
-    RunId, RunState, RunStatus, SessionId, Settlement, Tally, Time, Usage, keywords, rationale,
+    Approval, ApprovalId, ApprovalState, Audience, CallId, CallStatus, Choice, Digest, Grant,
+    ModelName, Outcome, Pause, PersonId, Reason, RunId, RunState, RunStatus, Scope, SessionId,
+    Settlement, Tally, Time, Usage, keywords, rationale,
 };
 use crate::store::Page;
 
@@ -34,6 +35,17 @@ pub struct StatusView {
     pub person: PersonId,
     pub model: ModelName,
     pub tenure: Tenure,
+    pub paused: Option<Pause>,
+    /// Empty for someone who is neither admin nor auditor.
+    pub policies: Vec<PolicyStatus>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PolicyStatus {
+    pub audience: Audience,
+    pub policy: Digest,
+    /// Why the file as it is now is not in force.
+    pub problem: Option<String>,
 }
 
 keywords! {
@@ -98,53 +110,109 @@ impl From<RunStatus> for RunView {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AnswerBody {
+    pub choice: Choice,
+    pub scope: Option<Scope>,
+    pub note: Option<String>,
+    /// Also for the other requests of its park.
+    #[serde(default)]
+    pub all: bool,
+}
+
+impl From<Choice> for AnswerBody {
+    fn from(choice: Choice) -> Self {
+        Self { choice, scope: None, note: None, all: false }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct ApprovalView {
     pub id: ApprovalId,
     pub run: RunId,
     pub session: SessionId,
+    pub audience: Audience,
     pub agent: Option<String>,
     pub requester: PersonId,
     pub call: CallId,
     pub tool: String,
     pub arguments: Value,
+    pub diff: Option<String>,
     pub rationale: Option<String>,
+    pub rules: Vec<String>,
+    pub remarks: Vec<String>,
+    pub lends: Vec<String>,
+    pub approvers: String,
+    pub choices: Vec<Choice>,
+    pub scopes: Vec<Scope>,
+    /// What each choice would store.
+    pub offers: Vec<String>,
+    pub park_size: usize,
     pub state: ApprovalState,
     pub may_have_run: bool,
+    pub approved_by: Vec<PersonId>,
     pub answered_by: Option<PersonId>,
+    pub choice: Option<Choice>,
+    /// What the answer stored.
+    pub granted: Option<String>,
     /// The person's note, or why it was withdrawn.
     pub note: Option<String>,
+    pub call_status: Option<CallStatus>,
     pub created_at: Time,
+    pub expires_at: Option<Time>,
     pub settled_at: Option<Time>,
 }
 
 impl From<Approval> for ApprovalView {
     fn from(approval: Approval) -> Self {
-        let state = approval.state();
-        let Approval {
-            id, run, agent, authority, call, created_at, settlement, may_have_run, ..
-        } = approval;
-        let (settled_at, answered_by, note) = match settlement {
-            None => (None, None, None),
-            Some(Settlement::Answered(answer)) => (Some(answer.at), Some(answer.by), answer.note),
-            Some(Settlement::Withdrawn { at, why }) => (Some(at), None, Some(why)),
-        };
+        let Approval { authority, call, terms, settlement, .. } = &approval;
+        let answer = settlement.as_ref().and_then(Settlement::answer);
         Self {
-            id,
-            run,
+            id: approval.id,
+            run: approval.run,
             session: authority.session,
-            agent,
-            requester: authority.requester,
+            audience: authority.audience,
+            requester: authority.requester.clone(),
             call: call.id,
-            tool: call.tool,
+            tool: call.tool.clone(),
             rationale: rationale(&call.arguments).map(str::to_owned),
-            arguments: call.arguments,
-            state,
-            may_have_run,
-            answered_by,
-            note,
-            created_at,
-            settled_at,
+            rules: terms.rules.clone(),
+            remarks: terms.remarks.clone(),
+            lends: terms.loan.items(),
+            approvers: terms.approvers(&authority.requester),
+            choices: terms.choices.clone(),
+            scopes: terms.scopes(),
+            offers: terms.describe_offers(&call.tool),
+            park_size: approval.park_size,
+            state: approval.state(),
+            may_have_run: approval.may_have_run,
+            approved_by: approval.approvers().cloned().collect(),
+            answered_by: answer.map(|answer| answer.by.clone()),
+            choice: answer.map(|answer| answer.choice),
+            granted: answer.and_then(|it| terms.describe_offer(&call.tool, it.choice, it.scope)),
+            note: settlement.as_ref().and_then(Settlement::remark).map(str::to_owned),
+            call_status: approval.call_status,
+            created_at: approval.created_at,
+            expires_at: approval.expires_at(),
+            settled_at: settlement.as_ref().map(Settlement::at),
+            agent: approval.agent,
+            diff: approval.diff,
+            arguments: approval.call.arguments,
         }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GrantView {
+    #[serde(flatten)]
+    pub grant: Grant,
+    /// Its shape and extent, in words.
+    pub covers: String,
+}
+
+impl From<Grant> for GrantView {
+    fn from(grant: Grant) -> Self {
+        Self { covers: grant.to_string(), grant }
     }
 }

@@ -1,73 +1,12 @@
-//! What people do to a run from outside. Each is one commit that ends in the run's inbox,
-//! so it needs no live actor and never waits behind the work that it controls.
+//! What people do from outside, other than answering. Each is one commit that needs no live
+//! actor, so it never waits behind the work that it controls.
 
 use super::ledger::Ledger;
 use crate::domain::{
-    Answer, Approval, Change, Choice, Consent, Fact, Person, PersonId, Run, RunMail, Settlement,
+    Audience, AuditRecord, Change, Fact, Grant, Order, OrderKey, Pause, PersonId, Run, RunMail,
     Time,
 };
-use crate::policy;
-
-/// What a person says to a request.
-#[derive(Debug, Clone)]
-pub struct Verdict {
-    pub choice: Choice,
-    pub note: Option<String>,
-}
-
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
-pub enum AnswerRefusal {
-    #[error("you are not allowed to answer this request; only its requester, {0}, may")]
-    NotEntitled(PersonId),
-    #[error("this request was already {0}")]
-    Settled(Settlement),
-    #[error("the stored request is damaged, so its run is being ended and the call will not run")]
-    Damaged,
-}
-
-/// A refusal has changes too: it goes on record.
-pub fn answer(
-    approval: &Approval,
-    person: &Person,
-    Verdict { choice, note }: Verdict,
-    now: Time,
-) -> (Result<Settlement, AnswerRefusal>, Vec<Change>) {
-    let mut ledger = Ledger::new(now, approval.run, &approval.authority);
-    let by = person.id.clone();
-    if let Some(refusal) = refusal(approval, person) {
-        if refusal == AnswerRefusal::Damaged {
-            ledger.push(Change::MailRun(approval.run, RunMail::RequestDamaged));
-        }
-        let why = refusal.to_string();
-        ledger.audit(Fact::AnswerRefused { approval: approval.id, person: by, choice, why });
-        return (Err(refusal), ledger.changes);
-    }
-    ledger.audit(Fact::Answer {
-        approval: approval.id,
-        call: approval.call.id,
-        tool: approval.call.tool.clone(),
-        person: by.clone(),
-        choice,
-        note: note.clone(),
-        settles: true,
-    });
-    let answer = Answer { at: now, by, choice, note };
-    let settlement = Settlement::Answered(answer.clone());
-    ledger.settle(approval.id, settlement.clone());
-    let request = Consent { approval: approval.id, digest: approval.digest };
-    ledger.push(Change::MailRun(approval.run, RunMail::Answered { request, answer }));
-    (Ok(settlement), ledger.changes)
-}
-
-fn refusal(approval: &Approval, person: &Person) -> Option<AnswerRefusal> {
-    if !policy::may_answer(person, &approval.authority) {
-        Some(AnswerRefusal::NotEntitled(approval.authority.requester.clone()))
-    } else if let Some(settlement) = &approval.settlement {
-        Some(AnswerRefusal::Settled(settlement.clone()))
-    } else {
-        (!approval.is_intact()).then_some(AnswerRefusal::Damaged)
-    }
-}
+use crate::policy::Policy;
 
 /// `None` if the run has ended.
 pub fn cancel(run: &Run, by: &PersonId, now: Time) -> Option<Vec<Change>> {
@@ -78,4 +17,33 @@ pub fn cancel(run: &Run, by: &PersonId, now: Time) -> Option<Vec<Change>> {
     ledger.audit(Fact::CancelRequested { person: by.clone() });
     ledger.push(Change::MailRun(run.id, RunMail::Cancel { by: by.clone() }));
     Some(ledger.changes)
+}
+
+pub fn give_grant(grant: Grant) -> Vec<Change> {
+    let (at, audience, grant) = (grant.given_at, Some(grant.audience), Box::new(grant));
+    recorded(Change::Stand(Order::Grant(grant.clone())), at, audience, Fact::GrantGiven { grant })
+}
+
+pub fn revoke_grant(grant: &Grant, by: &PersonId, now: Time) -> Vec<Change> {
+    let fact = Fact::GrantRevoked { grant: Box::new(grant.clone()), person: by.clone() };
+    recorded(Change::Lift(grant.key()), now, Some(grant.audience), fact)
+}
+
+pub fn pause(pause: Pause) -> Vec<Change> {
+    let (at, fact) =
+        (pause.at, Fact::Paused { person: pause.by.clone(), note: pause.note.clone() });
+    recorded(Change::Stand(Order::Pause(pause)), at, None, fact)
+}
+
+pub fn resume(by: &PersonId, now: Time) -> Vec<Change> {
+    recorded(Change::Lift(OrderKey::PAUSE), now, None, Fact::Resumed { person: by.clone() })
+}
+
+pub fn adopt_policy(audience: Audience, policy: &Policy, now: Time) -> Vec<Change> {
+    let fact = Fact::Policy { policy: policy.digest, text: policy.text.clone() };
+    recorded(Change::Stand(Order::Policy(audience, policy.digest)), now, Some(audience), fact)
+}
+
+fn recorded(change: Change, at: Time, audience: Option<Audience>, fact: Fact) -> Vec<Change> {
+    vec![change, Change::Audit(AuditRecord::outside_runs(at, audience, fact))]
 }

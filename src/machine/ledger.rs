@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use super::Env;
 use crate::domain::{
-    ApprovalId, AuditRecord, Authority, Change, Digest, Errand, Event, EventKind, Fact, Message,
-    Phase, Post, Run, RunId, RunKind, Settlement, Setup, Tally, Time, Usage,
+    Address, ApprovalId, AuditRecord, Authority, Change, Digest, Errand, Event, EventKind, Fact,
+    Message, Phase, Post, Run, RunId, RunKind, Settlement, Setup, Tally, Time, Usage,
 };
 
 /// Collects the changes of one step on behalf of one run.
@@ -36,9 +36,13 @@ impl Ledger {
 
     /// Does nothing for a session that is not a chat thread.
     pub fn post(&mut self, post: Post) {
-        if let Some(address) = self.authority.address.clone() {
-            self.push(Change::Errand(Errand::Chat { address, post }));
-        }
+        self.post_also(post, &[]);
+    }
+
+    pub fn post_also(&mut self, post: Post, elsewhere: &[Address]) {
+        let places = self.authority.address.iter().chain(elsewhere).cloned();
+        let errand = |address| Change::Errand(Errand::Chat { address, post: post.clone() });
+        self.changes.extend(places.map(errand));
     }
 
     pub fn update_folder(&mut self) {
@@ -48,13 +52,10 @@ impl Ledger {
         }));
     }
 
-    pub fn settle(&mut self, approval: ApprovalId, settlement: Settlement) {
-        let by = match &settlement {
-            Settlement::Answered(answer) => Some(answer.by.clone()),
-            Settlement::Withdrawn { .. } => None,
-        };
+    pub fn settle(&mut self, approval: ApprovalId, settlement: Settlement, elsewhere: &[Address]) {
+        let by = settlement.answer().map(|answer| answer.by.clone());
         self.event(EventKind::ApprovalSettled { approval, state: settlement.state(), by });
-        self.post(Post::Prompt(approval));
+        self.post_also(Post::Prompt(approval), elsewhere);
         self.push(Change::Settle(approval, settlement));
     }
 }

@@ -5,26 +5,27 @@
 //! so recovery is an ordinary step. [`answer`] and [`cancel`] need no machine: they write to a
 //! run's inbox.
 
+mod answer;
 mod command;
 mod context;
 mod ledger;
+mod preview;
 mod restore;
 mod run;
 mod session;
 mod setup;
 mod wording;
 
-use std::path::Path;
-
-pub use command::{AnswerRefusal, Verdict, answer, cancel};
+pub use answer::{AnswerRefusal, Verdict, answer, meet_deadline, terms_in_force};
+pub use command::{adopt_policy, cancel, give_grant, pause, resume, revoke_grant};
 pub use context::{Past, assemble};
 pub use restore::Restoration;
 pub use run::{Effect, Input, Inquiry, RunMachine};
 pub use session::{QueueFull, Said, SessionMachine};
 pub use wording::{brief_record, result_record};
 
-use crate::domain::{Catalog, Delegation, Epoch, IdMint, Time, ToolInfo};
-use crate::policy::Policy;
+use crate::domain::{Catalog, Delegation, Epoch, IdMint, Roster, Time};
+use crate::policy::{Policy, Site, Standing};
 
 /// All that a step may know of the world.
 pub struct Env<'a> {
@@ -33,10 +34,12 @@ pub struct Env<'a> {
     pub epoch: Epoch,
     /// The policy now in force for the session's audience.
     pub policy: &'a Policy,
-    pub tools: &'a [ToolInfo],
+    pub standing: &'a Standing,
+    pub people: &'a Roster,
+    pub site: Site<'a>,
     pub catalog: &'a Catalog,
     pub delegation: &'a Delegation,
-    pub sessions_folder: &'a Path,
+
     /// No model is configured, and the built-in tour plays.
     pub touring: bool,
     /// The service is stopping, so no model call or tool may start.

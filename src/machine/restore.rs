@@ -15,7 +15,7 @@ pub struct Restoration {
 impl Restoration {
     /// What to store for one record of the backup.
     pub fn adapt(&mut self, mut record: Record) -> Vec<Record> {
-        let errand = match &mut record {
+        let errands: Vec<_> = match &mut record {
             Record::Run(run) => {
                 run.live_in = None;
                 let at_rest = |stage: &Stage| matches!(stage, Stage::Asked(_) | Stage::Done);
@@ -23,20 +23,24 @@ impl Restoration {
                 if under_way || run.phase == Phase::Damaged {
                     self.poised.insert(run.id);
                 }
-                run.parent().map(|_| Errand::Folder { session: run.session(), run: run.id })
+                run.parent()
+                    .iter()
+                    .map(|_| Errand::Folder { session: run.session(), run: run.id })
+                    .collect()
             }
-            Record::RunMail(run, RunMail::Answered { .. }) => {
+            Record::RunMail(run, RunMail::Answered { .. } | RunMail::Expired(_)) => {
                 self.poised.insert(*run);
-                None
+                Vec::new()
             }
             Record::Approval(approval) if approval.settlement.is_none() => {
                 approval.may_have_run = true;
-                let post = Post::Prompt(approval.id);
-                approval.authority.address.clone().map(|address| Errand::Chat { address, post })
+                let places = approval.authority.address.iter().chain(&approval.terms.post_to);
+                let redraw = |address| Errand::Chat { address, post: Post::Prompt(approval.id) };
+                places.cloned().map(redraw).collect()
             }
-            _ => None,
+            _ => Vec::new(),
         };
-        [record].into_iter().chain(errand.map(Record::Errand)).collect()
+        [record].into_iter().chain(errands.into_iter().map(Record::Errand)).collect()
     }
 
     /// To be stored last, so that each letter stands behind the answers from before the

@@ -10,6 +10,7 @@ use crate::domain::{
     Mark, Marked, Message, Origin, PersonId, RunId, RunKind, RunMail, Session, SessionId,
     SessionMail, Tally, Time, Turn, limits,
 };
+use crate::policy::Caller;
 
 /// A person's message.
 #[derive(Debug, Clone)]
@@ -151,7 +152,7 @@ impl SessionMachine {
         } else {
             self.session.queue.push_back(id);
         }
-        let setup = setup::for_turn(self.session.audience, env);
+        let setup = setup::for_turn(&Caller::new(&authority, id, None, 0, env.people), env);
         let run = NewRun { id, authority, kind: RunKind::Turn(turn), setup, opening, tally };
         self.changes.extend(run.into_changes(env));
         id

@@ -138,9 +138,11 @@ fn summary(ending: &Ending, tally: Tally) -> String {
     let reason =
         ending.failure.as_ref().map_or("none".to_owned(), |it| text::one_line(&it.to_string()));
     let mut summary = fill!("summary.md", outcome = ending.outcome(), reason = reason);
-    for (name, count) in
-        [("Denied calls", tally.denied_calls), ("Uncertain calls", tally.uncertain_calls)]
-    {
+    for (name, count) in [
+        ("Denied calls", tally.denied_calls),
+        ("Expired calls", tally.expired_calls),
+        ("Uncertain calls", tally.uncertain_calls),
+    ] {
         if count > 0 {
             let _ = write!(summary, "\n- {name}: {count}");
         }

@@ -1,99 +1,64 @@
-//! May this call run, and who may say so? Pure: a decision depends on its arguments alone.
+//! May this call run, and who may say so? Pure: a decision depends on its arguments alone, and
+//! the little that it must know of the disk comes in through [`Files`].
+//!
+//! [`Policy::decide`] cuts a call into parts, such as the programs of a shell line. Each part
+//! needs cover of its own, and the strictest finding is the call's.
 
+mod ask;
+mod compile;
+mod decide;
+mod file;
+mod judge;
+pub mod panel;
+mod part;
+mod pattern;
+mod rule;
 pub mod shell;
+mod site;
+mod standing;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use serde::Deserialize;
+pub use self::compile::Flaw;
+pub use self::decide::{Decision, Finding};
+pub use self::file::{PolicyFile, Sandbox};
+pub use self::part::{Call, Caller, grantable_shapes};
+use self::pattern::PathPatterns;
+use self::rule::Rule;
+pub use self::site::{Barrier, Files, Layout, Site};
+pub use self::standing::Standing;
+use crate::domain::{Digest, Permission};
 
-use crate::domain::{Authority, Digest, Permission, Person};
-
-/// What a policy file says.
-#[derive(Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PolicyFile {
-    /// A tool's name, or the start of names followed by `*`.
-    #[serde(default)]
-    pub tools: BTreeMap<String, Permission>,
-}
-
-/// One audience's policy.
-#[derive(Debug, Clone)]
+/// One version of one audience's policy.
+#[derive(Debug)]
 pub struct Policy {
-    tools: BTreeMap<String, Permission>,
-    /// Identifies this version in the audit.
+    /// Of what the file means, so a new comment is no new version.
     pub digest: Digest,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Decision {
-    pub effect: Permission,
-    /// What made the decision.
-    pub rules: Vec<String>,
-}
-
-impl Decision {
-    pub fn deny(rule: &str) -> Self {
-        Self { effect: Permission::Deny, rules: vec![rule.to_owned()] }
-    }
+    pub text: String,
+    pub file: PolicyFile,
+    /// Real paths, in which `{person}` is still to be filled in.
+    roots: Vec<PathBuf>,
+    read_roots: Vec<PathBuf>,
+    rules: Vec<Rule>,
+    /// The positions of the rules that name a program, by its name.
+    by_program: BTreeMap<String, Vec<usize>>,
+    paths: PathPatterns,
+    /// The positions of the rules that name neither a program nor a path.
+    general: Vec<usize>,
+    /// Some rule keeps `file_read` from a path.
+    guards_reading: bool,
 }
 
 impl Policy {
-    pub fn new(file: PolicyFile) -> Result<Self, String> {
-        let misplaced = |key: &&String| key.strip_suffix('*').unwrap_or(key).contains('*');
-        if let Some(key) = file.tools.keys().find(misplaced) {
-            return Err(format!("`{key}` under [tools]: `*` can stand only at the end of a name"));
-        }
-        Ok(Self { digest: Digest::of(&file.tools), tools: file.tools })
-    }
-
-    /// A tool's own entry decides. Failing that the strictest pattern does, and failing
-    /// that the tool is denied.
-    pub fn decide(&self, tool: &str) -> Decision {
-        let tool = tool.to_ascii_lowercase();
-        let covers = |key: &str| key.strip_suffix('*').is_some_and(|start| tool.starts_with(start));
-        let strictest_pattern =
-            || self.tools.iter().filter(|(key, _)| covers(key)).max_by_key(|(_, effect)| **effect);
-        match self.tools.get_key_value(&tool).or_else(strictest_pattern) {
-            Some((key, effect)) => {
-                Decision { effect: *effect, rules: vec![format!("tools.{key}")] }
-            }
-            None => Decision::deny("unlisted"),
-        }
-    }
-}
-
-/// Only the requester answers; being admin gives no say.
-pub fn may_answer(person: &Person, request: &Authority) -> bool {
-    person.is(&request.requester)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::domain::Permission::{Allow, Ask, Deny};
-
-    fn policy(tools: &[(&str, Permission)]) -> Result<Policy, String> {
-        let tools = tools.iter().map(|(key, effect)| (key.to_string(), *effect)).collect();
-        Policy::new(PolicyFile { tools })
-    }
-
-    #[test]
-    fn a_name_beats_patterns_and_the_strictest_pattern_wins() {
-        let policy =
-            policy(&[("file_*", Allow), ("file_w*", Ask), ("f*", Allow), ("file_wc", Allow)])
-                .unwrap();
-        for (tool, effect, rule) in [
-            ("file_write", Ask, "tools.file_w*"),
-            ("file_wc", Allow, "tools.file_wc"),
-            ("shell", Deny, "unlisted"),
-        ] {
-            assert_eq!(policy.decide(tool), Decision { effect, rules: vec![rule.into()] });
-        }
-    }
-
-    #[test]
-    fn a_pattern_that_could_never_match_is_an_error() {
-        assert!(policy(&[("*_write", Deny)]).unwrap_err().contains("`*_write`"));
+    /// A tool's own entry decides, and failing that the strictest pattern. `None` if it is not listed.
+    pub fn baseline(&self, tool: &str) -> Option<(&str, Permission)> {
+        let tools = &self.file.tools;
+        let strictest_pattern = || {
+            let covering = tools.iter().filter(|(key, _)| pattern::names_tool(key, tool));
+            covering.max_by_key(|(_, effect)| **effect)
+        };
+        let own = tools.get_key_value(&tool.to_ascii_lowercase());
+        own.or_else(strictest_pattern).map(|(key, effect)| (key.as_str(), *effect))
     }
 }

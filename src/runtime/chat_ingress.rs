@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use chrono::Utc;
 use uuid::Uuid;
 
 use super::ingress::{Door, receipt};
-use super::{Hub, Refusal};
+use super::{Hub, Refusal, load};
 use crate::chat::{ChatMessage, Click};
 use crate::domain::{
-    Address, Change, Claim, Digest, Errand, Person, PersonId, Post, Settlement, Time,
+    Address, Approval, Audience, Change, Claim, Digest, Errand, Person, PersonId, Post, Settlement,
 };
-use crate::machine::{self, AnswerRefusal, Said, Verdict};
+use crate::machine::{self, AnswerRefusal, Env, Said, Verdict};
 use crate::store::{Store, StoreError};
 
 impl Hub {
@@ -65,50 +64,67 @@ impl Hub {
     pub async fn chat_click(self: Arc<Self>, click: Click) -> Result<(), Refusal> {
         let attempt = async move |hub: &Arc<Self>| {
             let person = hub.edges.config.people.by_account(&click.address.platform, &click.user);
-            hub.commit(click_changes(&*hub.store, &click, &person, Utc::now()).await?).await?;
+            let clicked = Clicked::read(&*hub.store, &click).await?;
+            let changes = hub.with_env(clicked.audience(), |env| clicked.changes(&person, env));
+            hub.commit(changes.await?).await?;
             Ok(Uuid::nil())
         };
         self.once(Door::Control, None, attempt).await.map(drop)
     }
 }
 
-pub async fn click_changes(
-    store: &dyn Store,
-    click: &Click,
-    person: &Person,
-    now: Time,
-) -> Result<Vec<Change>, StoreError> {
-    let stale = |approval| {
-        errand(&click.address, Post::StalePrompt { message: click.message.clone(), approval })
-    };
-    let approval = match click.approval {
-        Some(id) => store.approval(id).await?,
-        None => None,
-    };
-    let Some(approval) = approval else {
-        return Ok(vec![
-            errand(&click.address, private(&click.user, &Refusal::NotFound("request"), None)),
-            stale(None),
-        ]);
-    };
-
-    let (outcome, mut changes) =
-        machine::answer(&approval, person, Verdict { choice: click.choice, note: None }, now);
-    if let Err(refusal) = &outcome {
-        changes.push(errand(&click.address, refused(&click.user, refusal)));
-    }
-    // The clicked message may be a second copy of the prompt, which nothing else would redraw.
-    let still_open = matches!(outcome, Err(AnswerRefusal::NotEntitled(_) | AnswerRefusal::Damaged))
-        && approval.settlement.is_none();
-    if !still_open && store.prompt_message(approval.id).await?.as_ref() != Some(&click.message) {
-        changes.push(stale(Some(approval.id)));
-    }
-    Ok(changes)
+/// A click, and what it is aimed at.
+pub struct Clicked<'a> {
+    click: &'a Click,
+    approval: Option<Approval>,
+    others: Vec<Approval>,
+    /// The clicked message is a second copy of the prompt, which nothing else would redraw.
+    is_copy: bool,
 }
 
-fn refused(user: &str, refusal: &AnswerRefusal) -> Post {
+impl<'a> Clicked<'a> {
+    pub async fn read(store: &dyn Store, click: &'a Click) -> Result<Self, StoreError> {
+        let mut clicked = Self { click, approval: None, others: Vec::new(), is_copy: true };
+        if let Some(id) = click.approval {
+            clicked.approval = store.approval(id).await?;
+            let posted = store.prompt_message(id, &click.address).await?;
+            clicked.is_copy = posted.as_ref() != Some(&click.message);
+        }
+        if let Some(approval) = clicked.approval.as_ref().filter(|_| click.whole_park) {
+            clicked.others = load::rest_of_park(store, approval).await?;
+        }
+        Ok(clicked)
+    }
+
+    pub fn audience(&self) -> Audience {
+        self.approval.as_ref().map_or(Audience::Public, |approval| approval.authority.audience)
+    }
+
+    pub fn changes(&self, person: &Person, env: &Env) -> Vec<Change> {
+        let Click { address, user, message, choice, scope, .. } = self.click;
+        let stale =
+            |approval| errand(address, Post::StalePrompt { message: message.clone(), approval });
+        let Some(approval) = &self.approval else {
+            let unknown = private(user, &Refusal::NotFound("request"), None);
+            return vec![errand(address, unknown), stale(None)];
+        };
+        let verdict = Verdict { scope: *scope, ..Verdict::from(*choice) };
+        let (outcome, mut changes) = machine::answer(approval, &self.others, person, &verdict, env);
+        if let Err(refusal) = &outcome {
+            changes.push(errand(address, refused(user, refusal, &approval.authority.requester)));
+        }
+        let is_true_still = approval.settlement.is_none()
+            && !matches!(outcome, Ok(()) | Err(AnswerRefusal::Settled(_)));
+        if self.is_copy && !is_true_still {
+            changes.push(stale(Some(approval.id)));
+        }
+        changes
+    }
+}
+
+fn refused(user: &str, refusal: &AnswerRefusal, requester: &PersonId) -> Post {
     match refusal {
-        AnswerRefusal::NotEntitled(requester) => private(
+        AnswerRefusal::NotEntitled(approvers) if *approvers == requester.0 => private(
             user,
             &"you are not allowed to answer this request. It waits for",
             Some(requester),

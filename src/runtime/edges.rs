@@ -2,10 +2,11 @@ use std::sync::Arc;
 
 use crate::catalog::Library;
 use crate::chat::{self, Platform};
-use crate::config::{Config, ConfigError, Home, ModelConfig, Policies};
+use crate::config::{Config, ConfigError, Home, ModelConfig, Policies, RealFiles};
 use crate::domain::Run;
 use crate::model::Model;
-use crate::tools::{Bounds, Toolbox};
+use crate::policy::{Layout, Site};
+use crate::tools::Toolbox;
 
 /// Everything outside but the store.
 pub struct Edges {
@@ -14,7 +15,7 @@ pub struct Edges {
     pub policies: Policies,
     pub library: Library,
     pub toolbox: Toolbox,
-    pub bounds: Arc<Bounds>,
+    pub layout: Arc<Layout>,
     pub main_model: Model,
     child_model: Option<Model>,
     platforms: Vec<Box<dyn Platform>>,
@@ -23,17 +24,23 @@ pub struct Edges {
 impl Edges {
     pub fn new(home: Home) -> Result<Self, ConfigError> {
         let config = Config::load(&home)?;
+        let layout = Arc::new(home.layout(config.secrets.files()));
         Ok(Self {
-            policies: Policies::load(&home)?,
+            policies: Policies::load(&home, &layout)?,
             library: Library::load(&home),
             toolbox: Toolbox::new(),
-            bounds: Arc::new(Bounds::new(&home, config.secrets.files())),
+            layout,
             main_model: Model::new(&config.main_model)?,
             child_model: config.child_model.as_ref().map(Model::new).transpose()?,
             platforms: chat::platforms(&config)?,
             home,
             config,
         })
+    }
+
+    pub fn with_site<T>(&self, look: impl FnOnce(Site) -> T) -> T {
+        let files = &RealFiles(Some(&self.config.secrets));
+        look(Site { layout: &self.layout, files, tools: self.toolbox.infos() })
     }
 
     pub fn is_touring(&self) -> bool {

@@ -1,13 +1,13 @@
 //! What all actors of one epoch share, and the one way in which anything is committed.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use actix::ArbiterHandle;
 use chrono::Utc;
 use futures_util::FutureExt;
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use uuid::Uuid;
 
 use super::directory::Directory;
@@ -16,6 +16,7 @@ use super::watchers::{Watch, Watchers};
 use super::{Edges, outbox, retention};
 use crate::domain::{Audience, Change, Commit, IdMint, limits};
 use crate::machine::Env;
+use crate::policy::Standing;
 use crate::store::{Result, Store, StoreError, Window};
 
 /// After the grace time: for runs to record that they were interrupted, and for the last posts.
@@ -38,6 +39,10 @@ pub struct Hub {
     pub(super) directory: Directory,
     pub(super) child_slots: Arc<Semaphore>,
     pub(super) new_errands: Notify,
+    pub(super) new_deadlines: Notify,
+    /// Held while an order is read and replaced, so that the copy follows the store in its order.
+    pub(super) ordering: Mutex<()>,
+    standing: RwLock<Standing>,
     /// Requests in hand that bring new work.
     pub(super) intake: Arc<Semaphore>,
     /// Answers and cancels in hand. They have their own count, so new work cannot crowd them out.
@@ -54,6 +59,9 @@ impl Hub {
     ) -> Result<Arc<Self>> {
         let with_work = store.actors_with_work().await?;
         let hub = Arc::new(Self {
+            standing: RwLock::new(store.orders().await?.into_iter().collect()),
+            ordering: Mutex::new(()),
+            new_deadlines: Notify::new(),
             child_slots: Arc::new(Semaphore::new(edges.config.max_concurrent_children)),
             store,
             edges,
@@ -64,6 +72,12 @@ impl Hub {
             watchers: Arc::default(),
             stage: watch::Sender::new(Stage::Serving),
         });
+        hub.record_policies().await?;
+        if let Some(pause) = hub.standing().pause() {
+            tracing::warn!("{} paused the service: no tool starts until `layby resume`", pause.by);
+        }
+        actix::spawn(hub.clone().watch_policies());
+        actix::spawn(hub.clone().meet_deadlines());
         actix::spawn(hub.clone().look_for_work());
         actix::spawn(outbox::drain(hub.clone()));
         actix::spawn(retention::enforce(hub.clone()));
@@ -83,20 +97,31 @@ impl Hub {
         }
     }
 
-    pub(super) fn with_env<T>(&self, audience: Audience, step: impl FnOnce(&Env) -> T) -> T {
-        let edges = &self.edges;
-        step(&Env {
-            now: Utc::now(),
-            ids: IdMint::new(Uuid::now_v7()),
-            epoch: self.store.epoch(),
-            policy: &edges.policies.in_force(audience),
-            tools: edges.toolbox.infos(),
-            catalog: &edges.library.catalog(),
-            delegation: &edges.config.delegation,
-            sessions_folder: &edges.home.sessions(),
-            touring: edges.is_touring(),
-            draining: !self.is_serving(),
-        })
+    pub fn standing(&self) -> RwLockReadGuard<'_, Standing> {
+        self.standing.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) async fn with_env<T>(
+        self: &Arc<Self>,
+        audience: Audience,
+        step: impl FnOnce(&Env) -> T,
+    ) -> Result<T> {
+        let (edges, policy) = (&self.edges, self.policy(audience).await?);
+        Ok(edges.with_site(|site| {
+            step(&Env {
+                now: Utc::now(),
+                ids: IdMint::new(Uuid::now_v7()),
+                epoch: self.store.epoch(),
+                policy: &policy,
+                standing: &self.standing(),
+                people: &edges.config.people.roster,
+                site,
+                catalog: &edges.library.catalog(),
+                delegation: &edges.config.delegation,
+                touring: edges.is_touring(),
+                draining: !self.is_serving(),
+            })
+        }))
     }
 
     /// Must be polled to its end, or the wake-ups are lost and the work waits for `look_for_work`.
@@ -105,14 +130,20 @@ impl Hub {
             return Ok(());
         }
         let signals: BTreeSet<_> = changes.iter().filter_map(Signal::of).collect();
+        let orders: Vec<_> =
+            changes.iter().filter(|it| Standing::is_changed_by(it)).cloned().collect();
         self.store
             .commit(Commit { id: Uuid::now_v7().into(), epoch: self.store.epoch(), changes })
             .await?;
+        for change in orders {
+            self.standing.write().unwrap_or_else(PoisonError::into_inner).apply(change);
+        }
         for signal in signals {
             match signal {
                 Signal::Wake(actor) => self.wake(actor),
                 Signal::Watchers(subject) => self.watchers.notify(subject),
                 Signal::Outbox => self.new_errands.notify_one(),
+                Signal::Deadlines => self.new_deadlines.notify_one(),
             }
         }
         Ok(())

@@ -6,14 +6,16 @@ use chrono::Utc;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
-use super::Hub;
 use super::session_actor::Hear;
-use crate::domain::{Address, ApprovalId, Audience, Change, Claim, Person, Run, RunId, SessionId};
-use crate::machine::{self, AnswerRefusal, QueueFull, Said, SessionMachine, Verdict};
+use super::{Hub, load};
+use crate::domain::{
+    Address, Approval, ApprovalId, Audience, Change, Claim, Person, Run, RunId, SessionId,
+};
+use crate::machine::{self, AnswerRefusal, Env, QueueFull, Said, SessionMachine, Verdict};
 use crate::store::StoreError;
 
-/// A conflict means that a rival has won, so the second try nearly always settles it.
-const TRIES: usize = 5;
+/// A conflict means that a rival has won, and only the voters of a quorum can win in turn.
+const TRIES: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -21,6 +23,8 @@ pub enum Refusal {
     NotFound(&'static str),
     #[error(transparent)]
     Answer(#[from] AnswerRefusal),
+    #[error("this cannot be granted: {0}")]
+    NotGrantable(String),
     #[error("the run has ended already")]
     RunEnded,
     #[error(transparent)]
@@ -67,17 +71,32 @@ impl Hub {
         id: ApprovalId,
         by: Person,
         verdict: Verdict,
+        whole_park: bool,
         claim: Option<Claim>,
     ) -> Result<(), Refusal> {
         let attempt = async move |hub: &Arc<Self>| {
             let approval = hub.store.approval(id).await?.ok_or(Refusal::NotFound("approval"))?;
-            let (outcome, mut changes) =
-                machine::answer(&approval, &by, verdict.clone(), Utc::now());
+            let others = match whole_park {
+                true => load::rest_of_park(&*hub.store, &approval).await?,
+                false => Vec::new(),
+            };
+            let answer = |env: &Env| machine::answer(&approval, &others, &by, &verdict, env);
+            let (outcome, mut changes) = hub.with_env(approval.authority.audience, answer).await?;
             changes.extend(receipt(claim.filter(|_| outcome.is_ok()), id.0));
             hub.commit(changes).await?;
             Ok(outcome.map(|_| id.0)?)
         };
         self.once(Door::Control, claim, attempt).await.map(drop)
+    }
+
+    /// A request with the terms by which an answer to it would be judged now.
+    pub async fn with_terms_in_force(
+        self: &Arc<Self>,
+        approval: Approval,
+    ) -> Result<Approval, Refusal> {
+        let terms = |env: &Env| machine::terms_in_force(&approval, env);
+        let terms = self.with_env(approval.authority.audience, terms).await?;
+        Ok(Approval { terms, ..approval })
     }
 
     pub async fn cancel(

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::domain::{
-    ActorId, Context, Failure, HistoryContent, HistoryEntry, Message, Reason, Run, RunId, RunState,
-    RunStatus, Setup, ToolCall, limits,
+    ActorId, Approval, Context, Failure, HistoryContent, HistoryEntry, Message, Reason, Run, RunId,
+    RunState, RunStatus, Setup, ToolCall, limits,
 };
 use crate::machine::{self, Inquiry, Past, RunMachine};
 use crate::store::{Result, RunFilter, Store, StoreError, Window};
@@ -94,6 +94,16 @@ pub async fn inquire(store: &dyn Store, asker: &Run, inquiry: Inquiry) -> Result
             status => Ok(status?.into_iter().collect()),
         },
     }
+}
+
+/// The other open requests of an open request's park.
+pub async fn rest_of_park(store: &dyn Store, approval: &Approval) -> Result<Vec<Approval>> {
+    let open = store.run(approval.run).await?.map(|status| status.open).unwrap_or_default();
+    let mut others = Vec::new();
+    for id in open.iter().filter(|id| **id != approval.id && open.contains(&approval.id)) {
+        others.extend(store.approval(*id).await?);
+    }
+    Ok(others)
 }
 
 /// A run from outside the tour that has not ended, or whose session has mail to read. One

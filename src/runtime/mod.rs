@@ -1,16 +1,19 @@
 //! Drives the machines: loads them, commits their changes, and only then performs their effects.
 
 pub mod chat_ingress;
+mod deadlines;
 mod directory;
 mod edges;
 mod hub;
 mod ingress;
 pub mod load;
+mod orders;
 pub mod outbox;
 pub mod retention;
 mod run_actor;
 mod session_actor;
 pub mod signal;
+mod tool_call;
 mod watchers;
 
 use std::sync::Arc;
@@ -22,6 +25,7 @@ use tokio::sync::watch;
 pub use self::edges::Edges;
 pub use self::hub::Hub;
 pub use self::ingress::Refusal;
+pub use self::orders::NewGrant;
 pub use self::watchers::Watch;
 use crate::domain::{Epoch, RunId};
 use crate::store::{SledStore, Store, StoreError};

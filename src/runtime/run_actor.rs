@@ -11,11 +11,10 @@ use actix::{
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::directory::{Seat, Wake};
-use super::{Hub, load};
-use crate::domain::{Confinement, Failure, Run, RunFolder, RunId, Setup, ToolCall};
+use super::{Hub, load, tool_call};
+use crate::domain::{Failure, Run, RunId, Setup};
 use crate::machine::{Effect, Input, Inquiry, RunMachine};
 use crate::store::{Result, StoreError};
-use crate::tools::Scope;
 
 pub struct RunActor {
     id: RunId,
@@ -109,8 +108,13 @@ impl RunActor {
                 self.begin(admitted, context);
             }
             Effect::CallModel => self.begin(call_model(hub, run, machine.setup().clone()), context),
-            Effect::RunTool(call) => {
-                self.begin(run_tool(hub, run, call, self.stop_tool.subscribe()), context)
+            Effect::RunTool(call, confinement) => {
+                let stop = self.stop_tool.subscribe();
+                let ended = async move {
+                    let result = tool_call::run(&hub.edges, run, call, *confinement, stop).await;
+                    Ok(Input::ToolEnded(result))
+                };
+                self.begin(ended, context)
             }
             Effect::Inquire(inquiry) => self.begin(inquire(hub, run, inquiry), context),
             Effect::Abandon => drop(self.work.take().map(|work| context.cancel_future(work))),
@@ -150,7 +154,8 @@ async fn commit_step(
         Some(input) => input,
         None => Input::Mail(hub.store.run_inbox(id).await?),
     };
-    let step = hub.with_env(machine.run().authority.audience, |env| machine.step(input, env));
+    let step =
+        hub.with_env(machine.run().authority.audience, |env| machine.step(input, env)).await?;
     // Abandoned work can end just before it is dropped. Loading the run again is right whatever the cause.
     let step = step.map_err(|unexpected| StoreError::Conflict(unexpected.to_string()))?;
     hub.commit(step.changes).await?;
@@ -178,37 +183,4 @@ async fn inquire(hub: Arc<Hub>, run: Run, inquiry: Inquiry) -> Result<Input> {
         hub.mend_folder(&child.run).await;
     }
     Ok(Input::Found(found))
-}
-
-async fn run_tool(
-    hub: Arc<Hub>,
-    run: Run,
-    call: ToolCall,
-    stop: watch::Receiver<bool>,
-) -> Result<Input> {
-    let edges = &hub.edges;
-    let sessions = edges.home.sessions();
-    let session_folder = sessions.join(run.session().to_string());
-    let artifacts =
-        run.parent().map(|_| RunFolder::new(&sessions, run.session(), run.id).artifacts());
-    let workspace = edges.bounds.workspace.clone();
-    let scope = Scope {
-        call: call.id,
-        confinement: Confinement {
-            directory: workspace.clone(),
-            writable: [workspace].into_iter().chain(artifacts.clone()).collect(),
-            readable: vec![session_folder.clone()],
-            network: true,
-            ..Confinement::default()
-        },
-        bounds: edges.bounds.clone(),
-        linked_agents: edges.library.link_targets(),
-        session_folder,
-        artifacts,
-        shell_timeout: edges.config.shell_timeout,
-        stop,
-    };
-    let mut result = edges.toolbox.run(&call, scope).await;
-    result.text = edges.config.secrets.redact(result.text);
-    Ok(Input::ToolEnded(result))
 }

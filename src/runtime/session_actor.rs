@@ -69,7 +69,8 @@ impl Handler<Wake> for SessionActor {
                 return Ok(None);
             };
             let letters = hub.store.session_inbox(id).await?;
-            hub.commit(hub.with_env(machine.audience(), |env| machine.read(letters, env))).await?;
+            hub.commit(hub.with_env(machine.audience(), |env| machine.read(letters, env)).await?)
+                .await?;
             Ok(Some(machine))
         };
         context.wait(read.into_actor(self).map(|read, actor, context| match read {
@@ -108,7 +109,7 @@ async fn hear(
     said: Said,
 ) -> Result<(SessionMachine, RunId), Refusal> {
     hub.edges.library.refresh();
-    let (run, changes) = hub.with_env(machine.audience(), |env| machine.hear(said, env))?;
+    let (run, changes) = hub.with_env(machine.audience(), |env| machine.hear(said, env)).await??;
     hub.commit(changes).await?;
     Ok((machine, run))
 }

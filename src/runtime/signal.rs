@@ -1,6 +1,6 @@
 use uuid::Uuid;
 
-use crate::domain::{ActorId, Change, RunState};
+use crate::domain::{ActorId, Change, MarkKind, RunState};
 
 /// Who must hear of a change once it is durable. Only a hint: the news itself is in the store.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -8,6 +8,7 @@ pub enum Signal {
     Wake(ActorId),
     Watchers(Uuid),
     Outbox,
+    Deadlines,
 }
 
 impl Signal {
@@ -22,6 +23,9 @@ impl Signal {
             },
             Change::Event(session, _) => Some(Self::Watchers(session.0)),
             Change::Errand(_) => Some(Self::Outbox),
+            Change::Mark(mark) if mark.subject.kind() == MarkKind::Deadline => {
+                Some(Self::Deadlines)
+            }
             _ => None,
         }
     }

@@ -16,8 +16,8 @@ use tokio::sync::mpsc;
 pub use self::sled::SledStore;
 use crate::domain::{
     ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditEntry, Commit, Digest,
-    Epoch, Errand, Event, HistoryEntry, Letter, Mark, MarkKind, Message, Receipt, Record, RunId,
-    RunMail, RunState, RunStatus, Session, SessionId, SessionMail, Setup, Time,
+    Epoch, Errand, Event, HistoryEntry, Letter, Mark, MarkKind, Message, Order, Receipt, Record,
+    RunId, RunMail, RunState, RunStatus, Session, SessionId, SessionMail, Setup, Time,
 };
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -97,7 +97,10 @@ pub trait Store: Send + Sync {
         state: Option<ApprovalState>,
         window: Window<ApprovalId>,
     ) -> Result<Page<Approval, ApprovalId>>;
-    async fn prompt_message(&self, approval: ApprovalId) -> Result<Option<String>>;
+    async fn prompt_message(&self, approval: ApprovalId, at: &Address) -> Result<Option<String>>;
+
+    /// All that stand. A damaged one is an error, since it may be a pause.
+    async fn orders(&self) -> Result<Vec<Order>>;
 
     async fn events(&self, session: SessionId, window: Window<u64>) -> Result<LogPage<Event>>;
     async fn audit(&self, window: Window<u64>) -> Result<LogPage<AuditEntry>>;

@@ -5,9 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::bounds::{Access, Place};
+use super::bounds::Place;
 use super::{Scope, Tool, blocking};
-use crate::domain::{ToolKind, ToolResult, limits};
+use crate::domain::{Access, Rewrite, Subject, ToolKind, ToolResult, limits};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -24,6 +24,12 @@ impl Tool for FileWrite {
     const NAME: &str = "file_write";
     const DESCRIPTION: &str = include_str!("descriptions/file_write.md");
     const KIND: ToolKind = ToolKind::SideEffects;
+    const SUBJECT: Subject = Subject::Path(Access::Write);
+
+    fn rewrite(self, _: &str) -> Option<Rewrite> {
+        let kind = if self.append == Some(true) { Rewrite::Append } else { Rewrite::Replace };
+        Some(kind(self.content))
+    }
 
     async fn run(self, scope: Scope) -> ToolResult {
         blocking(move || change(&scope, &self.path, |place| self.write(place))).await
@@ -65,6 +71,11 @@ impl Tool for FileEdit {
     const NAME: &str = "file_edit";
     const DESCRIPTION: &str = include_str!("descriptions/file_edit.md");
     const KIND: ToolKind = ToolKind::SideEffects;
+    const SUBJECT: Subject = Subject::Path(Access::Write);
+
+    fn rewrite(self, text: &str) -> Option<Rewrite> {
+        self.apply(text).ok().map(|(edited, _)| Rewrite::Replace(edited))
+    }
 
     async fn run(self, scope: Scope) -> ToolResult {
         blocking(move || change(&scope, &self.path, |place| self.edit(place))).await
@@ -73,15 +84,18 @@ impl Tool for FileEdit {
 
 impl FileEdit {
     fn edit(&self, place: &Place) -> io::Result<String> {
-        let too_large = || {
-            io::Error::other(format!("only files up to {} bytes can be edited", limits::WHOLE_FILE))
-        };
         let file = place.open_to_read()?;
         if file.metadata()?.len() > limits::WHOLE_FILE as u64 {
             return Err(too_large());
         }
         let mut text = String::new();
         file.take(limits::WHOLE_FILE as u64 + 1).read_to_string(&mut text)?;
+        let (edited, count) = self.apply(&text)?;
+        replace(place, &edited).map(|()| format!("replaced {count}"))
+    }
+
+    /// The new text, and how many places changed.
+    fn apply(&self, text: &str) -> io::Result<(String, usize)> {
         // A model writes `\n` whatever the file has.
         let crlf = text.contains("\r\n") && !self.old_string.contains('\r');
         let as_in_file = |piece: &str| {
@@ -100,11 +114,13 @@ impl FileEdit {
             {
                 Err(too_large())
             }
-            count => {
-                replace(place, &text.replace(&old, &new)).map(|()| format!("replaced {count}"))
-            }
+            count => Ok((text.replace(&old, &new), count)),
         }
     }
+}
+
+fn too_large() -> io::Error {
+    io::Error::other(format!("only files up to {} bytes can be edited", limits::WHOLE_FILE))
 }
 
 fn change(

@@ -7,7 +7,7 @@ mod search;
 mod shell;
 pub mod supervisor;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,17 +19,23 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-pub use self::bounds::Bounds;
 use crate::domain::{
-    CallId, CallStatus, CheckAgentRun, Confinement, RATIONALE, SpawnAgent, ToolCall, ToolInfo,
-    ToolKind, ToolResult, ToolSpec,
+    CallId, CallStatus, CheckAgentRun, Confinement, RATIONALE, Rewrite, SpawnAgent, Subject,
+    ToolCall, ToolInfo, ToolKind, ToolResult, ToolSpec,
 };
+use crate::policy::Layout;
 
 /// A tool is the type of its arguments. The doc comments on its fields describe them to the model.
 trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
     const DESCRIPTION: &str;
     const KIND: ToolKind;
+    const SUBJECT: Subject;
+
+    /// For a tool that changes a file: what it would make of this text, for approvers to see.
+    fn rewrite(self, _text: &str) -> Option<Rewrite> {
+        None
+    }
 
     fn run(self, scope: Scope) -> impl Future<Output = ToolResult> + Send;
 }
@@ -38,13 +44,11 @@ trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
 pub struct Scope {
     pub call: CallId,
     pub confinement: Confinement,
-    pub bounds: Arc<Bounds>,
+    pub layout: Arc<Layout>,
+    /// Whether a rule keeps `file_read` from a real path.
+    pub is_guarded: Box<dyn Fn(&Path) -> bool + Send + Sync>,
     /// Agent files and folders that lie elsewhere than in the home.
     pub linked_agents: Vec<PathBuf>,
-    /// Readable.
-    pub session_folder: PathBuf,
-    /// Writable, for a child.
-    pub artifacts: Option<PathBuf>,
     pub shell_timeout: Duration,
     /// The call should stop when this turns true or its sender is dropped.
     pub stop: watch::Receiver<bool>,
@@ -82,7 +86,11 @@ impl Toolbox {
     }
 
     fn add<T: Tool>(&mut self) {
-        self.infos.push(info::<T>(T::NAME, T::DESCRIPTION, T::KIND));
+        self.infos.push(ToolInfo {
+            subject: T::SUBJECT,
+            rewrite: |call, text| call.parse::<T>().ok()?.rewrite(text),
+            ..info::<T>(T::NAME, T::DESCRIPTION, T::KIND)
+        });
         self.runners.push((T::NAME, |call, scope| match call.parse::<T>() {
             Ok(tool) => tool.run(scope).boxed(),
             Err(problem) => std::future::ready(failure(problem)).boxed(),
@@ -111,7 +119,13 @@ fn info<Arguments: DeserializeOwned + JsonSchema>(
         description: description.trim().to_owned(),
         parameters: schema::<Arguments>().to_string(),
     };
-    ToolInfo { spec: Arc::new(spec), kind, check: |call| call.parse::<Arguments>().map(drop) }
+    ToolInfo {
+        spec: Arc::new(spec),
+        kind,
+        subject: Subject::Opaque,
+        check: |call| call.parse::<Arguments>().map(drop),
+        rewrite: |_, _| None,
+    }
 }
 
 /// Only the plainest JSON Schema, which every provider and grammar takes.

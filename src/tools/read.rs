@@ -3,9 +3,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::bounds::{Access, Place};
+use super::bounds::Place;
 use super::{Scope, Tool, blocking};
-use crate::domain::{ToolKind, ToolResult, limits, text};
+use crate::domain::{Access, Subject, ToolKind, ToolResult, limits, text};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -20,6 +20,7 @@ impl Tool for FileRead {
     const NAME: &str = "file_read";
     const DESCRIPTION: &str = include_str!("descriptions/file_read.md");
     const KIND: ToolKind = ToolKind::ReadOnly;
+    const SUBJECT: Subject = Subject::Path(Access::Read);
 
     async fn run(self, scope: Scope) -> ToolResult {
         blocking(move || {
@@ -64,6 +65,7 @@ impl Tool for FileList {
     const NAME: &str = "file_list";
     const DESCRIPTION: &str = include_str!("descriptions/file_list.md");
     const KIND: ToolKind = ToolKind::ReadOnly;
+    const SUBJECT: Subject = Subject::Path(Access::Read);
 
     async fn run(self, scope: Scope) -> ToolResult {
         blocking(move || {

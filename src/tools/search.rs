@@ -8,9 +8,9 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::bounds::{Access, Place};
+use super::bounds::Place;
 use super::{Scope, Tool, blocking};
-use crate::domain::{ToolKind, ToolResult, limits, text};
+use crate::domain::{Access, Subject, ToolKind, ToolResult, limits, text};
 
 const LINE_SHOWN: usize = 300;
 
@@ -29,6 +29,7 @@ impl Tool for FileSearch {
     const NAME: &str = "file_search";
     const DESCRIPTION: &str = include_str!("descriptions/file_search.md");
     const KIND: ToolKind = ToolKind::ReadOnly;
+    const SUBJECT: Subject = Subject::Path(Access::Read);
 
     async fn run(self, scope: Scope) -> ToolResult {
         blocking(move || {
@@ -81,6 +82,7 @@ impl Search {
             match self.scope.root_of(&real, Access::Read) {
                 Err(_) => {}
                 Ok(_) if is_folder => pending.extend(self.entries(&path)),
+                Ok(_) if (self.scope.is_guarded)(&real) => {}
                 Ok(_) => self.search_file(&path, &real),
             }
         }

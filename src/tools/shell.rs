@@ -9,7 +9,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStdout, Command};
 
 use super::{Scope, Tool, failure, supervisor};
-use crate::domain::{CallStatus, ToolKind, ToolResult, limits};
+use crate::domain::{CallStatus, Subject, ToolKind, ToolResult, limits};
 
 /// All that a command inherits from the service's environment.
 const INHERITED: [&str; 7] = ["PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "TMPDIR"];
@@ -35,6 +35,7 @@ impl Tool for Shell {
     const NAME: &str = "shell";
     const DESCRIPTION: &str = include_str!("descriptions/shell.md");
     const KIND: ToolKind = ToolKind::SideEffects;
+    const SUBJECT: Subject = Subject::Command;
 
     async fn run(self, scope: Scope) -> ToolResult {
         if self.command.len() > limits::SHELL_COMMAND {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 use sha2::Sha256;
 
-use super::NAME;
+use super::{NAME, prompt};
 use crate::chat::{Callback, ChatMessage, Click, Incoming, Rejection};
 use crate::domain::{Address, Time};
 
@@ -151,6 +151,12 @@ struct Clicked {
 struct Action {
     action_id: String,
     value: Option<String>,
+    selected_option: Option<Selected>,
+}
+
+#[derive(Deserialize)]
+struct Selected {
+    value: String,
 }
 
 pub fn action(body: &[u8]) -> Result<Incoming, Rejection> {
@@ -164,12 +170,27 @@ pub fn action(body: &[u8]) -> Result<Incoming, Rejection> {
 
 fn click(BlockActions { user, channel, message, actions }: BlockActions) -> Option<Click> {
     let (action, message) = (actions.into_iter().next()?, message?);
+    // A button names its choice by its id, and a menu's option in its value.
+    let words = match action.selected_option {
+        Some(option) => option.value,
+        None => format!(
+            "{} {}",
+            action.value.unwrap_or_default().trim().replace(' ', "?"),
+            action.action_id
+        ),
+    };
+    let mut words = words.split(' ');
     Some(Click {
-        address: address(channel?.id, message.thread_ts.unwrap_or_else(|| message.ts.clone())),
+        address: address(
+            channel?.id,
+            message.thread_ts.filter(|root| *root != message.ts).unwrap_or_default(),
+        ),
         user: user.id,
+        approval: words.next()?.parse().ok(),
+        choice: words.next()?.parse().ok()?,
+        scope: words.next().map(str::parse).transpose().ok()?,
+        whole_park: action.action_id == prompt::WHOLE_PARK,
         message: message.ts,
-        approval: action.value.and_then(|value| value.parse().ok()),
-        choice: action.action_id.parse().ok()?,
     })
 }
 

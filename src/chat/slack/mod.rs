@@ -1,6 +1,7 @@
 //! Slack over HTTP: the Events API and interactivity in, the Web API out.
 
 mod inbound;
+mod prompt;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
 mod render;
@@ -126,7 +127,7 @@ impl Platform for Slack {
         let (text, blocks) = render::message(content);
         let body = json!({
             "channel": to.channel,
-            "thread_ts": to.thread,
+
             "text": text,
             "blocks": blocks,
             "parse": "none",
@@ -135,23 +136,27 @@ impl Platform for Slack {
             "unfurl_media": false,
             "metadata": {"event_type": "layby_post", "event_payload": {"id": key}},
         });
-        Ok(text_at(&self.write("chat.postMessage", body).await?, "/ts").unwrap_or_default())
+        Ok(text_at(&self.write("chat.postMessage", in_thread(body, to)).await?, "/ts")
+            .unwrap_or_default())
     }
 
     async fn find(&self, at: &Address, key: &str) -> Result<Option<String>, PostError> {
-        const METHOD: &str = "conversations.replies";
+        let root = Some(&at.thread).filter(|root| !root.is_empty());
+        let method = if root.is_some() { "conversations.replies" } else { "conversations.history" };
 
         let mut cursor = None;
         for _ in 0..PAGES_SEARCHED {
             let query = [
                 ("channel", at.channel.as_str()),
-                ("ts", &at.thread),
                 ("include_all_metadata", "true"),
                 ("limit", "200"),
             ];
-            let request =
-                self.client.get(self.url(METHOD)).query(&query).query(&[("cursor", &cursor)]);
-            let page = self.send(METHOD, request).await?;
+            let request = self
+                .client
+                .get(self.url(method))
+                .query(&query)
+                .query(&[("ts", root), ("cursor", cursor.as_ref())]);
+            let page = self.send(method, request).await?;
             let is_it = |message: &&Value| {
                 text_at(message, "/metadata/event_payload/id").is_some_and(|id| id == key)
             };
@@ -187,9 +192,16 @@ impl Platform for Slack {
         text: &str,
         person: Option<Mention>,
     ) -> Result<(), PostError> {
-        let body = json!({"channel": at.channel, "thread_ts": at.thread, "user": user, "text": render::sentence(text, person), "parse": "none"});
-        self.write("chat.postEphemeral", body).await.map(drop)
+        let body = json!({"channel": at.channel, "user": user, "text": render::sentence(text, person), "parse": "none"});
+        self.write("chat.postEphemeral", in_thread(body, at)).await.map(drop)
     }
+}
+
+fn in_thread(mut body: Value, at: &Address) -> Value {
+    if let Some(body) = body.as_object_mut().filter(|_| !at.thread.is_empty()) {
+        body.insert("thread_ts".to_owned(), at.thread.as_str().into());
+    }
+    body
 }
 
 fn text_at(value: &Value, path: &str) -> Option<String> {

@@ -8,16 +8,15 @@ use serde_json::json;
 
 use super::bookmark::Bookmark;
 use super::feed::{self, Feed};
-use super::input;
 use super::progress::{Line, Progress};
+use super::{input, prompt};
 use crate::cli::{Client, Fault, Output, PARTIAL, approvals};
 use crate::config::Home;
-use crate::domain::{ApprovalId, Audience, Choice, Outcome, RunId, RunState, SessionId, text};
-use crate::http::view::{Accepted, RunView, SessionCreated};
+use crate::domain::{ApprovalId, Audience, Outcome, RunId, RunState, SessionId, text};
+use crate::http::view::{Accepted, AnswerBody, RunView, SessionCreated};
 
 /// A prompt waits for this lull in the events, so that it is the last thing on the screen.
 const LULL: Duration = Duration::from_millis(150);
-const QUESTION: &str = "Approve? Type y, or n and an optional note.";
 
 pub struct Conversation<'a> {
     client: &'a Client,
@@ -149,7 +148,7 @@ impl<'a> Conversation<'a> {
             tokio::select! {
                 wakening = self.wait() => self.handle(wakening).await?,
                 line = line, if reading => match line.as_deref().map(input::as_answer) {
-                    Some(Some((choice, note))) => self.answer(choice, note).await?,
+                    Some(Some(answer)) => self.answer(answer).await?,
                     Some(None) => self.question_scrolled = true,
                     None => return Err(Fault::Failed("the input ended; open requests are kept".into())),
                 },
@@ -166,9 +165,9 @@ impl<'a> Conversation<'a> {
             let settled = !self.progress.is_busy() && !self.prompt_is_due();
             let answer = held.as_deref().and_then(input::as_answer);
             let due = if answer.is_some() { settled } else { !self.progress.is_replying() };
-            if let Some((choice, note)) = answer.filter(|_| self.prompted.is_some()) {
+            if let Some(answer) = answer.filter(|_| self.prompted.is_some()) {
                 held = None;
-                self.answer(choice, note).await?;
+                self.answer(answer).await?;
             } else if self.typed
                 && self.next_request().is_some()
                 && held.take_if(|line| input::as_answer(line).is_some()).is_some()
@@ -250,28 +249,26 @@ impl<'a> Conversation<'a> {
             return Ok(());
         };
         let request = approvals::get(self.client, id).await?;
-        let asker = request.agent.as_deref().unwrap_or("Layby");
-        let arguments = text::describe_arguments(&request.arguments).replace('\n', "\n    ");
-        let reason = request.rationale.as_ref().map_or("", |_| "Reason: ").to_owned()
-            + &approvals::reason(&request);
-        self.output.line(&format!(
-            "\nApproval needed (request {id})\n{asker} asks to call {}:\n    {arguments}\n{reason}",
-            request.tool
-        ));
-        approvals::warning(&request)
-            .into_iter()
-            .chain([QUESTION])
-            .for_each(|line| self.output.line(line));
+        self.output.line(&prompt::text(&request));
         (self.prompted, self.question_scrolled) = (Some(id), false);
         Ok(())
     }
 
-    async fn answer(&mut self, choice: Choice, note: Option<String>) -> Result<(), Fault> {
+    async fn answer(&mut self, answer: AnswerBody) -> Result<(), Fault> {
         let Some(id) = self.prompted.take() else {
             return Ok(());
         };
-        match approvals::answer(self.client, id, choice, note).await {
+        match approvals::answer(self.client, id, &answer).await {
+            Ok(counted) if counted.settled_at.is_none() => {
+                self.output.aside(&format!("Counted. It waits for {}.", counted.approvers));
+                self.progress.leave_to_others(id);
+            }
             Ok(_) => self.progress.forget_request(id),
+            Err(Fault::Refused(problem))
+                if problem.get("code").is_some_and(|code| code == "already_voted") =>
+            {
+                self.progress.leave_to_others(id);
+            }
             // If it is still open, it is shown again.
             Err(refused @ Fault::Refused(_)) => self.output.aside(&refused.to_string()),
             Err(fault) => return Err(fault),

@@ -3,6 +3,7 @@ use std::io::{BufRead, stdin};
 use tokio::sync::mpsc;
 
 use crate::domain::Choice;
+use crate::http::view::AnswerBody;
 
 /// The lines of standard input that are not blank.
 pub fn lines() -> mpsc::Receiver<String> {
@@ -27,14 +28,24 @@ pub fn lines_from_now() -> mpsc::Receiver<String> {
 }
 
 /// Only a bare yes approves, so "yes, but first..." is a message.
-pub fn as_answer(line: &str) -> Option<(Choice, Option<String>)> {
+pub fn as_answer(line: &str) -> Option<AnswerBody> {
     let (word, note) = line
         .split_once(char::is_whitespace)
         .map_or((line, None), |(word, note)| (word, Some(note.trim().to_owned())));
-    match (word.to_ascii_lowercase().as_str(), note) {
-        ("y" | "yes" | "approve" | "once", None) => Some((Choice::Once, None)),
-        ("no", None) => Some((Choice::Deny, None)),
-        ("n" | "deny", note) => Some((Choice::Deny, note)),
+    let rest = note.as_deref().map(str::to_ascii_lowercase);
+    match (word.to_ascii_lowercase().as_str(), rest.as_deref()) {
+        ("y" | "yes" | "approve" | "once", None) => Some(Choice::Once.into()),
+        ("y" | "yes" | "approve", Some("all")) => {
+            Some(AnswerBody { all: true, ..Choice::Once.into() })
+        }
+        ("s" | "session", None) => Some(Choice::Session.into()),
+        ("a" | "always", scope) => {
+            let scope = scope.map(str::parse).transpose().ok()?;
+            Some(AnswerBody { scope, ..Choice::Always.into() })
+        }
+        ("no", None) => Some(Choice::Deny.into()),
+        ("n" | "deny", Some("all")) => Some(AnswerBody { all: true, ..Choice::Deny.into() }),
+        ("n" | "deny", _) => Some(AnswerBody { note, ..Choice::Deny.into() }),
         _ => None,
     }
 }

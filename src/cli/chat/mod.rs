@@ -5,6 +5,7 @@ mod conversation;
 mod feed;
 mod input;
 mod progress;
+mod prompt;
 
 use std::io::{IsTerminal, stdin};
 use std::net::Ipv4Addr;
@@ -101,10 +102,11 @@ async fn stand_by(home: &Home, host: &mut Option<Host>) -> Fault {
 async fn converse(
     client: &Client,
     home: &Home,
-    StatusView { model, person, .. }: StatusView,
+    StatusView { model, person, paused, .. }: StatusView,
     options: Options,
     output: Output,
 ) -> Result<ExitCode, Fault> {
+    paused.iter().for_each(|pause| output.aside(&super::output::paused(pause)));
     let is_tour = model.name == ModelName::TOUR;
     if is_tour {
         output.aside("No model is configured, so a short scripted tour plays. Its words are fixed; what it does is real.");

@@ -9,6 +9,8 @@ pub struct Progress {
     live: BTreeMap<RunId, Live>,
     /// Children that have ended and whose notice has no turn yet.
     unreported: BTreeSet<RunId>,
+    /// Open requests to which this person has said all that they can.
+    left_to_others: BTreeSet<ApprovalId>,
     /// The worst among the turns.
     pub outcome: Option<Outcome>,
 }
@@ -36,12 +38,17 @@ impl Progress {
         self.live.values_mut().for_each(|run| run.open.retain(|open| *open != approval));
     }
 
+    pub fn leave_to_others(&mut self, approval: ApprovalId) {
+        self.left_to_others.insert(approval);
+    }
+
     /// The oldest request among the runs from `since` on, or among all.
     pub fn first_request(&self, since: Option<RunId>) -> Option<ApprovalId> {
         self.live
             .iter()
             .filter(|(id, _)| Some(**id) >= since)
             .flat_map(|(_, run)| &run.open)
+            .filter(|open| !self.left_to_others.contains(open))
             .min()
             .copied()
     }
@@ -83,6 +90,7 @@ impl Progress {
                     by.map(|by| format!(" by {by}")).unwrap_or_default()
                 ))]
             }
+            EventKind::ApprovalVoted { by, .. } => vec![Line::Status(format!("[yes from {by}]"))],
             EventKind::CallStarted { tool, .. } => vec![Line::Activity(format!("[{actor}{tool}]"))],
             EventKind::CallEnded { tool, status, .. } if status != CallStatus::Ok => {
                 vec![Line::Activity(format!("[{actor}{tool}: {status}]"))]
@@ -107,6 +115,7 @@ impl Progress {
             }
             EventKind::RunSaid { .. }
             | EventKind::CallEnded { .. }
+            | EventKind::ApprovalReminder { .. }
             | EventKind::DeliveryFailed { .. } => Vec::new(),
         }
     }

@@ -11,6 +11,7 @@ use crate::domain::{
 use crate::machine::ledger::NewRun;
 use crate::machine::wording::{self, fill};
 use crate::machine::{command, setup};
+use crate::policy::Caller;
 
 /// What the machine must learn from the store to carry out a call.
 #[derive(Debug, Clone, PartialEq)]
@@ -61,12 +62,14 @@ impl Transition<'_> {
 
         let parent = &mut self.machine.run;
         let id = env.ids.next();
-        let folder = RunFolder::new(env.sessions_folder, parent.session(), id);
+        let folder = RunFolder::new(&env.site.layout.sessions, parent.session(), id);
+        let caller =
+            Caller::new(&parent.authority, id, Some(&agent.name), parent.depth() + 1, env.people);
         let child = NewRun {
             id,
             authority: parent.authority.clone(),
             kind: RunKind::Child { parent: parent.id, agent: agent.name.clone() },
-            setup: setup::for_child(agent, &folder, parent.authority.audience, env),
+            setup: setup::for_child(agent, &folder, &caller, env),
             opening: Message::opening(wording::brief(spawn.context.as_deref(), &spawn.task)),
             tally: Tally::default(),
         };
@@ -94,7 +97,7 @@ impl Transition<'_> {
             .cancel
             .then(|| command::cancel(child, &caller.authority.requester, self.env.now))
             .flatten();
-        let folder = RunFolder::new(self.env.sessions_folder, child.session(), child.id);
+        let folder = RunFolder::new(&self.env.site.layout.sessions, child.session(), child.id);
         let report = json!({
             "run_id": child.id,
             "agent": child.agent(),

@@ -52,8 +52,8 @@ impl Transition<'_> {
         };
         for approval in mem::take(&mut self.machine.open) {
             self.ledger.audit(Fact::Withdrawn { approval, why: why.clone() });
-            self.ledger
-                .settle(approval, Settlement::Withdrawn { at: self.env.now, why: why.clone() });
+            let withdrawn = Settlement::Withdrawn { at: self.env.now, why: why.clone() };
+            self.ledger.settle(approval, withdrawn, &self.posted_elsewhere(approval));
         }
     }
 
@@ -91,7 +91,7 @@ impl Transition<'_> {
             }
             RunKind::Child { .. } => {
                 self.ledger.update_folder();
-                let folder = RunFolder::new(self.env.sessions_folder, run.session(), run.id);
+                let folder = RunFolder::new(&self.env.site.layout.sessions, run.session(), run.id);
                 SessionMail::ChildEnded {
                     run: run.id,
                     authority: run.authority.clone(),

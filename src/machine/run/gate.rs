@@ -1,153 +1,157 @@
-//! The one gate that every call passes, and the start and end of a call.
+//! The one gate that every call passes.
 
-use super::{Effect, Inquiry, Moved, Transition, Work};
+use super::{Moved, Transition};
 use crate::domain::{
-    CallStatus, Consent, EventKind, Fact, Message, Permission, Phase, Stage, ToolCall, ToolInfo,
-    ToolKind, ToolResult, limits, to_json,
+    CallStatus, Consent, Fact, Lapse, Permission, Phase, Stage, Terms, ToolCall, ToolKind,
+    ToolResult, limits, to_json,
 };
+use crate::machine::preview::Preview;
 use crate::machine::setup;
 use crate::machine::wording::fill;
-use crate::policy::Decision;
+use crate::policy::{Call, Caller, Decision, panel};
 
 enum Passage {
     Run(ToolKind),
-    Hold,
+    Hold(Stage),
     Refuse(ToolResult),
 }
 
 impl Transition<'_> {
-    /// Takes the batch's calls in order. It parks only when no other call is left to run.
+    /// Takes the batch's calls in order. It parks only when no other call is left to run, or
+    /// when one that was approved must be asked about again.
     pub(super) fn next_call(&mut self) -> Moved {
         let stages = self.stages();
-        let ready = stages.iter().find_map(|(index, stage)| match stage {
-            Stage::Ready(consent) => Some((*index, *consent)),
-            _ => None,
-        });
-        match ready {
-            Some(_) if self.env.draining => return Moved::No,
-            Some((index, consent)) => self.pass_gate(index, consent),
+        let next =
+            stages.iter().find(|(_, stage)| matches!(stage, Stage::Ready(_) | Stage::Lapsed(_)));
+        match next {
+            Some((_, Stage::Ready(_))) if self.env.draining => Moved::No,
+            Some((index, Stage::Ready(consent))) => self.pass_gate(*index, consent.as_ref()),
+            Some(_) => self.park(),
             None if stages.iter().any(|(_, stage)| *stage == Stage::Held) => self.park(),
-            None => self.machine.run.phase = Phase::Thinking,
+            None => {
+                self.machine.run.phase = Phase::Thinking;
+                Moved::Yes
+            }
+        }
+    }
+
+    fn pass_gate(&mut self, index: usize, consent: Option<&Consent>) -> Moved {
+        let calls = self.machine.calls.clone();
+        let consent_fits = |call: &&ToolCall| consent.is_none_or(|it| it.digest == call.digest());
+        let Some(call) = calls.get(index).filter(consent_fits) else {
+            self.stop(super::recover::damage());
+            return Moved::Yes;
+        };
+        let (decision, passage) = self.judge(call, consent);
+        // Nothing is recorded, since it is judged anew when the pause ends.
+        if matches!(passage, Passage::Run(_)) && self.env.standing.pause().is_some() {
+            return Moved::No;
+        }
+        self.record(call, consent, &decision);
+        match passage {
+            Passage::Refuse(result) => self.close_call(index, result),
+            Passage::Run(kind) => self.start_call(index, call, kind, consent, decision),
+            Passage::Hold(stage) => {
+                self.report_to_prompt(consent, CallStatus::NotRun);
+                self.set_stage(index, stage);
+            }
         }
         Moved::Yes
     }
 
-    fn pass_gate(&mut self, index: usize, consent: Option<Consent>) {
-        let calls = self.machine.calls.clone();
-        let consent_fits = |call: &&ToolCall| consent.is_none_or(|it| it.digest == call.digest());
-        let Some(call) = calls.get(index).filter(consent_fits) else {
-            return self.stop(super::recover::damage());
-        };
-        let (decision, passage) = self.judge(call, consent.is_some());
-        let approval = consent.map(|consent| consent.approval);
+    fn record(&mut self, call: &ToolCall, consent: Option<&Consent>, decision: &Decision) {
         // The second pass of an approved call need not repeat them.
         let audited =
             consent.is_none() && to_json(&call.arguments).len() <= limits::AUDITED_ARGUMENTS;
+        let run = &self.machine.run;
         self.ledger.audit(Fact::Decision {
             call: call.id,
             tool: call.tool.clone(),
             arguments: audited.then(|| call.arguments.clone()),
             digest: call.digest(),
             effect: decision.effect,
-            rules: decision.rules,
+            rules: decision.rules.clone(),
             policy: self.env.policy.digest,
-            approval,
-            grants: Vec::new(),
-            agent: self.machine.run.agent().map(str::to_owned),
-            depth: self.machine.run.depth(),
-            origin: self.machine.run.authority.origin,
+            approval: consent.map(|consent| consent.approval),
+            grants: decision.grants.iter().map(|grant| grant.id).collect(),
+            agent: run.agent().map(str::to_owned),
+            depth: run.depth(),
+            origin: run.authority.origin,
         });
-        match passage {
-            Passage::Refuse(result) => self.close_call(index, result),
-            Passage::Hold => self.set_stage(index, Stage::Held),
-            Passage::Run(kind) => {
-                self.set_stage(index, Stage::Started(consent));
-                self.ledger.audit(Fact::CallStarted {
-                    call: call.id,
-                    tool: call.tool.clone(),
-                    approval,
-                    lent: Vec::new(),
-                });
-                self.ledger
-                    .event(EventKind::CallStarted { call: call.id, tool: call.tool.clone() });
-                match kind {
-                    ToolKind::Delegation => {
-                        self.begin(Work::Inquiry(index), Effect::Inquire(Inquiry::of(call)))
-                    }
-                    _ => self.begin(Work::Tool(index), Effect::RunTool(call.clone())),
-                }
-            }
-        }
     }
 
-    fn judge(&self, call: &ToolCall, consented: bool) -> (Decision, Passage) {
-        let (run, offered) = (&self.machine.run, &self.machine.setup);
-        let Some(tool) = self.tool(call) else {
+    fn judge(&self, call: &ToolCall, consent: Option<&Consent>) -> (Decision, Passage) {
+        let offered = &self.machine.setup;
+        let Some(tool) = self.env.site.tool(&call.tool) else {
             let names: Vec<_> = offered.tools.iter().map(|tool| tool.name.as_str()).collect();
             let text = fill!("unknown_tool.md", tool = call.tool, tools = names.join(", "));
             return (Decision::deny("unknown_tool"), Passage::Refuse(ToolResult::error(text)));
         };
-        let mut decision =
-            setup::permission(tool, run.authority.audience, run.parent().is_some(), self.env);
-        if decision.effect != Permission::Deny && !offered.offers(&call.tool) {
-            decision = Decision::deny("not_offered_to_this_run");
-        }
-        let denied = |text| Passage::Refuse(ToolResult::new(CallStatus::Denied, text));
-        let passage = match (decision.effect, (tool.check)(call)) {
-            (Permission::Deny, _) => denied(fill!(
-                "denied_by_policy.md",
-                tool = call.tool,
-                rules = decision.rules.join(", ")
-            )),
-            (_, Err(problem)) => {
-                decision = Decision::deny("bad_arguments");
-                Passage::Refuse(ToolResult::error(fill!(
-                    "bad_arguments.md",
-                    tool = call.tool,
-                    problem = problem
-                )))
+        let not_offered =
+            || (!offered.offers(&call.tool)).then(|| "not_offered_to_this_run".into());
+        let bar = setup::bar(tool, &self.caller(), self.env).or_else(not_offered);
+        let mut decision = match (bar, (tool.check)(call)) {
+            (Some(rule), _) => Decision::deny(&rule),
+            (None, Ok(())) => self.decide(call, consent.is_some()),
+            (None, Err(problem)) => {
+                let text = fill!("bad_arguments.md", tool = call.tool, problem = problem);
+                return (Decision::deny("bad_arguments"), Passage::Refuse(ToolResult::error(text)));
             }
-            (Permission::Ask, _) if !consented && run.authority.unattended => {
-                decision.effect = Permission::Deny;
-                decision.rules.push("approval_required_unattended".to_owned());
-                denied(fill!("denied_unattended.md"))
-            }
-            (Permission::Ask, _) if !consented => Passage::Hold,
-            (Permission::Ask | Permission::Allow, _) => {
-                decision.effect = Permission::Allow;
-                Passage::Run(tool.kind)
+        };
+        let passage = match (decision.effect, consent.zip(decision.terms.as_ref())) {
+            (Permission::Deny, _) => Passage::Refuse(denial(call, &decision)),
+            (Permission::Allow, _) => Passage::Run(tool.kind),
+            (Permission::Ask, None) => Passage::Hold(Stage::Held),
+            (Permission::Ask, Some((consent, terms))) => {
+                match self.lapse(call, consent, terms, &decision) {
+                    Some(lapse) => {
+                        decision.rules.push(lapse.to_string());
+                        Passage::Hold(Stage::Lapsed(lapse))
+                    }
+                    None => {
+                        decision.effect = Permission::Allow;
+                        Passage::Run(tool.kind)
+                    }
+                }
             }
         };
         (decision, passage)
     }
 
-    pub(super) fn tool(&self, call: &ToolCall) -> Option<&ToolInfo> {
-        self.env.tools.iter().find(|tool| tool.spec.name == call.tool)
+    /// Once people have been asked about a call, it is theirs to decide and no grant's.
+    pub(super) fn decide(&self, call: &ToolCall, was_asked: bool) -> Decision {
+        let (env, caller) = (self.env, self.caller());
+        let caller = Caller { unattended: caller.unattended && !was_asked, ..caller };
+        let call = Call { tool: &call.tool, arguments: &call.arguments, caller: &caller };
+        env.policy.decide(&call, &env.site, (!was_asked).then_some((env.standing, env.now)))
     }
 
-    /// Stores the result of a call that ran to its end, which counts as progress.
-    pub(super) fn end_call(&mut self, index: usize, result: ToolResult) {
-        self.machine.run.crashes = 0;
-        self.close_call(index, result);
-    }
-
-    pub(super) fn close_call(&mut self, index: usize, result: ToolResult) {
-        self.set_stage(index, Stage::Done);
-        let Some(call) = self.machine.calls.get(index) else {
-            return;
-        };
-        let (call, tool, status) = (call.id, call.tool.clone(), result.status);
-        let run = &mut self.machine.run;
-        run.tally.denied_calls += u32::from(status == CallStatus::Denied);
-        run.tally.uncertain_calls += u32::from(status == CallStatus::Uncertain);
-        if let Some(path) = &result.changed_file
-            && run.changed_files.len() < limits::FILES_LISTED
-            && !run.changed_files.contains(path)
-        {
-            run.changed_files.push(path.clone());
+    /// Holds a consent against the policy, the people and the file as they are now.
+    fn lapse(
+        &self,
+        call: &ToolCall,
+        consent: &Consent,
+        terms: &Terms,
+        decision: &Decision,
+    ) -> Option<Lapse> {
+        let requester = &self.machine.run.authority.requester;
+        if !panel::is_satisfied(terms, &consent.by, requester, self.env.people) {
+            return Some(Lapse::Approvers);
         }
-        self.ledger.audit(Fact::CallEnded { call, tool: tool.clone(), status });
-        self.ledger.event(EventKind::CallEnded { call, tool, status });
-        self.append(Message::Result { call, result });
+        if !terms.loan.is_within(&consent.loan) {
+            return Some(Lapse::Loan);
+        }
+        let preview = Preview::of(call, &decision.confinement.directory, &self.env.site)?;
+        (Some(preview.basis()) != consent.basis && !preview.changes_nothing())
+            .then_some(Lapse::File)
     }
+}
+
+fn denial(call: &ToolCall, decision: &Decision) -> ToolResult {
+    let (rules, remarks) = (decision.rules.join(", "), decision.remarks.join(" "));
+    let text = match decision.rules.iter().any(|rule| rule == Decision::UNATTENDED) {
+        true => fill!("denied_unattended.md"),
+        false => fill!("denied_by_policy.md", tool = call.tool, rules = rules, remarks = remarks),
+    };
+    ToolResult::new(CallStatus::Denied, text)
 }

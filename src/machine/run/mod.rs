@@ -1,5 +1,6 @@
 //! The model-and-tools loop of a turn or a child. Each file holds one kind of transition.
 
+mod call;
 mod delegate;
 mod end;
 mod gate;
@@ -14,9 +15,10 @@ pub use delegate::Inquiry;
 use super::Env;
 use super::ledger::Ledger;
 use crate::domain::{
-    ActorId, ApprovalId, Batch, Change, Failure, Letter, Message, Phase, Reason, Reply, Run,
-    RunKind, RunMail, RunStatus, Setup, Stage, ToolCall, ToolResult, Turn,
+    ActorId, ApprovalId, Batch, Change, Confinement, Failure, Letter, Message, Phase, Reason,
+    Reply, Run, RunKind, RunMail, RunStatus, Setup, Stage, ToolCall, ToolResult, Turn,
 };
+use crate::policy::Caller;
 
 #[derive(Debug)]
 pub enum Input {
@@ -38,7 +40,7 @@ pub enum Effect {
     /// Wait for a place among the children that may talk to a model. It is held until the machine is dropped.
     AwaitSlot,
     CallModel,
-    RunTool(ToolCall),
+    RunTool(ToolCall, Box<Confinement>),
     Inquire(Inquiry),
     /// Drop the work in hand, which is no tool; no input for it follows.
     Abandon,
@@ -178,6 +180,7 @@ impl Transition<'_> {
                 }
             }
             Some(RunMail::Answered { request, answer }) => self.take_answer(request, &answer),
+            Some(RunMail::Expired(approval)) => self.take_expiry(approval),
             Some(RunMail::Cancel { by }) => {
                 self.cancel_children(&by);
                 self.stop(Failure::new(Reason::Cancelled, format!("cancelled by {by}")));
@@ -222,10 +225,15 @@ impl Transition<'_> {
         }
     }
 
+    fn caller(&self) -> Caller {
+        let run = &self.machine.run;
+        Caller::new(&run.authority, run.id, run.agent(), run.depth(), self.env.people)
+    }
+
     /// The batch's stages with their positions.
     fn stages(&self) -> Vec<(usize, Stage)> {
         let stages = self.machine.run.batch().into_iter().flat_map(|batch| &batch.stages);
-        stages.copied().enumerate().collect()
+        stages.cloned().enumerate().collect()
     }
 
     fn set_stage(&mut self, index: usize, stage: Stage) {

@@ -2,60 +2,107 @@
 
 use super::{Moved, Transition};
 use crate::domain::{
-    Answer, Approval, CallStatus, Change, Choice, Consent, EventKind, Fact, Failure, Phase, Post,
-    Reason, RunKind, SessionMail, Stage, ToolResult, limits, to_json,
+    Address, Answer, Approval, ApprovalId, CallStatus, Change, Choice, Consent, EventKind, Fact,
+    Failure, Lapse, Phase, Post, Reason, RunKind, SessionMail, Stage, ToolCall, ToolResult, limits,
+    to_json,
 };
-use crate::machine::wording;
+use crate::machine::answer;
+use crate::machine::preview::Preview;
+use crate::machine::wording::{self, fill};
 
 impl Transition<'_> {
-    pub(super) fn park(&mut self) {
-        let requests = self.requests();
+    pub(super) fn park(&mut self) -> Moved {
+        // A turn that has asked for the floor must get it before it can give it back.
+        if self.turn().is_some_and(|turn| turn.floor.is_none()) {
+            return Moved::No;
+        }
+        let requests = match self.requests() {
+            Ok(requests) => requests,
+            Err(index) => {
+                self.set_stage(index, Stage::Ready(None));
+                return Moved::Yes;
+            }
+        };
         let size: usize = requests.iter().map(|(_, request)| to_json(request).len()).sum();
         if size > limits::PARK {
             let detail = format!(
                 "the calls that need approval take {size} bytes; a park holds {}",
                 limits::PARK
             );
-            return self.stop(Failure::new(Reason::ParkTooLarge, detail));
+            self.stop(Failure::new(Reason::ParkTooLarge, detail));
+            return Moved::Yes;
         }
         self.machine.open = requests.iter().map(|(_, request)| request.id).collect();
+        let (park_size, mut elsewhere) = (requests.len(), Vec::new());
         for (index, request) in requests {
             self.set_stage(index, Stage::Asked(request.id));
-            let (call, tool) = (request.call.id, request.call.tool.clone());
-            self.ledger.audit(Fact::Asked {
-                approval: request.id,
-                call,
-                tool,
-                approvers: request.authority.requester.to_string(),
-            });
-            self.ledger.post(Post::Prompt(request.id));
-            self.ledger.push(Change::Ask(Box::new(request)));
+            elsewhere.extend(request.terms.post_to.iter().map(|place| (request.id, place.clone())));
+            self.ask(Approval { park_size, ..request });
         }
         self.ledger.event(EventKind::RunParked { approvals: self.machine.open.clone() });
-        self.carry_batch(Phase::Parked);
+        self.carry_batch(|mut batch| {
+            batch.posted_elsewhere.extend(elsewhere);
+            Phase::Parked(batch)
+        });
         self.machine.run.crashes = 0;
         self.tell_owner_of_park();
+        Moved::Yes
     }
 
-    fn requests(&self) -> Vec<(usize, Approval)> {
-        let run = &self.machine.run;
+    fn ask(&mut self, request: Approval) {
+        self.ledger.audit(Fact::Asked {
+            approval: request.id,
+            call: request.call.id,
+            tool: request.call.tool.clone(),
+            approvers: request.terms.approvers(&request.authority.requester),
+        });
+        self.ledger.post_also(Post::Prompt(request.id), &request.terms.post_to);
+        self.ledger.changes.extend(answer::next_deadline(&request, self.env.now));
+        self.ledger.push(Change::Ask(Box::new(request)));
+    }
+
+    /// The error is the position of a call that no longer asks, and must pass the gate again.
+    fn requests(&self) -> Result<Vec<(usize, Approval)>, usize> {
         let calls = self.stages().into_iter().zip(self.machine.calls.iter());
-        let held = calls.filter(|((_, stage), _)| *stage == Stage::Held);
-        held.map(|((index, _), call)| {
-            let request = Approval {
-                id: self.env.ids.next(),
-                run: run.id,
-                agent: run.agent().map(str::to_owned),
-                authority: run.authority.clone(),
-                call: call.clone(),
-                digest: call.digest(),
-                created_at: self.env.now,
-                settlement: None,
-                may_have_run: false,
-            };
-            (index, request)
+        let waiting = calls.filter_map(|((index, stage), call)| match stage {
+            Stage::Held => Some((index, call, None)),
+            Stage::Lapsed(lapse) => Some((index, call, Some(lapse))),
+            _ => None,
+        });
+        waiting
+            .map(|(index, call, lapse)| Ok((index, self.request(call, lapse).ok_or(index)?)))
+            .collect()
+    }
+
+    fn request(&self, call: &ToolCall, lapse: Option<Lapse>) -> Option<Approval> {
+        let (run, site) = (&self.machine.run, &self.env.site);
+        let decision = self.decide(call, lapse.is_some());
+        let (mut terms, directory) = (decision.terms?, decision.confinement.directory);
+        terms.remarks.splice(..0, lapse.map(|lapse| lapse.explain().to_owned()));
+        let preview = Preview::of(call, &directory, site);
+        Some(Approval {
+            id: self.env.ids.next(),
+            run: run.id,
+            agent: run.agent().map(str::to_owned),
+            depth: run.depth(),
+            authority: run.authority.clone(),
+            call: call.clone(),
+            digest: call.digest(),
+            terms,
+            diff: preview.as_ref().and_then(|preview| preview.diff(&directory, site.files)),
+            basis: preview.as_ref().map(Preview::basis),
+            park_size: 1,
+            created_at: self.env.now,
+            votes: Vec::new(),
+            settlement: None,
+            call_status: None,
+            may_have_run: false,
         })
-        .collect()
+    }
+
+    pub(super) fn posted_elsewhere(&self, approval: ApprovalId) -> Vec<Address> {
+        let all = self.machine.run.batch().into_iter().flat_map(|batch| &batch.posted_elsewhere);
+        all.filter(|(id, _)| *id == approval).map(|(_, place)| place.clone()).collect()
     }
 
     fn tell_owner_of_park(&mut self) {
@@ -74,20 +121,26 @@ impl Transition<'_> {
     }
 
     pub(super) fn take_answer(&mut self, request: Consent, answer: &Answer) {
-        self.machine.open.retain(|open| *open != request.approval);
-        let asked = Stage::Asked(request.approval);
-        let Some((index, _)) = self.stages().into_iter().find(|(_, stage)| *stage == asked) else {
-            return;
-        };
-        match answer.choice {
-            Choice::Once => self.set_stage(index, Stage::Ready(Some(request))),
-            Choice::Deny => {
-                self.close_call(
-                    index,
-                    ToolResult::new(CallStatus::Denied, wording::denied_by_person(answer)),
-                );
+        match (self.take_settled(request.approval), answer.choice) {
+            (None, _) => {}
+            (Some(index), Choice::Deny) => {
+                let denied = wording::denied_by_person(answer);
+                self.close_call(index, ToolResult::new(CallStatus::Denied, denied));
             }
+            (Some(index), _) => self.set_stage(index, Stage::Ready(Some(request))),
         }
+    }
+
+    pub(super) fn take_expiry(&mut self, approval: ApprovalId) {
+        if let Some(index) = self.take_settled(approval) {
+            self.close_call(index, ToolResult::new(CallStatus::Expired, fill!("expired.md")));
+        }
+    }
+
+    /// The position of the call that waited for it.
+    fn take_settled(&mut self, approval: ApprovalId) -> Option<usize> {
+        self.machine.open.retain(|open| *open != approval);
+        self.machine.run.batch()?.stages.iter().position(|stage| *stage == Stage::Asked(approval))
     }
 
     /// Approved calls start without the floor, so no other turn can hold them up.

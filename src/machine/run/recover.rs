@@ -48,7 +48,9 @@ impl Transition<'_> {
     pub(super) fn doubt_pending_calls(&mut self) {
         self.ledger.audit(Fact::Restored);
         for (index, stage) in self.stages() {
-            if matches!(stage, Stage::Ready(_) | Stage::Held) && !self.is_repeatable(index) {
+            if matches!(stage, Stage::Ready(_) | Stage::Held | Stage::Lapsed(_))
+                && !self.is_repeatable(index)
+            {
                 self.close_call(
                     index,
                     ToolResult::new(CallStatus::Uncertain, fill!("uncertain_restored.md")),
@@ -58,7 +60,7 @@ impl Transition<'_> {
     }
 
     fn is_repeatable(&self, index: usize) -> bool {
-        let tool = self.machine.calls.get(index).and_then(|call| self.tool(call));
+        let tool = self.machine.calls.get(index).and_then(|call| self.env.site.tool(&call.tool));
         tool.is_some_and(|tool| tool.kind != ToolKind::SideEffects)
     }
 }

@@ -41,7 +41,7 @@ impl Transition<'_> {
             return self.take_last_reply(reply);
         }
         let stages = vec![Stage::Ready(None); reply.calls.len()];
-        run.phase = Phase::Calling(Batch { reply: run.message_count, stages });
+        run.phase = Phase::Calling(Batch { reply: run.message_count, stages, ..Batch::default() });
         self.machine.calls = reply.calls.clone().into();
         if !reply.text.trim().is_empty() {
             self.ledger.event(EventKind::RunSaid { text: reply.text.clone() });

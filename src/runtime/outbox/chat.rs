@@ -7,8 +7,9 @@ use crate::chat::{Content, Mention, Platform, PostError, Prompt, Resolution};
 use crate::config::People;
 use crate::domain::{
     Address, Approval, ApprovalId, Change, Event, EventKind, Message, PersonId, Post, RunId,
-    SessionId, Settlement, Time, limits, rationale, text,
+    SessionId, Time, limits, rationale, text,
 };
+use crate::policy::panel;
 use crate::store::{Store, StoreError};
 
 pub const UNTIL_MENDED: Duration = Duration::from_secs(30);
@@ -103,11 +104,21 @@ impl<'a> Thread<'a> {
             }
             Post::Prompt(approval) => {
                 let content = self.prompt(Some(*approval)).await?;
-                let Some(message) = self.store.prompt_message(*approval).await? else {
+                let Some(message) = self.store.prompt_message(*approval, self.address).await?
+                else {
                     let message = self.post_once(&approval.to_string(), &content).await?;
-                    return Ok(Some(Change::PromptPosted { approval: *approval, message }));
+                    let (approval, address) = (*approval, self.address.clone());
+                    return Ok(Some(Change::PromptPosted { approval, address, message }));
                 };
                 self.platform.redraw(self.address, &message, &content).await?;
+            }
+            Post::Reminder { approval, due } => {
+                if let Content::Prompt(prompt) = self.prompt(Some(*approval)).await?
+                    && prompt.resolution.is_none()
+                {
+                    let key = format!("{approval}/{}", due.timestamp_millis());
+                    self.post_once(&key, &Content::Reminder(prompt)).await?;
+                }
             }
             Post::StalePrompt { message, approval } => {
                 let content = self.prompt(*approval).await?;
@@ -180,37 +191,46 @@ impl<'a> Thread<'a> {
             Some(id) => self.store.approval(id).await?,
             None => None,
         };
-        let Some(Approval { id, run, agent, authority, call, settlement, may_have_run, .. }) =
-            approval
-        else {
+        let Some(approval) = approval else {
             return Ok(Content::Text { text: NO_SUCH_REQUEST.to_owned(), scripted: false });
         };
-        self.subject = Some((authority.session, run));
-        let resolution = settlement.map(|settlement| {
-            let state = settlement.state();
-            match settlement {
-                Settlement::Answered(answer) => {
-                    Resolution { state, by: Some(self.mention(&answer.by)), remark: answer.note }
-                }
-                Settlement::Withdrawn { why, .. } => {
-                    Resolution { state, by: None, remark: Some(why) }
-                }
-            }
+        self.subject = Some((approval.authority.session, approval.run));
+        let Approval { authority, call, terms, .. } = &approval;
+        let voters: Vec<_> = approval.approvers().collect();
+        let mut awaited = panel::members(terms, &authority.requester, &self.people.roster);
+        awaited.retain(|member| !voters.contains(&member));
+        let resolution = approval.settlement.as_ref().map(|settlement| Resolution {
+            state: settlement.state(),
+            by: settlement.answer().map(|answer| self.mention(&answer.by)),
+            granted: settlement
+                .answer()
+                .and_then(|it| terms.describe_offer(&call.tool, it.choice, it.scope)),
+            remark: settlement.remark().map(str::to_owned),
+            call_status: approval.call_status,
         });
         Ok(Content::Prompt(Box::new(Prompt {
-            approval: id,
+            approval: approval.id,
             requester: self.mention(&authority.requester),
-            agent,
-            arguments: text::describe_arguments(&call.arguments),
+            agent: approval.agent.clone(),
+            tool: call.tool.clone(),
+            arguments: approval
+                .diff
+                .clone()
+                .unwrap_or_else(|| text::describe_arguments(&call.arguments)),
             rationale: rationale(&call.arguments).map(str::to_owned),
-            tool: call.tool,
-            may_have_run,
+            terms: terms.clone(),
+            approvers: terms.approvers(&authority.requester),
+            awaited: awaited.iter().map(|member| self.mention(member)).collect(),
+            votes: approval.votes.iter().map(|vote| self.mention(&vote.by)).collect(),
+            park_size: approval.park_size,
+            expires_at: approval.expires_at(),
+            may_have_run: approval.may_have_run,
             resolution,
         })))
     }
 
     fn mention(&self, person: &PersonId) -> Mention {
-        let user = self.people.user_on(self.platform.name(), person).map(str::to_owned);
+        let user = self.people.user_on(self.platform.name(), person);
         let goes_by_account = user.is_some() && person.0.contains(':');
         Mention { name: (!goes_by_account).then(|| person.to_string()), user }
     }

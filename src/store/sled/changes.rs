@@ -5,8 +5,8 @@ use super::keys;
 use super::record::{Source, unless_damaged};
 use super::spare;
 use crate::domain::{
-    ActorId, Approval, ApprovalId, ApprovalState, AuditEntry, Change, CommitId, Phase, Run,
-    RunState, Session, Settlement,
+    ActorId, Answer, Approval, ApprovalId, ApprovalState, AuditEntry, Change, CommitId, Order,
+    OrderKey, Phase, Run, RunState, Session, Settlement,
 };
 use crate::store::{Result, StoreError};
 
@@ -42,7 +42,28 @@ impl Draft<'_> {
                 self.insert(keys::history(session, position), &entry, "history position")
             }
             Change::Ask(approval) => self.ask(*approval),
+            Change::Vote { approval, position, answer } => self.vote(approval, position, answer),
             Change::Settle(id, settlement) => self.settle(id, settlement),
+            Change::CallWent(id, status) => match unless_damaged(self.load(&keys::approval(id)))? {
+                Some(approval) => self.replace(
+                    keys::approval(id),
+                    &Approval { call_status: Some(status), ..approval },
+                ),
+                None => Ok(()),
+            },
+            Change::Stand(order) => self.replace_twice(keys::order(order.key()), &order),
+            Change::Lift(key) => {
+                ensure(self.get(&keys::order(key))?.is_some(), "the order no longer stands")?;
+                self.remove_twice(keys::order(key))
+            }
+            Change::UseGrant(key, at) => {
+                let mut grant: Option<Order> = self.load_either(&keys::order(key))?;
+                ensure(grant.as_mut().is_some_and(|it| it.count_use(at)), "the grant has ended")?;
+                self.replace_twice(keys::order(key), &grant)
+            }
+            Change::Unpaused => {
+                ensure(self.get(&keys::order(OrderKey::PAUSE))?.is_none(), "the service is paused")
+            }
             Change::MailRun(id, _) if self.get(&keys::run(id))?.is_none() => Ok(()),
             Change::MailRun(id, mail) => {
                 self.append(&keys::inbox(ActorId::Run(id)), keys::SEQUENCE, &mail)
@@ -71,8 +92,8 @@ impl Draft<'_> {
             }
             Change::Errand(errand) => self.append(keys::ERRANDS, keys::SEQUENCE, &errand),
             Change::ErrandDone(sequence) => self.remove(keys::with_number(keys::ERRANDS, sequence)),
-            Change::PromptPosted { approval, message } => {
-                self.replace(keys::prompt_message(approval), &message)
+            Change::PromptPosted { approval, address, message } => {
+                self.replace(keys::prompt_message(approval, &address), &(&address, message))
             }
             Change::Receipt(receipt) => {
                 self.insert(keys::receipt(receipt.claim.key), &receipt, "receipt")
@@ -125,6 +146,9 @@ impl Draft<'_> {
         let (id, arguments) = (approval.id, approval.call.arguments.take());
         // Only one from a backup comes settled.
         let settlement = approval.settlement.take();
+        if let Some(diff) = approval.diff.take() {
+            self.put(keys::diff(id), &diff);
+        }
         self.insert(keys::approval(id), &approval, "approval")?;
         self.put(keys::arguments(id), &arguments);
         self.put(keys::with_id(&keys::approvals_in(ApprovalState::Open), id.0), &approval);
@@ -133,10 +157,21 @@ impl Draft<'_> {
         settlement.map_or(Ok(()), |settlement| self.settle(id, settlement))
     }
 
-    fn settle(&mut self, id: ApprovalId, settlement: Settlement) -> Result<()> {
+    fn open_approval(&self, id: ApprovalId) -> Result<Approval> {
         let open = spare::approval_head(self, id)?.filter(|approval| approval.settlement.is_none());
-        let mut approval =
-            open.ok_or_else(|| StoreError::Conflict("the approval is not open".into()))?;
+        open.ok_or_else(|| StoreError::Conflict("the approval is not open".into()))
+    }
+
+    fn vote(&mut self, id: ApprovalId, position: usize, answer: Answer) -> Result<()> {
+        let mut approval = self.open_approval(id)?;
+        ensure(approval.votes.len() == position, "another vote came first")?;
+        approval.votes.push(answer);
+        self.replace(keys::with_id(&keys::approvals_in(ApprovalState::Open), id.0), &approval)?;
+        self.replace(keys::approval(id), &approval)
+    }
+
+    fn settle(&mut self, id: ApprovalId, settlement: Settlement) -> Result<()> {
+        let mut approval = self.open_approval(id)?;
         approval.settlement = Some(settlement);
         self.remove(keys::with_id(&keys::approvals_in(ApprovalState::Open), id.0))?;
         self.index(&keys::approvals_in(approval.state()), id.0, true);

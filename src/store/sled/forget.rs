@@ -18,6 +18,9 @@ impl Draft<'_> {
         }
         self.remove_under(&keys::histories(id))?;
         self.remove_under(&keys::events(id))?;
+        for order in self.keys_under(&keys::orders_of(Some(id)))? {
+            self.remove_twice(order)?;
+        }
         let thread = session.address.map(|address| keys::session_at(&address, session.audience));
         thread.into_iter().chain([keys::session(id)]).try_for_each(|key| self.remove_twice(key))
     }
@@ -31,12 +34,9 @@ impl Draft<'_> {
             let by_state = ApprovalState::ALL
                 .iter()
                 .map(|state| keys::with_id(&keys::approvals_in(*state), approval.0));
-            let own = [
-                listed,
-                keys::approval(approval),
-                keys::arguments(approval),
-                keys::prompt_message(approval),
-            ];
+            let own =
+                [listed, keys::approval(approval), keys::arguments(approval), keys::diff(approval)];
+            self.remove_under(&keys::prompt_messages(approval))?;
             own.into_iter().chain(by_state).try_for_each(|key| self.remove(key))?;
         }
         self.remove_under(&keys::messages(id))?;

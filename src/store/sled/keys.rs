@@ -3,8 +3,8 @@
 use uuid::Uuid;
 
 use crate::domain::{
-    ActorId, Address, ApprovalId, ApprovalState, Audience, Digest, Mark, MarkKind, RunId, RunState,
-    SessionId,
+    ActorId, Address, ApprovalId, ApprovalState, Audience, Digest, Mark, MarkKind, OrderKey, RunId,
+    RunState, SessionId,
 };
 
 pub type Key = Vec<u8>;
@@ -22,6 +22,7 @@ pub const EVENTS: &[u8] = b"e";
 pub const SETUPS: &[u8] = b"p";
 pub const MESSAGES: &[u8] = b"m";
 pub const PROMPTS: &[u8] = b"c";
+pub const ORDERS: &[u8] = b"g";
 pub const RECEIPTS: &[u8] = b"k";
 pub const MARKS: &[u8] = b"T";
 pub const RUNS: &[u8] = b"r";
@@ -149,8 +150,25 @@ pub fn open_approvals(run: RunId) -> Key {
     with_id(b"O", run.0)
 }
 
-pub fn prompt_message(id: ApprovalId) -> Key {
+/// As large and as fixed as the arguments.
+pub fn diff(id: ApprovalId) -> Key {
+    with_id(b"G", id.0)
+}
+
+pub fn prompt_messages(id: ApprovalId) -> Key {
     with_id(PROMPTS, id.0)
+}
+
+pub fn prompt_message(id: ApprovalId, at: &Address) -> Key {
+    [prompt_messages(id).as_slice(), &Digest::of(at).0].concat()
+}
+
+pub fn orders_of(session: Option<SessionId>) -> Key {
+    with_id(ORDERS, session.map_or(Uuid::nil(), |session| session.0))
+}
+
+pub fn order(key: OrderKey) -> Key {
+    [orders_of(key.session).as_slice(), &Digest::of(&key.name).0].concat()
 }
 
 pub fn receipt(key: Digest) -> Key {

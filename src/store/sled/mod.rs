@@ -31,18 +31,18 @@ use self::disk::Disk;
 use self::draft::Draft;
 use self::reader::Reader;
 use self::record::{Source, unless_damaged};
-use self::writer::{Order, Shared, Tree};
+use self::writer::{Job, Shared, Tree};
 use super::{LogPage, Page, Result, RunFilter, Store, StoreError, Window};
 use crate::domain::{
     ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditEntry, Commit, Digest,
-    Epoch, Errand, Event, HistoryEntry, Letter, Mark, MarkKind, Message, Receipt, Record, RunId,
-    RunMail, RunState, RunStatus, Session, SessionId, SessionMail, Setup, Time,
+    Epoch, Errand, Event, HistoryEntry, Letter, Mark, MarkKind, Message, Order, Receipt, Record,
+    RunId, RunMail, RunState, RunStatus, Session, SessionId, SessionMail, Setup, Time,
 };
 
 pub struct SledStore {
     epoch: Epoch,
     shared: Arc<Shared>,
-    orders: mpsc::Sender<Order>,
+    jobs: mpsc::Sender<Job>,
     exporting: tokio::sync::Mutex<()>,
 }
 
@@ -81,12 +81,12 @@ impl SledStore {
         };
         let shared =
             Arc::new(Shared { tree: RwLock::new(tree), synced: watch::Sender::new(Ok(0)) });
-        let (orders, inbox) = mpsc::channel();
+        let (jobs, inbox) = mpsc::channel();
         let for_writer = shared.clone();
         std::thread::Builder::new()
             .name("store-writer".into())
             .spawn(move || writer::run(disk, for_writer, inbox))?;
-        Ok(Self { epoch, shared, orders, exporting: Default::default() })
+        Ok(Self { epoch, shared, jobs, exporting: Default::default() })
     }
 
     /// Makes a store that appears at `folder` only if `fill` succeeds. What is there must be empty.
@@ -111,8 +111,8 @@ impl SledStore {
         write: impl FnOnce(&mut Draft) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         let (reply, verdict) = oneshot::channel();
-        // If the writer has stopped, the reply is dropped with the order.
-        let _ = self.orders.send(Order::Write(Box::new(write), reply));
+        // If the writer has stopped, the reply is dropped with the job.
+        let _ = self.jobs.send(Job::Write(Box::new(write), reply));
         match verdict.await {
             Ok(verdict) => verdict,
             Err(_) => Err(self.failure().await),
@@ -159,7 +159,7 @@ impl Store for SledStore {
     }
 
     async fn close(&self) {
-        let _ = self.orders.send(Order::Close);
+        let _ = self.jobs.send(Job::Close);
         self.failure().await;
     }
 
@@ -241,8 +241,18 @@ impl Store for SledStore {
         self.read(|reader| reader.page_of_ids(&index, window, |id| reader.approval(id))).await
     }
 
-    async fn prompt_message(&self, approval: ApprovalId) -> Result<Option<String>> {
-        self.read(|reader| unless_damaged(reader.load(&keys::prompt_message(approval)))).await
+    async fn prompt_message(&self, approval: ApprovalId, at: &Address) -> Result<Option<String>> {
+        let key = keys::prompt_message(approval, at);
+        let posted = self.read(|reader| unless_damaged(reader.load::<(Address, String)>(&key)));
+        Ok(posted.await?.map(|(_, message)| message))
+    }
+
+    async fn orders(&self) -> Result<Vec<Order>> {
+        self.read(|reader| {
+            let keys = reader.scan(keys::ORDERS, None, usize::MAX)?;
+            keys.iter().map(|key| reader.require_either(key)).collect()
+        })
+        .await
     }
 
     async fn events(&self, session: SessionId, window: Window<u64>) -> Result<LogPage<Event>> {

@@ -127,6 +127,9 @@ impl<'a> Reader<'a> {
         };
         approval.call.arguments =
             unless_damaged(self.load(&keys::arguments(id)))?.unwrap_or_default();
+        if approval.basis.is_some() {
+            approval.diff = unless_damaged(self.load(&keys::diff(id)))?;
+        }
         Ok(Some(approval))
     }
 }

@@ -45,7 +45,7 @@ impl OldValues {
 
 type Load = fn(&Reader, &[u8]) -> Result<Record>;
 
-const TABLES: [(&[u8], Load); 14] = [
+const TABLES: [(&[u8], Load); 15] = [
     (keys::SESSIONS, |view, key| view.require_either(key).map(Record::Session)),
     (keys::HISTORIES, |view, key| {
         Ok(Record::History {
@@ -72,11 +72,10 @@ const TABLES: [(&[u8], Load); 14] = [
         found(view.approval(keys::last_id(key).into())?).map(Record::Approval)
     }),
     (keys::PROMPTS, |view, key| {
-        Ok(Record::PromptPosted {
-            approval: keys::last_id(key).into(),
-            message: view.require(key)?,
-        })
+        let (address, message) = view.require(key)?;
+        Ok(Record::PromptPosted { approval: keys::first_id(key).into(), address, message })
     }),
+    (keys::ORDERS, |view, key| view.require_either(key).map(Record::Order)),
     (keys::RUN_INBOXES, |view, key| {
         let mail = unless_damaged(view.load(key))?.unwrap_or(RunMail::RequestDamaged);
         Ok(Record::RunMail(keys::first_id(key).into(), mail))

@@ -13,7 +13,7 @@ use crate::store::{Result, StoreError};
 
 pub type Write = Box<dyn FnOnce(&mut Draft) -> Result<()> + Send>;
 
-pub enum Order {
+pub enum Job {
     Write(Write, oneshot::Sender<Result<()>>),
     Close,
 }
@@ -35,12 +35,12 @@ pub struct Tree {
     pub old_values: Option<OldValues>,
 }
 
-pub fn run(mut disk: Disk, shared: Arc<Shared>, orders: mpsc::Receiver<Order>) {
+pub fn run(mut disk: Disk, shared: Arc<Shared>, jobs: mpsc::Receiver<Job>) {
     let cause = loop {
-        let Ok(first) = orders.recv() else {
+        let Ok(first) = jobs.recv() else {
             break closed();
         };
-        let group = [first].into_iter().chain(orders.try_iter()).take(limits::COMMIT_GROUP);
+        let group = [first].into_iter().chain(jobs.try_iter()).take(limits::COMMIT_GROUP);
         if let Err(cause) = write_group(&mut disk, &shared, group) {
             break cause;
         }
@@ -54,18 +54,14 @@ pub fn run(mut disk: Disk, shared: Arc<Shared>, orders: mpsc::Receiver<Order>) {
     shared.synced.send_modify(|synced| *synced = Err(cause));
 }
 
-fn write_group(
-    disk: &mut Disk,
-    shared: &Shared,
-    orders: impl Iterator<Item = Order>,
-) -> Result<()> {
+fn write_group(disk: &mut Disk, shared: &Shared, jobs: impl Iterator<Item = Job>) -> Result<()> {
     let mut draft = Draft::new(&disk.db);
     let mut verdicts = Vec::new();
     let mut afterwards = Ok(());
-    for order in orders {
-        match order {
-            Order::Close => afterwards = Err(closed()),
-            Order::Write(write, reply) => match draft.attempt(write) {
+    for job in jobs {
+        match job {
+            Job::Close => afterwards = Err(closed()),
+            Job::Write(write, reply) => match draft.attempt(write) {
                 Err(failure @ StoreError::Unavailable(_)) => return Err(failure),
                 verdict => verdicts.push((reply, verdict)),
             },

@@ -1,0 +1,38 @@
+//! A request as the terminal asks it.
+
+use crate::cli::approvals;
+use crate::domain::{Choice, Scope};
+use crate::http::view::ApprovalView;
+
+pub fn text(request: &ApprovalView) -> String {
+    let asker = request.agent.as_deref().unwrap_or("Layby");
+    let indented = |text: String| format!("    {}", text.replace('\n', "\n    "));
+    let label = if request.rationale.is_some() { "Reason: " } else { "" };
+    let is_theirs = request.approvers == request.requester.0;
+    let lines = [
+        Some(format!("\nApproval needed (request {})", request.id)),
+        Some(format!("{asker} asks to call {}:", request.tool)),
+        Some(indented(approvals::call(request))),
+        Some(format!("{label}{}", approvals::reason(request))),
+        Some(format!("Rule: {}", request.rules.join(", "))),
+        approvals::lines(&request.remarks),
+        (!request.lends.is_empty()).then(|| format!("It is lent {}", request.lends.join(", "))),
+        (!is_theirs).then(|| format!("It waits for {}", request.approvers)),
+        approvals::warning(request).map(str::to_owned),
+        approvals::lines(&request.offers).map(indented),
+        Some(question(request)),
+    ];
+    lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+}
+
+fn question(request: &ApprovalView) -> String {
+    let always = request.scopes.iter().map(|scope| match scope {
+        Scope::Directory => "always".to_owned(),
+        wider => format!("always {wider}"),
+    });
+    let session = request.choices.contains(&Choice::Session).then(|| "session".to_owned());
+    let all = (request.park_size > 1).then(|| "y all".to_owned());
+    let more: String =
+        all.into_iter().chain(session).chain(always).map(|it| format!("{it}, ")).collect();
+    format!("Approve? Type y, {more}or n and an optional note.")
+}

@@ -1,0 +1,106 @@
+//! The real disk, as policies and tools ask about it.
+
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::OFlags;
+
+use super::{Home, Secrets};
+use crate::domain::{Audience, limits};
+use crate::policy::{Files, Layout};
+
+/// As in the kernel, which refuses a path with more.
+const MOST_LINKS: u8 = 40;
+const LONGEST_PATH: usize = 4096;
+
+/// With no secrets, it can tell only where paths lead.
+pub struct RealFiles<'a>(pub Option<&'a Secrets>);
+
+impl Home {
+    pub fn layout(&self, secret_files: &[PathBuf]) -> Layout {
+        let own = [self.config(), self.token_file(), self.store()];
+        let closed = own.iter().chain(secret_files);
+        let settings = [
+            self.policies(),
+            self.agents(),
+            self.conventions(),
+            self.persona(),
+            self.address_file(),
+        ];
+        let policy_files = Audience::ALL.iter().map(|audience| self.policy(*audience));
+        Layout {
+            home: real_path(self.root()),
+            user_home: real_path(&std::env::home_dir().unwrap_or_else(|| "/nonexistent".into())),
+            sessions: real_path(&self.sessions()),
+            closed: closed.map(|path| real_path(path)).collect(),
+            read_only: settings.into_iter().chain(policy_files).map(|it| real_path(&it)).collect(),
+        }
+    }
+}
+
+/// Follows every link in an absolute path, also one that leads to nothing yet.
+pub fn real_path(path: &Path) -> PathBuf {
+    let mut real = PathBuf::new();
+    follow(&mut real, path, &mut { MOST_LINKS });
+    real
+}
+
+fn follow(real: &mut PathBuf, path: &Path, links_left: &mut u8) {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(real.pop()),
+            Component::RootDir | Component::Prefix(_) => real.push(component),
+            Component::Normal(name) => {
+                real.push(name);
+                let may_follow = *links_left > 0 && real.as_os_str().len() < LONGEST_PATH;
+                if let Some(Ok(target)) = may_follow.then(|| fs::read_link(&real)) {
+                    *links_left -= 1;
+                    real.pop();
+                    follow(real, &target, links_left);
+                }
+            }
+        }
+    }
+}
+
+impl Files for RealFiles<'_> {
+    fn real(&self, path: &Path) -> PathBuf {
+        real_path(path)
+    }
+
+    fn folder_of(&self, real: &Path) -> PathBuf {
+        real.parent().filter(|_| !real.is_dir()).unwrap_or(real).to_owned()
+    }
+
+    fn repository(&self, folder: &Path) -> Option<PathBuf> {
+        let mut folders = folder.ancestors().filter(|it| it.as_os_str().len() < LONGEST_PATH);
+        folders.find(|it| it.join(".git").symlink_metadata().is_ok()).map(Path::to_owned)
+    }
+
+    fn text(&self, real: &Path) -> Result<String, String> {
+        // A named pipe would block, and a link that was put there just now leads anywhere.
+        let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits().cast_signed();
+        let file = match fs::OpenOptions::new().read(true).custom_flags(flags).open(real) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(String::new()),
+            opened => opened.map_err(|error| error.to_string())?,
+        };
+        let about = file.metadata().map_err(|error| error.to_string())?;
+        let mut text = String::new();
+        let is_text = about.is_file()
+            && about.len() <= limits::WHOLE_FILE as u64
+            && file.take(limits::WHOLE_FILE as u64).read_to_string(&mut text).is_ok();
+        let state =
+            || format!("{:?}", (about.ino(), about.len(), about.ctime(), about.ctime_nsec()));
+        is_text.then_some(text).ok_or_else(state)
+    }
+
+    fn without_secrets(&self, text: String) -> String {
+        match self.0 {
+            Some(secrets) => secrets.redact(text),
+            None => text,
+        }
+    }
+}

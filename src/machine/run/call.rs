@@ -1,0 +1,95 @@
+//! The start and the end of a call.
+
+use super::{Effect, Inquiry, Transition, Work};
+use crate::domain::{
+    CallStatus, Change, Consent, EventKind, Fact, Message, Order, Post, Stage, ToolCall, ToolKind,
+    ToolResult, limits,
+};
+use crate::policy::{Call, Decision};
+
+impl Transition<'_> {
+    /// The store refuses the commit if a pause or a revocation has got in first.
+    pub(super) fn start_call(
+        &mut self,
+        index: usize,
+        call: &ToolCall,
+        kind: ToolKind,
+        consent: Option<&Consent>,
+        Decision { grants, confinement, .. }: Decision,
+    ) {
+        self.ledger.push(Change::Unpaused);
+        self.ledger
+            .changes
+            .extend(grants.iter().map(|it| Change::UseGrant(it.key(), self.env.now)));
+        if consent.is_some() && self.env.standing.has_doubts(self.machine.run.session()) {
+            let standing = self.doubts(call).into_iter().filter(|it| self.env.standing.holds(it));
+            self.ledger.changes.extend(standing.map(|doubt| Change::Lift(doubt.key())));
+        }
+        self.set_stage(index, Stage::Started(consent.cloned()));
+        self.ledger.audit(Fact::CallStarted {
+            call: call.id,
+            tool: call.tool.clone(),
+            approval: consent.map(|consent| consent.approval),
+            lent: confinement.loan.items(),
+        });
+        self.ledger.event(EventKind::CallStarted { call: call.id, tool: call.tool.clone() });
+        match kind {
+            ToolKind::Delegation => {
+                self.begin(Work::Inquiry(index), Effect::Inquire(Inquiry::of(call)))
+            }
+            _ => {
+                self.begin(Work::Tool(index), Effect::RunTool(call.clone(), Box::new(confinement)))
+            }
+        }
+    }
+
+    /// Stores the result of a call that ran to its end, which counts as progress.
+    pub(super) fn end_call(&mut self, index: usize, result: ToolResult) {
+        self.machine.run.crashes = 0;
+        self.close_call(index, result);
+    }
+
+    pub(super) fn close_call(&mut self, index: usize, result: ToolResult) {
+        let status = result.status;
+        let stage = self.machine.run.batch().and_then(|batch| batch.stages.get(index).cloned());
+        if let Some(Stage::Ready(consent) | Stage::Started(consent)) = stage {
+            self.report_to_prompt(consent.as_ref(), status);
+        }
+        self.set_stage(index, Stage::Done);
+        let Some(call) = self.machine.calls.get(index) else {
+            return;
+        };
+        if status == CallStatus::Uncertain {
+            let doubts = self.doubts(call);
+            self.ledger.changes.extend(doubts.into_iter().map(Change::Stand));
+        }
+        let (call, tool) = (call.id, call.tool.clone());
+        let run = &mut self.machine.run;
+        run.tally.denied_calls += u32::from(status == CallStatus::Denied);
+        run.tally.expired_calls += u32::from(status == CallStatus::Expired);
+        run.tally.uncertain_calls += u32::from(status == CallStatus::Uncertain);
+        if let Some(path) = &result.changed_file
+            && run.changed_files.len() < limits::FILES_LISTED
+            && !run.changed_files.contains(path)
+        {
+            run.changed_files.push(path.clone());
+        }
+        self.ledger.audit(Fact::CallEnded { call, tool: tool.clone(), status });
+        self.ledger.event(EventKind::CallEnded { call, tool, status });
+        self.append(Message::Result { call, result });
+    }
+
+    pub(super) fn report_to_prompt(&mut self, consent: Option<&Consent>, status: CallStatus) {
+        if let Some(&Consent { approval, .. }) = consent {
+            self.ledger.push(Change::CallWent(approval, status));
+            self.ledger.post_also(Post::Prompt(approval), &self.posted_elsewhere(approval));
+        }
+    }
+
+    fn doubts(&self, call: &ToolCall) -> Vec<Order> {
+        let caller = self.caller();
+        let call = Call { tool: &call.tool, arguments: &call.arguments, caller: &caller };
+        let names = self.env.policy.doubts(&call, &self.env.site);
+        names.into_iter().map(|name| Order::Doubt(caller.session, name)).collect()
+    }
+}

@@ -1,0 +1,165 @@
+//! From the findings on a call's parts to one decision.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::file::Asking;
+use super::judge::{Judge, Verdict};
+use super::part::{self, Call, Caller, Contents, Part};
+use super::rule::READER;
+use super::{Policy, Site, Standing, ask};
+use crate::domain::{
+    Audience, Choice, Confinement, Digest, Grant, Offer, Permission, Terms, Time, ToolKind, limits,
+};
+
+/// Remarks are for people to read, and a long line can have one for each of its words.
+const MOST_REMARKS: usize = 5;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Decision {
+    pub effect: Permission,
+    /// What made the decision: rules of the file, `tools.<key>` for a baseline, or built-in rules.
+    pub rules: Vec<String>,
+    /// Why, for people and models.
+    pub remarks: Vec<String>,
+    /// Those that stand in for an answer.
+    pub grants: Vec<Grant>,
+    /// Present when it asks.
+    pub terms: Option<Terms>,
+    pub confinement: Confinement,
+    pub findings: Vec<Finding>,
+}
+
+/// The word on one part of a call.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Finding {
+    pub part: String,
+    pub effect: Permission,
+    pub rules: Vec<String>,
+}
+
+impl Decision {
+    pub const UNATTENDED: &str = "approval_required_unattended";
+
+    pub fn deny(rule: &str) -> Self {
+        Self {
+            effect: Permission::Deny,
+            rules: vec![rule.to_owned()],
+            remarks: Vec::new(),
+            grants: Vec::new(),
+            terms: None,
+            confinement: Confinement::default(),
+            findings: Vec::new(),
+        }
+    }
+}
+
+impl Policy {
+    /// The rule by which no call of the tool can run for this caller, if there is one.
+    pub fn bar(&self, tool: &str, caller: &Caller, site: &Site) -> Option<String> {
+        if let Some(rule) = self.fixed_bar(tool, caller, site) {
+            return Some(rule.to_owned());
+        }
+        let (key, baseline) = self.baseline(tool)?;
+        let own = || self.rules.iter().filter(|rule| rule.governs(tool) && rule.binds(caller));
+        let sweeping = own().find(|rule| rule.effect == Permission::Deny && rule.is_sweeping());
+        let has_exception = || own().any(|rule| rule.effect != Permission::Deny);
+        let by_baseline = baseline == Permission::Deny && !has_exception();
+        sweeping.map(|rule| rule.id.clone()).or_else(|| by_baseline.then(|| format!("tools.{key}")))
+    }
+
+    /// The bars that no rule can lift.
+    fn fixed_bar(&self, tool: &str, caller: &Caller, site: &Site) -> Option<&'static str> {
+        let delegates = site.tool(tool).is_some_and(|tool| tool.kind == ToolKind::Delegation);
+        if delegates && caller.depth > 0 {
+            Some("children_cannot_delegate")
+        } else if delegates && caller.audience == Audience::Public {
+            Some("public_cannot_delegate")
+        } else {
+            self.baseline(tool).is_none().then_some("unlisted")
+        }
+    }
+
+    /// Grants count only if they are given, with the time at which they must be live.
+    pub fn decide(&self, call: &Call, site: &Site, grants: Option<(&Standing, Time)>) -> Decision {
+        if let Some(rule) = self.fixed_bar(call.tool, call.caller, site) {
+            return Decision::deny(rule);
+        }
+        let mut confinement = self.confinement(call.caller, site.layout);
+        let contents = Contents::of(call, &confinement.directory, site);
+        let judge =
+            Judge { policy: self, call, contents: &contents, confinement: &confinement, site };
+        let parts = contents.parts();
+        let mut verdicts: Vec<_> = parts.iter().filter_map(|part| judge.verdict(part)).collect();
+        let loan = judge.loan(&mut verdicts);
+        verdicts.extend(judge.forbidden(&loan));
+
+        let mut used: Vec<Grant> = Vec::new();
+        if let Some((standing, now)) = grants {
+            let found = verdicts.iter_mut().filter_map(|it| judge.cover(it, standing, now));
+            used.extend(ask::distinct(found).into_iter().cloned());
+        }
+        let effect = verdicts.iter().map(|it| it.effect).max().unwrap_or(Permission::Deny);
+        let decisive: Vec<_> = verdicts.iter().filter(|it| it.effect == effect).collect();
+        let rules = ask::distinct(decisive.iter().flat_map(|it| &it.rules));
+        let remarks: BTreeSet<_> = decisive.iter().flat_map(|it| &it.remarks).collect();
+        let mut decision = Decision {
+            effect,
+            rules: rules.into_iter().cloned().collect(),
+            remarks: remarks.into_iter().take(MOST_REMARKS).cloned().collect(),
+            grants: used,
+            findings: verdicts.iter().map(|verdict| judge.finding(verdict)).collect(),
+            ..Decision::deny("")
+        };
+        if effect == Permission::Ask {
+            let askings =
+                ask::distinct(decisive.iter().flat_map(|it| it.askings.iter().map(AsRef::as_ref)));
+            let escalates = ask::leading(&askings).into_iter().all(Asking::escalates);
+            if call.caller.unattended && !escalates {
+                decision.effect = Permission::Deny;
+                decision.rules.push(Decision::UNATTENDED.to_owned());
+            } else {
+                let terms = terms(&judge, &decisive, ask::terms(&askings));
+                let (rules, remarks) = (decision.rules.clone(), decision.remarks.clone());
+                decision.terms = Some(Terms { rules, remarks, loan: loan.clone(), ..terms });
+            }
+        }
+        // Should the list be wrong about a command, it still changes nothing.
+        if effect == Permission::Allow && decisive.iter().all(|it| it.as_read_only) {
+            confinement.readable.append(&mut confinement.writable);
+            confinement.network = false;
+        }
+        Decision { confinement: Confinement { loan, ..confinement }, ..decision }
+    }
+
+    /// A rule would keep `file_read` from this file, so a search must not look into it either.
+    pub fn guards(
+        &self,
+        caller: &Caller,
+        confinement: &Confinement,
+        site: &Site,
+        real: &Path,
+    ) -> bool {
+        let call = &Call { tool: READER, arguments: &serde_json::Value::Null, caller };
+        Judge { policy: self, call, contents: &Contents::Opaque, confinement, site }.guards(real)
+    }
+
+    /// The names under which the parts of a call are doubted once it has ended `uncertain`.
+    pub fn doubts(&self, call: &Call, site: &Site) -> BTreeSet<Digest> {
+        let directory = self.confinement(call.caller, site.layout).directory;
+        let contents = Contents::of(call, &directory, site);
+        let name = |it: &Part| Some(part::doubt(call.tool, &it.shape(call, &contents, site)?));
+        contents.parts().iter().filter_map(name).collect()
+    }
+}
+
+/// A grant is offered only if storing it would cover all that is asked about.
+fn terms(judge: &Judge, asked: &[&Verdict], mut terms: Terms) -> Terms {
+    let may_store = terms.choices.len() > 2 && asked.len() <= limits::GRANTS_OFFERED;
+    let offers = may_store.then(|| asked.iter().map(|it| judge.offer(it.part?)).collect());
+    match offers.flatten() {
+        Some::<Vec<Offer>>(offers) => terms.offers = ask::distinct(offers),
+        None => terms.choices = vec![Choice::Once, Choice::Deny],
+    }
+    terms
+}

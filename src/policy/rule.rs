@@ -1,0 +1,106 @@
+//! One rule, and whether it matches a part of a call.
+
+use super::file::{Asking, RuleText, items};
+use super::part::{Call, Caller, Part};
+use super::pattern::{ArgumentPattern, Fit, Leading, among, names_host, names_tool};
+use super::shell::Word;
+use crate::domain::{Access, Loan, Permission};
+
+/// The tools whose rules also govern redirections.
+pub const READER: &str = "file_read";
+pub const WRITER: &str = "file_write";
+
+#[derive(Debug)]
+pub struct Rule {
+    pub id: String,
+    pub effect: Permission,
+    pub text: RuleText,
+    pub commands: Vec<Leading>,
+    pub hosts: Vec<String>,
+    pub arguments: Vec<ArgumentPattern>,
+    pub asking: Asking,
+    /// With real paths.
+    pub loan: Loan,
+}
+
+/// What is known of a part. The closures are called only for a rule that has come that far.
+pub struct Facts<'a> {
+    pub call: &'a Call<'a>,
+    pub part: &'a Part<'a>,
+    pub line_is_unknown: bool,
+    pub hosts: &'a dyn Fn(&dyn Fn(&[String]) -> bool) -> bool,
+    pub only_reads: &'a dyn Fn() -> bool,
+}
+
+impl Rule {
+    pub fn is_wary(&self) -> bool {
+        self.effect != Permission::Allow
+    }
+
+    pub fn governs(&self, tool: &str) -> bool {
+        unset_or_any(items(&self.text.tool), |pattern| names_tool(pattern, tool))
+    }
+
+    pub fn binds(&self, caller: &Caller) -> bool {
+        let RuleText { agent, depth, requester, origin, .. } = &self.text;
+        let is_agent =
+            |name: &String| caller.agent.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(name));
+        unset_or_any(items(agent), is_agent)
+            && unset_or_any(items(depth), |depth| *depth == caller.depth)
+            && unset_or_any(items(origin), |origin| *origin == caller.origin)
+            && unset_or_any(items(requester), |name| caller.requester.goes_by(name))
+    }
+
+    /// It matches every call of its tools, whatever the arguments.
+    pub fn is_sweeping(&self) -> bool {
+        let RuleText { command, read_only, unknown, path, host, arguments, .. } = &self.text;
+        [command, path, host].iter().all(|list| list.is_none())
+            && read_only.or(*unknown).is_none()
+            && arguments.is_empty()
+    }
+
+    /// All but its paths, which are matched for all rules together.
+    pub fn fit(&self, facts: &Facts) -> Fit {
+        let Facts { call, part, .. } = facts;
+        let wary = self.is_wary();
+        let program = if let Part::Program(program) = part { Some(*program) } else { None };
+        let fit = match program {
+            _ if self.commands.is_empty() => Fit::Yes,
+            Some(program) => {
+                self.commands.iter().map(|it| it.fit(program, wary)).max().unwrap_or(Fit::No)
+            }
+            None => Fit::No,
+        };
+        let is_governed = || match part {
+            // Leave to run a command is not leave to write any file.
+            Part::Redirect(Access::Write, _) => {
+                self.governs(WRITER) || (wary && self.governs(call.tool))
+            }
+            Part::Redirect(Access::Read, _) => {
+                wary && (self.governs(READER) || self.governs(call.tool))
+            }
+            _ => self.governs(call.tool),
+        };
+        let names_host = |host: &String| self.hosts.iter().any(|own| names_host(own, host));
+        // Any word of a command may be a host or a path, so these can never be sure of one.
+        let is_unsure = program.is_some_and(|program| {
+            let has_unknown = program.words.iter().any(|word| matches!(word, Word::Unknown(_)));
+            !self.hosts.is_empty() || (self.text.path.is_some() && has_unknown)
+        });
+        let holds = fit != Fit::No
+            && is_governed()
+            && self.binds(call.caller)
+            && (wary || !is_unsure)
+            && self.text.unknown.is_none_or(|wanted| wanted == facts.line_is_unknown)
+            && self.arguments.iter().all(|pattern| pattern.fits(call.arguments, wary))
+            && (self.hosts.is_empty() || (facts.hosts)(&|hosts| among(wary, hosts, names_host)))
+            && self.text.read_only.is_none_or(|wanted| {
+                program.is_some_and(|it| !it.wrapper) && wanted == (facts.only_reads)()
+            });
+        if holds { fit } else { Fit::No }
+    }
+}
+
+fn unset_or_any<T>(items: &[T], fits: impl Fn(&T) -> bool) -> bool {
+    items.is_empty() || items.iter().any(fits)
+}

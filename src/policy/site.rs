@@ -1,0 +1,200 @@
+//! Where a call happens, and which paths it may reach there.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::{Caller, Policy, Sandbox};
+use crate::domain::{Access, Confinement, Loan, RunFolder, ToolInfo};
+
+/// In a root, it stands for the requester's name.
+pub const PERSON: &str = "{person}";
+/// Folders of a project in which agent tools look for definitions.
+const PROJECT_AGENTS: [[&str; 2]; 2] = [[".layby", "agents"], [".claude", "agents"]];
+
+/// What a decision may know beyond the call and the policy.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub layout: &'a Layout,
+    pub files: &'a dyn Files,
+    pub tools: &'a [ToolInfo],
+}
+
+/// Real, absolute paths.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Layout {
+    pub home: PathBuf,
+    /// What `~` stands for.
+    pub user_home: PathBuf,
+    pub sessions: PathBuf,
+    /// The service's config, secrets and store.
+    pub closed: Vec<PathBuf>,
+    /// Policies and agent files.
+    pub read_only: Vec<PathBuf>,
+}
+
+/// Questions to the disk. The default answers are those of a disk with nothing on it.
+pub trait Files {
+    /// Follows every link in the part of the path that exists.
+    fn real(&self, path: &Path) -> PathBuf {
+        normal(path)
+    }
+
+    /// The path itself if it is a folder, and otherwise the folder that it is in.
+    fn folder_of(&self, real: &Path) -> PathBuf {
+        real.parent().unwrap_or(real).to_owned()
+    }
+
+    /// The top of the git repository that holds the folder.
+    fn repository(&self, _folder: &Path) -> Option<PathBuf> {
+        None
+    }
+
+    /// Empty for a file that does not exist. The error is a mark of the present state of one
+    /// that cannot be read as text.
+    fn text(&self, _real: &Path) -> Result<String, String> {
+        Ok(String::new())
+    }
+
+    /// For text from a file that is to be shown to people.
+    fn without_secrets(&self, text: String) -> String {
+        text
+    }
+}
+
+/// A disk with nothing on it.
+impl Files for () {}
+
+/// Why a path is out of reach.
+#[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
+pub enum Barrier {
+    #[error("the service's config, secrets and store are closed to tools")]
+    Closed,
+    #[error("run records are read-only")]
+    Records,
+    #[error("policies and agent files are read-only")]
+    Settings,
+    #[error("it is in a folder that may only be read")]
+    ReadRoot,
+    #[error("it is outside this audience's roots and this session's folder")]
+    Outside,
+}
+
+impl Barrier {
+    pub fn rule(self) -> &'static str {
+        match self {
+            Self::Closed => "closed_file",
+            Self::Records | Self::Settings | Self::ReadRoot => "read_only_file",
+            Self::Outside => "outside_roots",
+        }
+    }
+}
+
+impl Site<'_> {
+    pub fn tool(&self, name: &str) -> Option<&ToolInfo> {
+        self.tools.iter().find(|tool| tool.spec.name == name)
+    }
+}
+
+impl Layout {
+    /// A path from a settings file, which may start at the home or with `~`.
+    pub fn absolute(&self, written: &Path) -> PathBuf {
+        match written.strip_prefix("~") {
+            Ok(rest) => self.user_home.join(rest),
+            Err(_) => self.home.join(written),
+        }
+    }
+
+    /// The folder through which a real path may be used.
+    pub fn root_of<'a>(
+        &'a self,
+        confinement: &'a Confinement,
+        real: &Path,
+        access: Access,
+    ) -> Result<&'a Path, Barrier> {
+        let among = |folders: &'a [PathBuf]| folders.iter().find(|it| real.starts_with(it));
+        let (writes, is_record) = (access == Access::Write, real.starts_with(&self.sessions));
+        if among(&self.closed).is_some() {
+            return Err(Barrier::Closed);
+        }
+        if writes && (among(&self.read_only).is_some() || is_project_agent(real)) {
+            return Err(Barrier::Settings);
+        }
+        match (among(&confinement.writable), among(&confinement.readable)) {
+            (None, None) => Err(Barrier::Outside),
+            (None, Some(_)) if writes && is_record => Err(Barrier::Records),
+            (None, Some(_)) if writes => Err(Barrier::ReadRoot),
+            // A session's folders are made only when they are needed.
+            _ if is_record => Ok(&self.sessions),
+            (Some(root), _) | (None, Some(root)) => Ok(root),
+        }
+    }
+
+    /// Why a real path cannot be opened to tools.
+    pub(super) fn objection(&self, real: &Path, access: Access) -> Option<String> {
+        let overlaps = |other: &&PathBuf| other.starts_with(real) || real.starts_with(other);
+        let writes_to = |other: &&PathBuf| access == Access::Write && real.starts_with(other);
+        if self.home.starts_with(real) {
+            let home = self.home.display();
+            return Some(format!("contains the home, {home}. Name a folder beside it or below it"));
+        }
+        let kept = self.closed.iter().chain([&self.sessions]).find(overlaps);
+        let kept = kept.or_else(|| self.read_only.iter().find(writes_to))?;
+        Some(format!("would open {}, which is the service's own. Name another", kept.display()))
+    }
+}
+
+impl Policy {
+    /// What a call may reach before any rule narrows it or lends to it.
+    pub fn confinement(&self, caller: &Caller, layout: &Layout) -> Confinement {
+        let fill = |root: &PathBuf| match root.to_str().filter(|root| root.contains(PERSON)) {
+            Some(root) => root.replace(PERSON, &folder_name(&caller.requester.id.0)).into(),
+            None => root.clone(),
+        };
+        let session_folder = layout.sessions.join(caller.session.to_string());
+        let mut writable: Vec<PathBuf> = self.roots.iter().map(fill).collect();
+        let mut readable: Vec<PathBuf> = self.read_roots.iter().map(fill).collect();
+        readable.push(session_folder);
+        let directory = writable.iter().chain(&readable).next().cloned().unwrap_or_default();
+        if caller.depth > 0 {
+            writable.push(RunFolder::new(&layout.sessions, caller.session, caller.run).artifacts());
+        }
+        Confinement {
+            directory,
+            writable,
+            readable,
+            network: self.file.network.unwrap_or(true),
+            sandbox_required: self.file.sandbox == Some(Sandbox::Required),
+            loan: Loan::default(),
+        }
+    }
+}
+
+/// One harmless path component, which no other name shares.
+fn folder_name(name: &str) -> String {
+    let byte = |(position, byte): (usize, u8)| match byte {
+        b'.' if position > 0 => ".".to_owned(),
+        _ if byte.is_ascii_alphanumeric() || b"-_@".contains(&byte) => char::from(byte).into(),
+        _ => format!("%{byte:02X}"),
+    };
+    name.bytes().enumerate().map(byte).collect()
+}
+
+fn is_project_agent(real: &Path) -> bool {
+    let is_folder = |(parent, name): (&std::ffi::OsStr, &std::ffi::OsStr)| {
+        let is_it =
+            |[a, b]: [&str; 2]| parent.eq_ignore_ascii_case(a) && name.eq_ignore_ascii_case(b);
+        PROJECT_AGENTS.into_iter().any(is_it)
+    };
+    real.iter().zip(real.iter().skip(1)).any(is_folder)
+}
+
+/// Takes out `.` and `..` without looking at the disk.
+pub fn normal(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(normal.pop()),
+            other => normal.push(other),
+        }
+    }
+    normal
+}

@@ -1,0 +1,187 @@
+//! Changing what bears on every call: policy versions, grants and the pause.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use uuid::Uuid;
+
+use super::ingress::{Door, receipt};
+use super::{Hub, Refusal};
+use crate::domain::{
+    Audience, Claim, Extent, Grant, GrantId, Order, Pause, Person, Shape, Span, Subject, text,
+};
+use crate::machine;
+use crate::policy::{self, Call, Caller, Policy, Site};
+use crate::store::Result;
+
+/// So that an edit is recorded, or its error reported, although no call comes.
+const LOOK_AT_POLICIES: Duration = Duration::from_secs(2);
+
+/// A grant that an admin gives without being asked.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewGrant {
+    pub audience: Audience,
+    /// `shell` if left out.
+    pub tool: Option<String>,
+    pub command: Option<String>,
+    pub host: Option<String>,
+    /// Anywhere if left out.
+    pub directory: Option<PathBuf>,
+    pub expires: Option<Span>,
+}
+
+impl Hub {
+    /// The policy in force, which is on record before anything is decided by it.
+    pub(super) async fn policy(self: &Arc<Self>, audience: Audience) -> Result<Arc<Policy>> {
+        let look = || {
+            let policy = self.edges.policies.in_force(audience);
+            (self.standing().holds(&Order::Policy(audience, policy.digest)), policy)
+        };
+        if let (true, policy) = look() {
+            return Ok(policy);
+        }
+        let _ordering = self.ordering.lock().await;
+        let (is_recorded, policy) = look();
+        if !is_recorded {
+            self.commit(machine::adopt_policy(audience, &policy, Utc::now())).await?;
+            tracing::info!("the {audience} policy in force is {:?}", policy.digest);
+        }
+        Ok(policy)
+    }
+
+    pub(super) async fn record_policies(self: &Arc<Self>) -> Result<()> {
+        for audience in Audience::ALL {
+            self.policy(*audience).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs until the service stops or its store fails.
+    pub(super) async fn watch_policies(self: Arc<Self>) -> Result<()> {
+        while tokio::time::timeout(LOOK_AT_POLICIES, self.until_draining()).await.is_err() {
+            self.record_policies().await?;
+        }
+        Ok(())
+    }
+
+    /// With a pause, holds every tool start; with none, lets them go on. Either may be so already.
+    pub async fn set_pause(
+        self: Arc<Self>,
+        by: Person,
+        pause: Option<Pause>,
+        claim: Option<Claim>,
+    ) -> std::result::Result<(), Refusal> {
+        let attempt = async move |hub: &Arc<Self>| {
+            let _ordering = hub.ordering.lock().await;
+            let is_paused = hub.standing().pause().is_some();
+            let changes = match (pause.clone(), is_paused) {
+                (Some(pause), false) => machine::pause(pause),
+                (None, true) => machine::resume(&by.id, Utc::now()),
+                _ => Vec::new(),
+            };
+            hub.commit(changes.into_iter().chain(receipt(claim, Uuid::nil())).collect()).await?;
+            if pause.is_none() {
+                hub.store.actors_with_work().await?.into_iter().for_each(|actor| hub.wake(actor));
+            }
+            Ok(Uuid::nil())
+        };
+        self.once(Door::Control, claim, attempt).await.map(drop)
+    }
+
+    /// If one that includes it stands already, that is the result.
+    pub async fn give_grant(
+        self: Arc<Self>,
+        new: NewGrant,
+        by: Person,
+        claim: Option<Claim>,
+    ) -> std::result::Result<GrantId, Refusal> {
+        let attempt = async move |hub: &Arc<Self>| {
+            let policy = hub.policy(new.audience).await?;
+            let grant = hub.edges.with_site(|site| new.read(&by, &policy, &site));
+            let grant = grant.map_err(Refusal::NotGrantable)?;
+            let _ordering = hub.ordering.lock().await;
+            let twin = hub.standing().including(&grant).map(|twin| twin.id);
+            let id = twin.unwrap_or(grant.id).0;
+            let given = twin.is_none().then(|| machine::give_grant(grant)).into_iter().flatten();
+            hub.commit(given.chain(receipt(claim, id)).collect()).await?;
+            Ok(id)
+        };
+        self.once(Door::Control, claim, attempt).await.map(GrantId)
+    }
+
+    /// For an admin, or whoever gave it.
+    pub async fn revoke_grant(
+        self: Arc<Self>,
+        id: GrantId,
+        by: Person,
+        claim: Option<Claim>,
+    ) -> std::result::Result<(), Refusal> {
+        let attempt = async move |hub: &Arc<Self>| {
+            let grant = hub.standing().grant(id).filter(|it| by.may_see(&it.given_by)).cloned();
+            let grant = grant.ok_or(Refusal::NotFound("grant"))?;
+            let revoked = machine::revoke_grant(&grant, &by.id, Utc::now());
+            hub.commit(revoked.into_iter().chain(receipt(claim, id.0)).collect()).await?;
+            Ok(id.0)
+        };
+        self.once(Door::Control, claim, attempt).await.map(drop)
+    }
+}
+
+impl NewGrant {
+    fn read(
+        &self,
+        by: &Person,
+        policy: &Policy,
+        site: &Site,
+    ) -> std::result::Result<Grant, String> {
+        let tool = self.tool.as_deref().unwrap_or("shell").trim().to_ascii_lowercase();
+        if tool.contains('*') || policy.baseline(&tool).is_none() {
+            let listed = text::closest(&tool, policy.file.tools.keys().map(String::as_str));
+            let hint = listed.map(|it| format!(". Did you mean `{it}`?")).unwrap_or_default();
+            return Err(format!(
+                "the {} policy does not list a tool `{tool}`{hint}",
+                self.audience
+            ));
+        }
+        let subject = site.tool(&tool).map_or(Subject::Opaque, |tool| tool.subject);
+        let arguments = match (subject, &self.command, &self.host, &self.directory) {
+            (Subject::Command, Some(command), None, _) => json!({"command": command}),
+            (Subject::Command, ..) => {
+                return Err(format!("a grant for {tool} needs a command, and no host"));
+            }
+            (_, Some(_), ..) => return Err(format!("{tool} runs no command")),
+            (Subject::Path(_), _, Some(_), _) => return Err(format!("{tool} reaches no host")),
+            (Subject::Opaque, _, _, Some(_)) => {
+                return Err(format!("{tool} works in no directory"));
+            }
+            (_, _, Some(host), _) => json!({"url": format!("https://{host}")}),
+            _ => json!({}),
+        };
+        let caller = Caller::direct(self.audience, by.clone());
+        let start = policy.confinement(&caller, site.layout).directory;
+        let directory = self.directory.as_ref().map(|it| site.files.real(&start.join(it)));
+        let call = Call { tool: &tool, arguments: &arguments, caller: &caller };
+        let shapes = policy::grantable_shapes(&call, directory.as_ref().unwrap_or(&start), site)?;
+        let [shape] = <[Shape; 1]>::try_from(shapes)
+            .map_err(|_| "give one command at a time, with no redirection".to_owned())?;
+        let now = Utc::now();
+        Ok(Grant {
+            id: Uuid::now_v7().into(),
+            audience: self.audience,
+            tool,
+            shape,
+            extent: directory.map_or(Extent::Anywhere, Extent::Directory),
+            given_by: by.id.clone(),
+            given_at: now,
+            approval: None,
+            expires_at: self.expires.and_then(|span| span.after(now)),
+            uses: 0,
+            last_used_at: None,
+        })
+    }
+}
