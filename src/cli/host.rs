@@ -14,6 +14,7 @@ use crate::config::{ConfigError, Home, HomeLock};
 use crate::http;
 use crate::http::view::Tenure;
 use crate::runtime::{Edges, Service, StartError};
+use crate::tools::sandbox;
 
 pub struct Host {
     pub address: SocketAddr,
@@ -34,6 +35,10 @@ impl Host {
         let edges = Edges::new(home.prepare(&lock, STARTER_AGENTS)?)?;
         if edges.main_model.name.scripted {
             tracing::info!("replies come from a {}, not from a model", edges.main_model.name.name);
+        }
+        edges.sandbox.clear_scratch();
+        if let Some(shortfall) = sandbox::status().shortfall() {
+            tracing::warn!("{shortfall}");
         }
         // Before any run is woken, so that a taken port interrupts none.
         let listen = listen.unwrap_or(edges.config.listen);

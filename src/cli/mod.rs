@@ -4,6 +4,7 @@ mod approvals;
 mod backup;
 mod chat;
 mod client;
+mod doctor;
 mod host;
 mod output;
 mod runs;
@@ -62,6 +63,8 @@ enum Command {
     Export { file: PathBuf },
     /// Restore a backup into a home that has no store
     Import { file: PathBuf },
+    /// Check the home, the config and what this machine offers; changes nothing
+    Doctor,
 }
 
 /// Why a command did not succeed, which sets its exit code.
@@ -84,11 +87,8 @@ impl From<StoreError> for Fault {
 
 /// Runs the `layby` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let mut words = std::env::args_os().skip(1);
-    if let (Some(first), Some(line)) = (words.next(), words.next())
-        && first == supervisor::ARGUMENT
-    {
-        return supervisor::main(&line);
+    if let Some(code) = std::env::args_os().nth(1).and_then(|first| supervisor::play(&first)) {
+        return code;
     }
     let arguments = Arguments::parse();
     let output = Output { json: arguments.json };
@@ -108,6 +108,7 @@ async fn run(arguments: Arguments, output: Output) -> Result<ExitCode, Fault> {
     match arguments.command {
         Command::Serve { listen } => serve(&home, listen, output).await?,
         Command::Chat(options) => return chat::run(&home, options, output).await,
+        Command::Doctor => return Ok(doctor::run(&home, output).await),
         Command::Export { file } => {
             return Ok(completeness(backup::export(&home, &file, output).await?, output));
         }

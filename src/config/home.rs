@@ -87,6 +87,11 @@ impl Home {
         self.root.join("sessions")
     }
 
+    /// Holds a private folder for each command that is running.
+    pub fn scratch(&self) -> PathBuf {
+        self.root.join("scratch")
+    }
+
     pub fn address_file(&self) -> PathBuf {
         self.root.join("address")
     }

@@ -6,6 +6,8 @@ mod people;
 mod policies;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
+mod redaction;
+mod sandbox;
 mod schema;
 mod secret;
 mod text;
@@ -24,6 +26,7 @@ pub use self::home::{Home, HomeLock};
 pub use self::models::{ModelConfig, OpenAiConfig};
 pub use self::people::People;
 pub use self::policies::Policies;
+pub use self::sandbox::{Resources, SandboxConfig};
 use self::schema::ConfigFile;
 pub use self::schema::{Channel, Listen, Span};
 pub use self::secret::Secrets;
@@ -57,6 +60,7 @@ pub struct Config {
     pub max_active_runs: usize,
     pub retention: Retention,
     pub shell_timeout: Duration,
+    pub sandbox: SandboxConfig,
     pub main_model: ModelConfig,
     pub child_model: Option<ModelConfig>,
     pub delegation: Delegation,
@@ -81,9 +85,27 @@ impl Config {
             .map_err(|problem| ConfigError::in_file(&home.config(), problem))
     }
 
+    /// What the next start would load, which first creates the files that are missing.
+    pub fn preview(home: &Home) -> Result<Self, ConfigError> {
+        let is_there = |path: &Path| path.symlink_metadata().is_ok();
+        let file = is_there(&home.config()).then(|| read_toml(&home.config())).transpose()?;
+        let token = is_there(&home.token_file()).then(|| home.admin_token()).transpose()?;
+        Self::resolve(file.unwrap_or_default(), home, token.unwrap_or_default())
+            .map_err(|problem| ConfigError::in_file(&home.config(), problem))
+    }
+
     fn resolve(file: ConfigFile, home: &Home, admin_token: SecretString) -> Result<Self, String> {
-        let ConfigFile { server, providers, models, subagents, tools, people, chat, retention } =
-            file;
+        let ConfigFile {
+            server,
+            providers,
+            models,
+            subagents,
+            tools,
+            secrets: lendable,
+            people,
+            chat,
+            retention,
+        } = file;
         if server.max_active_runs == 0 {
             return Err("server.max_active_runs must be at least 1".into());
         }
@@ -92,6 +114,13 @@ impl Config {
         subagents.check()?;
         let mut secrets = Secrets::new(home.root());
         let admin_token = secrets.keep(admin_token);
+        for (name, written) in &lendable {
+            secrets.add_lendable(name, written)?;
+        }
+        // The key of a provider that no model uses need not be there, but is a secret if it is.
+        for key in providers.values().filter_map(|provider| provider.api_key.as_ref()) {
+            let _ = secrets.resolve("", key);
+        }
         let from_env = models::from_env(&mut secrets);
         let mut model = |key: &str, choice: Option<String>| {
             let resolved =
@@ -129,6 +158,7 @@ impl Config {
                 children: age(retention.children),
             },
             shell_timeout: tools.shell_timeout.0,
+            sandbox: SandboxConfig::new(&tools, home)?,
             main_model,
             child_model,
             delegation: Delegation {

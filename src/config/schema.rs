@@ -18,6 +18,7 @@ pub struct ConfigFile {
     pub models: ModelsSection,
     pub subagents: SubagentsSection,
     pub tools: ToolsSection,
+    pub secrets: BTreeMap<String, String>,
     pub people: BTreeMap<String, PersonSection>,
     pub chat: ChatSection,
     pub retention: RetentionSection,
@@ -112,11 +113,25 @@ impl SubagentsSection {
 #[serde(default, deny_unknown_fields)]
 pub struct ToolsSection {
     pub shell_timeout: Span,
+    pub system_paths: Vec<PathBuf>,
+    pub max_file_mib: u64,
+    pub max_memory_mib: u64,
+    pub max_open_files: u64,
+    pub max_processes: u64,
+    pub max_cpu_time: Span,
 }
 
 impl Default for ToolsSection {
     fn default() -> Self {
-        Self { shell_timeout: Span(Duration::from_secs(120)) }
+        Self {
+            shell_timeout: Span(Duration::from_secs(120)),
+            system_paths: Vec::new(),
+            max_file_mib: 16 * 1024,
+            max_memory_mib: 16 * 1024,
+            max_open_files: 16_384,
+            max_processes: 8192,
+            max_cpu_time: Span(Duration::from_secs(4 * 3600)),
+        }
     }
 }
 

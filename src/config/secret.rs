@@ -1,12 +1,18 @@
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use secrecy::{ExposeSecret, SecretString};
 
 use super::read_text;
+use super::redaction::Redactor;
 use crate::domain::limits;
 
-/// A shorter secret would match ordinary text.
-const SHORTEST_REDACTED: usize = 8;
+/// Variables that the sandbox sets, or that decide which code a command runs.
+const RESERVED: &str = "PATH HOME USER LANG TZ TMPDIR SHELL ENV IFS CDPATH PWD PS4 SHELLOPTS \
+    BASHOPTS GLOBIGNORE GCONV_PATH NODE_OPTIONS PYTHONPATH PYTHONHOME PERL5OPT PERL5LIB RUBYOPT \
+    JAVA_TOOL_OPTIONS TAR_OPTIONS GIT_EXEC_PATH GIT_OPTIONAL_LOCKS GIT_TERMINAL_PROMPT LAYBY_CALL_ID";
+const RESERVED_STARTS: [&str; 5] = ["LD_", "DYLD_", "LC_", "BASH_", "GIT_CONFIG"];
 
 /// Reads secrets, and remembers them so that they can be kept out of what is stored and shown.
 #[derive(Clone)]
@@ -14,11 +20,19 @@ pub struct Secrets {
     home: PathBuf,
     values: Vec<SecretString>,
     files: Vec<PathBuf>,
+    lendable: BTreeMap<String, SecretString>,
+    redactor: Arc<OnceLock<Redactor>>,
 }
 
 impl Secrets {
     pub fn new(home: &Path) -> Self {
-        Self { home: home.to_owned(), values: Vec::new(), files: Vec::new() }
+        Self {
+            home: home.to_owned(),
+            values: Vec::new(),
+            files: Vec::new(),
+            lendable: BTreeMap::new(),
+            redactor: Arc::default(),
+        }
     }
 
     /// Reads `env:NAME`, `file:PATH` or a literal. An error names the setting and never the value.
@@ -30,7 +44,9 @@ impl Secrets {
             }
             Some((scheme, path)) if scheme.eq_ignore_ascii_case("file") => {
                 let path = self.home.join(path.trim());
-                self.files.push(path.clone());
+                if !self.files.contains(&path) {
+                    self.files.push(path.clone());
+                }
                 read_text(&path, limits::MARKDOWN_FILE)
                     .map_err(|error| format!("{key}: {error}"))?
             }
@@ -47,6 +63,7 @@ impl Secrets {
 
     pub fn keep(&mut self, secret: SecretString) -> SecretString {
         self.values.push(secret.clone());
+        self.redactor = Arc::default();
         secret
     }
 
@@ -54,12 +71,42 @@ impl Secrets {
         &self.files
     }
 
-    pub fn redact(&self, mut text: String) -> String {
-        for secret in self.values.iter().map(ExposeSecret::expose_secret) {
-            if secret.len() >= SHORTEST_REDACTED && text.contains(secret) {
-                text = text.replace(secret, "[redacted]");
-            }
+    /// An entry of `[secrets]`.
+    pub fn add_lendable(&mut self, name: &str, written: &str) -> Result<(), String> {
+        let key = format!("secrets.{name}");
+        if !name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+            || !name.chars().all(|each| each.is_ascii_alphanumeric() || each == '_')
+        {
+            return Err(format!(
+                "{key}: the name must be a variable's: letters, digits and `_`, with no digit first"
+            ));
         }
-        text
+        if RESERVED.split(' ').any(|reserved| reserved == name)
+            || RESERVED_STARTS.iter().any(|start| name.starts_with(start))
+        {
+            return Err(format!("{key}: that variable steers commands; choose another name"));
+        }
+        let value = self.resolve(&key, written)?;
+        self.lendable.insert(name.to_owned(), value);
+        Ok(())
+    }
+
+    /// The names under `[secrets]`, in order.
+    pub fn lendable_names(&self) -> impl Iterator<Item = &str> {
+        self.lendable.keys().map(String::as_str)
+    }
+
+    pub fn lend(&self, name: &str) -> Result<&str, String> {
+        self.lendable.get(name).map(ExposeSecret::expose_secret).ok_or_else(|| {
+            format!(
+                "the policy lends the secret {name}, which is not under [secrets] in layby.toml"
+            )
+        })
+    }
+
+    /// Takes out these secrets, and whatever has the shape of a well-known kind.
+    pub fn redact(&self, text: String) -> String {
+        let values = self.values.iter().map(ExposeSecret::expose_secret);
+        self.redactor.get_or_init(|| Redactor::new(values)).redact(text)
     }
 }

@@ -9,7 +9,7 @@ use super::text::{line_of, read_text};
 use crate::domain::limits;
 
 /// Tables whose keys are the user's own names, and keep their case.
-const NAME_TABLES: [&str; 3] = ["providers", "people", "channels"];
+const NAME_TABLES: [&str; 4] = ["providers", "people", "channels", "secrets"];
 /// A table that is passed on untouched.
 const DATA_TABLE: &str = "arguments";
 

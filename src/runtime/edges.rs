@@ -5,7 +5,7 @@ use crate::chat::{self, Platform};
 use crate::config::{Config, ConfigError, Home, ModelConfig, Policies};
 use crate::domain::Run;
 use crate::model::Model;
-use crate::tools::{Bounds, Toolbox};
+use crate::tools::{Bounds, Sandbox, Toolbox};
 
 /// Everything outside but the store.
 pub struct Edges {
@@ -15,6 +15,7 @@ pub struct Edges {
     pub library: Library,
     pub toolbox: Toolbox,
     pub bounds: Arc<Bounds>,
+    pub sandbox: Arc<Sandbox>,
     pub main_model: Model,
     child_model: Option<Model>,
     platforms: Vec<Box<dyn Platform>>,
@@ -28,6 +29,7 @@ impl Edges {
             library: Library::load(&home),
             toolbox: Toolbox::new(),
             bounds: Arc::new(Bounds::new(&home, config.secrets.files())),
+            sandbox: Arc::new(Sandbox::new(&home, &config.sandbox, &config.secrets)),
             main_model: Model::new(&config.main_model)?,
             child_model: config.child_model.as_ref().map(Model::new).transpose()?,
             platforms: chat::platforms(&config)?,

@@ -206,6 +206,7 @@ async fn run_tool(
         session_folder,
         artifacts,
         shell_timeout: edges.config.shell_timeout,
+        sandbox: edges.sandbox.clone(),
         stop,
     };
     let mut result = edges.toolbox.run(&call, scope).await;

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 
-pub use self::sled::SledStore;
+pub use self::sled::{SledStore, barrier};
 use crate::domain::{
     ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditEntry, Commit, Digest,
     Epoch, Errand, Event, HistoryEntry, Letter, Mark, MarkKind, Message, Receipt, Record, RunId,

@@ -3,6 +3,7 @@
 mod bounds;
 mod edit;
 mod read;
+pub mod sandbox;
 mod search;
 mod shell;
 pub mod supervisor;
@@ -20,6 +21,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 pub use self::bounds::Bounds;
+pub use self::sandbox::Sandbox;
 use crate::domain::{
     CallId, CallStatus, CheckAgentRun, Confinement, RATIONALE, SpawnAgent, ToolCall, ToolInfo,
     ToolKind, ToolResult, ToolSpec,
@@ -46,6 +48,7 @@ pub struct Scope {
     /// Writable, for a child.
     pub artifacts: Option<PathBuf>,
     pub shell_timeout: Duration,
+    pub sandbox: Arc<Sandbox>,
     /// The call should stop when this turns true or its sender is dropped.
     pub stop: watch::Receiver<bool>,
 }

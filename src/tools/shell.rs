@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStdout, Command};
+use tokio::task::spawn_blocking;
 
 use super::{Scope, Tool, failure, supervisor};
 use crate::domain::{CallStatus, ToolKind, ToolResult, limits};
 
-/// All that a command inherits from the service's environment.
-const INHERITED: [&str; 7] = ["PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "TMPDIR"];
-/// How long to read on after the supervisor is gone. It matters only if the command killed it.
+/// How long to read on after the supervisor is gone. It matters only if that was killed.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
+/// The most that is dropped on each side of a cut, so as not to show half a word.
+const LONGEST_WORD: usize = 4096;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -77,16 +78,22 @@ impl Shell {
             .timeout_seconds
             .map(|seconds| Duration::from_secs(seconds.max(1)).min(limits::SHELL_TIME));
         let limit = asked.unwrap_or(scope.shell_timeout);
-        let mut child = Command::from(supervisor::command(&self.command)?)
-            .env_clear()
-            .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
-            .env("LAYBY_CALL_ID", scope.call.to_string())
-            .current_dir(&scope.confinement.directory)
+        let (sandbox, call) = (scope.sandbox.clone(), scope.call);
+        let (confinement, linked_agents) = (scope.confinement.clone(), scope.linked_agents.clone());
+        let planned =
+            spawn_blocking(move || sandbox.plan(call, self.command, &confinement, &linked_agents));
+        let plan = planned.await?.map_err(io::Error::other)?;
+        let line = serde_json::to_string(&plan)? + "\n";
+        let mut child = Command::from(supervisor::ourselves(supervisor::SUPERVISE)?)
+            // Tells an operator whose supervisor this is.
+            .env("LAYBY_CALL_ID", call.to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()?;
-        let (lifeline, pid) = (child.stdin.take(), child.id());
+        let pid = child.id();
+        let mut lifeline = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        lifeline.write_all(line.as_bytes()).await?;
         let mut stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let mut timeout = std::pin::pin!(tokio::time::sleep(limit));
         let mut open = true;
@@ -101,6 +108,7 @@ impl Shell {
         drop(lifeline);
         if child.wait().await?.code().is_none() {
             pid.into_iter().for_each(supervisor::sweep_after);
+            spawn_blocking(move || plan.scratch.remove()).await?;
         }
         let _ =
             tokio::time::timeout(LAST_OUTPUT, async { while output.read(&mut stdout).await {} })
@@ -133,12 +141,18 @@ impl Output {
         read > 0
     }
 
+    /// A cut falls between words, because redaction cannot tell half a token by its shape.
     fn text(&self) -> String {
-        let mut bytes = self.head.clone();
+        let (mut head, mut tail) = (self.head.clone(), self.tail.clone());
         if self.dropped > 0 {
-            bytes.extend(format!("\n[cut: {} bytes]\n", self.dropped).bytes());
+            let in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-./=_".contains(byte);
+            let before = head.iter().rev().take(LONGEST_WORD).take_while(in_word).count();
+            let after = tail.iter().take(LONGEST_WORD).take_while(in_word).count();
+            head.truncate(head.len() - before);
+            tail.drain(..after);
+            head.extend(format!("\n[cut: {} bytes]\n", before + self.dropped + after).bytes());
         }
-        bytes.extend(&self.tail);
-        String::from_utf8_lossy(&bytes).into_owned()
+        head.extend(tail);
+        String::from_utf8_lossy(&head).into_owned()
     }
 }

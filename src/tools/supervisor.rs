@@ -1,13 +1,18 @@
 //! Our own binary, run again, stands between the service and each command.
 //!
-//! The service holds the other end of its standard input. That pipe closes when the run is
+//! The service holds the other end of its standard input, and sends the plan as one line, so
+//! that no lent secret is in our arguments or environment. That pipe closes when the run is
 //! cancelled, and also when the service dies in whatever way. The supervisor then kills
 //! every descendant, as it does when the command exits.
+//!
+//! It stays outside the sandbox, out of the command's reach. A second stage enters the sandbox
+//! and becomes the shell. A confined thread would not do: the command could trace it, and
+//! through it write to all our memory.
 
-use std::io;
+use std::ffi::OsStr;
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::mpsc;
 use std::thread;
@@ -17,40 +22,61 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-/// The first argument by which the binary knows that it is a supervisor.
-pub const ARGUMENT: &str = "__supervise";
+use super::sandbox::{self, Plan};
+
+// The first arguments by which the binary knows its part.
+pub(super) const SUPERVISE: &str = "__supervise";
+const CONFINE: &str = "__confine";
+pub(super) const TRY_SANDBOX: &str = "__try-sandbox";
+
 const CANNOT_RUN: u8 = 126;
 
-pub fn command(line: &str) -> io::Result<Command> {
+pub(super) fn ourselves(part: &str) -> io::Result<Command> {
     // This path still works after an upgrade has replaced the binary's file.
-    let ourselves =
+    let binary =
         if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    let mut command = Command::new(ourselves);
-    command.arg(ARGUMENT).arg(line);
+    let mut command = Command::new(binary);
+    command.arg(part).env_clear();
     Ok(command)
 }
 
-pub fn main(line: &std::ffi::OsStr) -> ExitCode {
-    ExitCode::from(supervise(line).unwrap_or_else(|error| {
-        println!("the shell could not be started: {error}");
+/// `None` if the argument names no part.
+pub fn play(first_argument: &OsStr) -> Option<ExitCode> {
+    let code = match first_argument.to_str()? {
+        SUPERVISE => read_plan().and_then(|(plan, line)| {
+            let code = plan.scratch.create().and_then(|()| supervise(&line));
+            plan.scratch.remove();
+            code
+        }),
+        CONFINE => read_plan().and_then(|(plan, _)| Err(sandbox::become_shell(&plan))),
+        TRY_SANDBOX => sandbox::try_here().map(|()| 0),
+        _ => return None,
+    };
+    Some(ExitCode::from(code.unwrap_or_else(|error| {
+        let _ = writeln!(io::stdout(), "the command was not run: {error}");
         CANNOT_RUN
-    }))
+    })))
 }
 
-fn supervise(line: &std::ffi::OsStr) -> io::Result<u8> {
+fn read_plan() -> io::Result<(Plan, String)> {
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    Ok((serde_json::from_str(&line)?, line))
+}
+
+fn supervise(plan: &str) -> io::Result<u8> {
     // Leaves the terminal, so that Ctrl-C spares us and the command cannot type into a prompt.
     process::setsid()?;
     #[cfg(target_os = "linux")]
     process::set_child_subreaper(Some(process::getpid()))?;
 
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
-    let shell = Command::new(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" })
-        .args(["-c", "--"])
-        .arg(line)
-        .stdin(Stdio::null())
+    let mut shell = ourselves(CONFINE)?
+        .stdin(Stdio::piped())
         .stderr(io::stdout().as_fd().try_clone_to_owned()?)
         .process_group(0)
         .spawn()?;
+    shell.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(plan.as_bytes())?;
     let shell = Pid::from_child(&shell);
 
     let (events, event) = mpsc::channel();

@@ -13,6 +13,7 @@
 mod support;
 
 mod image;
+mod older_kernels;
 mod power;
 mod sick;
 mod strace;

@@ -33,7 +33,7 @@ fn debts(trace: &[Syscall]) -> Vec<Debt> {
                 .iter()
                 .filter_map(|(kind, pattern)| Some((kind, pattern.captures(&reply)?)))
                 .for_each(|(kind, found)| owe(kind, &found[1]));
-        } else if call.name == "execve" && call.strings[0] == b"/proc/self/exe" {
+        } else if call.name == "execve" && call.strings.iter().any(|word| word == b"__supervise") {
             let id = call
                 .strings
                 .iter()

@@ -1,4 +1,4 @@
-use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 
 use crate::support::*;
 
@@ -168,19 +168,19 @@ fn crashes_do_not_count_against_a_child_that_waits_for_a_slot() {
 
 #[test]
 fn a_command_does_not_outlive_its_supervisor() {
-    let model = FakeModel::new([(
-        "go",
-        ["TERM", "KILL"]
-            .map(|signal| {
-                shell(&format!("sleep 300 & echo $$ $! >> pids; kill -{signal} $PPID; wait"))
-            })
-            .into(),
-    )]);
-    let home = Home::with(&model, "");
-    home.team_policy("shell = 'allow'");
-    let service = home.serve();
-    service.completed(&service.start("go").1);
-    await_death_of_the_lingering(&home);
+    let waits = shell("sleep 300 & echo $$ $! > pids; echo $PPID > supervisor; wait");
+    let model = FakeModel::new([("go", vec![waits])]);
+    for signal in [Signal::TERM, Signal::KILL] {
+        let home = Home::with(&model, "");
+        home.team_policy("shell = 'allow'");
+        let service = home.serve();
+        let run = service.start("go").1;
+        let supervisor = home.await_file("workspace/supervisor").trim().parse().unwrap();
+        kill_process(Pid::from_raw(supervisor).unwrap(), signal).unwrap();
+        service.completed(&run);
+        await_death_of_the_lingering(&home);
+        assert_eq!(home.path("scratch").read_dir().unwrap().count(), 0);
+    }
 }
 
 #[test]

@@ -17,11 +17,16 @@ mod children;
 mod commands;
 mod config;
 mod crashes;
+mod doctor;
 mod models;
 mod overload;
 mod parking;
 mod retention;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod slack;
+#[cfg(target_os = "linux")]
+mod supervisor;
 mod sweep;
 mod tidy;
 mod tools;

@@ -6,6 +6,8 @@
 mod api;
 mod home;
 mod model;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod server;
 mod sick_disk;
 mod slack;
@@ -15,6 +17,8 @@ use std::time::{Duration, Instant};
 pub use api::*;
 pub use home::*;
 pub use model::*;
+#[cfg(target_os = "linux")]
+pub use sandbox::*;
 pub use serde_json::{Value, json};
 pub use sick_disk::*;
 pub use slack::*;

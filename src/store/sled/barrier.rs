@@ -12,13 +12,20 @@ use std::sync::Once;
 pub fn raise() {
     static RAISED: Once = Once::new();
     RAISED.call_once(|| {
-        #[cfg(target_os = "linux")]
-        if let Err(error) = hide_sync_file_range() {
-            tracing::warn!(
-                "seccomp is not available ({error}), so a power loss during a large write can damage the store"
-            );
+        if let Err(problem) = try_to_raise() {
+            tracing::warn!("{problem}");
         }
     });
+}
+
+pub fn try_to_raise() -> Result<(), String> {
+    #[cfg(target_os = "linux")]
+    hide_sync_file_range().map_err(|error| {
+        format!(
+            "seccomp is not available ({error}), so a power loss during a large write can damage the store"
+        )
+    })?;
+    Ok(())
 }
 
 #[cfg(target_os = "linux")]

@@ -1,6 +1,6 @@
 //! The store on sled: one tree, one writer thread, and readers that wait for the sync of what they saw.
 
-mod barrier;
+pub mod barrier;
 mod changes;
 mod disk;
 mod draft;

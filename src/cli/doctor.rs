@@ -1,0 +1,196 @@
+//! `layby doctor`. To add a check, write a function that returns a [`Finding`] and list it in [`run`].
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::output::Output;
+use crate::config::{Config, ConfigError, Home, ModelConfig, Policies};
+use crate::domain::{Audience, text};
+use crate::model::Model;
+use crate::net;
+use crate::store::barrier;
+use crate::tools::sandbox;
+
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
+const GROUP_AND_OTHERS: u32 = 0o077;
+const WRITABLE_BY_OTHERS: u32 = 0o022;
+
+/// From best to worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Verdict {
+    Good,
+    Warning,
+    Failure,
+    /// A failure with the exit code that `serve` would give.
+    BadConfig,
+}
+
+struct Finding(Verdict, String);
+
+#[derive(Serialize)]
+struct Line {
+    check: &'static str,
+    status: &'static str,
+    detail: String,
+}
+
+pub async fn run(home: &Home, output: Output) -> ExitCode {
+    let config = Config::preview(home);
+    let findings = [
+        ("home", folder(home)),
+        ("token", token(home)),
+        ("config", settings(home, &config)),
+        ("policies", policies(home)),
+        ("model", model(config.as_ref().ok())),
+        ("sandbox", sandbox()),
+        ("syncs", syncs()),
+        ("service", service(home).await),
+    ];
+    let worst = findings.iter().map(|(_, Finding(verdict, _))| *verdict).max();
+    let lines = findings.map(|(check, Finding(verdict, detail))| {
+        let status = match verdict {
+            Verdict::Good => "ok",
+            Verdict::Warning => "warn",
+            Verdict::Failure | Verdict::BadConfig => "fail",
+        };
+        Line { check, status, detail }
+    });
+    let code = match worst {
+        Some(Verdict::BadConfig) => 2,
+        Some(Verdict::Failure) => 1,
+        _ => 0,
+    };
+    output.show(&json!({"ok": code == 0, "items": lines}), || {
+        let line = |line: &Line| {
+            format!("{:6}{:10}{}", line.status, line.check, text::one_line(&line.detail))
+        };
+        lines.each_ref().map(line).join("\n")
+    });
+    ExitCode::from(code)
+}
+
+fn good(detail: impl ToString) -> Finding {
+    Finding(Verdict::Good, detail.to_string())
+}
+
+fn warning(detail: impl ToString) -> Finding {
+    Finding(Verdict::Warning, detail.to_string())
+}
+
+fn failure(detail: impl ToString) -> Finding {
+    Finding(Verdict::Failure, detail.to_string())
+}
+
+fn bad_config(error: &ConfigError) -> Finding {
+    Finding(Verdict::BadConfig, error.to_string())
+}
+
+fn not_yet(path: &Path) -> Finding {
+    warning(format!("{} is not there yet; `layby serve` creates it", path.display()))
+}
+
+fn mode(path: &Path) -> Result<u32, Finding> {
+    match path.metadata() {
+        Ok(about) => Ok(about.permissions().mode() & 0o777),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(not_yet(path)),
+        Err(error) => Err(failure(format!("{}: {error}", path.display()))),
+    }
+}
+
+fn folder(home: &Home) -> Finding {
+    let path = home.root().display();
+    match mode(home.root()) {
+        Err(finding) => finding,
+        Ok(_) if !home.root().is_dir() => failure(format!("{path} is not a folder")),
+        Ok(mode) if mode & WRITABLE_BY_OTHERS != 0 => {
+            warning(format!("others can write to {path} (mode {mode:o}); run `chmod 700` on it"))
+        }
+        Ok(_) => good(path),
+    }
+}
+
+fn token(home: &Home) -> Finding {
+    match mode(&home.token_file()) {
+        Err(finding) => finding,
+        Ok(mode) if mode & GROUP_AND_OTHERS != 0 => failure(format!(
+            "admin.token is open to others (mode {mode:o}); delete it and restart to get a new one"
+        )),
+        Ok(_) => good("only its owner can read admin.token"),
+    }
+}
+
+fn settings(home: &Home, config: &Result<Config, ConfigError>) -> Finding {
+    let config = match config {
+        Ok(config) => config,
+        Err(error) => return bad_config(error),
+    };
+    if let Some(path) = config.sandbox.system_paths.iter().find(|path| !path.exists()) {
+        return warning(format!(
+            "tools.system_paths names {}, which does not exist",
+            path.display()
+        ));
+    }
+    match config.secrets.lendable_names().collect::<Vec<_>>().join(", ").as_str() {
+        _ if !home.config().exists() => not_yet(&home.config()),
+        "" => good("layby.toml loads"),
+        names => good(format!("layby.toml loads; rules can lend {names}")),
+    }
+}
+
+fn policies(home: &Home) -> Finding {
+    let mut files = Audience::ALL.iter().map(|audience| home.policy(*audience));
+    if let Some(missing) = files.find(|file| file.symlink_metadata().is_err()) {
+        return not_yet(&missing);
+    }
+    Policies::load(home)
+        .map_or_else(|error| bad_config(&error), |_| good("every policy file loads"))
+}
+
+fn model(config: Option<&Config>) -> Finding {
+    let Some(config) = config else {
+        return warning("not checked, since the config does not load");
+    };
+    let mut models = [&config.main_model].into_iter().chain(&config.child_model);
+    if let Some(error) = models.find_map(|model| Model::new(model).err()) {
+        return bad_config(&error);
+    }
+    match &config.main_model {
+        ModelConfig::OpenAi(model) => good(
+            config.secrets.redact(format!("{} at {} (not contacted)", model.model, model.base_url)),
+        ),
+        ModelConfig::Script(file) => good(format!("the script {}", file.display())),
+        ModelConfig::Tour => {
+            warning("none is set, so the scripted tour plays; set OPENAI_API_KEY, or [models] main")
+        }
+    }
+}
+
+fn sandbox() -> Finding {
+    let status = sandbox::status();
+    status.shortfall().map_or_else(|| good(status.summary()), warning)
+}
+
+fn syncs() -> Finding {
+    barrier::try_to_raise().map_or_else(warning, |()| good("the store can sync each write"))
+}
+
+async fn service(home: &Home) -> Finding {
+    let Some(address) = home.service_address() else {
+        return warning("none is running; start one with `layby serve`");
+    };
+    let url = format!("http://{address}");
+    let health = async {
+        let client = net::client_for("http:").no_proxy().timeout(HEALTH_TIMEOUT).build()?;
+        client.get(format!("{url}/healthz")).send().await
+    };
+    match health.await {
+        Ok(reply) if reply.status().is_success() => good(format!("healthy at {url}")),
+        Ok(reply) => failure(format!("unhealthy at {url} ({}); see its log", reply.status())),
+        Err(error) => failure(format!("no answer from {url}: {}", net::explain(error))),
+    }
+}
