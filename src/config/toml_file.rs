@@ -10,7 +10,7 @@ use crate::domain::limits;
 use crate::domain::text::closest;
 
 /// Tables whose keys are the user's own names, and keep their case.
-const NAME_TABLES: [&str; 3] = ["providers", "people", "channels"];
+const NAME_TABLES: [&str; 4] = ["providers", "people", "channels", "secrets"];
 /// A table that is passed on untouched.
 const DATA_TABLE: &str = "arguments";
 

@@ -6,7 +6,7 @@ use crate::config::{Config, ConfigError, Home, ModelConfig, Policies, RealFiles}
 use crate::domain::Run;
 use crate::model::Model;
 use crate::policy::{Layout, Site};
-use crate::tools::Toolbox;
+use crate::tools::{Sandbox, Toolbox};
 
 /// Everything outside but the store.
 pub struct Edges {
@@ -16,6 +16,7 @@ pub struct Edges {
     pub library: Library,
     pub toolbox: Toolbox,
     pub layout: Arc<Layout>,
+    pub sandbox: Arc<Sandbox>,
     pub main_model: Model,
     child_model: Option<Model>,
     platforms: Vec<Box<dyn Platform>>,
@@ -30,6 +31,7 @@ impl Edges {
             library: Library::load(&home),
             toolbox: Toolbox::new(),
             layout,
+            sandbox: Arc::new(Sandbox::new(&home, &config.sandbox, &config.secrets)),
             main_model: Model::new(&config.main_model)?,
             child_model: config.child_model.as_ref().map(Model::new).transpose()?,
             platforms: chat::platforms(&config)?,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::Edges;
+use crate::config::real_path;
 use crate::domain::{Confinement, Run, ToolCall, ToolResult};
 use crate::policy::Caller;
 use crate::tools::Scope;
@@ -20,7 +21,8 @@ pub async fn run(
 ) -> ToolResult {
     // A person's own folder, or a session's, is made when it is first needed.
     let own = confinement.writable.iter().chain([&confinement.directory]);
-    for root in own.filter(|root| root.starts_with(&edges.layout.home) && !root.exists()) {
+    let missing = own.filter(|root| root.starts_with(&edges.layout.home) && !root.exists());
+    for root in missing.filter(|root| real_path(root) == **root) {
         let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(root);
     }
     let scope = Scope {
@@ -30,6 +32,7 @@ pub async fn run(
         layout: edges.layout.clone(),
         linked_agents: edges.library.link_targets(),
         shell_timeout: edges.config.shell_timeout,
+        sandbox: edges.sandbox.clone(),
         stop,
     };
     let mut result = edges.toolbox.run(&call, scope).await;

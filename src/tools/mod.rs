@@ -3,6 +3,7 @@
 mod bounds;
 mod edit;
 mod read;
+pub mod sandbox;
 mod search;
 mod shell;
 pub mod supervisor;
@@ -19,6 +20,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
+pub use self::sandbox::Sandbox;
 use crate::domain::{
     CallId, CallStatus, CheckAgentRun, Confinement, RATIONALE, Rewrite, SpawnAgent, Subject,
     ToolCall, ToolInfo, ToolKind, ToolResult, ToolSpec,
@@ -50,6 +52,7 @@ pub struct Scope {
     /// Agent files and folders that lie elsewhere than in the home.
     pub linked_agents: Vec<PathBuf>,
     pub shell_timeout: Duration,
+    pub sandbox: Arc<Sandbox>,
     /// The call should stop when this turns true or its sender is dropped.
     pub stop: watch::Receiver<bool>,
 }
