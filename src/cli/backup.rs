@@ -35,8 +35,12 @@ pub async fn export(home: &Home, file: &Path, output: Output) -> Result<Summary,
             return Err(at(home.root(), "there is no store here to export"));
         }
         let _lock = host::lock(home)?;
-        let store =
-            Arc::new(SledStore::open(&home.store()).map_err(|error| at(&home.store(), error))?);
+        // With the key, so that a false head is on record before it goes where none can check it.
+        let store = match home.load_audit_key()? {
+            Some(key) => SledStore::open(&home.store(), key),
+            None => SledStore::inspect(&home.store()),
+        };
+        let store = Arc::new(store.map_err(|error| at(&home.store(), error))?);
         let saved = save(backup::stream(store.clone()).err_into(), file).await;
         store.close().await;
         saved?
@@ -110,9 +114,9 @@ pub async fn import(home: &Home, file: &Path, output: Output) -> Result<Summary,
             "this home has a store already. Stop its service and move `store` aside, or choose another --home",
         ));
     }
-    let _lock = host::lock(home)?;
-    let folder = home.store();
-    let summary = SledStore::create(&folder, async |store| {
+    let lock = host::lock(home)?;
+    let (folder, key) = (home.store(), home.prepare_audit_key(&lock)?);
+    let summary = SledStore::create(&folder, key, async |store| {
         let (mut restoration, mut batch) = (Restoration::default(), Vec::new());
         let summary = read(file, async |record| {
             batch.extend(restoration.adapt(record));
@@ -150,7 +154,7 @@ async fn read(
     }
 }
 
-fn has_store(home: &Home) -> bool {
+pub fn has_store(home: &Home) -> bool {
     fs::read_dir(home.store()).is_ok_and(|mut entries| entries.next().is_some())
 }
 

@@ -1,6 +1,7 @@
 //! The commands. All but `serve` go through the same API as any other client.
 
 mod approvals;
+mod audit;
 mod backup;
 mod chat;
 mod client;
@@ -58,6 +59,9 @@ enum Command {
     /// See and cancel runs
     #[command(subcommand)]
     Runs(runs::Command),
+    /// Read and verify the record of what was decided and done
+    #[command(subcommand)]
+    Audit(audit::Command),
     /// Write a backup of the store, whether or not the service runs
     Export { file: PathBuf },
     /// Restore a backup into a home that has no store
@@ -112,8 +116,11 @@ async fn run(arguments: Arguments, output: Output) -> Result<ExitCode, Fault> {
             return Ok(completeness(backup::export(&home, &file, output).await?, output));
         }
         Command::Import { file } => {
-            return Ok(completeness(backup::import(&home, &file, output).await?, output));
+            let code = completeness(backup::import(&home, &file, output).await?, output);
+            let holds = audit::check_import(&home, output).await?;
+            return Ok(if holds { code } else { ExitCode::from(PARTIAL) });
         }
+        Command::Audit(command) => return audit::run(&home, command, output).await,
         Command::Approvals(command) => {
             approvals::run(&Client::new(&home)?, command, output).await?
         }

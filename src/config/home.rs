@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::fs::OFlags;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
 use super::{ConfigError, read_text};
-use crate::domain::{Audience, limits};
+use crate::domain::{Audience, AuditKey, limits};
 
 const STARTER_CONFIG: &str = include_str!("starter.toml");
 const DEFAULT_POLICIES: [(Audience, &str); 3] = [
@@ -53,6 +53,10 @@ impl Home {
 
     pub fn token_file(&self) -> PathBuf {
         self.root.join("admin.token")
+    }
+
+    pub fn audit_key(&self) -> PathBuf {
+        self.root.join("audit.key")
     }
 
     pub fn policies(&self) -> PathBuf {
@@ -103,6 +107,30 @@ impl Home {
             }
             token => Ok(token.into()),
         }
+    }
+
+    /// Whatever the file holds is the key: a wrong one is for the audit to report, and must not
+    /// keep the service from starting.
+    pub fn audit_secret(&self) -> Result<SecretString, ConfigError> {
+        let (path, mut bytes) = (self.audit_key(), Vec::new());
+        File::open(&path)
+            .and_then(|file| file.take(limits::MARKDOWN_FILE as u64).read_to_end(&mut bytes))
+            .map_err(|error| ConfigError::in_file(&path, error))?;
+        match String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim() {
+            "" => Err(ConfigError::in_file(&path, "empty; put the key back, or delete the file")),
+            secret => Ok(secret.into()),
+        }
+    }
+
+    /// `None` when the file is missing.
+    pub fn load_audit_key(&self) -> Result<Option<AuditKey>, ConfigError> {
+        let secret = self.audit_key().exists().then(|| self.audit_secret()).transpose()?;
+        Ok(secret.map(|secret| AuditKey::new(secret.expose_secret())))
+    }
+
+    pub fn prepare_audit_key(&self, _: &HomeLock) -> Result<AuditKey, ConfigError> {
+        create_secret(&self.audit_key())?;
+        Ok(AuditKey::new(self.audit_secret()?.expose_secret()))
     }
 
     /// `None` when another process serves this home.
@@ -157,10 +185,8 @@ impl Home {
         for (name, text) in starter_agents.iter().filter(|_| is_new) {
             create(&self.agents().join(name), text)?;
         }
-        let mut token = [0; 32];
-        getrandom::fill(&mut token)
-            .map_err(|error| ConfigError::in_file(&self.token_file(), error))?;
-        create(&self.token_file(), &format!("{}\n", hex::encode(token)))?;
+        create_secret(&self.audit_key())?;
+        create_secret(&self.token_file())?;
         // File tools compare real paths.
         self.root
             .canonicalize()
@@ -192,6 +218,12 @@ fn make_folder(path: &Path) -> Result<(), ConfigError> {
         .mode(0o700)
         .create(path)
         .map_err(|error| ConfigError::in_file(path, error))
+}
+
+fn create_secret(path: &Path) -> Result<(), ConfigError> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).map_err(|error| ConfigError::in_file(path, error))?;
+    create(path, &format!("{}\n", hex::encode(secret)))
 }
 
 /// The file appears whole or not at all, so a kill during the first start leaves no empty token or policy.

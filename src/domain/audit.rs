@@ -129,6 +129,15 @@ pub enum Fact {
     Resumed {
         person: PersonId,
     },
+    /// The records before this one came from a backup, whose head named that key.
+    Imported {
+        previous_key: super::KeyId,
+    },
+    /// The store was opened with a head that the key does not vouch for.
+    ChainBroken {
+        cause: super::Breach,
+        previous_key: Option<super::KeyId>,
+    },
 }
 
 /// A record in its place in the log.

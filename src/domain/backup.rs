@@ -3,8 +3,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, ApprovalId, AuditEntry, Change, Digest, Errand, Event, HistoryEntry, Mark, Message,
-    Receipt, Run, RunId, RunMail, Session, SessionId, SessionMail, Setup,
+    Approval, ApprovalId, AuditHead, AuditLine, Change, Digest, Errand, Event, HistoryEntry, Mark,
+    Message, Receipt, Run, RunId, RunMail, Session, SessionId, SessionMail, Setup,
 };
 
 /// One stored thing, in a form that is the same for every store. A snapshot has a run
@@ -13,16 +13,33 @@ use super::{
 #[serde(rename_all = "snake_case")]
 pub enum Record {
     Session(Session),
-    History { session: SessionId, position: u32, entry: HistoryEntry },
+    History {
+        session: SessionId,
+        position: u32,
+        entry: HistoryEntry,
+    },
     Setup(Digest, Arc<Setup>),
     Run(Box<Run>),
-    Message { run: RunId, position: u32, message: Message },
+    Message {
+        run: RunId,
+        position: u32,
+        message: Message,
+    },
     Approval(Box<Approval>),
-    PromptPosted { approval: ApprovalId, message: String },
+    PromptPosted {
+        approval: ApprovalId,
+        message: String,
+    },
     RunMail(RunId, RunMail),
     SessionMail(SessionId, SessionMail),
-    Event { session: SessionId, id: u64, event: Event },
-    Audit { sequence: u64, entry: AuditEntry },
+    Event {
+        session: SessionId,
+        id: u64,
+        event: Event,
+    },
+    Audit(AuditLine),
+    /// Follows the last audit record.
+    AuditHead(AuditHead),
     Errand(Errand),
     Receipt(Receipt),
     Mark(Mark),
@@ -44,7 +61,11 @@ impl Record {
             Self::Errand(errand) => Change::Errand(errand),
             Self::Receipt(receipt) => Change::Receipt(receipt),
             Self::Mark(mark) => Change::Mark(mark),
-            Self::Session(_) | Self::Run(_) | Self::Event { .. } | Self::Audit { .. } => {
+            Self::Session(_)
+            | Self::Run(_)
+            | Self::Event { .. }
+            | Self::Audit(_)
+            | Self::AuditHead(_) => {
                 return None;
             }
         })

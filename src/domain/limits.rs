@@ -51,6 +51,10 @@ pub const EXPORT_LAG: usize = 256 * MIB;
 pub const EXPORT_STALL: Duration = Duration::from_secs(60);
 pub const BACKUP_LINE: usize = 256 * MIB;
 
+// The audit
+pub const AUDIT_STEPS: usize = 2_000;
+pub const AUDIT_FINDINGS: usize = 100;
+
 // Files
 pub const SETTINGS_FILE: usize = 32 * MIB;
 pub const MARKDOWN_FILE: usize = 256 * KIB;

@@ -89,3 +89,16 @@ pub fn ended(output: &str) -> Phase {
 pub fn withdrawal() -> Settlement {
     Settlement::Withdrawn { at: Time::UNIX_EPOCH, why: "a test".into() }
 }
+
+pub fn audit_key() -> AuditKey {
+    AuditKey::new("a key for tests")
+}
+
+pub fn audit_entry() -> AuditEntry {
+    let fact = Fact::Resumed { person: PersonId("alice".into()) };
+    AuditEntry::of_the_chain(id(7), Time::UNIX_EPOCH, fact)
+}
+
+pub fn audited() -> Change {
+    Change::Audit(audit_entry().record)
+}

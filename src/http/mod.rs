@@ -1,6 +1,7 @@
 //! The REST API, event streams and chat ingress.
 
 mod approvals;
+mod audit;
 mod capacity;
 mod chat;
 mod events;
@@ -37,7 +38,9 @@ pub fn serve(listener: TcpListener, service: Service, tenure: view::Tenure) -> i
             .app_data(tenure)
             .service(get("/healthz", service::health))
             .service(get("/v1/status", service::status))
-            .service(get("/v1/audit", service::audit))
+            .service(get("/v1/audit", audit::list))
+            .service(get("/v1/audit/head", audit::head))
+            .service(get("/v1/audit/unindexed", audit::unindexed))
             .service(get("/v1/export", service::export))
             .service(post("/v1/sessions", sessions::create))
             .service(post("/v1/sessions/{id}/messages", sessions::say))

@@ -3,13 +3,11 @@
 use actix_web::web::Bytes;
 use actix_web::{HttpRequest, HttpResponse};
 use futures_util::TryStreamExt;
-use serde::Serialize;
 use serde_json::json;
 
 use super::problem::Reply;
 use super::request::{self, Call};
-use super::view::{List, StatusView, Tenure};
-use crate::domain::AuditEntry;
+use super::view::{StatusView, Tenure};
 use crate::store::backup;
 
 pub async fn health(request: HttpRequest) -> Reply {
@@ -22,30 +20,6 @@ pub async fn status(call: Call) -> Reply {
         (env!("CARGO_PKG_VERSION").to_owned(), call.hub.edges.main_model.name.clone());
     let tenure = call.request.app_data().copied().unwrap_or(Tenure::Lasting);
     Ok(HttpResponse::Ok().json(StatusView { version, person: call.person.id, model, tenure }))
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum AuditView {
-    Whole {
-        sequence: u64,
-        #[serde(flatten)]
-        entry: Box<AuditEntry>,
-    },
-    Damaged {
-        sequence: u64,
-        kind: &'static str,
-    },
-}
-
-pub async fn audit(call: Call) -> Reply {
-    call.require_sight_of_all()?;
-    let page = call.hub.store.audit(call.window()?).await?;
-    Ok(HttpResponse::Ok().json(List::of(page, |(sequence, entry)| {
-        Some(entry.map_or(AuditView::Damaged { sequence, kind: "damaged" }, |entry| {
-            AuditView::Whole { sequence, entry: Box::new(entry) }
-        }))
-    })))
 }
 
 pub async fn export(call: Call) -> Reply {

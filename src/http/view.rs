@@ -1,5 +1,7 @@
 //! The API's replies. The command line reads the same types.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -26,6 +28,15 @@ impl<Item> List<Item> {
             next: page.next.map(|next| next.to_string()),
         }
     }
+}
+
+/// Holds `next` where the body is JSON Lines.
+pub const NEXT_HEADER: &str = "layby-next";
+
+/// An audit record as it is stored, or what stands for a damaged one.
+pub fn audit_json(sequence: u64, line: Option<&crate::domain::AuditLine>) -> Cow<'_, str> {
+    let damaged = || format!(r#"{{"sequence":{sequence},"kind":"damaged"}}"#).into();
+    line.map_or_else(damaged, |line| line.as_str().into())
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
+use secrecy::ExposeSecret;
+
 use crate::catalog::Library;
 use crate::chat::{self, Platform};
 use crate::config::{Config, ConfigError, Home, ModelConfig, Policies};
-use crate::domain::Run;
+use crate::domain::{AuditKey, Run};
 use crate::model::Model;
 use crate::tools::{Bounds, Toolbox};
 
@@ -11,6 +13,7 @@ use crate::tools::{Bounds, Toolbox};
 pub struct Edges {
     pub home: Home,
     pub config: Config,
+    pub audit_key: AuditKey,
     pub policies: Policies,
     pub library: Library,
     pub toolbox: Toolbox,
@@ -22,8 +25,10 @@ pub struct Edges {
 
 impl Edges {
     pub fn new(home: Home) -> Result<Self, ConfigError> {
-        let config = Config::load(&home)?;
+        let mut config = Config::load(&home)?;
+        let audit_key = AuditKey::new(config.secrets.keep(home.audit_secret()?).expose_secret());
         Ok(Self {
+            audit_key,
             policies: Policies::load(&home)?,
             library: Library::load(&home),
             toolbox: Toolbox::new(),

@@ -96,10 +96,10 @@ async fn open(
     arbiters: Arc<[ArbiterHandle]>,
     after: Option<Epoch>,
 ) -> Result<Arc<Hub>, StartError> {
-    let folder = edges.home.store();
+    let (folder, key) = (edges.home.store(), edges.audit_key.clone());
     let opened = tokio::task::spawn_blocking(move || match after {
-        Some(epoch) => SledStore::reopen(&folder, epoch),
-        None => SledStore::open(&folder),
+        Some(epoch) => SledStore::reopen(&folder, epoch, key),
+        None => SledStore::open(&folder, key),
     })
     .await;
     let store = opened.map_err(|panic| StoreError::Unavailable(panic.to_string()))??;

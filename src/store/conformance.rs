@@ -2,6 +2,7 @@
 
 use futures_util::future::join_all;
 
+pub use super::audit_conformance::*;
 use super::*;
 use crate::domain::sample::{self, id};
 use crate::domain::{
@@ -17,7 +18,15 @@ macro_rules! conforms {
             inboxes_and_logs_keep_their_order,
             long_and_awkward_values_read_back_unchanged,
             only_what_is_finished_can_be_forgotten,
-            marks_come_oldest_first_and_by_kind);
+            marks_come_oldest_first_and_by_kind,
+            audit_filters_equal_a_plain_filter,
+            the_chain_holds_through_racing_and_refused_commits);
+
+        #[tokio::test]
+        async fn an_imported_audit_verifies_and_is_indexed() {
+            let ((from, _keep), (to, _keep_too)) = ($open, $open);
+            $crate::store::conformance::an_imported_audit_verifies_and_is_indexed(&from, &to).await;
+        }
 
         #[tokio::test]
         async fn an_export_is_of_one_moment_and_restores_to_the_same() {
@@ -90,7 +99,7 @@ pub async fn a_commit_is_stored_whole_or_not_at_all(store: &dyn Store) {
     assert_eq!(store.run(id(8)).await, Ok(None));
 
     commit(store, [audited(&run)]).await.unwrap();
-    let audit = store.audit(first(9)).await.unwrap().items;
+    let audit = store.audit(&AuditFilter::default(), first(9)).await.unwrap().items;
     assert_eq!(
         audit.iter().map(|(number, _)| *number).collect::<Vec<_>>(),
         [1],
@@ -308,7 +317,7 @@ async fn exported_while(store: &dyn Store, meanwhile: impl Future<Output = ()>) 
 pub async fn export_and_restore(from: &dyn Store, to: &dyn Store) {
     fill(from).await;
     let before = exported(from).await;
-    assert_eq!(before.len(), 15);
+    assert_eq!(before.len(), 16);
     let records = exported_while(from, async {
         finish(from).await;
         commit(
@@ -326,7 +335,11 @@ pub async fn export_and_restore(from: &dyn Store, to: &dyn Store) {
     assert!(records == before, "commits during an export are not in it");
 
     to.restore(records).await.unwrap();
-    assert!(exported(to).await == before);
+    let is_kept = |record: &&Record| match record {
+        Record::Audit(line) => line.sequence() == 1,
+        other => !matches!(other, Record::AuditHead(_)),
+    };
+    assert!(exported(to).await.iter().filter(is_kept).eq(before.iter().filter(is_kept)));
     assert_eq!(to.live_children(id(1)).await.unwrap()[0].open, [id(3)]);
     assert_eq!(to.session_at(&sample::address("t"), Audience::Team).await, Ok(Some(id(1))));
     assert_eq!(to.actors_with_work().await.unwrap().len(), 2);
@@ -337,7 +350,7 @@ pub async fn export_and_restore(from: &dyn Store, to: &dyn Store) {
         to.events(id(1), Window { after: Some(last_id), limit: 9 }).await.unwrap().items.len(),
         1
     );
-    assert_eq!(to.audit(first(9)).await.unwrap().items[1].0, 2);
+    assert_eq!(to.audit(&AuditFilter::default(), first(9)).await.unwrap().items[2].0, 3);
 }
 
 pub async fn only_what_is_finished_can_be_forgotten(store: &dyn Store) {
@@ -368,7 +381,7 @@ pub async fn only_what_is_finished_can_be_forgotten(store: &dyn Store) {
     );
     assert_eq!(store.actors_with_work().await.unwrap(), []);
     assert!(store.setup(neighbour.setup).await.is_ok(), "another run still uses it");
-    assert_eq!(store.audit(first(9)).await.unwrap().items.len(), 1);
+    assert_eq!(store.audit(&AuditFilter::default(), first(9)).await.unwrap().items.len(), 1);
 }
 
 pub async fn marks_come_oldest_first_and_by_kind(store: &dyn Store) {

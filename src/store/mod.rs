@@ -1,5 +1,7 @@
 //! Durable state, behind a trait that speaks the domain.
 
+#[cfg(test)]
+pub mod audit_conformance;
 pub mod backup;
 #[cfg(test)]
 pub mod conformance;
@@ -15,9 +17,10 @@ use tokio::sync::mpsc;
 
 pub use self::sled::SledStore;
 use crate::domain::{
-    ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditEntry, Commit, Digest,
-    Epoch, Errand, Event, HistoryEntry, Letter, Mark, MarkKind, Message, Receipt, Record, RunId,
-    RunMail, RunState, RunStatus, Session, SessionId, SessionMail, Setup, Time,
+    ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditFilter, AuditHead,
+    AuditLine, Commit, Digest, Epoch, Errand, Event, HistoryEntry, Letter, Mark, MarkKind, Message,
+    Receipt, Record, RunId, RunMail, RunState, RunStatus, Session, SessionId, SessionMail, Setup,
+    Time,
 };
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -100,7 +103,12 @@ pub trait Store: Send + Sync {
     async fn prompt_message(&self, approval: ApprovalId) -> Result<Option<String>>;
 
     async fn events(&self, session: SessionId, window: Window<u64>) -> Result<LogPage<Event>>;
-    async fn audit(&self, window: Window<u64>) -> Result<LogPage<AuditEntry>>;
+    /// A page takes bounded work. A damaged record is in it if it might have matched.
+    async fn audit(&self, filter: &AuditFilter, window: Window<u64>) -> Result<LogPage<AuditLine>>;
+    /// `None` when it is missing or damaged.
+    async fn audit_head(&self) -> Result<Option<AuditHead>>;
+    /// Of the audit records in the window, those that a filter could wrongly pass over.
+    async fn audit_unindexed(&self, window: Window<u64>) -> Result<Page<u64, u64>>;
     async fn errands(&self, window: Window<u64>) -> Result<LogPage<Errand>>;
     async fn receipt(&self, key: Digest) -> Result<Option<Receipt>>;
 
@@ -113,6 +121,7 @@ pub trait Store: Send + Sync {
     /// Sends every record as it was at one moment, while commits go on. Returns how many were too damaged to send.
     async fn export(&self, sink: mpsc::Sender<Vec<Record>>) -> Result<u64>;
 
-    /// Adds exported records, in their order, to a store that is not in use.
+    /// Adds exported records, in their order, to a store that is not in use. The audit
+    /// gains a record of it.
     async fn restore(&self, records: Vec<Record>) -> Result<()>;
 }

@@ -42,7 +42,7 @@ pub struct Place {
 impl Bounds {
     pub fn new(home: &Home, secret_files: &[PathBuf]) -> Self {
         let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
-        let secret = [home.config(), home.token_file(), home.store()]
+        let secret = [home.config(), home.token_file(), home.audit_key(), home.store()]
             .into_iter()
             .chain(secret_files.iter().cloned());
         let policy_files = Audience::ALL.iter().map(|audience| home.policy(*audience));

@@ -77,10 +77,10 @@ fn contents(home: &Home) -> Result<HashSet<(String, String)>, String> {
             continue;
         }
         audited += 1;
-        if record["sequence"] != audited {
+        let entry: Value = text(record).parse().unwrap();
+        if entry["sequence"] != audited {
             return Err(format!("the audit has a gap at {audited}"));
         }
-        let entry = &record["entry"];
         held.extend(
             ["approval", "call", "run"]
                 .iter()

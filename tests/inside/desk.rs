@@ -206,7 +206,7 @@ impl Desk {
     }
 
     pub fn facts(&self) -> Vec<Fact> {
-        self.store.tables().audit.values().map(|entry| entry.record.fact.clone()).collect()
+        self.store.tables().audit.values().map(|line| line.entry().unwrap().record.fact).collect()
     }
 
     pub fn context(&self, run: RunId) -> Context {

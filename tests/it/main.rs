@@ -12,6 +12,8 @@
 mod support;
 
 mod api;
+mod audit;
+mod audit_chain;
 mod backup;
 mod children;
 mod commands;

@@ -1,5 +1,6 @@
 //! Turns changes into writes, checking their preconditions and keeping the indexes.
 
+use super::audit::Audited;
 use super::draft::{Draft, ensure};
 use super::keys;
 use super::record::{Source, unless_damaged};
@@ -64,7 +65,8 @@ impl Draft<'_> {
                 }
             }
             Change::Audit(record) => {
-                self.append(keys::AUDIT, keys::AUDIT_COUNT, &AuditEntry { commit, record })
+                self.audited.push(Audited::New(Box::new(AuditEntry { commit, record })));
+                Ok(())
             }
             Change::Event(session, event) => {
                 self.append(&keys::events(session), keys::SEQUENCE, &event)

@@ -60,8 +60,11 @@ impl Disk {
     pub fn write_now<T>(&mut self, write: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
         let mut draft = Draft::new(&self.db);
         let value = draft.attempt(write)?;
-        self.apply(&draft.into_writes())?;
-        self.sync()?;
+        let writes = draft.into_writes();
+        if !writes.is_empty() {
+            self.apply(&writes)?;
+            self.sync()?;
+        }
         Ok(value)
     }
 

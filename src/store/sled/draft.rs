@@ -6,6 +6,7 @@ use serde::Serialize;
 use sled::IVec;
 use uuid::Uuid;
 
+use super::audit::Audited;
 use super::keys::{self, Key};
 use super::overlay::{Overlay, Writes};
 use super::record::{self, Source};
@@ -15,6 +16,7 @@ pub struct Draft<'a> {
     db: &'a sled::Db,
     accepted: Writes,
     current: Writes,
+    pub audited: Vec<Audited>,
 }
 
 impl Source for Draft<'_> {
@@ -25,15 +27,18 @@ impl Source for Draft<'_> {
 
 impl<'a> Draft<'a> {
     pub fn new(db: &'a sled::Db) -> Self {
-        Self { db, accepted: Writes::new(), current: Writes::new() }
+        Self { db, accepted: Writes::new(), current: Writes::new(), audited: Vec::new() }
     }
 
     /// Keeps all that `write` does, or none of it.
     pub fn attempt<T>(&mut self, write: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let audited_before = self.audited.len();
         let outcome = write(self);
         let written = mem::take(&mut self.current);
         if outcome.is_ok() {
             self.accepted.extend(written);
+        } else {
+            self.audited.truncate(audited_before);
         }
         outcome
     }
@@ -42,7 +47,7 @@ impl<'a> Draft<'a> {
         self.accepted
     }
 
-    fn view(&self) -> Overlay<'_, 2> {
+    pub fn view(&self) -> Overlay<'_, 2> {
         Overlay { db: self.db, layers: [&self.current, &self.accepted] }
     }
 
@@ -110,8 +115,16 @@ impl<'a> Draft<'a> {
 
     /// For a key that holds no longer record, whose later chunks would stay behind.
     pub fn put(&mut self, key: Key, value: &impl Serialize) {
-        self.current
-            .extend(record::encode(key, value).into_iter().map(|(key, value)| (key, Some(value))));
+        self.write(record::encode(key, value));
+    }
+
+    /// Like [`Self::put`], for bytes that must be stored as they are.
+    pub fn put_json(&mut self, key: Key, json: &[u8]) {
+        self.write(record::encode_json(key, json));
+    }
+
+    fn write(&mut self, pairs: Vec<(Key, IVec)>) {
+        self.current.extend(pairs.into_iter().map(|(key, value)| (key, Some(value))));
     }
 }
 

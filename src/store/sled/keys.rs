@@ -13,8 +13,11 @@ pub const FORMAT: &[u8] = b"!format";
 pub const EPOCH: &[u8] = b"!epoch";
 /// Numbers mail, events and errands.
 pub const SEQUENCE: &[u8] = b"!sequence";
+/// The table of the one key below, for an export to walk.
+pub const AUDIT_HEADS: &[u8] = b"!audit/";
 /// The audit has a count of its own, so that a gap in it means something.
-pub const AUDIT_COUNT: &[u8] = b"!audit";
+pub const AUDIT_HEAD: &[u8] = b"!audit/head";
+pub const AUDIT_INDEXED: &[u8] = b"!indexed";
 
 pub const SESSIONS: &[u8] = b"s";
 pub const HISTORIES: &[u8] = b"h";
@@ -27,6 +30,7 @@ pub const MARKS: &[u8] = b"T";
 pub const RUNS: &[u8] = b"r";
 pub const APPROVALS: &[u8] = b"a";
 pub const AUDIT: &[u8] = b"u";
+pub const AUDIT_INDEX: &[u8] = b"v";
 pub const ERRANDS: &[u8] = b"x";
 pub const RUN_INBOXES: &[u8] = b"i";
 pub const SESSION_INBOXES: &[u8] = b"j";

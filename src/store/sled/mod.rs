@@ -1,5 +1,6 @@
 //! The store on sled: one tree, one writer thread, and readers that wait for the sync of what they saw.
 
+mod audit;
 mod barrier;
 mod changes;
 mod disk;
@@ -27,6 +28,7 @@ use std::sync::{Arc, PoisonError, RwLock, mpsc};
 use async_trait::async_trait;
 use tokio::sync::{oneshot, watch};
 
+use self::audit::Scribe;
 use self::disk::Disk;
 use self::draft::Draft;
 use self::reader::Reader;
@@ -34,9 +36,10 @@ use self::record::{Source, unless_damaged};
 use self::writer::{Order, Shared, Tree};
 use super::{LogPage, Page, Result, RunFilter, Store, StoreError, Window};
 use crate::domain::{
-    ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditEntry, Commit, Digest,
-    Epoch, Errand, Event, HistoryEntry, Letter, Mark, MarkKind, Message, Receipt, Record, RunId,
-    RunMail, RunState, RunStatus, Session, SessionId, SessionMail, Setup, Time,
+    ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditFilter, AuditHead,
+    AuditKey, AuditLine, Commit, Digest, Epoch, Errand, Event, HistoryEntry, Letter, Mark,
+    MarkKind, Message, Receipt, Record, RunId, RunMail, RunState, RunStatus, Session, SessionId,
+    SessionMail, Setup, Time,
 };
 
 pub struct SledStore {
@@ -48,12 +51,17 @@ pub struct SledStore {
 
 impl SledStore {
     /// Blocks while sled recovers.
-    pub fn open(folder: &Path) -> Result<Self> {
-        Self::start(Disk::open(folder)?, folder)
+    pub fn open(folder: &Path, key: AuditKey) -> Result<Self> {
+        Self::start(Disk::open(folder)?, folder, Some(key))
+    }
+
+    /// For reading. It leaves the audit as it finds it, and can add nothing to it.
+    pub fn inspect(folder: &Path) -> Result<Self> {
+        Self::start(Disk::open(folder)?, folder, None)
     }
 
     /// Opens only the store that was open in that epoch, and creates nothing.
-    pub fn reopen(folder: &Path, epoch: Epoch) -> Result<Self> {
+    pub fn reopen(folder: &Path, epoch: Epoch, key: AuditKey) -> Result<Self> {
         let disk = folder.join("db").exists().then(|| Disk::open(folder)).transpose()?;
         let is_the_same = |disk: &Disk| {
             disk.db.load_either::<u64>(keys::EPOCH).is_ok_and(|last| last >= Some(epoch.0))
@@ -61,13 +69,17 @@ impl SledStore {
         let gone = || {
             StoreError::Unavailable("its folder no longer holds the store that was in use; put that back, or start the service again".into())
         };
-        Self::start(disk.filter(is_the_same).ok_or_else(gone)?, folder)
+        Self::start(disk.filter(is_the_same).ok_or_else(gone)?, folder, Some(key))
     }
 
-    fn start(mut disk: Disk, folder: &Path) -> Result<Self> {
+    fn start(mut disk: Disk, folder: &Path, key: Option<AuditKey>) -> Result<Self> {
         let migrated = migrate::run(&mut disk, folder, migrate::MIGRATIONS);
-        let epoch = match migrated.and_then(|()| disk.write_now(|draft| draft.count(keys::EPOCH))) {
-            Ok(epoch) => Epoch(epoch),
+        let started = migrated.and_then(|()| {
+            let epoch = Epoch(disk.write_now(|draft| draft.count(keys::EPOCH))?);
+            Ok((epoch, key.map(|key| Scribe::start(&mut disk, key)).transpose()?))
+        });
+        let (epoch, scribe) = match started {
+            Ok(started) => started,
             Err(error) => {
                 disk.abandon();
                 return Err(error);
@@ -85,18 +97,19 @@ impl SledStore {
         let for_writer = shared.clone();
         std::thread::Builder::new()
             .name("store-writer".into())
-            .spawn(move || writer::run(disk, for_writer, inbox))?;
+            .spawn(move || writer::run(disk, scribe, for_writer, inbox))?;
         Ok(Self { epoch, shared, orders, exporting: Default::default() })
     }
 
     /// Makes a store that appears at `folder` only if `fill` succeeds. What is there must be empty.
     pub async fn create<T, E: From<StoreError>>(
         folder: &Path,
+        key: AuditKey,
         fill: impl AsyncFnOnce(&Self) -> std::result::Result<T, E>,
     ) -> std::result::Result<T, E> {
         let draft = folder.with_added_extension("partial");
         disk::remove_folder(&draft).map_err(StoreError::from)?;
-        let store = Self::open(&draft)?;
+        let store = Self::open(&draft, key)?;
         let filled = fill(&store).await;
         store.close().await;
         match filled {
@@ -249,8 +262,16 @@ impl Store for SledStore {
         self.read(|reader| reader.log(&keys::events(session), window)).await
     }
 
-    async fn audit(&self, window: Window<u64>) -> Result<LogPage<AuditEntry>> {
-        self.read(|reader| reader.log(keys::AUDIT, window)).await
+    async fn audit(&self, filter: &AuditFilter, window: Window<u64>) -> Result<LogPage<AuditLine>> {
+        self.read(|reader| reader.audit(filter, window)).await
+    }
+
+    async fn audit_head(&self) -> Result<Option<AuditHead>> {
+        self.read(|reader| audit::head(reader)).await
+    }
+
+    async fn audit_unindexed(&self, window: Window<u64>) -> Result<Page<u64, u64>> {
+        self.read(|reader| reader.audit_unindexed(window)).await
     }
 
     async fn errands(&self, window: Window<u64>) -> Result<LogPage<Errand>> {

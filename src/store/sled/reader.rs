@@ -38,6 +38,10 @@ impl<'a> Reader<'a> {
         Overlay { db: self.db, layers: [self.layer] }
     }
 
+    pub fn has_read_a_page(&self) -> bool {
+        self.bytes_read.get() > limits::PAGE_BYTES
+    }
+
     /// The keys under `prefix`, from just past `after`.
     pub fn scan(&self, prefix: &[u8], after: Option<Key>, limit: usize) -> Result<Vec<Key>> {
         let first_written = self.layer.range(prefix.to_vec()..).next();
@@ -90,7 +94,7 @@ impl<'a> Reader<'a> {
         let mut items = Vec::new();
         for (taken, key) in (1..).zip(&keys) {
             items.extend(load(key)?);
-            let full = taken == limit || self.bytes_read.get() > limits::PAGE_BYTES;
+            let full = taken == limit || self.has_read_a_page();
             if full && taken < keys.len() {
                 return Ok(Page { items, next: Some(cursor(key)) });
             }

@@ -100,17 +100,20 @@ pub fn unless_damaged<T>(loaded: Result<Option<T>>) -> Result<Option<T>> {
     }
 }
 
-fn damaged(key: &[u8]) -> StoreError {
+pub fn damaged(key: &[u8]) -> StoreError {
     StoreError::Damaged(format!("key {}", hex::encode(key)))
 }
 
 pub fn encode(key: Key, value: &impl Serialize) -> Vec<(Key, IVec)> {
-    let json = to_json(value);
+    encode_json(key, &to_json(value))
+}
+
+pub fn encode_json(key: Key, json: &[u8]) -> Vec<(Key, IVec)> {
     let mut chunks = json.chunks(CHUNK);
     let start = chunks.next().unwrap_or_default();
     let mut pairs: Vec<_> =
         (0..).zip(chunks).map(|(index, chunk)| (keys::chunk(&key, index), chunk.into())).collect();
-    let (checksum, further_chunks) = (crc32fast::hash(&json), pairs.len() as u32);
+    let (checksum, further_chunks) = (crc32fast::hash(json), pairs.len() as u32);
     let first =
         [&[VERSION][..], &checksum.to_be_bytes(), &further_chunks.to_be_bytes(), start].concat();
     pairs.push((key, first.into()));

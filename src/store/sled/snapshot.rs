@@ -8,6 +8,7 @@ use std::sync::PoisonError;
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
+use super::audit::{self, Audited};
 use super::draft::Draft;
 use super::keys::{self, Key};
 use super::overlay::Writes;
@@ -45,7 +46,7 @@ impl OldValues {
 
 type Load = fn(&Reader, &[u8]) -> Result<Record>;
 
-const TABLES: [(&[u8], Load); 14] = [
+const TABLES: [(&[u8], Load); 15] = [
     (keys::SESSIONS, |view, key| view.require_either(key).map(Record::Session)),
     (keys::HISTORIES, |view, key| {
         Ok(Record::History {
@@ -92,8 +93,9 @@ const TABLES: [(&[u8], Load); 14] = [
         })
     }),
     (keys::AUDIT, |view, key| {
-        Ok(Record::Audit { sequence: keys::last_number(key), entry: view.require(key)? })
+        found(audit::line(view, keys::last_number(key))?).map(|line| Record::Audit(*line))
     }),
+    (keys::AUDIT_HEADS, |view, key| view.require_either(key).map(Record::AuditHead)),
     (keys::ERRANDS, |view, key| view.require(key).map(Record::Errand)),
     (keys::RECEIPTS, |view, key| view.require(key).map(Record::Receipt)),
     (keys::MARKS, |view, key| view.require(key).map(Record::Mark)),
@@ -165,8 +167,10 @@ impl Draft<'_> {
             Record::Event { session, id, event } => {
                 self.put_back(&keys::events(session), keys::SEQUENCE, id, &event)
             }
-            Record::Audit { sequence, entry } => {
-                self.put_back(keys::AUDIT, keys::AUDIT_COUNT, sequence, &entry)
+            Record::Audit(line) => self.restore_audit(line),
+            Record::AuditHead(head) => {
+                self.audited.push(Audited::RestoredHead(head));
+                Ok(())
             }
             other => {
                 other.into_change().map_or(Ok(()), |change| self.change(Uuid::nil().into(), change))

@@ -3,13 +3,13 @@ use tempfile::TempDir;
 
 use super::migrate::Migration;
 use super::*;
-use crate::domain::sample::{self, id};
+use crate::domain::sample::{self, audit_key, id};
 use crate::domain::{Change, Phase, Run};
 use crate::store::conformance::{commit, conforms, exported, fill, finish, put};
 
 fn fresh() -> (SledStore, TempDir) {
     let folder = TempDir::new().unwrap();
-    (SledStore::open(folder.path()).unwrap(), folder)
+    (SledStore::open(folder.path(), audit_key()).unwrap(), folder)
 }
 
 conforms!(fresh());
@@ -38,9 +38,9 @@ async fn a_store_that_is_opened_again_has_its_data_and_a_later_epoch() {
 
     let (nowhere, another) = (folder.path().join("nowhere"), fresh());
     another.0.close().await;
-    assert!(SledStore::reopen(&nowhere, store.epoch()).is_err() && !nowhere.exists());
-    assert!(SledStore::reopen(another.1.path(), Epoch(2)).is_err());
-    let again = SledStore::reopen(folder.path(), store.epoch()).unwrap();
+    assert!(SledStore::reopen(&nowhere, store.epoch(), audit_key()).is_err() && !nowhere.exists());
+    assert!(SledStore::reopen(another.1.path(), Epoch(2), audit_key()).is_err());
+    let again = SledStore::reopen(folder.path(), store.epoch(), audit_key()).unwrap();
     assert_eq!(
         (again.epoch().0, again.run(id(2)).await.unwrap().unwrap().run),
         (store.epoch().0 + 1, sample::run(2))
@@ -125,7 +125,11 @@ async fn damage_to_a_record_that_many_runs_need_is_not_felt() {
         .into_iter()
         .filter_map(|key| Some(key.strip_prefix(b"^")?.to_vec()))
         .collect();
-    assert_eq!(mirrored.len(), 7, "three counters, a session, its thread, its letter and a setup");
+    assert_eq!(
+        mirrored.len(),
+        7,
+        "two counters, the audit's head, a session, its thread, its letter and a setup"
+    );
     mirrored.into_iter().for_each(|key| spoil(&store, key));
 
     assert!(exported(&store).await == before);
@@ -158,9 +162,11 @@ async fn forgetting_a_session_leaves_no_key_of_it() {
 async fn what_a_kill_during_an_open_leaves_behind_does_no_harm() {
     let folder = TempDir::new().unwrap();
     std::fs::write(folder.path().join("conf"), "segment_size: 524288\nuse_co").unwrap();
-    let store = SledStore::open(folder.path()).unwrap();
+    let store = SledStore::open(folder.path(), audit_key()).unwrap();
     commit(&store, [put(&sample::run(2))]).await.unwrap();
     store.close().await;
     std::fs::write(folder.path().join("snap.00000000000FFFFF.generating"), "").unwrap();
-    assert!(SledStore::open(folder.path()).unwrap().run(id(2)).await.unwrap().is_some());
+    assert!(
+        SledStore::open(folder.path(), audit_key()).unwrap().run(id(2)).await.unwrap().is_some()
+    );
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, PoisonError, RwLock, mpsc};
 
 use tokio::sync::{oneshot, watch};
 
+use super::audit::Scribe;
 use super::disk::Disk;
 use super::draft::Draft;
 use super::overlay::Writes;
@@ -35,13 +36,18 @@ pub struct Tree {
     pub old_values: Option<OldValues>,
 }
 
-pub fn run(mut disk: Disk, shared: Arc<Shared>, orders: mpsc::Receiver<Order>) {
+pub fn run(
+    mut disk: Disk,
+    mut scribe: Option<Scribe>,
+    shared: Arc<Shared>,
+    orders: mpsc::Receiver<Order>,
+) {
     let cause = loop {
         let Ok(first) = orders.recv() else {
             break closed();
         };
         let group = [first].into_iter().chain(orders.try_iter()).take(limits::COMMIT_GROUP);
-        if let Err(cause) = write_group(&mut disk, &shared, group) {
+        if let Err(cause) = write_group(&mut disk, scribe.as_mut(), &shared, group) {
             break cause;
         }
     };
@@ -56,6 +62,7 @@ pub fn run(mut disk: Disk, shared: Arc<Shared>, orders: mpsc::Receiver<Order>) {
 
 fn write_group(
     disk: &mut Disk,
+    scribe: Option<&mut Scribe>,
     shared: &Shared,
     orders: impl Iterator<Item = Order>,
 ) -> Result<()> {
@@ -71,6 +78,7 @@ fn write_group(
             },
         }
     }
+    Scribe::finish_group(scribe, &mut draft)?;
     let writes = draft.into_writes();
     if !writes.is_empty() {
         let group = {

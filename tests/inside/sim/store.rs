@@ -164,8 +164,19 @@ impl Store for MemoryStore {
         ))
     }
 
-    async fn audit(&self, window: Window<u64>) -> Result<LogPage<AuditEntry>> {
-        log(self.tables().audit.deref(), window)
+    async fn audit(&self, filter: &AuditFilter, window: Window<u64>) -> Result<LogPage<AuditLine>> {
+        let tables = self.tables();
+        let lines = tables.audit.iter().skip_while(|(number, _)| Some(**number) <= window.after);
+        let wanted = lines.filter(|(_, line)| filter.admits(&line.entry().unwrap().record));
+        Ok(page(wanted.map(|(number, line)| (*number, Some(line.clone()))), window))
+    }
+
+    async fn audit_head(&self) -> Result<Option<AuditHead>> {
+        Ok(Some(self.tables().chain().head()))
+    }
+
+    async fn audit_unindexed(&self, _: Window<u64>) -> Result<Page<u64, u64>> {
+        Ok(Page { items: Vec::new(), next: None })
     }
 
     async fn errands(&self, window: Window<u64>) -> Result<LogPage<Errand>> {

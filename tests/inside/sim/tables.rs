@@ -92,7 +92,8 @@ tables! {
     run_mail: (RunId, u64) => Option<RunMail>,
     session_mail: (SessionId, u64) => SessionMail,
     events: (SessionId, u64) => Event,
-    audit: u64 => AuditEntry,
+    audit: u64 => AuditLine,
+    chain: () => Chain,
     errands: u64 => Errand,
     receipts: Digest => Receipt,
     marks: Mark => (),
@@ -157,7 +158,7 @@ impl Tables {
                 self.session_mail.set((id, sequence), None)
             }
             Change::Audit(record) => {
-                always(self.audit.put(self.audit.len() as u64 + 1, AuditEntry { commit, record }))
+                always(self.append(self.chain(), [AuditEntry { commit, record }]))
             }
             Change::Event(session, event) => always(self.events.put((session, next), event)),
             Change::Errand(errand) => always(self.errands.put(next, errand)),
@@ -187,6 +188,17 @@ impl Tables {
                     && runs.into_iter().all(|run| self.forget_run(run))
             }
         }
+    }
+
+    pub fn chain(&self) -> Chain {
+        self.chain.get(&()).cloned().unwrap_or_else(|| Chain::new(sample::audit_key()))
+    }
+
+    fn append(&mut self, mut chain: Chain, entries: impl IntoIterator<Item = AuditEntry>) -> bool {
+        for line in entries.into_iter().map(|entry| chain.append(&entry)) {
+            self.audit.put(line.sequence(), line);
+        }
+        self.chain.put((), chain)
     }
 
     fn put_run(&mut self, run: Run) -> bool {
@@ -273,7 +285,8 @@ impl Tables {
             }),
             each(&self.session_mail, |(session, _), mail| Record::SessionMail(session, mail)),
             each(&self.events, |(session, id), event| Record::Event { session, id, event }),
-            each(&self.audit, |sequence, entry| Record::Audit { sequence, entry }),
+            each(&self.audit, |_, line| Record::Audit(line)),
+            vec![Record::AuditHead(self.chain().head())],
             each(&self.errands, |_, errand| Record::Errand(errand)),
             each(&self.receipts, |_, receipt| Record::Receipt(receipt)),
             each(&self.marks, |mark, ()| Record::Mark(mark)),
@@ -285,7 +298,14 @@ impl Tables {
         match record {
             Record::Session(session) => self.sessions.put(session.id, session),
             Record::Run(run) => self.put_run(*run),
-            Record::Audit { sequence, entry } => self.audit.put(sequence, entry),
+            Record::Audit(line) => self.audit.put(line.sequence(), line),
+            Record::AuditHead(head) => {
+                let last = self.audit.values().last().map_or(Checkpoint::START, AuditLine::place);
+                let mut chain = self.chain();
+                let facts = chain.adopt(head, last).into_iter();
+                let entry = |fact| AuditEntry::of_the_chain(sample::id(0), Time::UNIX_EPOCH, fact);
+                self.append(chain, facts.map(entry))
+            }
             Record::Event { session, id, event } => {
                 self.sequence = self.sequence.max(id);
                 self.events.put((session, id), event)

@@ -1,0 +1,247 @@
+//! `layby audit explain`: one call's story, from the audit alone, which outlives its run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::ExitCode;
+
+use serde::Serialize;
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::{Trail, words};
+use crate::cli::{Fault, Output, output};
+use crate::domain::{
+    ApprovalId, Audience, AuditFilter, AuditRecord, CallId, CallStatus, Choice, Digest, Fact,
+    FactKind, Grant, GrantId, Origin, Outcome, Permission, PersonId, RunId, SessionId, limits,
+    rationale, text,
+};
+
+#[derive(Serialize)]
+struct Story<'a> {
+    call: CallId,
+    tool: Option<&'a str>,
+    arguments: Option<&'a Value>,
+    rationale: Option<&'a str>,
+    requester: Option<&'a PersonId>,
+    audience: Option<Audience>,
+    agent: Option<&'a str>,
+    origin: Option<Origin>,
+    session: Option<SessionId>,
+    run: Option<RunId>,
+    /// By the last decision, if that allowed it.
+    allowed_by: Option<Warrant<'a>>,
+    lent: &'a [String],
+    status: Option<CallStatus>,
+    outcome: Option<Outcome>,
+    records: Vec<Step<'a>>,
+    /// Records that may belong to it.
+    damaged: &'a BTreeSet<u64>,
+}
+
+#[derive(Serialize)]
+struct Warrant<'a> {
+    people: Vec<&'a PersonId>,
+    grants: Vec<GrantUsed<'a>>,
+    rules: &'a [String],
+    policy: Digest,
+}
+
+#[derive(Serialize)]
+struct GrantUsed<'a> {
+    id: GrantId,
+    /// Absent if the audit lacks the record of its giving.
+    given: Option<&'a Grant>,
+}
+
+#[derive(Serialize)]
+struct Step<'a> {
+    sequence: u64,
+    summary: String,
+    #[serde(flatten)]
+    record: &'a AuditRecord,
+}
+
+#[derive(Default)]
+struct Evidence {
+    records: BTreeMap<u64, AuditRecord>,
+    damaged: BTreeSet<u64>,
+}
+
+pub async fn run(trail: &Trail, id: Uuid, output: Output) -> Result<ExitCode, Fault> {
+    let evidence = Evidence::gather(trail, id).await?;
+    let call = evidence.facts().find_map(Fact::call).ok_or_else(|| {
+        let doubt = if evidence.damaged.is_empty() { "" } else { ", but it has damaged records" };
+        Fault::Failed(format!("the audit has no call or request {id}{doubt}"))
+    })?;
+    let story = evidence.story(call);
+    output.show(&story, || story.told());
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Evidence {
+    async fn gather(trail: &Trail, id: Uuid) -> Result<Self, Fault> {
+        let (mut found, any) = (Self::default(), AuditFilter::default);
+        found.add(trail, AuditFilter { approval: Some(id.into()), ..any() }).await?;
+        let call = found.facts().find_map(Fact::call).unwrap_or(id.into());
+        found.add(trail, AuditFilter { call: Some(call), ..any() }).await?;
+
+        // Refused answers and withdrawals name only the request.
+        let approvals: BTreeSet<_> = found.facts().filter_map(Fact::approval).map(Some).collect();
+        let decisions = found.facts().filter(|fact| fact.kind() == FactKind::Decision);
+        let grants: BTreeSet<_> = decisions.flat_map(Fact::grants).copied().map(Some).collect();
+        let run = found.records.values().find_map(|record| record.run);
+        let of_approvals = approvals.into_iter().map(|approval| AuditFilter { approval, ..any() });
+        let of_grants = grants.into_iter().flat_map(|grant| {
+            [FactKind::GrantGiven, FactKind::GrantRevoked].map(|kind| AuditFilter {
+                grant,
+                kind: Some(kind),
+                ..any()
+            })
+        });
+        let of_run = [FactKind::Restored, FactKind::CancelRequested, FactKind::RunEnded]
+            .map(|kind| run.map(|_| AuditFilter { run, kind: Some(kind), ..any() }));
+        for filter in of_approvals.chain(of_grants).chain(of_run.into_iter().flatten()) {
+            found.add(trail, filter).await?;
+        }
+        Ok(found)
+    }
+
+    async fn add(&mut self, trail: &Trail, filter: AuditFilter) -> Result<(), Fault> {
+        let keep = |sequence, record| drop(self.records.insert(sequence, record));
+        self.damaged.extend(trail.each(&filter, keep).await?);
+        Ok(())
+    }
+
+    fn facts(&self) -> impl DoubleEndedIterator<Item = &Fact> {
+        self.records.values().map(|record| &record.fact)
+    }
+
+    fn story(&self, call: CallId) -> Story<'_> {
+        // A grant's record can come first, and be of someone else's run.
+        let first = self.records.values().find(|record| record.fact.call() == Some(call));
+        let steps = self.records.iter().map(|(sequence, record)| Step {
+            sequence: *sequence,
+            summary: words::sentence(&record.fact),
+            record,
+        });
+        let mut story = Story {
+            call,
+            tool: first.and_then(|first| first.fact.tool()),
+            arguments: None,
+            rationale: None,
+            requester: first.and_then(|first| first.requester.as_ref()),
+            audience: first.and_then(|first| first.audience),
+            agent: None,
+            origin: None,
+            session: first.and_then(|first| first.session),
+            run: first.and_then(|first| first.run),
+            allowed_by: None,
+            lent: &[],
+            status: None,
+            outcome: None,
+            records: steps.collect(),
+            damaged: &self.damaged,
+        };
+        for fact in self.facts() {
+            match fact {
+                Fact::Decision {
+                    arguments,
+                    effect,
+                    rules,
+                    policy,
+                    approval,
+                    grants,
+                    agent,
+                    origin,
+                    ..
+                } => {
+                    story.arguments = story.arguments.or(arguments.as_ref());
+                    (story.agent, story.origin) = (agent.as_deref(), Some(*origin));
+                    story.allowed_by = (*effect == Permission::Allow).then(|| Warrant {
+                        people: self.approvers(*approval),
+                        grants: grants.iter().map(|id| self.grant(*id)).collect(),
+                        rules,
+                        policy: *policy,
+                    });
+                }
+                Fact::CallStarted { lent, .. } => story.lent = lent,
+                Fact::CallEnded { status, .. } => story.status = Some(*status),
+                Fact::RunEnded { outcome, .. } => story.outcome = Some(*outcome),
+                _ => {}
+            }
+        }
+        Story { rationale: story.arguments.and_then(rationale), ..story }
+    }
+
+    /// A yes to an earlier request for the same call did not let it run.
+    fn approvers(&self, request: Option<ApprovalId>) -> Vec<&PersonId> {
+        let yeses = self.facts().filter_map(|fact| match fact {
+            Fact::Answer { approval, person, choice, .. } if Some(*approval) == request => {
+                Some(person).filter(|_| *choice != Choice::Deny)
+            }
+            _ => None,
+        });
+        yeses.collect()
+    }
+
+    fn grant(&self, id: GrantId) -> GrantUsed<'_> {
+        let given = self.facts().find_map(|fact| match fact {
+            Fact::GrantGiven { grant } if grant.id == id => Some(&**grant),
+            _ => None,
+        });
+        GrantUsed { id, given }
+    }
+}
+
+impl Story<'_> {
+    fn told(&self) -> String {
+        let too_long = || format!("(not kept: over {} bytes)", limits::AUDITED_ARGUMENTS);
+        let is_decided = self.origin.is_some();
+        let reason = self.rationale.unwrap_or("No reason was given.");
+        let result = self.status.map_or("none yet", words::result);
+        let damaged: Vec<_> = self.damaged.iter().collect();
+        let damaged = (!damaged.is_empty())
+            .then(|| format!("these records may belong here: {}", words::listed(&damaged)));
+        let line = |words: Option<&str>| words.map(text::one_line);
+        let summary = output::fields(&[
+            ("Call", Some(self.call.to_string())),
+            ("Requester", line(self.requester.map(|person| person.0.as_str()))),
+            ("Audience", self.audience.map(|audience| audience.to_string())),
+            ("Origin", self.origin.map(|origin| origin.to_string())),
+            ("Agent", line(self.agent.or(is_decided.then_some("none; the session's own turn")))),
+            ("Session", self.session.map(|id| id.to_string())),
+            ("Run", self.run.map(|id| id.to_string())),
+            ("Tool", line(self.tool)),
+            ("Arguments", self.arguments.map(words::arguments).or(is_decided.then(too_long))),
+            ("Reason", line(self.arguments.map(|_| reason))),
+            ("Allowed by", Some(self.allowed_by.as_ref().map_or("nobody".into(), Warrant::told))),
+            ("Lent", (!self.lent.is_empty()).then(|| text::one_line(&words::listed(self.lent)))),
+            ("Result", Some(result.to_owned())),
+            ("Damaged", damaged),
+        ]);
+        let row = |step: &Step| {
+            let at = step.record.at.format("%F %T").to_string();
+            [step.sequence.to_string(), at, step.summary.clone()]
+        };
+        let steps = output::table(["#", "TIME (UTC)", "WHAT"], self.records.iter().map(row));
+        format!("{summary}\n\n{steps}")
+    }
+}
+
+impl Warrant<'_> {
+    fn told(&self) -> String {
+        let people = (!self.people.is_empty()).then(|| words::listed(&self.people));
+        let grants = self.grants.iter().map(|GrantUsed { id, given }| match given {
+            Some(grant) => {
+                let (by, on) = (&grant.given_by, grant.given_at.format("%F"));
+                format!("a grant that {by} gave on {on}: {grant}")
+            }
+            None => format!("grant {id}, whose giving is not on record"),
+        });
+        let lines: Vec<_> =
+            people.into_iter().chain(grants).map(|it| text::one_line(&it)).collect();
+        match lines.is_empty() {
+            true => text::one_line(&format!("the policy ({})", words::rules_named(self.rules))),
+            false => lines.join("\n"),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Reading a home's audit, whether or not its service runs.
+
+use serde::Deserialize;
+
+use crate::cli::client::unreachable;
+use crate::cli::{Client, Fault, backup, host};
+use crate::config::{Home, HomeLock};
+use crate::domain::{AuditFilter, AuditHead, AuditLine, AuditRecord, limits};
+use crate::http::view::{List, NEXT_HEADER};
+use crate::store::{LogPage, Page, SledStore, Store, Window};
+
+pub enum Trail {
+    Served(Client),
+    /// No service can start while this is open.
+    Stopped {
+        store: SledStore,
+        _lock: HomeLock,
+    },
+}
+
+/// The records that a filter admits, oldest first, a page at a time.
+pub struct Pages<'a> {
+    trail: &'a Trail,
+    filter: &'a AuditFilter,
+    /// `None` at the end.
+    after: Option<u64>,
+}
+
+impl Trail {
+    /// Lends the home's audit to `read`.
+    pub async fn with<T>(
+        home: &Home,
+        read: impl AsyncFnOnce(&Self) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let trail = Self::open(home)?;
+        let outcome = read(&trail).await;
+        if let Self::Stopped { store, .. } = &trail {
+            store.close().await;
+        }
+        outcome
+    }
+
+    fn open(home: &Home) -> Result<Self, Fault> {
+        if home.service_address().is_some() {
+            return Client::new(home).map(Self::Served);
+        }
+        if !backup::has_store(home) {
+            let home = home.root().display();
+            return Err(Fault::Failed(format!("{home}: there is no store here, and so no audit")));
+        }
+        let lock = host::lock(home)?;
+        let store = SledStore::inspect(&home.store())
+            .map_err(|error| Fault::Failed(format!("{}: {error}", home.store().display())))?;
+        Ok(Self::Stopped { store, _lock: lock })
+    }
+
+    pub fn pages<'a>(&'a self, filter: &'a AuditFilter, after: u64) -> Pages<'a> {
+        Pages { trail: self, filter, after: Some(after) }
+    }
+
+    /// Hands over each record that the filter admits, with its number. Returns the numbers of
+    /// those that might have been among them, but cannot be read.
+    pub async fn each(
+        &self,
+        filter: &AuditFilter,
+        mut take: impl FnMut(u64, AuditRecord),
+    ) -> Result<Vec<u64>, Fault> {
+        let (mut pages, mut unreadable) = (self.pages(filter, 0), Vec::new());
+        while let Some(page) = pages.next().await? {
+            for (sequence, line) in page {
+                match line.and_then(|line| line.entry()) {
+                    Some(entry) => take(sequence, entry.record),
+                    None => unreadable.push(sequence),
+                }
+            }
+        }
+        Ok(unreadable)
+    }
+
+    pub async fn head(&self) -> Result<Option<AuditHead>, Fault> {
+        match self {
+            Self::Served(client) => client.get("/v1/audit/head").await,
+            Self::Stopped { store, .. } => Ok(store.audit_head().await?),
+        }
+    }
+
+    pub async fn unindexed(&self, after: u64) -> Result<Page<u64, u64>, Fault> {
+        match self {
+            Self::Served(client) => {
+                let path = format!("/v1/audit/unindexed?{}", paging(after));
+                let List { items, next } = client.get(&path).await?;
+                Ok(Page { items, next: next.map(|next| cursor(next.as_bytes())).transpose()? })
+            }
+            Self::Stopped { store, .. } => Ok(store.audit_unindexed(window(after)).await?),
+        }
+    }
+
+    async fn page(&self, filter: &AuditFilter, after: u64) -> Result<LogPage<AuditLine>, Fault> {
+        let client = match self {
+            Self::Served(client) => client,
+            Self::Stopped { store, .. } => return Ok(store.audit(filter, window(after)).await?),
+        };
+        let query = serde_urlencoded::to_string(filter)
+            .map_err(|error| Fault::Failed(format!("the filter: {error}")))?;
+        let path = format!("/v1/audit?format=jsonl&{}&{query}", paging(after));
+        let response = client.download(&path).await?;
+        let next = response.headers().get(NEXT_HEADER).map(|next| cursor(next.as_bytes()));
+        let body = response.text().await.map_err(unreachable)?;
+        let items = body.lines().map(item).collect::<Result<_, _>>()?;
+        Ok(Page { items, next: next.transpose()? })
+    }
+}
+
+impl Pages<'_> {
+    /// A page can be empty. A record is `None` when it is damaged.
+    pub async fn next(&mut self) -> Result<Option<Vec<(u64, Option<AuditLine>)>>, Fault> {
+        let Some(after) = self.after else {
+            return Ok(None);
+        };
+        let Page { items, next } = self.trail.page(self.filter, after).await?;
+        self.after = next;
+        Ok(Some(items))
+    }
+}
+
+fn window(after: u64) -> Window<u64> {
+    Window { after: Some(after), limit: limits::PAGE_ITEMS }
+}
+
+fn paging(after: u64) -> String {
+    format!("limit={}&after={after}", limits::PAGE_ITEMS)
+}
+
+fn cursor(next: &[u8]) -> Result<u64, Fault> {
+    serde_json::from_slice(next).map_err(strange_reply)
+}
+
+fn item(text: &str) -> Result<(u64, Option<AuditLine>), Fault> {
+    #[derive(Deserialize)]
+    struct Damaged {
+        sequence: u64,
+    }
+    match AuditLine::try_from(text.to_owned()) {
+        Ok(line) => Ok((line.sequence(), Some(line))),
+        Err(_) => {
+            Ok((serde_json::from_str::<Damaged>(text).map_err(strange_reply)?.sequence, None))
+        }
+    }
+}
+
+fn strange_reply(error: serde_json::Error) -> Fault {
+    Fault::Failed(format!("the service's reply cannot be read: {error}"))
+}

@@ -1,0 +1,82 @@
+//! `layby audit verify` and `checkpoint`. The checking is done here, with the key as it is on
+//! disk, so a running service only hands out pages.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::Trail;
+use crate::cli::{Fault, Output};
+use crate::config::{ConfigError, Home, read_text};
+use crate::domain::verify::{Flaw, Report, Verifier};
+use crate::domain::{AuditFilter, Checkpoint, limits};
+
+pub async fn run(
+    home: &Home,
+    trail: &Trail,
+    given: &[String],
+    output: Output,
+) -> Result<ExitCode, Fault> {
+    let checkpoints = given.iter().map(|it| read_checkpoints(it)).collect::<Result<Vec<_>, _>>()?;
+    let mut report = examine_chain(home, trail, checkpoints.concat()).await?;
+    let mut after = Some(0);
+    while let Some(cursor) = after {
+        let page = trail.unindexed(cursor).await?;
+        page.items.into_iter().for_each(|it| report.add(it, it, Flaw::Unindexed));
+        after = page.next;
+    }
+    output.show(&report, || report.to_string());
+    Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+pub async fn checkpoint(home: &Home, trail: &Trail, output: Output) -> Result<ExitCode, Fault> {
+    let (head, key) = (trail.head().await?, home.load_audit_key()?);
+    let head = head.filter(|head| key.is_some_and(|key| key.sealed_head(head)));
+    let end = head.map(|head| head.end).ok_or_else(|| {
+        let problem =
+            "audit.key does not vouch for the audit's head; `layby audit verify` says why";
+        Fault::Failed(problem.to_owned())
+    })?;
+    let view = json!({"checkpoint": end.to_string(), "sequence": end.sequence, "hash": end.hash});
+    output.show(&view, || end.to_string());
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A backup whose audit is broken is still imported, since it may be the only one, and stays broken.
+pub async fn check_import(home: &Home, output: Output) -> Result<bool, Fault> {
+    let report = Trail::with(home, async |trail| examine_chain(home, trail, Vec::new()).await);
+    let report = report.await?;
+    if !report.ok {
+        output.aside(&format!("layby: {report}"));
+    }
+    Ok(report.ok)
+}
+
+async fn examine_chain(
+    home: &Home,
+    trail: &Trail,
+    checkpoints: Vec<Checkpoint>,
+) -> Result<Report, Fault> {
+    let mut verifier = Verifier::new(home.load_audit_key()?, trail.head().await?, checkpoints);
+    let everything = AuditFilter::default();
+    let mut pages = trail.pages(&everything, 0);
+    while let Some(page) = pages.next().await? {
+        page.iter().for_each(|(sequence, line)| verifier.take(*sequence, line.as_ref()));
+    }
+    Ok(verifier.finish(trail.head().await?))
+}
+
+fn read_checkpoints(given: &str) -> Result<Vec<Checkpoint>, ConfigError> {
+    let path = Path::new(given);
+    if path.exists() {
+        let text = read_text(path, limits::SETTINGS_FILE)?;
+        return Checkpoint::all_in(&text).map_err(|problem| ConfigError::in_file(path, problem));
+    }
+    Checkpoint::all_in(given).map_err(|problem| {
+        ConfigError::new(
+            "--checkpoint",
+            format!("there is no file `{given}`, and as text {problem}"),
+        )
+    })
+}

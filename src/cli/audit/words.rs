@@ -1,0 +1,101 @@
+//! Audit records in plain words. What comes back holds untrusted text, line breaks included.
+
+use serde_json::Value;
+
+use crate::domain::{CallStatus, Choice, Digest, Fact, Grant, Permission, text};
+
+/// Enough of a policy's hash to find its record by eye.
+const HASH_DIGITS: usize = 12;
+
+pub fn sentence(fact: &Fact) -> String {
+    match fact {
+        Fact::Decision { effect, rules, policy, approval, grants, .. } => {
+            let verdict = match (effect, approval, grants.as_slice()) {
+                (Permission::Allow, Some(_), _) => {
+                    "Checked again after approval, and allowed".into()
+                }
+                (Permission::Ask, Some(_), _) => "Checked again, and needs a new approval".into(),
+                (Permission::Deny, Some(_), _) => "Checked again after approval, and denied".into(),
+                (Permission::Allow, None, []) => "Allowed".into(),
+                (Permission::Allow, None, _) => format!("Allowed by grant {}", listed(grants)),
+                (Permission::Ask, None, _) => "Needs approval".into(),
+                (Permission::Deny, None, _) => "Denied".to_owned(),
+            };
+            format!("{verdict} ({}; policy {})", rules_named(rules), short(*policy))
+        }
+        Fact::Asked { approval, approvers, .. } => {
+            format!("Asked {approvers} (request {approval})")
+        }
+        Fact::Answer { person, choice, note, settles, .. } => {
+            let answer = match (*choice == Choice::Deny, settles) {
+                (true, _) => "denied it".to_owned(),
+                (false, true) => format!("approved it ({choice})"),
+                (false, false) => format!("voted for it ({choice}); more votes were needed"),
+            };
+            format!("{person} {answer}{}", noted(note))
+        }
+        Fact::AnswerRefused { person, choice, why, .. } => {
+            format!("An answer from {person} ({choice}) was refused: {why}")
+        }
+        Fact::Withdrawn { why, .. } => format!("The request was withdrawn: {why}"),
+        Fact::Expired { .. } => "The request expired".into(),
+        Fact::CallStarted { lent, .. } if lent.is_empty() => "Started".into(),
+        Fact::CallStarted { lent, .. } => format!("Started, and was lent {}", listed(lent)),
+        Fact::CallEnded { status, .. } => format!("Ended: {}", result(*status)),
+        Fact::Restored => "The run went on from a backup".into(),
+        Fact::CancelRequested { person } => format!("{person} cancelled the run"),
+        Fact::RunEnded { outcome, reason: None } => format!("The run ended: {outcome}"),
+        Fact::RunEnded { outcome, reason: Some(reason) } => {
+            format!("The run ended: {outcome} ({reason})")
+        }
+        Fact::GrantGiven { grant } => format!("{} granted {}", grant.given_by, granted(grant)),
+        Fact::GrantRevoked { grant, person } => format!("{person} revoked {}", granted(grant)),
+        Fact::Policy { policy, .. } => format!("Policy {} came into force", short(*policy)),
+        Fact::Paused { person, note } => format!("{person} paused all tools{}", noted(note)),
+        Fact::Resumed { person } => format!("{person} ended the pause"),
+        Fact::Imported { previous_key } => {
+            format!("The records before this were imported, from under key {previous_key}")
+        }
+        Fact::ChainBroken { cause, .. } => format!("The chain is broken: {}", cause.explained()),
+    }
+}
+
+pub fn result(status: CallStatus) -> &'static str {
+    match status {
+        CallStatus::Ok => "it ran and succeeded",
+        CallStatus::Error => "it failed",
+        CallStatus::Denied => "it was denied and did not run",
+        CallStatus::Uncertain => "uncertain; it may have run, in whole or in part",
+        CallStatus::NotRun => "it did not run",
+    }
+}
+
+/// A model can send arguments that are no object.
+pub fn arguments(arguments: &Value) -> String {
+    if arguments.is_object() { text::describe_arguments(arguments) } else { arguments.to_string() }
+}
+
+pub fn rules_named(rules: &[String]) -> String {
+    match rules {
+        [] => "no rule".to_owned(),
+        [rule] => format!("rule {rule}"),
+        _ => format!("rules {}", listed(rules)),
+    }
+}
+
+pub fn listed(items: &[impl ToString]) -> String {
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+}
+
+fn granted(grant: &Grant) -> String {
+    let until = grant.expires_at.map(|end| format!(" until {}", end.format("%F %T UTC")));
+    format!("{grant}{} (grant {})", until.unwrap_or_default(), grant.id)
+}
+
+fn short(hash: Digest) -> String {
+    text::head(&hex::encode(hash.0), HASH_DIGITS).to_owned()
+}
+
+fn noted(note: &Option<String>) -> String {
+    note.as_ref().map(|note| format!(", noting {note:?}")).unwrap_or_default()
+}

@@ -1,0 +1,202 @@
+//! What an audit record can be found by.
+
+use serde::Serialize;
+
+use super::{
+    ApprovalId, Audience, AuditRecord, CallId, Fact, GrantId, Permission, PersonId, RunId,
+    SessionId, Time,
+};
+
+super::keywords! {
+    FactKind {
+        Decision = "decision",
+        Asked = "asked",
+        Answer = "answer",
+        AnswerRefused = "answer_refused",
+        Withdrawn = "withdrawn",
+        Expired = "expired",
+        CallStarted = "call_started",
+        CallEnded = "call_ended",
+        Restored = "restored",
+        CancelRequested = "cancel_requested",
+        RunEnded = "run_ended",
+        GrantGiven = "grant_given",
+        GrantRevoked = "grant_revoked",
+        Policy = "policy",
+        Paused = "paused",
+        Resumed = "resumed",
+        Imported = "imported",
+        ChainBroken = "chain_broken",
+    }
+}
+
+/// A record has to meet all that is set. It serialises to the query of `GET /v1/audit`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct AuditFilter {
+    /// Both ends count.
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    /// The requester or the one who acted, in any letter case.
+    pub person: Option<String>,
+    pub audience: Option<Audience>,
+    pub tool: Option<String>,
+    pub session: Option<SessionId>,
+    pub effect: Option<Permission>,
+    pub kind: Option<FactKind>,
+    pub run: Option<RunId>,
+    pub call: Option<CallId>,
+    pub approval: Option<ApprovalId>,
+    pub grant: Option<GrantId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Term {
+    Call(CallId),
+    Approval(ApprovalId),
+    Grant(GrantId),
+    Run(RunId),
+    Session(SessionId),
+    Kind(FactKind),
+    Person(String),
+    Tool(String),
+    Effect(Permission),
+    Audience(Audience),
+}
+
+impl AuditFilter {
+    /// Those that tend to be rare come first.
+    pub fn terms(&self) -> Vec<Term> {
+        let terms = [
+            self.call.map(Term::Call),
+            self.approval.map(Term::Approval),
+            self.grant.map(Term::Grant),
+            self.run.map(Term::Run),
+            self.session.map(Term::Session),
+            self.kind.map(Term::Kind),
+            self.person.as_ref().map(|person| Term::Person(person.to_lowercase())),
+            self.tool.clone().map(Term::Tool),
+            self.effect.map(Term::Effect),
+            self.audience.map(Term::Audience),
+        ];
+        terms.into_iter().flatten().collect()
+    }
+
+    pub fn overlaps(&self, earliest: Time, latest: Time) -> bool {
+        self.since.is_none_or(|since| since <= latest)
+            && self.until.is_none_or(|until| earliest <= until)
+    }
+
+    pub fn admits(&self, record: &AuditRecord) -> bool {
+        let own = record.terms();
+        self.overlaps(record.at, record.at) && self.terms().iter().all(|term| own.contains(term))
+    }
+}
+
+impl AuditRecord {
+    pub fn terms(&self) -> Vec<Term> {
+        let fact = &self.fact;
+        let person = |person: &PersonId| Term::Person(person.0.to_lowercase());
+        let terms = [
+            fact.call().map(Term::Call),
+            fact.approval().map(Term::Approval),
+            self.run.map(Term::Run),
+            self.session.map(Term::Session),
+            Some(Term::Kind(fact.kind())),
+            self.requester.as_ref().map(person),
+            fact.actor().map(person),
+            fact.tool().map(|tool| Term::Tool(tool.to_owned())),
+            fact.effect().map(Term::Effect),
+            self.audience.map(Term::Audience),
+        ];
+        terms.into_iter().flatten().chain(fact.grants().iter().copied().map(Term::Grant)).collect()
+    }
+}
+
+impl Fact {
+    pub fn kind(&self) -> FactKind {
+        match self {
+            Self::Decision { .. } => FactKind::Decision,
+            Self::Asked { .. } => FactKind::Asked,
+            Self::Answer { .. } => FactKind::Answer,
+            Self::AnswerRefused { .. } => FactKind::AnswerRefused,
+            Self::Withdrawn { .. } => FactKind::Withdrawn,
+            Self::Expired { .. } => FactKind::Expired,
+            Self::CallStarted { .. } => FactKind::CallStarted,
+            Self::CallEnded { .. } => FactKind::CallEnded,
+            Self::Restored => FactKind::Restored,
+            Self::CancelRequested { .. } => FactKind::CancelRequested,
+            Self::RunEnded { .. } => FactKind::RunEnded,
+            Self::GrantGiven { .. } => FactKind::GrantGiven,
+            Self::GrantRevoked { .. } => FactKind::GrantRevoked,
+            Self::Policy { .. } => FactKind::Policy,
+            Self::Paused { .. } => FactKind::Paused,
+            Self::Resumed { .. } => FactKind::Resumed,
+            Self::Imported { .. } => FactKind::Imported,
+            Self::ChainBroken { .. } => FactKind::ChainBroken,
+        }
+    }
+
+    pub fn call(&self) -> Option<CallId> {
+        self.call_and_tool().map(|(call, _)| call)
+    }
+
+    pub fn tool(&self) -> Option<&str> {
+        match self {
+            Self::GrantGiven { grant } | Self::GrantRevoked { grant, .. } => Some(&grant.tool),
+            _ => self.call_and_tool().map(|(_, tool)| tool),
+        }
+    }
+
+    fn call_and_tool(&self) -> Option<(CallId, &str)> {
+        match self {
+            Self::Decision { call, tool, .. }
+            | Self::Asked { call, tool, .. }
+            | Self::Answer { call, tool, .. }
+            | Self::Expired { call, tool, .. }
+            | Self::CallStarted { call, tool, .. }
+            | Self::CallEnded { call, tool, .. } => Some((*call, tool)),
+            _ => None,
+        }
+    }
+
+    pub fn approval(&self) -> Option<ApprovalId> {
+        match self {
+            Self::Decision { approval, .. } | Self::CallStarted { approval, .. } => *approval,
+            Self::Asked { approval, .. }
+            | Self::Answer { approval, .. }
+            | Self::AnswerRefused { approval, .. }
+            | Self::Withdrawn { approval, .. }
+            | Self::Expired { approval, .. } => Some(*approval),
+            Self::GrantGiven { grant } => grant.approval,
+            _ => None,
+        }
+    }
+
+    pub fn grants(&self) -> &[GrantId] {
+        match self {
+            Self::Decision { grants, .. } => grants,
+            Self::GrantGiven { grant } | Self::GrantRevoked { grant, .. } => {
+                std::slice::from_ref(&grant.id)
+            }
+            _ => &[],
+        }
+    }
+
+    /// The person whose act it records.
+    pub fn actor(&self) -> Option<&PersonId> {
+        match self {
+            Self::Answer { person, .. }
+            | Self::AnswerRefused { person, .. }
+            | Self::CancelRequested { person }
+            | Self::GrantRevoked { person, .. }
+            | Self::Paused { person, .. }
+            | Self::Resumed { person } => Some(person),
+            Self::GrantGiven { grant } => Some(&grant.given_by),
+            _ => None,
+        }
+    }
+
+    pub fn effect(&self) -> Option<Permission> {
+        if let Self::Decision { effect, .. } = self { Some(*effect) } else { None }
+    }
+}

@@ -1,0 +1,88 @@
+//! The audit's routes. Records go out as the bytes that were hashed.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::str::FromStr;
+
+use actix_web::HttpResponse;
+use chrono::Utc;
+use serde_json::json;
+
+use super::problem::{Problem, Reply};
+use super::request::Call;
+use super::view::{List, NEXT_HEADER, audit_json};
+use crate::domain::{AuditFilter, keywords, parse_since, parse_until};
+
+const PARAMETERS: &str = "since, until, person, audience, tool, session, effect, kind, run, call, approval, grant, format, limit, after";
+
+keywords! {
+    Format { Json = "json", Lines = "jsonl" }
+}
+
+pub async fn list(call: Call) -> Reply {
+    call.require_sight_of_all()?;
+    let (filter, format) = read_query(call.query()?).map_err(Problem::bad_request)?;
+    let page = call.hub.store.audit(&filter, call.window()?).await?;
+    let records = page.items.iter().map(|(sequence, line)| audit_json(*sequence, line.as_ref()));
+    let (mut reply, next) = (HttpResponse::Ok(), page.next.map(|next| next.to_string()));
+    Ok(match format {
+        Format::Json => {
+            let items = records.collect::<Vec<_>>().join(",");
+            let body = format!(r#"{{"items":[{items}],"next":{}}}"#, json!(next));
+            reply.content_type("application/json").body(body)
+        }
+        Format::Lines => {
+            if let Some(next) = next {
+                reply.insert_header((NEXT_HEADER, next));
+            }
+            let body: String = records.flat_map(|record| [record, "\n".into()]).collect();
+            reply.content_type("application/x-ndjson").body(body)
+        }
+    })
+}
+
+pub async fn head(call: Call) -> Reply {
+    call.require_sight_of_all()?;
+    Ok(HttpResponse::Ok().json(call.hub.store.audit_head().await?))
+}
+
+pub async fn unindexed(call: Call) -> Reply {
+    call.require_sight_of_all()?;
+    let page = call.hub.store.audit_unindexed(call.window()?).await?;
+    Ok(HttpResponse::Ok().json(List::of(page, Some)))
+}
+
+/// A filter that is misspelt or given twice is refused: ignored, it would answer another question.
+fn read_query(pairs: Vec<(String, String)>) -> Result<(AuditFilter, Format), String> {
+    let (mut filter, mut format, now) = (AuditFilter::default(), Format::Json, Utc::now());
+    let mut seen = BTreeSet::new();
+    for (name, value) in &pairs {
+        let mut set = || {
+            match name.as_str() {
+                _ if !seen.insert(name) => return Err("it is given twice".to_owned()),
+                "since" => filter.since = Some(parse_since(value, now)?),
+                "until" => filter.until = Some(parse_until(value, now)?),
+                "person" => filter.person = Some(value.clone()),
+                "audience" => filter.audience = Some(value.parse()?),
+                "tool" => filter.tool = Some(value.clone()),
+                "session" => filter.session = Some(id(value)?),
+                "effect" => filter.effect = Some(value.parse()?),
+                "kind" => filter.kind = Some(value.parse()?),
+                "run" => filter.run = Some(id(value)?),
+                "call" => filter.call = Some(id(value)?),
+                "approval" => filter.approval = Some(id(value)?),
+                "grant" => filter.grant = Some(id(value)?),
+                "format" => format = value.parse()?,
+                "limit" | "after" => {}
+                _ => return Err(format!("there is no such parameter; there are: {PARAMETERS}")),
+            }
+            Ok(())
+        };
+        set().map_err(|problem| format!("`{name}`: {problem}"))?;
+    }
+    Ok((filter, format))
+}
+
+fn id<Id: FromStr<Err: Display>>(text: &str) -> Result<Id, String> {
+    text.parse().map_err(|error| format!("`{text}` is not an id ({error})"))
+}
