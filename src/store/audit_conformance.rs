@@ -161,7 +161,7 @@ pub async fn audit_filters_equal_a_plain_filter(store: &dyn Store) {
 pub async fn the_chain_holds_through_racing_and_refused_commits(store: &dyn Store) {
     assert!(verified(store).await.ok, "an empty audit has a sealed head");
     let attempt = |number: usize| {
-        let refused = (number % 3 == 0).then(|| Change::Settle(id(9), sample::withdrawal()));
+        let refused = number.is_multiple_of(3).then(|| Change::Settle(id(9), sample::withdrawal()));
         commit(store, [sample::audited(), sample::audited()].into_iter().chain(refused))
     };
     join_all((0..90).map(attempt)).await;

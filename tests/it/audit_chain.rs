@@ -228,7 +228,8 @@ fn a_backup_that_was_edited_and_summed_again_is_not_blessed() {
     let backup = fs::read_to_string(export(&home)).unwrap();
     let whole: Vec<_> = backup.lines().map(str::to_owned).collect();
     let head = whole.iter().position(|line| line.starts_with(r#"{"audit_head""#)).unwrap();
-    let changes: [(&dyn Fn(&mut Vec<String>), _); 3] = [
+    type Change<'a> = &'a dyn Fn(&mut Vec<String>);
+    let changes: [(Change, _); 3] = [
         (&|lines| lines[head - 2] = lines[head - 2].replace("admin", "alice"), "edited"),
         (&|lines| drop(lines.remove(head - 1)), "missing"),
         (&|lines| drop(lines.drain(head - 1..=head)), "head"),

@@ -245,3 +245,79 @@ impl Warrant<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::domain::sample::{self, id};
+    use crate::domain::{Extent, Shape, Time};
+
+    fn told(facts: impl IntoIterator<Item = Fact>) -> String {
+        let run = sample::run(2);
+        let record = |fact| AuditRecord::new(Time::UNIX_EPOCH, run.id, &run.authority, fact);
+        let records = (1..).zip(facts.into_iter().map(record)).collect();
+        Evidence { records, damaged: BTreeSet::new() }.story(id(1)).told()
+    }
+
+    fn decision(effect: Permission, approval: Option<u128>, grants: &[u128]) -> Fact {
+        Fact::Decision {
+            call: id(1),
+            tool: "shell".into(),
+            arguments: approval.is_none().then(|| json!({"command": "git push"})),
+            digest: Digest::of(&1),
+            effect,
+            rules: vec!["pushes".into()],
+            policy: Digest::of(&2),
+            approval: approval.map(id),
+            grants: grants.iter().copied().map(id).collect(),
+            agent: Some("worker".into()),
+            depth: 1,
+            origin: Origin::Chat,
+        }
+    }
+
+    fn yes(person: &str, approval: u128, settles: bool) -> Fact {
+        let (approval, person) = (id(approval), PersonId(person.into()));
+        let (tool, choice) = ("shell".into(), Choice::Once);
+        Fact::Answer { approval, call: id(1), tool, person, choice, note: None, settles }
+    }
+
+    #[test]
+    fn only_the_votes_on_the_request_that_let_it_run_count() {
+        let mut facts = vec![
+            decision(Permission::Ask, None, &[]),
+            yes("bob", 5, true),
+            decision(Permission::Ask, Some(5), &[]),
+            yes("carol", 6, false),
+            yes("dan", 6, true),
+        ];
+        assert!(told(facts.clone()).contains("Allowed by nobody\n"));
+        facts.push(decision(Permission::Allow, Some(6), &[]));
+        let story = told(facts);
+        assert!(story.contains("Allowed by carol, dan\n") && story.contains("git push"), "{story}");
+    }
+
+    #[test]
+    fn a_grant_is_traced_to_its_giver_and_a_rule_is_named() {
+        let grant = Box::new(Grant {
+            id: id(8),
+            audience: Audience::Team,
+            tool: "shell".into(),
+            shape: Shape::Leading(vec!["git".into(), "push".into()]),
+            extent: Extent::Anywhere,
+            given_by: PersonId("erin".into()),
+            given_at: Time::UNIX_EPOCH,
+            approval: None,
+            expires_at: None,
+            uses: 0,
+            last_used_at: None,
+        });
+        let story = told([Fact::GrantGiven { grant }, decision(Permission::Allow, None, &[8])]);
+        assert!(story.contains("Allowed by a grant that erin gave on 1970-01-01: `git push`"));
+        assert!(
+            told([decision(Permission::Allow, None, &[])]).contains("the policy (rule pushes)")
+        );
+    }
+}

@@ -47,8 +47,9 @@ pub async fn checkpoint(home: &Home, trail: &Trail, output: Output) -> Result<Ex
 pub async fn check_import(home: &Home, output: Output) -> Result<bool, Fault> {
     let report = Trail::with(home, async |trail| examine_chain(home, trail, Vec::new()).await);
     let report = report.await?;
-    if !report.ok {
-        output.aside(&format!("layby: {report}"));
+    match report.imports.last().filter(|_| report.ok) {
+        Some(import) => output.line(&format!("The audit holds together. {import}")),
+        None => output.aside(&format!("layby: {report}")),
     }
     Ok(report.ok)
 }
