@@ -45,7 +45,7 @@ pub async fn run(home: &Home, output: Output) -> ExitCode {
         ("home", folder(home)),
         ("token", token(home)),
         ("config", settings(home, &config)),
-        ("policies", policies(home)),
+        ("policies", policies(home, config.as_ref().ok())),
         ("model", model(config.as_ref().ok())),
         ("sandbox", sandbox()),
         ("syncs", syncs()),
@@ -142,12 +142,13 @@ fn settings(home: &Home, config: &Result<Config, ConfigError>) -> Finding {
     }
 }
 
-fn policies(home: &Home) -> Finding {
+fn policies(home: &Home, config: Option<&Config>) -> Finding {
     let mut files = Audience::ALL.iter().map(|audience| home.policy(*audience));
     if let Some(missing) = files.find(|file| file.symlink_metadata().is_err()) {
         return not_yet(&missing);
     }
-    Policies::load(home)
+    let layout = home.layout(config.map_or(&[], |config| config.secrets.files()));
+    Policies::load(home, &layout)
         .map_or_else(|error| bad_config(&error), |_| good("every policy file loads"))
 }
 

@@ -12,42 +12,59 @@ use crate::domain::{Audience, limits};
 use crate::policy::{Files, Layout};
 
 /// As in the kernel, which refuses a path with more.
-const MOST_LINKS: u8 = 40;
+const MOST_LINKS: usize = 40;
 const LONGEST_PATH: usize = 4096;
 
 /// With no secrets, it can tell only where paths lead.
 pub struct RealFiles<'a>(pub Option<&'a Secrets>);
 
 impl Home {
-    pub fn layout(&self, secret_files: &[PathBuf]) -> Layout {
-        let own = [self.config(), self.token_file(), self.store()];
-        let closed = own.iter().chain(secret_files);
-        let settings = [
-            self.policies(),
-            self.agents(),
-            self.conventions(),
-            self.persona(),
+    /// What no tool may read.
+    pub fn closed(&self, secret_files: &[PathBuf]) -> Vec<PathBuf> {
+        let own = [
+            self.config(),
+            self.token_file(),
+            self.audit_key(),
+            self.store(),
+            self.scratch(),
             self.address_file(),
         ];
+        own.iter().chain(secret_files).cloned().collect()
+    }
+
+    /// What tells models and the gate what to do, and so no tool may write.
+    pub fn instructions(&self) -> Vec<PathBuf> {
         let policy_files = Audience::ALL.iter().map(|audience| self.policy(*audience));
+        let others = [self.policies(), self.agents(), self.conventions(), self.persona()];
+        others.into_iter().chain(policy_files).collect()
+    }
+
+    pub fn layout(&self, secret_files: &[PathBuf]) -> Layout {
+        let real = |paths: Vec<PathBuf>| paths.iter().map(|path| real_path(path)).collect();
         Layout {
             home: real_path(self.root()),
             user_home: real_path(&std::env::home_dir().unwrap_or_else(|| "/nonexistent".into())),
             sessions: real_path(&self.sessions()),
-            closed: closed.map(|path| real_path(path)).collect(),
-            read_only: settings.into_iter().chain(policy_files).map(|it| real_path(&it)).collect(),
+            closed: real(self.closed(secret_files)),
+            read_only: real(self.instructions()),
         }
     }
 }
 
 /// Follows every link in an absolute path, also one that leads to nothing yet.
 pub fn real_path(path: &Path) -> PathBuf {
-    let mut real = PathBuf::new();
-    follow(&mut real, path, &mut { MOST_LINKS });
-    real
+    trail(path).pop().unwrap_or_default()
 }
 
-fn follow(real: &mut PathBuf, path: &Path, links_left: &mut u8) {
+/// Each link on the way, and last where the path leads.
+pub fn trail(path: &Path) -> Vec<PathBuf> {
+    let (mut links, mut real) = (Vec::new(), PathBuf::new());
+    follow(&mut real, path, &mut links);
+    links.push(real);
+    links
+}
+
+fn follow(real: &mut PathBuf, path: &Path, links: &mut Vec<PathBuf>) {
     for component in path.components() {
         match component {
             Component::CurDir => {}
@@ -55,11 +72,11 @@ fn follow(real: &mut PathBuf, path: &Path, links_left: &mut u8) {
             Component::RootDir | Component::Prefix(_) => real.push(component),
             Component::Normal(name) => {
                 real.push(name);
-                let may_follow = *links_left > 0 && real.as_os_str().len() < LONGEST_PATH;
+                let may_follow = links.len() < MOST_LINKS && real.as_os_str().len() < LONGEST_PATH;
                 if let Some(Ok(target)) = may_follow.then(|| fs::read_link(&real)) {
-                    *links_left -= 1;
+                    links.push(real.clone());
                     real.pop();
-                    follow(real, &target, links_left);
+                    follow(real, &target, links);
                 }
             }
         }

@@ -23,7 +23,7 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use secrecy::SecretString;
 
-pub use self::files::{RealFiles, real_path};
+pub use self::files::{RealFiles, real_path, trail};
 pub use self::home::{Home, HomeLock};
 pub use self::models::{ModelConfig, OpenAiConfig};
 pub use self::people::People;

@@ -112,3 +112,16 @@ pub fn grant(number: u128, extent: Extent) -> Grant {
         last_used_at: None,
     }
 }
+
+pub fn audit_key() -> AuditKey {
+    AuditKey::new("a key for tests")
+}
+
+pub fn audit_entry() -> AuditEntry {
+    let fact = Fact::Resumed { person: PersonId("alice".into()) };
+    AuditEntry::of_the_chain(id(7), Time::UNIX_EPOCH, fact)
+}
+
+pub fn audited() -> Change {
+    Change::Audit(audit_entry().record)
+}

@@ -4,13 +4,12 @@ use actix_web::web::Bytes;
 use actix_web::{HttpRequest, HttpResponse, web};
 use chrono::Utc;
 use futures_util::TryStreamExt;
-use serde::Serialize;
 use serde_json::json;
 
 use super::problem::Reply;
 use super::request::{self, Call};
-use super::view::{List, PolicyStatus, StatusView, Tenure};
-use crate::domain::{Audience, AuditEntry, Pause};
+use super::view::{PolicyStatus, StatusView, Tenure};
+use crate::domain::{Audience, Pause};
 use crate::store::backup;
 
 pub async fn health(request: HttpRequest) -> Reply {
@@ -52,30 +51,6 @@ pub async fn resume(call: Call, payload: web::Payload) -> Reply {
     let (serde::de::IgnoredAny, claim) = call.json(payload).await?;
     call.hub.clone().set_pause(call.person.clone(), None, claim).await?;
     status(call).await
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum AuditView {
-    Whole {
-        sequence: u64,
-        #[serde(flatten)]
-        entry: Box<AuditEntry>,
-    },
-    Damaged {
-        sequence: u64,
-        kind: &'static str,
-    },
-}
-
-pub async fn audit(call: Call) -> Reply {
-    call.require_sight_of_all()?;
-    let page = call.hub.store.audit(call.window()?).await?;
-    Ok(HttpResponse::Ok().json(List::of(page, |(sequence, entry)| {
-        Some(entry.map_or(AuditView::Damaged { sequence, kind: "damaged" }, |entry| {
-            AuditView::Whole { sequence, entry: Box::new(entry) }
-        }))
-    })))
 }
 
 pub async fn export(call: Call) -> Reply {

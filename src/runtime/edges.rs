@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
+use secrecy::ExposeSecret;
+
 use crate::catalog::Library;
 use crate::chat::{self, Platform};
 use crate::config::{Config, ConfigError, Home, ModelConfig, Policies, RealFiles};
-use crate::domain::Run;
+use crate::domain::{AuditKey, Run};
 use crate::model::Model;
 use crate::policy::{Layout, Site};
 use crate::tools::{Sandbox, Toolbox};
@@ -12,6 +14,7 @@ use crate::tools::{Sandbox, Toolbox};
 pub struct Edges {
     pub home: Home,
     pub config: Config,
+    pub audit_key: AuditKey,
     pub policies: Policies,
     pub library: Library,
     pub toolbox: Toolbox,
@@ -24,9 +27,11 @@ pub struct Edges {
 
 impl Edges {
     pub fn new(home: Home) -> Result<Self, ConfigError> {
-        let config = Config::load(&home)?;
+        let mut config = Config::load(&home)?;
+        let audit_key = AuditKey::new(config.secrets.keep(home.audit_secret()?).expose_secret());
         let layout = Arc::new(home.layout(config.secrets.files()));
         Ok(Self {
+            audit_key,
             policies: Policies::load(&home, &layout)?,
             library: Library::load(&home),
             toolbox: Toolbox::new(),

@@ -4,6 +4,7 @@ use std::sync::{Arc, PoisonError, RwLock, mpsc};
 
 use tokio::sync::{oneshot, watch};
 
+use super::audit::Scribe;
 use super::disk::Disk;
 use super::draft::Draft;
 use super::overlay::Writes;
@@ -35,13 +36,18 @@ pub struct Tree {
     pub old_values: Option<OldValues>,
 }
 
-pub fn run(mut disk: Disk, shared: Arc<Shared>, jobs: mpsc::Receiver<Job>) {
+pub fn run(
+    mut disk: Disk,
+    mut scribe: Option<Scribe>,
+    shared: Arc<Shared>,
+    jobs: mpsc::Receiver<Job>,
+) {
     let cause = loop {
         let Ok(first) = jobs.recv() else {
             break closed();
         };
         let group = [first].into_iter().chain(jobs.try_iter()).take(limits::COMMIT_GROUP);
-        if let Err(cause) = write_group(&mut disk, &shared, group) {
+        if let Err(cause) = write_group(&mut disk, scribe.as_mut(), &shared, group) {
             break cause;
         }
     };
@@ -54,7 +60,12 @@ pub fn run(mut disk: Disk, shared: Arc<Shared>, jobs: mpsc::Receiver<Job>) {
     shared.synced.send_modify(|synced| *synced = Err(cause));
 }
 
-fn write_group(disk: &mut Disk, shared: &Shared, jobs: impl Iterator<Item = Job>) -> Result<()> {
+fn write_group(
+    disk: &mut Disk,
+    scribe: Option<&mut Scribe>,
+    shared: &Shared,
+    jobs: impl Iterator<Item = Job>,
+) -> Result<()> {
     let mut draft = Draft::new(&disk.db);
     let mut verdicts = Vec::new();
     let mut afterwards = Ok(());
@@ -67,6 +78,7 @@ fn write_group(disk: &mut Disk, shared: &Shared, jobs: impl Iterator<Item = Job>
             },
         }
     }
+    Scribe::finish_group(scribe, &mut draft)?;
     let writes = draft.into_writes();
     if !writes.is_empty() {
         let group = {

@@ -3,14 +3,11 @@
 //! Landlock can only grant, so to leave something out we grant all that lies beside it.
 
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::Reach;
-use crate::config::Home;
-use crate::domain::Audience;
+use crate::config::{Home, real_path, trail};
 
-/// As many as Linux follows.
-const MOST_LINKS: usize = 40;
 /// Which matter most when the service is root, and owns them.
 const SYSTEM_CREDENTIALS: &str = "shadow shadow- gshadow gshadow- security/opasswd sudoers \
     sudoers.d krb5.keytab ssl/private pki/tls/private letsencrypt credstore credstore.encrypted \
@@ -40,16 +37,11 @@ impl Closed {
         secret_files: &[PathBuf],
         linked_agents: &[PathBuf],
     ) -> Self {
-        let own =
-            [home.config(), home.token_file(), home.store(), home.scratch(), home.address_file()];
-        let sealed: Vec<_> = own.iter().chain(secret_files).map(|path| trail(path)).collect();
-        let instructions = [home.policies(), home.agents(), home.conventions(), home.persona()];
-        let policy_files = Audience::ALL.iter().map(|audience| home.policy(*audience));
-        let fixed =
-            instructions.into_iter().chain(policy_files).chain(linked_agents.iter().cloned());
+        let sealed: Vec<_> = home.closed(secret_files).iter().map(|path| trail(path)).collect();
+        let fixed = home.instructions().into_iter().chain(linked_agents.iter().cloned());
         let fixed = fixed.flat_map(|path| trail(&path)).chain(sealed.concat()).collect();
 
-        let (root, sessions) = (real(home.root()), real(&home.sessions()));
+        let (root, sessions) = (real_path(home.root()), real_path(&home.sessions()));
         let user_home = user_home.map(Path::to_owned);
         let unlisted: Vec<_> =
             [root.clone(), sessions.clone()].into_iter().chain(user_home.clone()).collect();
@@ -86,7 +78,7 @@ impl Closed {
 
     /// Where the path really leads.
     pub fn lendable(&self, path: &Path) -> Result<PathBuf, String> {
-        let real = real(path);
+        let real = real_path(path);
         match self.is_sealed(&real) || real.starts_with(&self.sessions) {
             true => Err(format!(
                 "{} cannot be lent: the service's config, secrets, store and run records are closed to commands",
@@ -126,33 +118,4 @@ impl Closed {
             }
         }
     }
-}
-
-/// Where a path leads, whether or not anything is there yet.
-pub fn real(path: &Path) -> PathBuf {
-    trail(path).pop().unwrap_or_default()
-}
-
-/// Each link on the way, and last where the path leads.
-fn trail(path: &Path) -> Vec<PathBuf> {
-    let (mut trail, mut reached, mut rest) = (Vec::new(), PathBuf::new(), path.to_owned());
-    loop {
-        let mut parts = rest.components();
-        match parts.next() {
-            None => break,
-            Some(Component::CurDir) => {}
-            Some(Component::ParentDir) => drop(reached.pop()),
-            Some(part) => reached.push(part),
-        }
-        rest = parts.as_path().to_owned();
-        if trail.len() < MOST_LINKS
-            && let Ok(target) = fs::read_link(&reached)
-        {
-            trail.push(reached.clone());
-            reached.pop();
-            rest = target.join(rest);
-        }
-    }
-    trail.push(reached);
-    trail
 }

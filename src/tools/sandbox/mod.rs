@@ -26,7 +26,7 @@ use self::closed::Closed;
 pub(super) use self::entry::{become_shell, try_here};
 use self::scratch::Scratch;
 pub use self::status::{Status, status};
-use crate::config::{Home, Resources, SandboxConfig, Secrets};
+use crate::config::{Home, Resources, SandboxConfig, Secrets, real_path};
 use crate::domain::{CallId, Confinement};
 
 /// All that one command gets. It holds the lent secrets, so it has no `Debug`.
@@ -93,7 +93,7 @@ impl Sandbox {
     ) -> Result<Plan, String> {
         let Confinement { directory, writable, readable, loan, .. } = confinement;
         let scratch = Scratch {
-            folder: closed::real(&self.home.scratch()).join(call.to_string()),
+            folder: real_path(&self.home.scratch()).join(call.to_string()),
             links: self.links_into_user_home(confinement),
         };
         let open_home = self.user_home.as_deref().filter(|home| {
