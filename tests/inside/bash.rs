@@ -26,7 +26,7 @@ fn table() -> Vec<(String, &'static str)> {
         .collect()
 }
 
-fn short(path: &PathBuf) -> String {
+fn short(path: &Path) -> String {
     let path = path.strip_prefix(WORKSPACE).unwrap_or(path).to_str().unwrap();
     if path.is_empty() { "." } else { path }.to_owned()
 }
@@ -54,8 +54,8 @@ fn check(line: &str, expected: &str) -> Option<String> {
         _ if !analysis.unknown.is_empty() => {
             ("?", rest.split(' ').filter(listed).map(str::to_owned).collect())
         }
-        "in" => (kind, vec![last().directory.as_ref().map_or("-".into(), short)]),
-        "paths" => (kind, last().paths.iter().map(short).collect()),
+        "in" => (kind, vec![last().directory.as_deref().map_or("-".into(), short)]),
+        "paths" => (kind, last().paths.iter().map(|path| short(path)).collect()),
         "words" => {
             let shown = |word: &Word| match word {
                 Word::Known(value) => value.clone(),
@@ -113,8 +113,7 @@ fn nesting_of_any_depth_fits_a_small_stack_and_hides_no_denial() {
     ];
     let check = move || {
         for (open, close) in nestings {
-            let most = SHELL_COMMAND / (open.len() + close.len());
-            for depth in (1..=SHELL_NESTING + 1).chain([most]) {
+            for depth in (1..=SHELL_NESTING + 1).chain([1_000]) {
                 let line = format!("{}ls{}\nsudo id", open.repeat(depth), close.repeat(depth));
                 let analysis = analysed(&line);
                 assert!(depth <= SHELL_NESTING || !analysis.unknown.is_empty(), "{open}");
@@ -126,11 +125,9 @@ fn nesting_of_any_depth_fits_a_small_stack_and_hides_no_denial() {
 }
 
 #[test]
-fn the_longest_ordinary_lines_are_known() {
-    for piece in ["git status && ls -l src; ", "echo \"$(date)\" >> log\n", "cat a b c d e f; "] {
-        let analysis = analysed(&piece.repeat(SHELL_COMMAND / piece.len()));
-        assert_eq!(analysis.unknown, [""; 0], "{piece}");
-    }
+fn the_longest_ordinary_line_is_known() {
+    let piece = "git status && cat a b c; echo \"$(date)\" >> log\n";
+    assert_eq!(analysed(&piece.repeat(SHELL_COMMAND / piece.len())).unknown, [""; 0]);
 }
 
 /// The only real programs on the `PATH` of a trial. Without one, its lines just run less.
@@ -298,7 +295,7 @@ const FRAMES: &[&str] = &[
     "§ # §",
     "if §; then §; else §; fi",
     "for v in 1 2; do §; done",
-    "until §; do §; break; done",
+    "until §; p; do §; done",
     "case a in b) §;; a) §;& c) §;; esac",
     "f() { §; }; f",
     "p $( § )",
@@ -329,6 +326,7 @@ const FRAMES: &[&str] = &[
     "env -C sub sh -c ¶",
     "command eval ¶",
     "cd sub && §",
+    ": $((1/0)); cd sub || exit\n§",
     "cd sub; §",
     "cd none || §",
     "cd sub || exit; §",

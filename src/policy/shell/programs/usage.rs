@@ -17,14 +17,16 @@ pub struct Usage {
     pub enters: Vec<Argument>,
 }
 
+type Test = fn(&str) -> bool;
+
 enum Operands {
     Paths,
     /// A second one would be written to.
     OnePath,
-    /// A pattern or a script unless an option gives it, then paths. The test is for a script.
-    Pattern(fn(&str) -> bool),
+    /// A pattern unless an option gives it, then paths. If it is a script, it must pass the test.
+    Pattern(Option<Test>),
     /// No paths, and each must pass the test.
-    Text(fn(&str) -> bool),
+    Text(Test),
 }
 
 const GREP: &str = "-#EFGPiyvwxcLloqsbHhnTZzaIrU -e= -f< -m= -A= -B= -C= --extended-regexp \
@@ -69,9 +71,8 @@ fn table(name: &str) -> Option<(&'static str, Operands)> {
         ),
         "df" => ("-ahHiklPT -t= -x= --human-readable --total --output", Paths),
         "file" => ("-bhikL --brief --mime --mime-type --mime-encoding", Paths),
-        "tree" => {
-            ("-adfFiphsugDCnrtJ -L= -I= -P= --dirsfirst --noreport --prune --du --gitignore", Paths)
-        }
+        // It takes values from the next word even in a bundle: `-Lo 2 file`. So `-L` is a switch here.
+        "tree" => ("-adfFiphsugDCnrtJL  --dirsfirst --noreport --prune --du --gitignore", Paths),
         "md5sum" | "sha1sum" | "sha256sum" | "sha512sum" | "b2sum" | "cksum" => {
             ("-btz --tag", Paths)
         }
@@ -79,27 +80,23 @@ fn table(name: &str) -> Option<(&'static str, Operands)> {
         "sort" => (SORT, Paths),
         "diff" => (DIFF, Paths),
         "uniq" => ("-cdDiuz -f= -s= -w= --count --repeated --unique --ignore-case", OnePath),
-        "xxd" => ("-p -l= -s= -c= -g=", OnePath),
-        "grep" | "egrep" | "fgrep" => (GREP, Pattern(|_| true)),
-        "rg" => (RIPGREP, Pattern(|_| true)),
-        "sed" => {
-            ("-nErsuz -e= --quiet --silent --regexp-extended --expression=", Pattern(only_prints))
-        }
-        "jq" => (
-            JQ,
-            Pattern(|filter| {
-                !["import", "include", "modulemeta"].iter().any(|it| filter.contains(it))
-            }),
+        "xxd" => ("-l= -s= -c= -g=", OnePath),
+        "grep" | "egrep" | "fgrep" => (GREP, Pattern(None)),
+        "rg" => (RIPGREP, Pattern(None)),
+        "sed" => (
+            "-nErsuz -e= --quiet --silent --regexp-extended --expression=",
+            Pattern(Some(only_prints)),
         ),
+        "jq" => (JQ, Pattern(Some(loads_no_module))),
         "date" => (
-            "-uRI -d= -r< --utc --iso-8601 --rfc-email --rfc-3339= --date=",
+            "-uR -d= -r< --utc --iso-8601 --rfc-email --rfc-3339= --date=",
             Text(|it| it.starts_with('+')),
         ),
         "hostname" => ("-sfdiI --short --fqdn", Text(|_| false)),
         "pgrep" => ("-acfilnovx -u= -P= -d=", Text(|_| true)),
         // The operand `e` would show other programs' environments.
         "ps" => (
-            "-AaefFHlwx -o= -p= -u= -C= --forest --no-headers --sort= --pid= --ppid=",
+            "-AefFHlw -o= -p=  -C= --forest --no-headers --sort= --pid= --ppid=",
             Text(|it| it.chars().all(|letter| "auxwf".contains(letter))),
         ),
         _ => return None,
@@ -139,7 +136,7 @@ fn by_table(table: &str, kind: &Operands, arguments: &[Argument]) -> Usage {
     let options = Options::anywhere(table, arguments);
     let mut read_only = options.stranger.is_none();
     let mut operands = options.operands.as_slice();
-    let passes = |test: &fn(&str) -> bool, it: &Argument| test(it.known().unwrap_or(UNKNOWN_TEXT));
+
     match kind {
         Operands::Paths => {}
         Operands::OnePath => {
@@ -164,10 +161,11 @@ fn by_table(table: &str, kind: &Operands, arguments: &[Argument]) -> Usage {
                     operands = rest;
                 }
             }
-            read_only &= patterns.iter().all(|it| passes(test, it));
+            read_only &=
+                test.is_none_or(|test| patterns.iter().all(|it| it.known().is_some_and(test)));
         }
         Operands::Text(test) => {
-            read_only &= operands.iter().all(|it| passes(test, it));
+            read_only &= operands.iter().all(|it| it.known().is_some_and(test));
             operands = &[];
         }
     }
@@ -175,14 +173,15 @@ fn by_table(table: &str, kind: &Operands, arguments: &[Argument]) -> Usage {
     Usage { read_only, paths: files.chain(options.paths()).cloned().collect(), enters: Vec::new() }
 }
 
-/// Stands in for an unknown word. It fails every test that any text can fail.
-const UNKNOWN_TEXT: &str = "import";
+fn loads_no_module(filter: &str) -> bool {
+    !["import", "include", "modulemeta"].iter().any(|keyword| filter.contains(keyword))
+}
 
 /// Whether a `sed` script is one of a few forms that neither write, read nor run anything.
 fn only_prints(script: &str) -> bool {
     let is_address = |text: &str| {
         text.split(',')
-            .all(|it| listed("$", it) || it.is_empty() || is_number(it.trim_start_matches('+')))
+            .all(|it| it == "$" || it.is_empty() || is_number(it.trim_start_matches('+')))
     };
     let on_lines =
         |command: &str| command.trim().strip_suffix(['p', 'd', 'q', '=']).is_some_and(is_address);

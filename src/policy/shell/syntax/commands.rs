@@ -193,7 +193,8 @@ impl<'a> Parser<'a> {
         self.take_while(in_name);
         self.blanks();
         let opening = ["{", "if", "case", "while", "until", "for", "select", "[["];
-        if self.rest != start && (opening.contains(&self.keyword()) || self.peek() == Some(b'(')) {
+        let named = self.rest.len() < start.len();
+        if named && (opening.contains(&self.keyword()) || self.peek() == Some(b'(')) {
             return Err("it names a coprocess");
         }
         self.rest = start;

@@ -141,8 +141,9 @@ const UNCLOSED: Refusal = "a quote or a bracket is not closed";
 pub const TOO_DEEP: Refusal = "it is nested too deeply";
 
 pub struct Script<'a> {
-    pub list: List<'a>,
-    /// What stopped the parser, and the text that `list` does not cover.
+    /// What bash reads and runs at a time: the commands up to a line break between them.
+    pub lines: Vec<List<'a>>,
+    /// What stopped the parser, and the text that `lines` does not cover.
     pub refused: Option<(Refusal, &'a str)>,
     /// It uses a form that a plain `sh` would read in another way.
     pub needs_bash: bool,
@@ -151,17 +152,21 @@ pub struct Script<'a> {
 /// `depth` is the nesting already in use, since a script can lie inside another.
 pub fn script(source: &str, depth: usize) -> Script<'_> {
     let mut parser = Parser::new(source, depth);
-    let mut list = Vec::new();
+    let mut lines: Vec<List> = Vec::new();
     let refused = loop {
+        parser.blanks();
         let rest = parser.rest;
         match parser.next_chain() {
-            Ok(Some(chain)) => list.push(chain),
+            Ok(Some(chain)) => match lines.last_mut().filter(|_| !rest.starts_with('\n')) {
+                Some(line) => line.push(chain),
+                None => lines.push(vec![chain]),
+            },
             Ok(None) if parser.rest.is_empty() => break None,
             Ok(None) => break Some((INVALID, rest)),
             Err(refusal) => break Some((refusal, rest)),
         }
     };
-    Script { list, refused, needs_bash: parser.needs_bash }
+    Script { lines, refused, needs_bash: parser.needs_bash }
 }
 
 /// The parts of a here-document's body, and whether they need bash.

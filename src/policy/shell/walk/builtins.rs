@@ -31,6 +31,11 @@ impl Walk {
                 self.doubt_about(UNKNOWN_OPTION, name);
                 self.alter();
             }
+            "exit" | "return" | "break" | "continue" | "shift"
+                if !matches!(arguments, [] | [Argument { spread: Spread::One, .. }]) =>
+            {
+                self.may_abandon_line()
+            }
             "set" => self.set(arguments),
             "read" => self.read_into("-rse -a= -d= -n= -N= -p= -t= -u=", arguments),
             "mapfile" | "readarray" => self.read_into("-t -d= -n= -s= -u=", arguments),

@@ -4,7 +4,9 @@ use super::Walk;
 use super::variables::Value;
 use crate::domain::limits::SHELL_ALTERNATIVES;
 use crate::policy::shell::argument::{Argument, HOLE, Spread, WILDCARDS};
-use crate::policy::shell::syntax::{Parameter, Part, Text, assignment, in_name, is_number};
+use crate::policy::shell::syntax::{
+    Parameter, Part, Text, assignment, in_name, is_name, is_number,
+};
 
 /// A word's value so far.
 #[derive(Default)]
@@ -176,6 +178,10 @@ impl Walk {
         let name = plain.strip_suffix(value).unwrap_or_default();
         let (user, path) = rest.split_at(rest.find(['/', ':']).unwrap_or(rest.len()));
         draft.plain(name);
+        // Only bash expands these two.
+        if self.scope.plain_sh && (!name.is_empty() || user == "+") {
+            (draft.unknown, draft.splits) = (true, true);
+        }
         match user {
             "" => self.variable("HOME", true, draft),
             "+" => self.variable("PWD", true, draft),
@@ -216,7 +222,10 @@ impl Walk {
     /// Walks what expanding the part runs or assigns.
     pub(super) fn effects(&mut self, part: &Part) {
         match part {
-            Part::Plain(_) | Part::Quoted(_) | Part::Undecoded | Part::Variable { .. } => {}
+            Part::Plain(_) | Part::Quoted(_) | Part::Undecoded => {}
+            Part::Variable { name, .. } if is_name(name) => {}
+            // A name such as `${1a}` is an error.
+            Part::Variable { .. } => self.may_abandon_line(),
             Part::Parameter(parameter) => self.nested(|walk| walk.parameter(parameter)),
             Part::Substitution { list, .. } | Part::Process(list) => {
                 self.subshell(|walk| walk.list(list));
@@ -224,6 +233,7 @@ impl Walk {
             Part::Backquoted { script, .. } => self.subshell(|walk| walk.script(script)),
             Part::Arithmetic(parts) => self.nested(|walk| walk.arithmetic(parts)),
             Part::Array(elements) => {
+                self.may_abandon_line();
                 self.nested(|walk| elements.iter().for_each(|it| drop(walk.expand(it))));
             }
         }

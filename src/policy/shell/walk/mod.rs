@@ -50,6 +50,8 @@ pub struct Walk {
 #[derive(Clone)]
 struct Scope {
     place: Place,
+    /// Where the shell is if an error makes it skip the rest of this line.
+    abandoned: Option<Place>,
     /// Counts changes of directory.
     moves: usize,
     /// An earlier command changed the environment.
@@ -73,6 +75,7 @@ impl Walk {
             found: Analysis::default(),
             scope: Scope {
                 place: Place::at(&at.directory.to_string_lossy()),
+                abandoned: None,
                 moves: 0,
                 altered: false,
                 prefixed: false,
@@ -130,11 +133,23 @@ impl Walk {
         }
         let script = syntax::script(source, self.depth);
         self.check_dialect(script.needs_bash);
-        self.list(&script.list);
+        let outer = self.scope.abandoned.take();
+        for line in &script.lines {
+            self.list(line);
+            let abandoned = self.scope.abandoned.take();
+            self.either_way(abandoned);
+        }
+        self.scope.abandoned = outer;
         if let Some((refusal, rest)) = script.refused {
             self.doubt(refusal);
             self.guess(rest);
         }
+    }
+
+    /// After `$((1/0))` and a few other errors bash goes on with the next line, past any `cd`.
+    fn may_abandon_line(&mut self) {
+        let here = self.scope.place.clone();
+        self.scope.abandoned.get_or_insert_with(|| here.clone()).join(here);
     }
 
     fn check_dialect(&mut self, needs_bash: bool) {

@@ -91,6 +91,7 @@ impl Walk {
     }
 
     pub(super) fn remember(&mut self, name: &str, value: Value) {
+        self.may_abandon_line();
         let evaluated = listed(NUMERIC, name) && value != Value::Number;
         if evaluated || name.starts_with("BASH") || listed(STEERING, name) {
             self.doubt_about("setting {} can make the shell run other code", name);
@@ -145,6 +146,7 @@ impl Walk {
     }
 
     pub(super) fn arithmetic(&mut self, parts: &[Part]) {
+        self.may_abandon_line();
         let mut ends_in_name = false;
         for part in parts {
             let text: &str = match part {
@@ -159,7 +161,8 @@ impl Walk {
                     continue;
                 }
             };
-            if ends_in_name && matches!(part, Part::Quoted(_)) || self.expression(text).is_none() {
+            let joins = ends_in_name && text.bytes().next().is_some_and(in_name);
+            if joins || self.expression(text).is_none() {
                 self.doubt_about(
                     "the arithmetic {} can run code hidden in a variable",
                     text.trim(),
