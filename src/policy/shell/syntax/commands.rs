@@ -78,6 +78,7 @@ impl<'a> Parser<'a> {
         let mut commands = vec![self.command()?];
         while !self.rest.starts_with("||") && self.eat("|") {
             self.needs_bash |= self.eat("&");
+            self.eat("\\\n");
             self.blank_lines()?;
             commands.push(self.command()?);
         }

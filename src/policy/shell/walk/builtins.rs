@@ -6,7 +6,7 @@ use super::Walk;
 use super::flow::Failure;
 use super::run::DECLARING;
 use super::variables::Value;
-use crate::policy::shell::argument::{Argument, HOLE, Spread};
+use crate::policy::shell::argument::{Argument, HOLE, Spread, WILDCARDS};
 use crate::policy::shell::options::{Options, listed};
 use crate::policy::shell::paths::Place;
 use crate::policy::shell::syntax::{assignment, is_name};
@@ -162,7 +162,8 @@ impl Walk {
         for operand in operands {
             let (name, value) = assignment(operand.shape()).unwrap_or((operand.shape(), ""));
             // If the variable is an array, all but `export` expand a value in parentheses anew.
-            let reread = builtin != "export" && value.starts_with(['(', HOLE]);
+            let open = value.starts_with(['(', HOLE]) || value.starts_with(WILDCARDS);
+            let reread = builtin != "export" && open;
             if reread || !is_name(name) || operand.spread != Spread::One {
                 self.doubt_about("declaring {} can run code", operand.text());
             } else if operand.known().is_some()

@@ -6,7 +6,7 @@ use super::variables::Value;
 use crate::policy::shell::argument::{Argument, HOLE, Spread};
 use crate::policy::shell::options::{Options, listed};
 use crate::policy::shell::paths::without_folder;
-use crate::policy::shell::syntax::is_number;
+use crate::policy::shell::syntax::{is_name, is_number};
 
 const XARGS: &str = "-0rtx -a< -d= -E= -I= -L= -n= -P= -s= --null --no-run-if-empty --verbose \
     --exit --arg-file< --delimiter= --max-args= --max-procs= --max-chars=";
@@ -198,7 +198,7 @@ impl Walk {
         while let Some((first, more)) = rest.split_first()
             && let Some((variable, _)) = first.shape().split_once('=')
         {
-            if variable.contains(HOLE) || first.spread != Spread::One {
+            if first.known().is_none() && !is_name(variable) || first.spread != Spread::One {
                 self.doubt_about("{} may change what `env` runs", first.text());
             }
             self.remember(variable, Value::Anything);
