@@ -181,7 +181,7 @@ struct Parser<'a> {
     rest: &'a str,
     depth: usize,
     /// Here-documents whose bodies begin on the next line.
-    awaited: Vec<redirections::Awaited>,
+    pending: Vec<redirections::Pending>,
     in_substitution: bool,
     /// Inside the operation of a `${…}`.
     in_operation: bool,
@@ -190,11 +190,11 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn new(rest: &'a str, depth: usize) -> Self {
-        let awaited = Vec::new();
+        let pending = Vec::new();
         Self {
             rest,
             depth,
-            awaited,
+            pending,
             in_substitution: false,
             in_operation: false,
             needs_bash: false,

@@ -10,7 +10,7 @@ const AMBIGUOUS: Refusal = "it is unclear where a here-document ends";
 const OPERATORS: [&str; 12] =
     ["<<<", "<<-", "<<", "<&", "<>", "<", ">>", ">&", ">|", ">", "&>>", "&>"];
 
-pub struct Awaited {
+pub struct Pending {
     delimiter: String,
     strips_tabs: bool,
     expands: bool,
@@ -75,38 +75,38 @@ impl<'a> Parser<'a> {
             return Err(AMBIGUOUS);
         }
         let body = Rc::new(OnceCell::new());
-        self.awaited.push(Awaited { delimiter, strips_tabs, expands, body: Rc::clone(&body) });
+        self.pending.push(Pending { delimiter, strips_tabs, expands, body: Rc::clone(&body) });
         Ok(Redirection::HereDocument { body, expands })
     }
 
     pub(super) fn document_bodies(&mut self) -> Parsed<()> {
-        for awaited in std::mem::take(&mut self.awaited) {
-            let body = self.document_body(&awaited)?;
-            awaited.body.get_or_init(|| body);
+        for pending in std::mem::take(&mut self.pending) {
+            let body = self.document_body(&pending)?;
+            pending.body.get_or_init(|| body);
         }
         Ok(())
     }
 
-    fn document_body(&mut self, awaited: &Awaited) -> Parsed<String> {
+    fn document_body(&mut self, pending: &Pending) -> Parsed<String> {
         let mut body = String::new();
         while !self.rest.is_empty() {
             let start = body.len();
             let mut continued = false;
             loop {
-                if awaited.strips_tabs && body.len() == start {
+                if pending.strips_tabs && body.len() == start {
                     self.take_while(|byte| byte == b'\t');
                 }
                 let line = self.take_while(|byte| byte != b'\n');
                 let backslashes = line.bytes().rev().take_while(|byte| *byte == b'\\').count();
                 body.push_str(line);
-                if !(self.eat("\n") && awaited.expands && backslashes % 2 == 1) {
+                if !(self.eat("\n") && pending.expands && backslashes % 2 == 1) {
                     break;
                 }
                 body.pop();
                 continued = true;
             }
             // Shells differ on a delimiter made of joined lines, and on `END)` in a substitution.
-            match body.get(start..).and_then(|line| line.strip_prefix(&awaited.delimiter)) {
+            match body.get(start..).and_then(|line| line.strip_prefix(&pending.delimiter)) {
                 Some("") if continued => return Err(AMBIGUOUS),
                 Some("") => {
                     body.truncate(start);

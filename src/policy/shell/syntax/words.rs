@@ -258,12 +258,12 @@ impl<'a> Parser<'a> {
 
     /// The inside of `$(…)`, `<(…)` or `>(…)`.
     fn substitution(&mut self) -> Parsed<List<'a>> {
-        let awaited = take(&mut self.awaited);
+        let pending = take(&mut self.pending);
         let outer = (replace(&mut self.in_substitution, true), take(&mut self.in_operation));
         let list = self.list()?;
         self.require(")")?;
         (self.in_substitution, self.in_operation) = outer;
-        if replace(&mut self.awaited, awaited).is_empty() { Ok(list) } else { Err(INVALID) }
+        if replace(&mut self.pending, pending).is_empty() { Ok(list) } else { Err(INVALID) }
     }
 
     fn backquoted(&mut self, quoted: bool, unescapes_quotes: bool) -> Parsed<Part<'a>> {

@@ -22,7 +22,7 @@ use crate::domain::limits::{SHELL_NESTING, SHELL_REASONS, SHELL_WORK};
 /// The work that a word or a command costs besides its text.
 const OVERHEAD: usize = 32;
 /// Even a short line may need a few long paths.
-const SHORTEST_BUDGETED: usize = 256;
+const SHORTEST_BUDGETED: usize = 512;
 const LONGEST_QUOTATION: usize = 40;
 
 pub struct Walk {

@@ -18,6 +18,9 @@ pub const DECLARING: &str = "export declare typeset local readonly";
 const SPECIAL: &str = ": . break continue eval exec exit export readonly return set shift times \
     trap unset";
 
+/// The work of holding a path against every secret one.
+const COMPARING_A_PATH: usize = 128;
+
 impl Walk {
     pub(super) fn simple(
         &mut self,
@@ -197,7 +200,7 @@ impl Walk {
                 return (paths, false);
             }
             for path in self.scope.place.resolve(shape).collect::<Vec<_>>() {
-                self.spend(path.len());
+                self.spend(path.len() + COMPARING_A_PATH);
                 if self.protected.is_secret(&path, is_glob) {
                     let path = Some(path.replace(HOLE, "*").into());
                     self.found.forbidden.push(Forbidden { rule: "reads_secrets", path });
