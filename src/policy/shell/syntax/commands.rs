@@ -78,6 +78,7 @@ impl<'a> Parser<'a> {
         let mut commands = vec![self.command()?];
         while !self.rest.starts_with("||") && self.eat("|") {
             self.needs_bash |= self.eat("&");
+            self.eat("\\\n");
             self.blank_lines()?;
             commands.push(self.command()?);
         }
@@ -193,7 +194,8 @@ impl<'a> Parser<'a> {
         self.take_while(in_name);
         self.blanks();
         let opening = ["{", "if", "case", "while", "until", "for", "select", "[["];
-        if self.rest != start && (opening.contains(&self.keyword()) || self.peek() == Some(b'(')) {
+        let named = self.rest.len() < start.len();
+        if named && (opening.contains(&self.keyword()) || self.peek() == Some(b'(')) {
             return Err("it names a coprocess");
         }
         self.rest = start;
