@@ -11,8 +11,10 @@ use tracing_subscriber::prelude::*;
 use super::Fault;
 use crate::catalog::STARTER_AGENTS;
 use crate::config::{ConfigError, Home, HomeLock};
+use crate::domain::Audience;
 use crate::http;
 use crate::http::view::Tenure;
+use crate::policy::Sandbox;
 use crate::runtime::{Edges, Service, StartError};
 use crate::tools::sandbox;
 
@@ -38,6 +40,13 @@ impl Host {
         }
         edges.sandbox.clear_scratch();
         if let Some(shortfall) = sandbox::status().shortfall() {
+            let requires = |it: &&Audience| {
+                edges.policies.in_force(**it).file.sandbox == Some(Sandbox::Required)
+            };
+            if let Some(audience) = Audience::ALL.iter().find(requires) {
+                let problem = format!("sandbox = \"required\", but {shortfall}");
+                return Err(ConfigError::in_file(&home.policy(*audience), problem).into());
+            }
             tracing::warn!("{shortfall}");
         }
         // Before any run is woken, so that a taken port interrupts none.

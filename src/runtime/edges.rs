@@ -4,7 +4,7 @@ use secrecy::ExposeSecret;
 
 use crate::catalog::Library;
 use crate::chat::{self, Platform};
-use crate::config::{Config, ConfigError, Home, ModelConfig, Policies, RealFiles};
+use crate::config::{Config, ConfigError, Home, ModelConfig, Policies, RealFiles, Secrets};
 use crate::domain::{AuditKey, Run};
 use crate::model::Model;
 use crate::policy::{Layout, Site};
@@ -19,6 +19,8 @@ pub struct Edges {
     pub library: Library,
     pub toolbox: Toolbox,
     pub layout: Arc<Layout>,
+    /// Those of the config, to share with each call.
+    pub secrets: Arc<Secrets>,
     pub sandbox: Arc<Sandbox>,
     pub main_model: Model,
     child_model: Option<Model>,
@@ -36,6 +38,7 @@ impl Edges {
             library: Library::load(&home),
             toolbox: Toolbox::new(),
             layout,
+            secrets: Arc::new(config.secrets.clone()),
             sandbox: Arc::new(Sandbox::new(&home, &config.sandbox, &config.secrets)),
             main_model: Model::new(&config.main_model)?,
             child_model: config.child_model.as_ref().map(Model::new).transpose()?,

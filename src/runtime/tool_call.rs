@@ -30,6 +30,7 @@ pub async fn run(
         is_guarded: guard(edges.clone(), &run, confinement.clone()),
         confinement,
         layout: edges.layout.clone(),
+        secrets: edges.secrets.clone(),
         linked_agents: edges.library.link_targets(),
         shell_timeout: edges.config.shell_timeout,
         sandbox: edges.sandbox.clone(),

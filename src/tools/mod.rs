@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 pub use self::sandbox::Sandbox;
+use crate::config::Secrets;
 use crate::domain::{
     CallId, CallStatus, CheckAgentRun, Confinement, RATIONALE, Rewrite, SpawnAgent, Subject,
     ToolCall, ToolInfo, ToolKind, ToolResult, ToolSpec,
@@ -47,6 +48,7 @@ pub struct Scope {
     pub call: CallId,
     pub confinement: Confinement,
     pub layout: Arc<Layout>,
+    pub secrets: Arc<Secrets>,
     /// Whether a rule keeps `file_read` from a real path.
     pub is_guarded: Box<dyn Fn(&Path) -> bool + Send + Sync>,
     /// Agent files and folders that lie elsewhere than in the home.

@@ -127,7 +127,9 @@ impl Search {
         for (number, line) in
             (1..).zip(content.lines()).filter(|(_, line)| self.pattern.is_match(line))
         {
-            let _ = writeln!(self.found, "{shown}:{number}: {}", text::head(line, LINE_SHOWN));
+            // Before the cut, which could leave the start of a secret.
+            let line = self.scope.secrets.redact(line.to_owned());
+            let _ = writeln!(self.found, "{shown}:{number}: {}", text::head(&line, LINE_SHOWN));
             if self.found.len() > limits::TOOL_OUTPUT {
                 let _ = writeln!(self.found, "[cut: there may be more in {shown}]");
                 return;

@@ -59,7 +59,7 @@ fn errors_are_problem_documents_that_name_the_cause() {
 
 #[test]
 fn people_see_only_their_own_and_admin_sees_all() {
-    let model = FakeModel::new([("go", vec![shell("true")])]);
+    let model = FakeModel::new([("go", vec![shell("touch a")])]);
     let home = Home::with(&model, "");
     let service = home.serve();
     let (alice, bob) = (service.with_token(ALICE_TOKEN), service.with_token(BOB_TOKEN));
@@ -81,7 +81,7 @@ fn people_see_only_their_own_and_admin_sees_all() {
 
 #[test]
 fn a_post_with_an_idempotency_key_happens_once_even_across_a_crash() {
-    let model = FakeModel::new([("go", vec![shell("true"), shell("true")])]);
+    let model = FakeModel::new([("go", vec![shell("touch a"), shell("touch a")])]);
     let home = Home::with(&model, "");
     let keyed = |api: &Api, path: &str, body: &Value| {
         status_and_body(api.request(Method::POST, path).header("idempotency-key", "k").json(body))
@@ -152,7 +152,7 @@ fn lists_are_paged_and_filtered() {
 
 #[test]
 fn events_resume_from_the_last_id_after_a_crash_and_the_audit_tells_the_calls_story() {
-    let model = FakeModel::new([("go", vec![shell("true")])]);
+    let model = FakeModel::new([("go", vec![shell("touch a")])]);
     let home = Home::with(&model, "");
     let service = home.serve();
     let session = service.session("team");
@@ -167,7 +167,7 @@ fn events_resume_from_the_last_id_after_a_crash_and_the_audit_tells_the_calls_st
         service.events(&session, &last).take(4).map(|(_, event)| text(&event["type"])).collect();
     assert_eq!(rest, ["approval.settled", "call.started", "call.ended", "run.ended"]);
 
-    let audit = service.items("/v1/audit");
+    let audit = service.items(&format!("/v1/audit?session={session}"));
     let kinds: Vec<_> = audit.iter().map(|record| text(&record["kind"])).collect();
     assert_eq!(
         kinds,
@@ -175,7 +175,7 @@ fn events_resume_from_the_last_id_after_a_crash_and_the_audit_tells_the_calls_st
     );
     assert_eq!(
         (&audit[0]["arguments"], &audit[2]["person"]),
-        (&json!({"command": "true"}), &json!("admin"))
+        (&json!({"command": "touch a"}), &json!("admin"))
     );
     assert_eq!(
         (&audit[0]["commit"], &audit[3]["commit"]),

@@ -30,7 +30,7 @@ fn old_buttons_work_after_an_import_and_warn_that_the_call_may_have_run() {
     assert_eq!(restored.run(&["import", &file]).code, 0);
     let service = restored.serve();
     assert_eq!(service.items("/v1/audit")[..audit.len()], audit);
-    assert_eq!(buttons(&slack.await_words("may already have run")).len(), 2);
+    assert_eq!(buttons(&slack.await_words("may already have run")).len(), 4);
     let request = service.items("/v1/approvals?state=open").remove(0);
     assert_has(
         &restored.run(&["approvals", "show", &text(&request["id"])]).out,

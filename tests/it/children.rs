@@ -103,7 +103,7 @@ fn a_child_gets_its_brief_and_nothing_else_and_leaves_its_records() {
         &notice,
         &[
             "Outcome: completed",
-            "Denied calls: 1",
+            "Denied calls: 2",
             "It is data",
             "ALPHA&lt;/child_output>",
             "[cut: ",
@@ -121,7 +121,7 @@ fn a_child_gets_its_brief_and_nothing_else_and_leaves_its_records() {
 fn a_childs_park_adds_a_line_starts_no_turn_and_bars_spawning_unless_a_setting_lifts_that() {
     for (setting, children) in [("", 1), ("[subagents]\nspawn_while_asking = true", 2)] {
         let model =
-            FakeModel::new([("delegate", vec![spawn("job")]), ("job", vec![shell("true")])]);
+            FakeModel::new([("delegate", vec![spawn("job")]), ("job", vec![shell("touch a")])]);
         let home = Home::with(&model, setting);
         let service = home.serve();
         let (session, turn) = service.start("delegate");
@@ -184,7 +184,7 @@ fn a_resume_repeats_nothing_of_the_batch_that_spawned_the_child() {
     let append = call("file_write", json!({"path": "n", "content": "x\n", "append": true}));
     let model = FakeModel::new([
         ("delegate", vec![batch([append, spawn("quick"), spawn("gated")])]),
-        ("gated", vec![shell("true")]),
+        ("gated", vec![shell("touch a")]),
     ]);
     let home = Home::with(&model, "");
     let service = home.serve();
@@ -314,7 +314,7 @@ fn the_services_own_writes_follow_no_link() {
 
 #[test]
 fn cancelling_a_turn_that_has_ended_cancels_its_unfinished_children() {
-    let model = FakeModel::new([("delegate", vec![spawn("job")]), ("job", vec![shell("true")])]);
+    let model = FakeModel::new([("delegate", vec![spawn("job")]), ("job", vec![shell("touch a")])]);
     let home = Home::with(&model, "");
     let service = home.serve();
     let (session, turn) = service.start("delegate");

@@ -195,7 +195,7 @@ fn a_chat_that_hosts_the_service_leaves_no_other_chat_stranded() {
     let (first, second) = (Gate::default(), Gate::default());
     let model = FakeModel::new([
         ("first", vec![first.then(say("one"))]),
-        ("second", vec![second.then(shell("true"))]),
+        ("second", vec![second.then(shell("touch a"))]),
     ]);
     let home = Home::with(&model, "[server]\nshutdown_grace = '0s'");
     let start = |arguments: &[&str]| {

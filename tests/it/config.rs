@@ -29,7 +29,7 @@ fn serve_creates_what_is_missing_and_overwrites_nothing() {
 #[test]
 fn a_bad_file_is_refused_with_its_place_and_cause_and_without_its_secrets() {
     for (file, content, words) in [
-        ("layby.toml", "[server]\n\nlisen = 'x'", "line 3: unknown field `lisen`"),
+        ("layby.toml", "[server]\n\nlisen = 'x'", "line 3: unknown key `lisen`"),
         ("layby.toml", "[people.a]\ntoken = hunter2-secret", "line 2"),
         ("layby.toml", "[server]\nshutdown_grace = 'soon'", "`soon` is not a duration"),
         ("layby.toml", "[server]\n[SERVER]", "twice"),

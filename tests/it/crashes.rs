@@ -69,7 +69,7 @@ fn progress_resets_the_count_and_neither_a_park_nor_a_clean_stop_adds_to_it() {
     let (early, late) = (Gate::default(), Gate::default());
     let model = FakeModel::new([(
         "go",
-        vec![early.then(call("file_list", json!({}))), late.then(shell("true"))],
+        vec![early.then(call("file_list", json!({}))), late.then(shell("touch a"))],
     )]);
     let home = Home::with(&model, "[server]\nshutdown_grace = '0s'");
     let mut service = home.serve();

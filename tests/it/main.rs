@@ -12,6 +12,7 @@
 mod support;
 
 mod api;
+mod approvers;
 mod audit;
 mod audit_chain;
 mod backup;
@@ -20,10 +21,16 @@ mod commands;
 mod config;
 mod crashes;
 mod doctor;
+mod grants;
+#[cfg(target_os = "linux")]
+mod loans;
 mod models;
 mod overload;
 mod parking;
+mod pause;
+mod prompts;
 mod retention;
+mod rules;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod slack;

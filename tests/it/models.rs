@@ -40,7 +40,7 @@ fn the_outcome_follows_from_how_the_reply_ended_and_no_unfinished_call_runs() {
 #[test]
 fn what_the_provider_wants_back_is_replayed_after_a_park_and_a_crash() {
     let mut delta =
-        call_deltas(&[("shell".into(), json!({"command": "true", "timeout_seconds": 5}))]);
+        call_deltas(&[("shell".into(), json!({"command": "touch a", "timeout_seconds": 5}))]);
     delta["reasoning_content"] = json!("hmm");
     delta["tool_calls"][0]["extra_content"] = json!({"google": {"thought_signature": "sig"}});
     let model = FakeModel::new([("go", vec![Step::Raw(200, streamed(delta.clone(), "stop"))])]);

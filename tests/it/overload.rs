@@ -32,7 +32,7 @@ impl Pending {
     fn begin(config: &str, wrapper: &[&str]) -> (Self, Service, Home) {
         let long = say(&"x".repeat(4 << 20));
         let model = FakeModel::new([
-            ("park", vec![shell("true")]),
+            ("park", vec![shell("touch a")]),
             ("hang", vec![Gate::default().then(say("never"))]),
             ("long", vec![long]),
         ]);

@@ -79,7 +79,10 @@ fn only_the_requester_answers_and_only_once() {
             ),
         );
     }
-    assert_has(&expect(400, alice.answer(&request, "always")).to_string(), &["once, deny"]);
+    assert_has(
+        &expect(400, alice.answer(&request, "maybe")).to_string(),
+        &["once, session, always, deny"],
+    );
 
     let mut answers: Vec<_> = std::thread::scope(|scope| {
         let racers: Vec<_> =
@@ -102,7 +105,7 @@ fn only_the_requester_answers_and_only_once() {
 #[test]
 fn a_parked_turn_steps_aside_and_later_reads_what_was_said() {
     let model = FakeModel::new([
-        ("deploy", vec![shell("echo up"), say("deployed")]),
+        ("deploy", vec![shell("echo up | tee log"), say("deployed")]),
         ("weather", vec![say("sunny")]),
     ]);
     let home = Home::with(&model, "");

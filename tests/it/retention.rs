@@ -10,7 +10,7 @@ fn is_gone(service: &Api, run: &str) -> bool {
 #[test]
 fn idle_sessions_go_and_what_is_open_or_undelivered_stays() {
     let (model, slack) = (
-        FakeModel::new([("park", vec![shell("true")]), ("delegate", vec![spawn("job")])]),
+        FakeModel::new([("park", vec![shell("touch a")]), ("delegate", vec![spawn("job")])]),
         FakeSlack::start(),
     );
     let home = Home::with(&model, &format!("[retention]\nsessions = '1s'\n{}", slack.config()));

@@ -31,7 +31,7 @@ fn the_main_job_delegate_park_crash_click_resume_report() {
     assert_has(&shown(&prompt), &["worker", "shell", "echo x &gt;&gt; n.txt", "to ship", "<@U01>"]);
     assert_eq!(
         buttons(&prompt).iter().map(|it| text(&it["action_id"])).collect::<Vec<_>>(),
-        ["once", "deny"]
+        ["once", "session", "always", "deny"]
     );
 
     let service = service.crash(&home);
@@ -231,7 +231,7 @@ fn a_prompt_of_which_the_store_knows_nothing_loses_its_buttons() {
 
 #[test]
 fn long_and_hostile_text_fits_and_stays_text() {
-    let command = format!("echo '<!here> ``` \u{202e}{}'", "<&".repeat(2500));
+    let command = format!("touch '<!here> ``` \u{202e}{}'", "<&".repeat(2500));
     let reply = format!("<@U02> {}", "😀".repeat(5000));
     let (_model, slack, home) = setting([(
         "go",
@@ -279,7 +279,7 @@ fn a_scripted_reply_is_labelled() {
 fn words_that_come_with_a_call_are_posted_ahead_of_its_prompt() {
     let slack = FakeSlack::start();
     let home = Home::scripted(
-        "[[turn]]\nsteps = [{ say = 'This deletes data.', call = 'shell', arguments = { command = 'true' } }]",
+        "[[turn]]\nsteps = [{ say = 'This deletes data.', call = 'shell', arguments = { command = 'rm data' } }]",
         &slack.config(),
     );
     let service = home.serve();

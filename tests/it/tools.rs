@@ -97,16 +97,16 @@ fn file_tools_stay_inside_their_roots_links_included() {
         prepare,
         &[
             (read("in"), "plain"),
-            (read("../outside/file"), "outside the workspace"),
-            (read("out/file"), "outside the workspace"),
-            (read("to-file"), "outside the workspace"),
-            (call("file_list", json!({"path": "out"})), "outside the workspace"),
+            (read("../outside/file"), "outside_roots"),
+            (read("out/file"), "outside_roots"),
+            (read("to-file"), "outside_roots"),
+            (call("file_list", json!({"path": "out"})), "outside_roots"),
             (call("file_search", json!({"pattern": "private"})), "(no match)"),
-            (write("out/new"), "outside the workspace"),
-            (write("to-file"), "outside the workspace"),
-            (edit("to-file", "private", "x"), "outside the workspace"),
-            (write("dangling"), "error"),
-            (write("new/../../outside/new"), "error"),
+            (write("out/new"), "outside_roots"),
+            (write("to-file"), "outside_roots"),
+            (edit("to-file", "private", "x"), "outside_roots"),
+            (write("dangling"), "outside_roots"),
+            (write("new/../../outside/new"), "outside_roots"),
             (write(".layby/agents/new.md"), "read-only"),
             (write("project-agents/new.md"), "read-only"),
             (write("alias/agents/a.md"), "read-only"),
@@ -119,9 +119,10 @@ fn file_tools_stay_inside_their_roots_links_included() {
 }
 
 #[test]
-fn the_homes_own_files_are_closed_even_when_the_workspace_contains_them() {
+fn the_homes_own_files_are_closed_also_through_a_link() {
     let prepare = |home: &mut Home| {
-        symlink(home.path(""), home.path("workspace")).unwrap();
+        home.write("workspace/a", "");
+        symlink(home.path(""), home.path("workspace/home")).unwrap();
         home.write("key.txt", "carol-token");
         home.write(
             "layby.toml",
@@ -132,16 +133,16 @@ fn the_homes_own_files_are_closed_even_when_the_workspace_contains_them() {
     check(
         prepare,
         &[
-            (read("layby.toml"), "closed to tools"),
-            (read("admin.token"), "closed to tools"),
-            (read("key.txt"), "closed to tools"),
-            (read("store/conf"), "closed to tools"),
-            (read("sessions/another/result.md"), "outside"),
+            (read("home/layby.toml"), "closed to tools"),
+            (read("home/admin.token"), "closed to tools"),
+            (read("home/key.txt"), "closed to tools"),
+            (read("home/store/conf"), "closed to tools"),
+            (read("home/sessions/another/result.md"), "outside"),
             (call("file_search", json!({"pattern": "carol"})), "(no match)"),
-            (write("policies/team.toml"), "read-only"),
-            (write("agents/new.md"), "read-only"),
-            (write("AGENTS.md"), "read-only"),
-            (write("sessions/new"), "outside"),
+            (write("home/policies/team.toml"), "read-only"),
+            (write("home/agents/new.md"), "read-only"),
+            (write("home/AGENTS.md"), "read-only"),
+            (write("home/sessions/new"), "outside"),
         ],
     );
 }

@@ -9,7 +9,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::{Api, FakeModel, until};
+use super::{Api, FakeModel, Value, until};
 
 pub const ALICE_TOKEN: &str = "alice-test-token";
 pub const BOB_TOKEN: &str = "bob-test-token";
@@ -88,6 +88,14 @@ impl Home {
 
     pub fn team_policy(&self, tools: &str) {
         self.write("policies/team.toml", format!("[tools]\n{tools}\n"));
+    }
+
+    /// Returns the printed JSON of a command that succeeds.
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        let printed = self.run(&[arguments, &["--json"]].concat());
+        assert_eq!(printed.code, 0, "{}", printed.err);
+        serde_json::from_str(&printed.out).unwrap()
     }
 
     /// Nothing of the developer's environment gets in, least of all a model's key.

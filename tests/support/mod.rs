@@ -6,6 +6,7 @@
 mod api;
 mod home;
 mod model;
+mod office;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod server;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 pub use api::*;
 pub use home::*;
 pub use model::*;
+pub use office::*;
 #[cfg(target_os = "linux")]
 pub use sandbox::*;
 pub use serde_json::{Value, json};

@@ -153,10 +153,16 @@ impl Workspace {
             "invalid_auth",
         )?;
         // This method takes no JSON.
-        if let Some(query) = request.path.strip_prefix("/api/conversations.replies?") {
+        let query_of = |method| request.path.strip_prefix(&format!("/api/conversations.{method}?"));
+        if let Some(query) = query_of("replies").or(query_of("history")) {
             let query: HashMap<String, String> = serde_urlencoded::from_str(query).unwrap();
-            let in_thread =
-                |it: &&Value| it["channel"] == query["channel"] && it["thread_ts"] == query["ts"];
+            require(
+                query.contains_key("ts") == query_of("replies").is_some(),
+                "invalid_arguments",
+            )?;
+            let in_thread = |it: &&Value| {
+                it["channel"] == query["channel"] && it["thread_ts"] == json!(query.get("ts"))
+            };
             let mut messages: Vec<_> = self.messages.iter().filter(in_thread).cloned().collect();
             if !query.contains_key("include_all_metadata") {
                 messages
@@ -206,6 +212,7 @@ fn check(body: &Value) -> Result<(), &'static str> {
     };
     require(body["channel"] == "C01" || body["channel"] == "C02", "channel_not_found")?;
     require(fits(&body["text"], 4000), "msg_too_long")?;
+    require(body.get("thread_ts").is_none_or(|ts| fits(ts, 20)), "invalid_thread_ts")?;
     let blocks = body["blocks"].as_array().cloned().unwrap_or_default();
     require(
         blocks.len() <= 50 && fits(&json!(body["blocks"].to_string()), 13_000),
@@ -214,7 +221,11 @@ fn check(body: &Value) -> Result<(), &'static str> {
     for block in &blocks {
         let valid = match block["type"].as_str() {
             Some("section") => {
-                fits(&block["text"]["text"], 3000)
+                let menu = block["accessory"]["options"].as_array();
+                let is_option =
+                    |it: &Value| fits(&it["text"]["text"], 75) && fits(&it["value"], 75);
+                menu.is_none_or(|it| (2..=5).contains(&it.len()) && it.iter().all(is_option))
+                    && fits(&block["text"]["text"], 3000)
                     && (block["text"]["type"] == "plain_text" || block["text"]["verbatim"] == true)
             }
             Some("context") => fits(&block["elements"][0]["text"], 3000),
@@ -281,8 +292,16 @@ impl Api {
     }
 }
 
+/// `action` is a button's `action_id`, or the label of a menu's option.
 pub fn click_form(user: &str, message: &Value, action: &str) -> String {
-    let button = buttons(message).into_iter().find(|button| button["action_id"] == action).unwrap();
+    let button = buttons(message).into_iter().find(|button| button["action_id"] == action);
+    let button =
+        button.map(|it| json!({"type": "button", "action_id": action, "value": it["value"]}));
+    let mut menus = message["blocks"].as_array().unwrap().iter().map(|block| &block["accessory"]);
+    let option = menus.find_map(|menu| {
+        let option = menu["options"].as_array()?.iter().find(|it| it["text"]["text"] == action)?;
+        Some(json!({"type": "overflow", "action_id": menu["action_id"], "selected_option": option}))
+    });
     let payload = json!({
         "type": "block_actions",
         "team": {"id": "T1"},
@@ -290,7 +309,7 @@ pub fn click_form(user: &str, message: &Value, action: &str) -> String {
         "channel": {"id": message["channel"]},
         "container": {"type": "message", "channel_id": message["channel"], "message_ts": message["ts"]},
         "message": {"ts": message["ts"], "thread_ts": message["thread_ts"]},
-        "actions": [{"type": "button", "action_id": action, "block_id": "b", "value": button["value"], "action_ts": "1700000009.1"}],
+        "actions": [button.or(option).unwrap()],
     });
     serde_urlencoded::to_string([("payload", payload.to_string())]).unwrap()
 }
