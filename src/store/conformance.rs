@@ -222,7 +222,11 @@ pub async fn long_and_awkward_values_read_back_unchanged(store: &dyn Store) {
         Change::Message { run: run.id, position: 0, message: message.clone() },
         Change::Setup(run.setup, setup.clone()),
         Change::Setup(run.setup, setup.clone()),
-        Change::PromptPosted { approval: id(3), message: "1.2".into() },
+        Change::PromptPosted {
+            approval: id(3),
+            address: sample::address("t"),
+            message: "1.2".into(),
+        },
     ];
     commit(store, changes).await.unwrap();
     assert!(store.run(run.id).await.unwrap().unwrap().run == run);
@@ -237,7 +241,10 @@ pub async fn long_and_awkward_values_read_back_unchanged(store: &dyn Store) {
         store.messages(run.id, 0..1).await.unwrap() == [message]
             && store.setup(run.setup).await.unwrap() == setup
     );
-    assert_eq!(store.prompt_message(id(3)).await.unwrap().as_deref(), Some("1.2"));
+    assert_eq!(
+        store.prompt_message(id(3), &sample::address("t")).await.unwrap().as_deref(),
+        Some("1.2")
+    );
 
     (run.revision, run.phase) = (2, sample::ended("short"));
     commit(store, [put(&run)]).await.unwrap();
@@ -261,7 +268,11 @@ pub async fn fill(store: &dyn Store) {
         Change::Ask(Box::new(sample::approval(3, &run, &long))),
         Change::Ask(Box::new(sample::approval(4, &run, "ls"))),
         Change::Settle(id(4), sample::withdrawal()),
-        Change::PromptPosted { approval: id(3), message: "1.2".into() },
+        Change::PromptPosted {
+            approval: id(3),
+            address: sample::address("t"),
+            message: "1.2".into(),
+        },
         Change::MailRun(run.id, RunMail::Floor(1)),
         Change::MailSession(id(1), SessionMail::ChildParked { run: run.id, agent: long }),
         Change::Event(

@@ -1,17 +1,16 @@
 //! One session and its runs, stepped by hand.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde_json::{Map, Value};
 
 use super::sim::store::MemoryStore;
-use super::sim::world::at_once;
-use crate::config::parse_toml;
+use super::sim::world::{LAYOUT, at_once};
+use crate::config::parse_policy;
 use crate::domain::sample::id;
 use crate::domain::*;
 use crate::machine::{self, Effect, Env, Input, RunMachine, Said, SessionMachine, Verdict};
-use crate::policy::Policy;
+use crate::policy::{Policy, Site};
 use crate::runtime::load;
 use crate::store::Store;
 use crate::store::conformance::commit;
@@ -41,7 +40,7 @@ impl Desk {
             store: MemoryStore::new(),
             delegation: Delegation { enabled: true, max_children: 2, spawn_while_asking: false },
             draining: false,
-            policy: Policy::new(Default::default()).unwrap(),
+            policy: parse_policy("", &LAYOUT).unwrap(),
             tools: Toolbox::new(),
             catalog: Catalog {
                 agents: vec![agent],
@@ -67,7 +66,7 @@ impl Desk {
     }
 
     pub fn set_policy(&mut self, tools: &str) {
-        self.policy = Policy::new(parse_toml(&format!("[tools]\n{tools}")).unwrap()).unwrap();
+        self.policy = parse_policy(&format!("roots = '/work'\n[tools]\n{tools}"), &LAYOUT).unwrap();
     }
 
     fn with_env<T>(&mut self, step: impl FnOnce(&Env) -> T) -> T {
@@ -77,10 +76,14 @@ impl Desk {
             ids: IdMint::new(id(self.ids)),
             epoch: self.store.epoch(),
             policy: &self.policy,
-            tools: self.tools.infos(),
+            standing: &at_once(self.store.orders()).unwrap().into_iter().collect(),
+            people: &["alice", "bob"]
+                .map(|name| Person::unlisted(PersonId(name.into())))
+                .into_iter()
+                .collect(),
+            site: Site { layout: &LAYOUT, files: &(), tools: self.tools.infos() },
             catalog: &self.catalog,
             delegation: &self.delegation,
-            sessions_folder: Path::new("/sessions"),
             touring: false,
             draining: self.draining,
         })
@@ -186,15 +189,10 @@ impl Desk {
             .cloned()
             .unwrap();
         let requester = Person::unlisted(request.authority.requester.clone());
-        self.commit(
-            machine::answer(
-                &request,
-                &requester,
-                Verdict { choice, note: note.map(str::to_owned) },
-                Time::UNIX_EPOCH,
-            )
-            .1,
-        );
+        let verdict = Verdict { note: note.map(str::to_owned), ..choice.into() };
+        let (_, changes) =
+            self.with_env(|env| machine::answer(&request, &[], &requester, &verdict, env));
+        self.commit(changes);
     }
 
     pub fn run(&self, run: RunId) -> Run {

@@ -282,7 +282,7 @@ fn a_read_only_call_that_a_crash_cuts_off_runs_again() {
     desk.crash();
     let effects = desk.effects[&turn].as_slice();
     assert!(
-        matches!(effects, [_, Effect::RunTool(first), Effect::RunTool(again)] if first == again)
+        matches!(effects, [_, Effect::RunTool(first, _), Effect::RunTool(again, _)] if first == again)
     );
 }
 

@@ -42,7 +42,7 @@ impl Chat {
 
 fn prompt(content: &Content) -> (Option<ApprovalId>, Option<ApprovalState>) {
     match content {
-        Content::Text { .. } => (None, None),
+        Content::Text { .. } | Content::Reminder(_) => (None, None),
         Content::Prompt(prompt) => (
             Some(prompt.approval),
             Some(prompt.resolution.as_ref().map_or(ApprovalState::Open, |it| it.state)),

@@ -8,7 +8,7 @@ use chrono::TimeDelta;
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::checker::{Cause, Origin};
+use super::checker::{Author, Cause};
 use super::coverage::Rare;
 use super::service::{Delivery, Process, Work, Write};
 use super::store::MemoryStore;
@@ -88,8 +88,8 @@ impl World {
     fn crash(&mut self) {
         trace!(self, "CRASH");
         for write in &self.process.writes {
-            self.coverage.count(match (&write.origin, write.stored) {
-                (Origin::Outbox(_), false) => Rare::CrashAfterPost,
+            self.coverage.count(match (&write.author, write.stored) {
+                (Author::Outbox(_), false) => Rare::CrashAfterPost,
                 (_, false) => Rare::CrashBeforeCommit,
                 (_, true) => Rare::CrashAfterCommit,
             });
@@ -106,7 +106,7 @@ impl World {
                 .process
                 .writes
                 .iter()
-                .any(|write| matches!(write.origin, Origin::Run { id, .. } if id == *run))
+                .any(|write| matches!(write.author, Author::Run { id, .. } if id == *run))
             {
                 at_work.push(*run);
             }
@@ -164,7 +164,7 @@ impl World {
         trace!(self, "the store FAILS");
         let stored = self.rng.bool() && self.store_write(write);
         self.coverage.count(if stored { Rare::CommitStored } else { Rare::CommitLost });
-        if let Origin::Run { id, .. } = write.origin {
+        if let Author::Run { id, .. } = write.author {
             self.process.actors.remove(&ActorId::Run(id));
         }
         self.crash();
@@ -273,7 +273,7 @@ impl World {
             }
             world.weather = weather;
             if world.store_write(&Write {
-                origin: Origin::Retention,
+                author: Author::Retention,
                 changes,
                 effects: Vec::new(),
                 stored: false,

@@ -1,13 +1,13 @@
 //! People who talk, answer, click and cancel, rightly and wrongly.
 
-use super::checker::Origin;
+use super::checker::Author;
 use super::coverage::Rare;
 use super::service::Delivery;
 use super::world::{World, at_once, trace};
 use crate::chat::Click;
 use crate::domain::*;
 use crate::machine::{self, Said, SessionMachine, Verdict};
-use crate::runtime::chat_ingress::click_changes;
+use crate::runtime::chat_ingress::Clicked;
 use crate::store::Store;
 
 const NAMES: [&str; 4] = ["alice", "bob", "slack:U9", Person::ADMIN];
@@ -55,7 +55,7 @@ impl World {
             .unwrap();
         let address = self.chance(600).then(|| sample::address(&self.rng.u8(..6).to_string()));
         let changes = SessionMachine::create(self.fresh(), audience, who.id, address, self.now);
-        self.stage(Origin::Opening, changes.into(), Vec::new());
+        self.stage(Author::Opening, changes.into(), Vec::new());
     }
 
     fn speak(&mut self, session: SessionId, who: &Person) {
@@ -100,11 +100,12 @@ impl World {
 
     fn answer(&mut self, approval: &Approval, who: Person) {
         let choice = self.some_choice();
-        let (outcome, changes) =
-            machine::answer(approval, &who, Verdict { choice, note: None }, self.now);
+        let (outcome, changes) = self.with_env(approval.authority.audience, |env| {
+            machine::answer(approval, &[], &who, &Verdict::from(choice), env)
+        });
         trace!(self, "{} answers {choice} to {}: {outcome:?}", who.id, approval.id);
         self.stage(
-            Origin::Answer {
+            Author::Answer {
                 approval: approval.id,
                 by: who.id,
                 choice,
@@ -140,11 +141,14 @@ impl World {
                 message: u32::to_string(&message),
                 approval: Some(approval),
                 choice,
+                scope: None,
+                whole_park: false,
             };
             trace!(self, "{} clicks {choice} on {approval}", who.id);
-            let changes = at_once(click_changes(&*self.store, &click, &who, self.now)).unwrap();
+            let clicked = at_once(Clicked::read(&*self.store, &click)).unwrap();
+            let changes = self.with_env(clicked.audience(), |env| clicked.changes(&who, env));
             self.stage(
-                Origin::Answer { approval, by: who.id.clone(), choice, told_yes: None },
+                Author::Answer { approval, by: who.id.clone(), choice, told_yes: None },
                 changes,
                 Vec::new(),
             );
@@ -158,7 +162,7 @@ impl World {
             run.and_then(|run| Some((run.id, machine::cancel(&run, &who.id, self.now)?)))
         {
             trace!(self, "{} cancels run {id}", who.id);
-            self.stage(Origin::Cancel(id), changes, Vec::new());
+            self.stage(Author::Cancel(id), changes, Vec::new());
         }
     }
 

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::checker::{Cause, Origin};
+use super::checker::{Author, Cause};
 use super::coverage::Rare;
 use super::world::{World, at_once, trace};
 use crate::domain::*;
@@ -52,7 +52,7 @@ pub enum Work {
 
 /// A commit on its way.
 pub struct Write {
-    pub origin: Origin,
+    pub author: Author,
     pub changes: Vec<Change>,
     pub effects: Vec<Effect>,
     pub stored: bool,
@@ -104,7 +104,7 @@ impl World {
             let thread =
                 if let Errand::Chat { address, .. } = errand { Some(address) } else { None };
             let is_done =
-                |write: &Write| matches!(write.origin, Origin::Outbox(done) if done == *sequence);
+                |write: &Write| matches!(write.author, Author::Outbox(done) if done == *sequence);
             if !threads.contains(&thread) && !process.writes.iter().any(is_done) {
                 activities.push(Activity::Errand(*sequence));
             }
@@ -123,8 +123,8 @@ impl World {
         }
     }
 
-    pub fn stage(&mut self, origin: Origin, changes: Vec<Change>, effects: Vec<Effect>) {
-        self.process.writes.push(Write { origin, changes, effects, stored: false });
+    pub fn stage(&mut self, author: Author, changes: Vec<Change>, effects: Vec<Effect>) {
+        self.process.writes.push(Write { author, changes, effects, stored: false });
     }
 
     fn actor(&mut self, id: ActorId) -> &mut Actor {
@@ -163,7 +163,7 @@ impl World {
             return self.reload(ActorId::Run(id));
         };
         self.actor(ActorId::Run(id)).run = Some(machine);
-        self.stage(Origin::Run { id, cause, rules: self.rules }, step.changes, step.effects);
+        self.stage(Author::Run { id, cause, rules: self.rules }, step.changes, step.effects);
     }
 
     fn step_session(&mut self, id: SessionId, message: Delivery) {
@@ -190,7 +190,7 @@ impl World {
             (None, self.with_env(machine.audience(), |env| machine.read(letters, env)))
         };
         self.actor(actor).session = Some(machine);
-        self.stage(Origin::Session { id, said }, changes, Vec::new());
+        self.stage(Author::Session { id, said }, changes, Vec::new());
     }
 
     fn rest(&mut self, id: ActorId) {
@@ -218,15 +218,15 @@ impl World {
             write.stored = true;
             return self.process.writes.push(write);
         }
-        match write.origin {
-            Origin::Run { id, .. } => {
+        match write.author {
+            Author::Run { id, .. } => {
                 if write.changes.iter().any(|change| matches!(change, Change::Settle(..))) {
                     self.coverage.count(Rare::CancelLostRace);
                 }
                 self.reload(ActorId::Run(id));
             }
-            Origin::Session { id, .. } => self.reload(ActorId::Session(id)),
-            Origin::Answer { .. } => self.coverage.count(Rare::AnswerLostRace),
+            Author::Session { id, .. } => self.reload(ActorId::Session(id)),
+            Author::Answer { .. } => self.coverage.count(Rare::AnswerLostRace),
             _ => {}
         }
     }
@@ -236,7 +236,7 @@ impl World {
         let commit =
             Commit { id: self.fresh(), epoch: self.store.epoch(), changes: write.changes.clone() };
         let stored = at_once(self.store.commit(commit)).is_ok();
-        trace!(self, "{} of {}", if stored { "commit" } else { "REFUSED commit" }, write.origin);
+        trace!(self, "{} of {}", if stored { "commit" } else { "REFUSED commit" }, write.author);
         for change in &write.changes {
             match change {
                 Change::Run(run) => trace!(
@@ -249,21 +249,21 @@ impl World {
             }
         }
         if stored {
-            self.checker.committed(&write.origin, &write.changes, &mut self.coverage);
+            self.checker.committed(&write.author, &write.changes, &mut self.coverage);
         }
         stored
     }
 
     /// What follows a commit: wake-ups, the acknowledgement and the effects.
-    fn act(&mut self, Write { origin, changes, effects, .. }: Write) {
+    fn act(&mut self, Write { author, changes, effects, .. }: Write) {
         for signal in changes.iter().filter_map(Signal::of) {
             if let Signal::Wake(actor) = signal {
                 (0..self.wake_ups()).for_each(|_| self.send(actor, Delivery::Wake));
             }
         }
-        self.checker.acknowledged(&origin, &changes);
-        match origin {
-            Origin::Run { id, rules, .. } => {
+        self.checker.acknowledged(&author, &changes);
+        match author {
+            Author::Run { id, rules, .. } => {
                 for effect in effects {
                     trace!(self, "run {id} begins {effect:?}");
                     self.checker.effect(id, &effect, rules, &mut self.coverage);
@@ -271,7 +271,7 @@ impl World {
                 }
                 self.rest(ActorId::Run(id));
             }
-            Origin::Session { id, .. } => self.rest(ActorId::Session(id)),
+            Author::Session { id, .. } => self.rest(ActorId::Session(id)),
             _ => {}
         }
     }
@@ -287,7 +287,7 @@ impl World {
                 Some(Work::Slot)
             }
             Effect::CallModel => Some(Work::Model { stalled_until: self.ticks + self.stall() }),
-            Effect::RunTool(call) => Some(Work::Tool { call, ran: false, stopped: false }),
+            Effect::RunTool(call, _) => Some(Work::Tool { call, ran: false, stopped: false }),
             Effect::Inquire(inquiry) => Some(Work::Inquiry(inquiry)),
             Effect::Abandon => None,
             Effect::StopTool => {
@@ -371,6 +371,6 @@ impl World {
             }
         }
         changes.push(Change::ErrandDone(sequence));
-        self.stage(Origin::Outbox(sequence), changes, Vec::new());
+        self.stage(Author::Outbox(sequence), changes, Vec::new());
     }
 }

@@ -153,8 +153,14 @@ impl Store for MemoryStore {
         Ok(without_cursors(page(wanted.map(|approval| (approval.id, approval.clone())), window)))
     }
 
-    async fn prompt_message(&self, approval: ApprovalId) -> Result<Option<String>> {
-        Ok(self.tables().prompts.get(&approval).cloned())
+    async fn prompt_message(&self, approval: ApprovalId, at: &Address) -> Result<Option<String>> {
+        let tables = self.tables();
+        let mut copies = tables.prompts.get(&approval).into_iter().flatten();
+        Ok(copies.find(|(address, _)| address == at).map(|(_, message)| message.clone()))
+    }
+
+    async fn orders(&self) -> Result<Vec<Order>> {
+        Ok(self.tables().orders.values().cloned().collect())
     }
 
     async fn events(&self, session: SessionId, window: Window<u64>) -> Result<LogPage<Event>> {

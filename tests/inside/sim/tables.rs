@@ -37,6 +37,14 @@ impl<Key: Ord + Copy, Value> Table<Key, Value> {
         self.set(key, Some(value))
     }
 
+    /// False if the key is not there, or `edit` says so.
+    fn update(&mut self, key: Key, edit: impl FnOnce(&mut Value) -> bool) -> bool
+    where
+        Value: Clone,
+    {
+        self.get(&key).cloned().is_some_and(|mut value| edit(&mut value) & self.put(key, value))
+    }
+
     fn remove_where(&mut self, doomed: impl Fn(&Key, &Value) -> bool) {
         let keys: Vec<_> =
             self.iter().filter(|(key, value)| doomed(key, value)).map(|(key, _)| *key).collect();
@@ -88,7 +96,8 @@ tables! {
     damaged_runs: RunId => (),
     messages: (RunId, u32) => Message,
     approvals: ApprovalId => Approval,
-    prompts: ApprovalId => String,
+    prompts: ApprovalId => Vec<(Address, String)>,
+    orders: OrderKey => Order,
     run_mail: (RunId, u64) => Option<RunMail>,
     session_mail: (SessionId, u64) => SessionMail,
     events: (SessionId, u64) => Event,
@@ -137,16 +146,20 @@ impl Tables {
                 !self.history.put((session, position), entry)
             }
             Change::Ask(approval) => !self.approvals.put(approval.id, *approval),
+            Change::Vote { approval, position, answer } => self.approvals.update(approval, |it| {
+                it.votes.push(answer);
+                it.settlement.is_none() && it.votes.len() == position + 1
+            }),
             Change::Settle(id, settlement) => {
-                let open = self
-                    .approvals
-                    .get(&id)
-                    .filter(|approval| approval.settlement.is_none())
-                    .cloned();
-                open.is_some_and(|open| {
-                    self.approvals.put(id, Approval { settlement: Some(settlement), ..open })
-                })
+                self.approvals.update(id, |it| it.settlement.replace(settlement).is_none())
             }
+            Change::CallWent(id, status) => {
+                always(self.approvals.update(id, |it| it.call_status.replace(status).is_some()))
+            }
+            Change::Stand(order) => always(self.orders.put(order.key(), order)),
+            Change::Lift(key) => self.orders.set(key, None),
+            Change::UseGrant(key, at) => self.orders.update(key, |order| order.count_use(at)),
+            Change::Unpaused => !self.orders.contains_key(&OrderKey::PAUSE),
             Change::MailRun(id, mail) => {
                 !self.runs.contains_key(&id) || always(self.run_mail.put((id, next), Some(mail)))
             }
@@ -163,8 +176,11 @@ impl Tables {
             Change::Event(session, event) => always(self.events.put((session, next), event)),
             Change::Errand(errand) => always(self.errands.put(next, errand)),
             Change::ErrandDone(sequence) => always(self.errands.set(sequence, None)),
-            Change::PromptPosted { approval, message } => {
-                always(self.prompts.put(approval, message))
+            Change::PromptPosted { approval, address, message } => {
+                let mut copies = self.prompts.get(&approval).cloned().unwrap_or_default();
+                copies.retain(|(at, _)| *at != address);
+                copies.push((address, message));
+                always(self.prompts.put(approval, copies))
             }
             Change::Receipt(receipt) => !self.receipts.put(receipt.claim.key, receipt),
             Change::Mark(mark) => always(self.marks.put(mark, ())),
@@ -181,6 +197,7 @@ impl Tables {
                     .map(|run| run.id)
                     .collect();
                 self.sessions.set(id, None);
+                self.orders.remove_where(|key, _| key.session == Some(id));
                 self.history.remove_where(|(session, _), _| *session == id);
                 self.events.remove_where(|(session, _), _| *session == id);
                 unchanged
@@ -264,6 +281,11 @@ impl Tables {
         ) -> Vec<Record> {
             table.iter().map(|(key, value)| record(*key, value.clone())).collect()
         }
+        let copies = |(&approval, copies): (_, &Vec<_>)| {
+            let posted =
+                move |(address, message)| Record::PromptPosted { approval, address, message };
+            copies.clone().into_iter().map(posted)
+        };
         let tables = [
             each(&self.sessions, |_, session| Record::Session(session)),
             each(&self.history, |(session, position), entry| Record::History {
@@ -279,7 +301,8 @@ impl Tables {
                 message,
             }),
             each(&self.approvals, |_, approval| Record::Approval(Box::new(approval))),
-            each(&self.prompts, |approval, message| Record::PromptPosted { approval, message }),
+            self.prompts.iter().flat_map(copies).collect(),
+            each(&self.orders, |_, order| Record::Order(order)),
             each(&self.run_mail, |(run, _), mail| {
                 Record::RunMail(run, mail.unwrap_or(RunMail::RequestDamaged))
             }),

@@ -1,7 +1,6 @@
 //! Everything in one simulation, and the loop that picks what happens next.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use chrono::TimeDelta;
@@ -16,9 +15,10 @@ use super::faults::Weather;
 use super::people::People;
 use super::service::Process;
 use super::store::MemoryStore;
+use crate::config::parse_policy;
 use crate::domain::*;
 use crate::machine::Env;
-use crate::policy::{Policy, PolicyFile};
+use crate::policy::{Layout, Policy, Site};
 use crate::tools::Toolbox;
 
 /// One of each kind of tool.
@@ -33,6 +33,12 @@ static TOOL_INFOS: LazyLock<Vec<ToolInfo>> = LazyLock::new(|| {
         .filter(|tool| TOOLS.contains(&tool.spec.name.as_str()))
         .cloned()
         .collect()
+});
+pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| Layout {
+    home: "/layby".into(),
+    user_home: "/user".into(),
+    sessions: "/sessions".into(),
+    ..Layout::default()
 });
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let agent =
@@ -171,8 +177,9 @@ impl World {
         self.rules.set(audience, tool, permission);
         let tools = TOOLS
             .into_iter()
-            .filter_map(|tool| Some((tool.to_owned(), self.rules.get(audience, tool)?)));
-        self.policies.insert(audience, Policy::new(PolicyFile { tools: tools.collect() }).unwrap());
+            .filter_map(|tool| Some(format!("{tool} = '{}'\n", self.rules.get(audience, tool)?)));
+        let text = format!("[tools]\n{}", tools.collect::<String>());
+        self.policies.insert(audience, parse_policy(&text, &LAYOUT).unwrap());
     }
 
     pub fn with_env<T>(&mut self, audience: Audience, step: impl FnOnce(&Env) -> T) -> T {
@@ -182,10 +189,14 @@ impl World {
             ids,
             epoch,
             policy: &self.policies[&audience],
-            tools: &TOOL_INFOS,
+            standing: &Default::default(),
+            people: &["alice", "bob", Person::ADMIN]
+                .map(|name| Person::unlisted(PersonId(name.into())))
+                .into_iter()
+                .collect(),
+            site: Site { layout: &LAYOUT, files: &(), tools: &TOOL_INFOS },
             catalog: &CATALOG,
             delegation: &self.delegation,
-            sessions_folder: Path::new("/sessions"),
             touring: false,
             draining: self.process.draining,
         })

@@ -5,7 +5,7 @@ use crate::inside::sim::coverage::{Coverage, Rare};
 
 /// One commit.
 struct Seen<'a> {
-    origin: &'a Origin,
+    author: &'a Author,
     changes: &'a [Change],
 }
 
@@ -20,15 +20,15 @@ impl Seen<'_> {
     }
 
     fn cause(&self) -> Option<Cause> {
-        if let Origin::Run { cause, .. } = self.origin { Some(*cause) } else { None }
+        if let Author::Run { cause, .. } = self.author { Some(*cause) } else { None }
     }
 }
 
 impl Checker {
-    pub fn committed(&mut self, origin: &Origin, changes: &[Change], coverage: &mut Coverage) {
+    pub fn committed(&mut self, author: &Author, changes: &[Change], coverage: &mut Coverage) {
         self.unchecked = true;
-        let seen = Seen { origin, changes };
-        if let Origin::Answer { approval, by, told_yes, .. } = origin {
+        let seen = Seen { author, changes };
+        if let Author::Answer { approval, by, told_yes, .. } = author {
             self.answered(&seen, *approval, by, *told_yes, coverage);
         }
         for change in changes {
@@ -46,7 +46,7 @@ impl Checker {
                 Change::Ask(approval) => self.asked(&seen, approval, coverage),
                 Change::Settle(id, settlement) => self.settled(&seen, *id, settlement, coverage),
                 Change::MailRun(run, RunMail::Cancel { .. }) => {
-                    self.cancel_sent(origin, *run, coverage)
+                    self.cancel_sent(author, *run, coverage)
                 }
                 Change::History {
                     entry: HistoryEntry { run, content: HistoryContent::Messages(_) },
@@ -98,8 +98,8 @@ impl Checker {
         });
         let (opening, mut tally) = (opening.unwrap(), Tally::default());
         let notice_of = run.turn().and_then(|turn| turn.notice_of);
-        let authority = match (seen.origin, notice_of) {
-            (Origin::Session { id, said: Some(said) }, None) => {
+        let authority = match (seen.author, notice_of) {
+            (Author::Session { id, said: Some(said) }, None) => {
                 assert!(
                     self.messages.insert(said.text.clone()),
                     "promise 3: one message began two turns"
@@ -111,7 +111,7 @@ impl Checker {
                     ..run.authority.clone()
                 }
             }
-            (Origin::Session { said: None, .. }, Some(child)) => {
+            (Author::Session { said: None, .. }, Some(child)) => {
                 let child = self.run(child);
                 child.taken_in += 1;
                 assert!(
@@ -122,7 +122,7 @@ impl Checker {
                     child.ending.iter().filter(|ending| ending.failure.is_some()).count() as u32;
                 child.authority.clone()
             }
-            (Origin::Run { id, .. }, None) => {
+            (Author::Run { id, .. }, None) => {
                 let call = self.calls.get_mut(&opening.parse().unwrap()).unwrap();
                 assert!(
                     call.start_stored && !std::mem::replace(&mut call.spawned, true),
@@ -346,9 +346,11 @@ impl Checker {
         let request = self.requests.get_mut(&id).unwrap();
         assert_eq!(request.state, ApprovalState::Open, "promise 1: a request is settled twice");
         let call = self.calls.get_mut(&request.call).unwrap();
-        request.state = if let Origin::Answer { approval, by, choice, .. } = seen.origin {
+        request.state = if let Author::Answer { approval, by, choice, .. } = seen.author {
             assert!(
-                *approval == id && *by == self.runs[&call.run].authority.requester,
+                *approval == id
+                    && (*by == self.runs[&call.run].authority.requester
+                        || (by.0 == Person::ADMIN && *choice == Choice::Deny)),
                 "promise 1: a stranger has answered"
             );
             seen.audits("an answer", |fact| matches!(fact, Fact::Answer { person, choice: chosen, .. } if (person, chosen) == (by, choice)));
@@ -369,8 +371,8 @@ impl Checker {
         coverage.count(request.state);
     }
 
-    fn cancel_sent(&mut self, origin: &Origin, target: RunId, coverage: &mut Coverage) {
-        if let Origin::Run { id, cause, .. } = origin {
+    fn cancel_sent(&mut self, author: &Author, target: RunId, coverage: &mut Coverage) {
+        if let Author::Run { id, cause, .. } = author {
             let (sender, child) = (&self.runs[id], &self.runs[&target]);
             assert!(
                 child.parent.is_some() && child.authority.session == sender.authority.session,

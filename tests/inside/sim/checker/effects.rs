@@ -6,13 +6,13 @@ use crate::inside::sim::tables::Tables;
 use crate::machine::Effect;
 
 impl Checker {
-    pub fn acknowledged(&mut self, origin: &Origin, changes: &[Change]) {
+    pub fn acknowledged(&mut self, author: &Author, changes: &[Change]) {
         for change in changes {
-            match (origin, change) {
-                (Origin::Session { said: Some(_), .. }, Change::Run(run)) => {
+            match (author, change) {
+                (Author::Session { said: Some(_), .. }, Change::Run(run)) => {
                     self.acknowledged.push(Acknowledged::Message(run.id))
                 }
-                (Origin::Answer { .. }, Change::Settle(id, settlement)) => {
+                (Author::Answer { .. }, Change::Settle(id, settlement)) => {
                     self.acknowledged.push(Acknowledged::Answer(
                         *id,
                         self.calls[&self.requests[id].call].run,
@@ -32,7 +32,7 @@ impl Checker {
         let call = match effect {
             Effect::AwaitSlot | Effect::Abandon | Effect::StopTool => return,
             Effect::CallModel => None,
-            Effect::RunTool(call) => Some(
+            Effect::RunTool(call, _) => Some(
                 self.calls
                     .get(&call.id)
                     .filter(|known| known.call == *call)
@@ -77,7 +77,7 @@ impl Checker {
         );
         let may_delegate = run.parent.is_none() && run.authority.audience != Audience::Public;
         assert!(
-            may_delegate || matches!(effect, Effect::RunTool(_)),
+            may_delegate || matches!(effect, Effect::RunTool(..)),
             "promise 1: a child or a public session delegates"
         );
         (call.call.tool == "file_read" && self.ran.contains(&call.call.id))

@@ -28,7 +28,7 @@ impl Rules {
 }
 
 /// Who made a commit, and what had really happened.
-pub enum Origin {
+pub enum Author {
     Run { id: RunId, cause: Cause, rules: Rules },
     Session { id: SessionId, said: Option<Said> },
     Opening,
@@ -38,7 +38,7 @@ pub enum Origin {
     Retention,
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for Author {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Run { id, .. } => write!(f, "run {id}"),
