@@ -4,6 +4,7 @@ mod bash;
 mod desk;
 mod machines;
 mod properties;
+mod rules;
 mod sim;
 
 /// As in the binary. The simulation spends much of its time allocating.
