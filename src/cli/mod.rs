@@ -9,6 +9,7 @@ mod doctor;
 mod grants;
 mod host;
 mod output;
+mod policy;
 mod runs;
 
 use std::path::PathBuf;
@@ -64,6 +65,9 @@ enum Command {
     /// See, give and revoke stored consent
     #[command(subcommand)]
     Grants(grants::Command),
+    /// See, try, test and compare policies
+    #[command(subcommand)]
+    Policy(policy::Command),
     /// Hold every tool start, across restarts too, until `layby resume`
     Pause {
         /// Why, for the audit
@@ -134,6 +138,7 @@ async fn run(arguments: Arguments, output: Output) -> Result<ExitCode, Fault> {
             return Ok(if holds { code } else { ExitCode::from(PARTIAL) });
         }
         Command::Audit(command) => return audit::run(&home, command, output).await,
+        Command::Policy(command) => return policy::run(&home, command, output).await,
         Command::Approvals(command) => {
             approvals::run(&Client::new(&home)?, command, output).await?
         }

@@ -39,20 +39,22 @@ pub fn table<const COLUMNS: usize>(
     heads: [&str; COLUMNS],
     rows: impl Iterator<Item = [String; COLUMNS]>,
 ) -> String {
-    let rows: Vec<_> = [heads.map(str::to_owned)]
-        .into_iter()
-        .chain(rows)
-        .map(|row| row.map(|cell| text::one_line(&cell)))
-        .collect();
-    let mut widths = [0; COLUMNS];
+    columns([heads.map(str::to_owned)].into_iter().chain(rows).map(Vec::from))
+}
+
+/// The first row sets the number of columns.
+pub fn columns(rows: impl Iterator<Item = Vec<String>>) -> String {
+    let rows: Vec<Vec<_>> =
+        rows.map(|row| row.iter().map(|cell| text::one_line(cell)).collect()).collect();
+    let mut widths = vec![0; rows.first().map_or(0, Vec::len)];
     for row in &rows {
         widths
             .iter_mut()
             .zip(row)
             .for_each(|(width, cell)| *width = cell.chars().count().max(*width));
     }
-    let line = |row: &[String; COLUMNS]| {
-        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+    let line = |row: &Vec<String>| {
+        row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
     };
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
 }

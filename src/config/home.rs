@@ -14,14 +14,26 @@ use super::{ConfigError, read_text};
 use crate::domain::{Audience, AuditKey, limits};
 
 const STARTER_CONFIG: &str = include_str!("starter.toml");
-const DEFAULT_POLICIES: [(Audience, &str); 3] = [
-    (Audience::Personal, include_str!("../../policies/personal.toml")),
-    (Audience::Team, include_str!("../../policies/team.toml")),
-    (Audience::Public, include_str!("../../policies/public.toml")),
-];
 /// A service that was just killed, or a command that looks for one, holds the lock a moment longer.
 const LOCK_TRIES: u32 = 50;
 const LOCK_PAUSE: Duration = Duration::from_millis(20);
+
+/// The text of the policy that a new home gets, and of its cases.
+pub fn default_policy(audience: Audience) -> (&'static str, &'static str) {
+    macro_rules! shipped {
+        ($name:literal) => {
+            (
+                include_str!(concat!("../../policies/", $name, ".toml")),
+                include_str!(concat!("../../policies/", $name, ".test.toml")),
+            )
+        };
+    }
+    match audience {
+        Audience::Personal => shipped!("personal"),
+        Audience::Team => shipped!("team"),
+        Audience::Public => shipped!("public"),
+    }
+}
 
 #[derive(Debug, Clone)]
 pub struct Home {
@@ -65,6 +77,10 @@ impl Home {
 
     pub fn policy(&self, audience: Audience) -> PathBuf {
         self.policies().join(format!("{audience}.toml"))
+    }
+
+    pub fn policy_cases(&self, audience: Audience) -> PathBuf {
+        self.policy(audience).with_extension("test.toml")
     }
 
     pub fn agents(&self) -> PathBuf {
@@ -164,6 +180,10 @@ impl Home {
         address.trim().parse().ok()
     }
 
+    pub fn is_new(&self) -> bool {
+        !self.token_file().exists() || !self.agents().exists()
+    }
+
     /// Creates what is missing and overwrites nothing. The starter agents go only into a
     /// new home, so that one who deletes them is rid of them.
     pub fn prepare(
@@ -171,7 +191,7 @@ impl Home {
         _: &HomeLock,
         starter_agents: &[(&str, &str)],
     ) -> Result<Self, ConfigError> {
-        let is_new = !self.token_file().exists() || !self.agents().exists();
+        let is_new = self.is_new();
         for folder in
             [self.policies(), self.agents(), self.workspace(), self.sessions(), self.store()]
         {
@@ -184,8 +204,13 @@ impl Home {
             ));
         }
         create(&self.config(), STARTER_CONFIG)?;
-        for (audience, text) in DEFAULT_POLICIES {
-            create(&self.policy(audience), text)?;
+        for audience in Audience::ALL {
+            let (path, (policy, cases)) = (self.policy(*audience), default_policy(*audience));
+            // The cases describe the default, and would fail on a policy of the user's own.
+            if path.symlink_metadata().is_err() {
+                create(&self.policy_cases(*audience), cases)?;
+                create(&path, policy)?;
+            }
         }
         for (name, text) in starter_agents.iter().filter(|_| is_new) {
             create(&self.agents().join(name), text)?;

@@ -2,7 +2,9 @@
 
 mod files;
 mod home;
+mod links;
 mod models;
+mod outline;
 mod people;
 mod policies;
 #[cfg(any(test, fuzzing))]
@@ -23,9 +25,11 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use secrecy::SecretString;
 
-pub use self::files::{RealFiles, real_path, trail};
-pub use self::home::{Home, HomeLock};
+pub use self::files::RealFiles;
+pub use self::home::{Home, HomeLock, default_policy};
+pub use self::links::{real_path, trail};
 pub use self::models::{ModelConfig, OpenAiConfig};
+pub use self::outline::Outline;
 pub use self::people::People;
 pub use self::policies::{Policies, parse_policy, read_policy};
 pub use self::sandbox::{Resources, SandboxConfig};
@@ -33,7 +37,7 @@ use self::schema::ConfigFile;
 pub use self::schema::{Channel, Listen};
 pub use self::secret::Secrets;
 pub use self::text::read_text;
-pub use self::toml_file::{parse_toml, read_toml};
+pub use self::toml_file::{lines_of_keys, parse_toml, read_toml};
 pub use self::watch::Stamp;
 use crate::domain::{Delegation, Retention, Span};
 

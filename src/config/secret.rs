@@ -24,6 +24,12 @@ pub struct Secrets {
     redactor: Arc<OnceLock<Redactor>>,
 }
 
+/// The path in `file:PATH`.
+pub fn file_named(written: &str, home: &Path) -> Option<PathBuf> {
+    let (scheme, path) = written.trim().split_once(':')?;
+    scheme.eq_ignore_ascii_case("file").then(|| home.join(path.trim()))
+}
+
 impl Secrets {
     pub fn new(home: &Path) -> Self {
         Self {
@@ -37,13 +43,12 @@ impl Secrets {
 
     /// Reads `env:NAME`, `file:PATH` or a literal. An error names the setting and never the value.
     pub fn resolve(&mut self, key: &str, written: &str) -> Result<SecretString, String> {
-        let value = match written.trim().split_once(':') {
-            Some((scheme, name)) if scheme.eq_ignore_ascii_case("env") => {
+        let value = match (written.trim().split_once(':'), file_named(written, &self.home)) {
+            (Some((scheme, name)), _) if scheme.eq_ignore_ascii_case("env") => {
                 std::env::var(name.trim())
                     .map_err(|_| format!("{key}: the environment variable {name} is not set"))?
             }
-            Some((scheme, path)) if scheme.eq_ignore_ascii_case("file") => {
-                let path = self.home.join(path.trim());
+            (_, Some(path)) => {
                 if !self.files.contains(&path) {
                     self.files.push(path.clone());
                 }

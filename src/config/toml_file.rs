@@ -54,24 +54,30 @@ fn with_suggestion(message: &str) -> String {
 
 /// The line of the last of these keys and list positions that the text has.
 pub fn line_of_key(text: &str, keys: &[String]) -> usize {
-    let Ok(root) = DeTable::parse(text) else {
-        return 1;
-    };
-    let root = Spanned::new(0..0, DeValue::Table(root.into_inner()));
-    let mut found = &root;
-    for key in keys {
-        let next = match found.get_ref() {
-            DeValue::Array(items) => key.parse().ok().and_then(|at: usize| items.get(at)),
-            DeValue::Table(table) => {
-                let mut entries = table.iter();
-                entries.find(|(own, _)| own.get_ref().eq_ignore_ascii_case(key)).map(|it| it.1)
-            }
-            _ => None,
-        };
-        let Some(next) = next else { break };
-        found = next;
+    lines_of_keys(text)(keys)
+}
+
+/// Like [`line_of_key`], with the text parsed only once.
+pub fn lines_of_keys(text: &str) -> impl Fn(&[String]) -> usize {
+    let root = DeTable::parse(text).map(Spanned::into_inner).unwrap_or_default();
+    let root = Spanned::new(0..0, DeValue::Table(root));
+    let ends: Vec<_> = text.match_indices('\n').map(|(offset, _)| offset).collect();
+    move |keys| {
+        let mut found = &root;
+        for key in keys {
+            let next = match found.get_ref() {
+                DeValue::Array(items) => key.parse().ok().and_then(|at: usize| items.get(at)),
+                DeValue::Table(table) => {
+                    let mut entries = table.iter();
+                    entries.find(|(own, _)| own.get_ref().eq_ignore_ascii_case(key)).map(|it| it.1)
+                }
+                _ => None,
+            };
+            let Some(next) = next else { break };
+            found = next;
+        }
+        1 + ends.partition_point(|end| *end < found.span().start)
     }
-    line_of(text.as_bytes(), found.span().start)
 }
 
 fn fold_keys(table: &mut DeTable, are_names: bool) -> Result<(), Spanned<String>> {

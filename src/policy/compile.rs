@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::file::{Asking, RuleText, items};
 use super::pattern::{ArgumentPattern, Leading, PathPatternsBuilder, host_of};
-use super::rule::{READER, Rule};
+use super::rule::Rule;
 use super::shell::{self, Surroundings, Word};
 use super::site::PERSON;
 use super::{Policy, PolicyFile, Site, ask};
@@ -72,19 +72,13 @@ impl Policy {
             rules.push(rule);
         }
         by_program.values_mut().for_each(Vec::dedup);
-        let guards = |rule: &Rule| {
-            rule.is_wary()
-                && rule.text.path.is_some()
-                && rule.commands.is_empty()
-                && rule.governs(READER)
-        };
         Ok(Self {
             digest: Digest::of(&file),
             text,
             file,
             roots,
             read_roots,
-            guards_reading: rules.iter().any(guards),
+            guards_reading: rules.iter().any(Rule::guards_reading),
             rules,
             by_program,
             paths: paths.build().map_err(|problem| Flaw::new("rule", problem))?,

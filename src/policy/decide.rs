@@ -39,6 +39,7 @@ pub struct Finding {
 }
 
 impl Decision {
+    pub const DOUBTED: &str = "repeats_uncertain_call";
     pub const UNATTENDED: &str = "approval_required_unattended";
 
     pub fn deny(rule: &str) -> Self {
@@ -69,7 +70,12 @@ impl Policy {
     }
 
     /// The bars that no rule can lift.
-    fn fixed_bar(&self, tool: &str, caller: &Caller, site: &Site) -> Option<&'static str> {
+    pub(super) fn fixed_bar(
+        &self,
+        tool: &str,
+        caller: &Caller,
+        site: &Site,
+    ) -> Option<&'static str> {
         let delegates = site.tool(tool).is_some_and(|tool| tool.kind == ToolKind::Delegation);
         if delegates && caller.depth > 0 {
             Some("children_cannot_delegate")

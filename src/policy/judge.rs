@@ -11,14 +11,13 @@ use super::pattern::Fit;
 use super::rule::{Facts, READER, Rule, WRITER};
 use super::shell::{Program, Word};
 use super::site::normal;
-use super::{Finding, Policy, Site, Standing, ask};
+use super::{Decision, Finding, Policy, Site, Standing, ask};
 use crate::domain::{
     Access, Choice, Confinement, Extent, Grant, Loan, Offer, Permission, Time, limits, text,
 };
 
 const UNKNOWN: &str = "cannot_be_known";
 const SHARED_LOAN: &str = "loan_reaches_further";
-const DOUBTED: &str = "repeats_uncertain_call";
 const PART_SHOWN: usize = 200;
 
 pub struct Judge<'a> {
@@ -191,8 +190,7 @@ impl<'a> Judge<'a> {
         verdict.remarks.extend(rule.text.reason.clone());
         verdict.askings.push(Cow::Borrowed(&rule.asking));
         verdict.as_read_only = rule.text.read_only == Some(true) && rule.loan.is_empty();
-        // A grant that was given before the rule lent anything must not draw on the loan.
-        if fit == Fit::Perhaps || (!rule.loan.is_empty() && rule.text.choices.is_none()) {
+        if fit == Fit::Perhaps || rule.withholds_grants() {
             verdict.askings = vec![without_grants(&rule.asking)];
         }
         if fit == Fit::Perhaps {
@@ -278,7 +276,7 @@ impl<'a> Judge<'a> {
             .flat_map(|(_, session)| standing.grants_for(caller.audience, session, tool, &shape))
             .find(holds)?;
         if standing.doubts(caller.session, || part::doubt(tool, &shape)) {
-            verdict.rules.push(DOUBTED.to_owned());
+            verdict.rules.push(Decision::DOUBTED.to_owned());
             verdict
                 .remarks
                 .push("A call like this one was interrupted, and may have taken effect.".into());

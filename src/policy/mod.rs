@@ -12,6 +12,7 @@ mod judge;
 pub mod panel;
 mod part;
 mod pattern;
+pub mod review;
 mod rule;
 pub mod shell;
 mod site;

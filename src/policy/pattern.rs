@@ -10,6 +10,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde_json::Value;
 
 use super::shell::{Program, Word};
+use crate::domain::command_line;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
@@ -60,6 +61,10 @@ pub struct Leading {
 }
 
 impl Leading {
+    pub fn line(&self) -> String {
+        command_line(&[&self.program].into_iter().chain(&self.arguments).collect::<Vec<_>>())
+    }
+
     pub fn fit(&self, program: &Program, wary: bool) -> Fit {
         let words = program.words.get(1..).unwrap_or_default();
         if program.name() != self.program {
@@ -187,7 +192,7 @@ impl PathPatterns {
 /// Globs for the value of one argument.
 #[derive(Debug)]
 pub struct ArgumentPattern {
-    name: String,
+    pub name: String,
     globs: GlobSet,
 }
 
@@ -212,7 +217,7 @@ impl ArgumentPattern {
     }
 }
 
-fn values(value: &Value) -> &[Value] {
+pub fn values(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 

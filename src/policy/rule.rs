@@ -41,6 +41,19 @@ impl Rule {
         unset_or_any(items(&self.text.tool), |pattern| names_tool(pattern, tool))
     }
 
+    /// It keeps `file_read` from a path.
+    pub fn guards_reading(&self) -> bool {
+        self.is_wary()
+            && self.text.path.is_some()
+            && self.commands.is_empty()
+            && self.governs(READER)
+    }
+
+    /// A grant that was given before the rule lent anything must not draw on the loan.
+    pub fn withholds_grants(&self) -> bool {
+        !self.loan.is_empty() && self.text.choices.is_none()
+    }
+
     pub fn binds(&self, caller: &Caller) -> bool {
         let RuleText { agent, depth, requester, origin, .. } = &self.text;
         let is_agent =

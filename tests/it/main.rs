@@ -28,6 +28,8 @@ mod models;
 mod overload;
 mod parking;
 mod pause;
+mod policy_diff;
+mod policy_tools;
 mod prompts;
 mod retention;
 mod rules;

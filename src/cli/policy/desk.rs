@@ -1,0 +1,93 @@
+//! A home as the gate would see it, without its service, its store or its secrets.
+
+use std::path::{Path, PathBuf};
+
+use crate::config::{
+    ConfigError, Home, Outline, RealFiles, default_policy, parse_policy, read_policy,
+};
+use crate::domain::{Audience, text};
+use crate::policy::review::{Setting, Trial, Version};
+use crate::policy::{Layout, Policy, Site};
+use crate::tools::Toolbox;
+
+pub struct Desk {
+    pub home: Home,
+    pub outline: Outline,
+    pub layout: Layout,
+    tools: Toolbox,
+}
+
+pub struct Loaded {
+    pub audience: Audience,
+    pub path: PathBuf,
+    pub policy: Policy,
+    /// There is no file, so this is what `serve` would create.
+    pub is_default: bool,
+}
+
+impl Desk {
+    pub fn open(home: &Home) -> Result<Self, ConfigError> {
+        let outline = Outline::load(home)?;
+        let layout = home.layout(&outline.secret_files);
+        Ok(Self { home: home.clone(), outline, layout, tools: Toolbox::new() })
+    }
+
+    pub fn setting(&self) -> Setting<'_> {
+        let site =
+            Site { layout: &self.layout, files: &RealFiles(None), tools: self.tools.infos() };
+        Setting { site, roster: &self.outline.roster, delegation: self.outline.delegation }
+    }
+
+    /// The home's own.
+    pub fn policy(&self, audience: Audience) -> Result<Loaded, ConfigError> {
+        self.file_or_default(&self.home.policy(audience), audience)
+    }
+
+    pub fn file(&self, path: &Path, audience: Option<Audience>) -> Result<Loaded, ConfigError> {
+        let audience = audience.or_else(|| audience_in(path)).unwrap_or(Audience::Team);
+        let policy = read_policy(path, &self.layout)?;
+        Ok(Loaded { audience, path: path.to_owned(), policy, is_default: false })
+    }
+
+    pub fn file_or_default(&self, path: &Path, audience: Audience) -> Result<Loaded, ConfigError> {
+        if is_there(path) {
+            return self.file(path, Some(audience));
+        }
+        let policy = parse_policy(default_policy(audience).0, &self.layout)
+            .map_err(|problem| ConfigError::in_file(path, problem))?;
+        Ok(Loaded { audience, path: path.to_owned(), policy, is_default: true })
+    }
+}
+
+impl Loaded {
+    pub fn version(&self) -> Version<'_> {
+        Version { audience: self.audience, policy: &self.policy }
+    }
+
+    pub fn source(&self) -> String {
+        if self.is_default { "the shipped default".to_owned() } else { shown(&self.path) }
+    }
+}
+
+/// A link that leads nowhere is there, and is an error to read.
+pub fn is_there(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+/// The audience that a word of the file's name is, as in `team.toml` and `new-public.toml`.
+pub fn audience_in(path: &Path) -> Option<Audience> {
+    let name = path.file_name()?.to_string_lossy();
+    name.split(|sign: char| !sign.is_alphabetic()).find_map(|word| word.parse().ok())
+}
+
+/// From the current folder if it is below it, so that editors and CI can link to it.
+pub fn shown(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let below = path.strip_prefix(&here).ok().filter(|_| here.parent().is_some());
+    below.unwrap_or(path).display().to_string()
+}
+
+/// On one line, with every space kept.
+pub fn call_line(call: &Trial) -> String {
+    text::exact(&call.describe()).replace('\n', "\\n")
+}
