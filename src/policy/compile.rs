@@ -49,7 +49,8 @@ impl Policy {
 
         let (mut rules, mut ids, mut paths) =
             (Vec::new(), BTreeSet::new(), PathPatternsBuilder::new());
-        let (mut by_program, mut general) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let mut by_program = BTreeMap::<_, Vec<_>>::new();
+        let (mut general, mut tools_with_paths) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
         for (position, written) in file.rule.iter().enumerate() {
             let placed = |flaw: Flaw| flaw.under(position).under("rule");
             let rule = compile(position, written, &file.ask, site).map_err(placed)?;
@@ -66,8 +67,11 @@ impl Policy {
             for command in &rule.commands {
                 by_program.entry(command.program.clone()).or_default().push(position);
             }
-            if rule.commands.is_empty() && written.path.is_none() {
-                general.push(position);
+            let tools = items(&written.tool).to_vec();
+            if written.path.is_some() {
+                tools_with_paths.insert(tools);
+            } else if rule.commands.is_empty() {
+                general.entry(tools).or_default().push(position);
             }
             rules.push(rule);
         }
@@ -83,6 +87,7 @@ impl Policy {
             by_program,
             paths: paths.build().map_err(|problem| Flaw::new("rule", problem))?,
             general,
+            tools_with_paths,
         })
     }
 }

@@ -6,7 +6,8 @@ use std::path::Path;
 use super::file::Asking;
 use super::judge::{Judge, Verdict};
 use super::part::{self, Call, Caller, Contents, Part};
-use super::rule::READER;
+use super::rule::{READER, WRITER, includes_tool};
+use super::site::Snapshot;
 use super::{Policy, Site, Standing, ask};
 use crate::domain::{
     Audience, Choice, Confinement, Digest, Grant, Offer, Permission, Terms, Time, ToolKind, limits,
@@ -91,10 +92,12 @@ impl Policy {
         if let Some(rule) = self.fixed_bar(call.tool, call.caller, site) {
             return Decision::deny(rule);
         }
+        let site = &Site { files: &Snapshot::of(site.files), ..*site };
         let mut confinement = self.confinement(call.caller, site.layout);
         let contents = Contents::of(call, &confinement.directory, site);
+        let (contents, general) = (&contents, &self.general_rules(call, &contents));
         let judge =
-            Judge { policy: self, call, contents: &contents, confinement: &confinement, site };
+            Judge { policy: self, call, contents, general, confinement: &confinement, site };
         let parts = contents.parts();
         let mut verdicts: Vec<_> = parts.iter().filter_map(|part| judge.verdict(part)).collect();
         let loan = judge.loan(&mut verdicts);
@@ -138,6 +141,21 @@ impl Policy {
         Decision { confinement: Confinement { loan, ..confinement }, ..decision }
     }
 
+    /// Those that could match some part of the call, so that each part need not try them all.
+    fn general_rules(&self, call: &Call, contents: &Contents) -> Vec<usize> {
+        let line = contents.line();
+        let tools = [
+            Some(call.tool),
+            line.is_some_and(|line| !line.writes.is_empty()).then_some(WRITER),
+            line.is_some_and(|line| !line.reads.is_empty()).then_some(READER),
+        ];
+        let concerns = |own: &[String]| tools.iter().flatten().any(|tool| includes_tool(own, tool));
+        let positions = self.general.iter().filter(|(own, _)| concerns(own)).flat_map(|it| it.1);
+        let binds =
+            |position: &usize| self.rules.get(*position).is_some_and(|it| it.binds(call.caller));
+        positions.copied().filter(binds).collect()
+    }
+
     /// A rule would keep `file_read` from this file, so a search must not look into it either.
     pub fn guards(
         &self,
@@ -147,7 +165,8 @@ impl Policy {
         real: &Path,
     ) -> bool {
         let call = &Call { tool: READER, arguments: &serde_json::Value::Null, caller };
-        Judge { policy: self, call, contents: &Contents::Opaque, confinement, site }.guards(real)
+        let contents = &Contents::Opaque;
+        Judge { policy: self, call, contents, general: &[], confinement, site }.guards(real)
     }
 
     /// The names under which the parts of a call are doubted once it has ended `uncertain`.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::file::{Asking, List};
 use super::part::{self, Call, Contents, Part};
 use super::pattern::Fit;
-use super::rule::{Facts, READER, Rule, WRITER};
+use super::rule::{Facts, READER, Rule, WRITER, includes_tool};
 use super::shell::{Program, Word};
 use super::site::normal;
 use super::{Decision, Finding, Policy, Site, Standing, ask};
@@ -24,6 +24,8 @@ pub struct Judge<'a> {
     pub policy: &'a Policy,
     pub call: &'a Call<'a>,
     pub contents: &'a Contents,
+    /// The positions of the rules that may match and that no index finds.
+    pub general: &'a [usize],
     pub confinement: &'a Confinement,
     pub site: &'a Site<'a>,
 }
@@ -117,7 +119,7 @@ impl<'a> Judge<'a> {
         };
         let by_path = self.rules_by_path(part);
         let by_program = program.and_then(|it| policy.by_program.get(it.name()));
-        let candidates = by_program.into_iter().flatten().chain(&policy.general).chain(&by_path);
+        let candidates = by_program.into_iter().flatten().chain(self.general).chain(&by_path);
         let mut found: Vec<_> = candidates
             .filter_map(|position| Some((*position, policy.rules.get(*position)?)))
             .filter(|(position, rule)| rule.text.path.is_none() || by_path.contains(position))
@@ -131,9 +133,15 @@ impl<'a> Judge<'a> {
 
     /// A wary rule needs one path, as written or where it leads. Any other needs all, where they lead.
     fn rules_by_path(&self, part: &Part) -> BTreeSet<usize> {
-        let Policy { paths: patterns, rules, .. } = self.policy;
+        let Policy { paths: patterns, rules, tools_with_paths, .. } = self.policy;
+        let is_concerned = |tools: &Vec<String>| {
+            matches!(part, Part::Redirect(..)) || includes_tool(tools, self.call.tool)
+        };
+        if !tools_with_paths.iter().any(is_concerned) {
+            return BTreeSet::new();
+        }
         let (mut some, mut all) = (BTreeSet::new(), None::<BTreeSet<usize>>);
-        for written in part.paths().into_iter().filter(|_| !patterns.is_empty()) {
+        for written in part.paths() {
             let (real, written) = (self.site.files.real(written), normal(written));
             let found = patterns.rules_for(&real, &self.confinement.directory);
             if written != real {

@@ -18,7 +18,7 @@ pub mod shell;
 mod site;
 mod standing;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 pub use self::compile::Flaw;
@@ -45,8 +45,10 @@ pub struct Policy {
     /// The positions of the rules that name a program, by its name.
     by_program: BTreeMap<String, Vec<usize>>,
     paths: PathPatterns,
-    /// The positions of the rules that name neither a program nor a path.
-    general: Vec<usize>,
+    /// The positions of the rules that name neither a program nor a path, by their tools.
+    general: BTreeMap<Vec<String>, Vec<usize>>,
+    /// The tools of the rules that name a path.
+    tools_with_paths: BTreeSet<Vec<String>>,
     /// Some rule keeps `file_read` from a path.
     guards_reading: bool,
 }

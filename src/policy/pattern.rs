@@ -128,19 +128,22 @@ fn bundles(word: &str, letter: char) -> bool {
 /// The path globs of all rules, matched in one pass.
 #[derive(Debug, Default)]
 pub struct PathPatterns {
-    globs: GlobSet,
-    /// For each glob: its rule's position, and whether it starts at `/`.
-    owners: Vec<(usize, bool)>,
+    absolute: Owned<GlobSet>,
+    relative: Owned<GlobSet>,
 }
 
 pub struct PathPatternsBuilder {
-    globs: GlobSetBuilder,
-    owners: Vec<(usize, bool)>,
+    absolute: Owned<GlobSetBuilder>,
+    relative: Owned<GlobSetBuilder>,
 }
+
+/// Globs, and for each the position of its rule.
+type Owned<Globs> = (Globs, Vec<usize>);
 
 impl PathPatternsBuilder {
     pub fn new() -> Self {
-        Self { globs: GlobSetBuilder::new(), owners: Vec::new() }
+        let empty = || (GlobSetBuilder::new(), Vec::new());
+        Self { absolute: empty(), relative: empty() }
     }
 
     /// As in `.gitignore`: a name with no slash is found at any depth, and a folder covers all below it.
@@ -159,33 +162,32 @@ impl PathPatternsBuilder {
         let itself = glob.trim_end_matches('/').trim_end_matches("/**");
         for glob in [itself.to_owned(), format!("{itself}/**")] {
             let built = GlobBuilder::new(&glob).literal_separator(true).build();
-            self.globs.add(built.map_err(|error| error.kind().to_string())?);
-            self.owners.push((rule, glob.starts_with('/')));
+            let (globs, owners) =
+                if glob.starts_with('/') { &mut self.absolute } else { &mut self.relative };
+            globs.add(built.map_err(|error| error.kind().to_string())?);
+            owners.push(rule);
         }
         Ok(())
     }
 
     pub fn build(self) -> Result<PathPatterns, String> {
-        let globs = self.globs.build().map_err(|error| error.kind().to_string())?;
-        Ok(PathPatterns { globs, owners: self.owners })
+        let build = |(globs, owners): Owned<GlobSetBuilder>| {
+            globs.build().map(|globs| (globs, owners)).map_err(|error| error.kind().to_string())
+        };
+        Ok(PathPatterns { absolute: build(self.absolute)?, relative: build(self.relative)? })
     }
 }
 
 impl PathPatterns {
-    pub fn is_empty(&self) -> bool {
-        self.owners.is_empty()
-    }
-
     /// The rules with a glob for this absolute path. A relative glob never sees the folders
     /// above the working directory.
     pub fn rules_for(&self, path: &Path, directory: &Path) -> BTreeSet<usize> {
-        let owners = |path: &Path, absolute: bool| {
-            let found = self.globs.matches(path).into_iter().filter_map(|it| self.owners.get(it));
-            found.filter(move |owner| owner.1 == absolute).map(|owner| owner.0)
-        };
-        owners(path, true)
-            .chain(owners(path.strip_prefix(directory).unwrap_or(path), false))
-            .collect()
+        let relative = path.strip_prefix(directory).unwrap_or(path);
+        let mut found = BTreeSet::new();
+        for ((globs, owners), path) in [(&self.absolute, path), (&self.relative, relative)] {
+            found.extend(globs.matches(path).into_iter().filter_map(|it| owners.get(it)));
+        }
+        found
     }
 }
 

@@ -38,7 +38,7 @@ impl Rule {
     }
 
     pub fn governs(&self, tool: &str) -> bool {
-        unset_or_any(items(&self.text.tool), |pattern| names_tool(pattern, tool))
+        includes_tool(items(&self.text.tool), tool)
     }
 
     /// It keeps `file_read` from a path.
@@ -112,6 +112,11 @@ impl Rule {
             });
         if holds { fit } else { Fit::No }
     }
+}
+
+/// For a rule's `tool`, where none stands for all.
+pub fn includes_tool(patterns: &[String], tool: &str) -> bool {
+    unset_or_any(patterns, |pattern| names_tool(pattern, tool))
 }
 
 fn unset_or_any<T>(items: &[T], fits: impl Fn(&T) -> bool) -> bool {

@@ -1,5 +1,8 @@
 //! Where a call happens, and which paths it may reach there.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use super::{Caller, Policy, Sandbox};
@@ -62,6 +65,41 @@ pub trait Files {
 
 /// A disk with nothing on it.
 impl Files for () {}
+
+/// Looks each path up once, so that one decision is quick and sees one disk.
+pub struct Snapshot<'a> {
+    files: &'a dyn Files,
+    real: RefCell<BTreeMap<OsString, PathBuf>>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn of(files: &'a dyn Files) -> Self {
+        Self { files, real: RefCell::default() }
+    }
+}
+
+impl Files for Snapshot<'_> {
+    fn real(&self, path: &Path) -> PathBuf {
+        let mut known = self.real.borrow_mut();
+        known.entry(path.into()).or_insert_with(|| self.files.real(path)).clone()
+    }
+
+    fn folder_of(&self, real: &Path) -> PathBuf {
+        self.files.folder_of(real)
+    }
+
+    fn repository(&self, folder: &Path) -> Option<PathBuf> {
+        self.files.repository(folder)
+    }
+
+    fn text(&self, real: &Path) -> Result<String, String> {
+        self.files.text(real)
+    }
+
+    fn without_secrets(&self, text: String) -> String {
+        self.files.without_secrets(text)
+    }
+}
 
 /// Why a path is out of reach.
 #[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
