@@ -288,8 +288,8 @@ fn a_random_edit_that_passes_decides_no_call_more_leniently() {
                 .chain(rules)
                 .collect::<String>()
         });
-        let report = diff(&home, &old, &new);
         let passes_back = diff(&home, &new, &old)["ok"] == true;
+        let report = diff(&home, &old, &new);
         if report["ok"] == false && !passes_back {
             continue;
         }
