@@ -70,15 +70,17 @@ impl Redactor {
     }
 
     pub fn redact(&self, text: String) -> String {
+        let suspect =
+            self.parts_at_cuts(&text).into_iter().chain(shapes(text.as_bytes())).collect();
+        self.redact_with(text, suspect)
+    }
+
+    /// Takes out these very secrets, and whatever else has been `found`.
+    pub fn redact_with(&self, text: String, mut found: Vec<Range<usize>>) -> String {
         // It could not be built for billions of secrets, and then nothing is known to be safe.
         let Some(ends) = &self.ends else { return MARK.to_owned() };
         let bytes = text.as_bytes();
-        let mut found: Vec<_> = ends
-            .find_overlapping_iter(bytes)
-            .filter_map(|end| self.extend(bytes, end))
-            .chain(self.parts_at_cuts(&text))
-            .chain(shapes(bytes))
-            .collect();
+        found.extend(ends.find_overlapping_iter(bytes).filter_map(|end| self.extend(bytes, end)));
         if found.is_empty() {
             return text;
         }

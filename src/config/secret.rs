@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
 
 use super::read_text;
 use super::redaction::Redactor;
@@ -106,7 +107,26 @@ impl Secrets {
 
     /// Takes out these secrets, and whatever has the shape of a well-known kind.
     pub fn redact(&self, text: String) -> String {
+        self.redactor().redact(text)
+    }
+
+    /// Takes out only these secrets, for what people and models write: a key that is not ours
+    /// may be just what they mean to use.
+    pub fn withhold(&self, text: &mut String) {
+        *text = self.redactor().redact_with(std::mem::take(text), Vec::new());
+    }
+
+    pub fn withhold_in(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.withhold(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.withhold_in(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.withhold_in(field)),
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+    }
+
+    fn redactor(&self) -> &Redactor {
         let values = self.values.iter().map(ExposeSecret::expose_secret);
-        self.redactor.get_or_init(|| Redactor::new(values)).redact(text)
+        self.redactor.get_or_init(|| Redactor::new(values))
     }
 }

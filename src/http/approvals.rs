@@ -34,7 +34,7 @@ pub async fn answer(call: Call, payload: web::Payload) -> Reply {
     if scope.is_some() && choice != Choice::Always {
         return Err(Problem::bad_request("`scope` goes only with the choice `always`"));
     }
-    let verdict = Verdict { choice, scope, note: request::note(note)? };
+    let verdict = Verdict { choice, scope, note: request::note(&call, note)? };
     call.hub.clone().answer(id, call.person.clone(), verdict, all, claim).await?;
     show(call).await
 }

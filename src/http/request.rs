@@ -121,13 +121,14 @@ impl Call {
 }
 
 /// A blank one is none.
-pub fn note(note: Option<String>) -> Result<Option<String>, Problem> {
+pub fn note(call: &Call, mut note: Option<String>) -> Result<Option<String>, Problem> {
     if note.as_ref().is_some_and(|note| note.len() > limits::NOTE) {
         return Err(Problem::bad_request(format!(
             "`note` can have at most {} bytes",
             limits::NOTE
         )));
     }
+    note.iter_mut().for_each(|note| call.hub.edges.secrets.withhold(note));
     Ok(note.filter(|note| !note.trim().is_empty()))
 }
 

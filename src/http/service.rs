@@ -41,7 +41,8 @@ struct PauseBody {
 pub async fn pause(call: Call, payload: web::Payload) -> Reply {
     call.require_admin()?;
     let (PauseBody { note }, claim) = call.json(payload).await?;
-    let pause = Pause { by: call.person.id.clone(), at: Utc::now(), note: request::note(note)? };
+    let pause =
+        Pause { by: call.person.id.clone(), at: Utc::now(), note: request::note(&call, note)? };
     call.hub.clone().set_pause(call.person.clone(), Some(pause), claim).await?;
     status(call).await
 }

@@ -70,9 +70,10 @@ impl<'a> Judge<'a> {
             Part::Program(program) => program.wrapper,
             part => matches!(part, Part::Redirect(Access::Read, _)),
         };
-        let mut matches = self.matches(part);
-        matches.retain(|(rule, _)| rule.is_wary() || !passes_on);
-        let is_sure = matches.iter().any(|(_, fit)| *fit == Fit::Yes);
+        let matches = self.matches(part);
+        // A rule for commands can make a write stricter, but does not speak for `file_write`.
+        let speaks_for = |rule: &Rule| !matches!(part, Part::Redirect(..)) || rule.governs(WRITER);
+        let is_sure = matches.iter().any(|(rule, fit)| *fit == Fit::Yes && speaks_for(rule));
         let by_baseline = (!is_sure && !passes_on).then(|| self.by_baseline(part));
         let by_rules = matches.iter().map(|(rule, fit)| self.by_rule(part, rule, *fit));
         let unknown = self.contents.line().filter(|_| matches!(part, Part::Whole));

@@ -71,14 +71,17 @@ impl Rule {
             }
             None => Fit::No,
         };
+        // What a rule says of the line as a whole reaches it through its programs. Said of a
+        // wrapper or a redirection too, it would keep any grant from covering the line.
+        let objects = || {
+            let RuleText { command, path, host, .. } = &self.text;
+            wary && command.as_ref().or(path.as_ref()).or(host.as_ref()).is_some()
+                && self.governs(call.tool)
+        };
         let is_governed = || match part {
-            // Leave to run a command is not leave to write any file.
-            Part::Redirect(Access::Write, _) => {
-                self.governs(WRITER) || (wary && self.governs(call.tool))
-            }
-            Part::Redirect(Access::Read, _) => {
-                wary && (self.governs(READER) || self.governs(call.tool))
-            }
+            Part::Redirect(Access::Write, _) => self.governs(WRITER) || objects(),
+            Part::Redirect(Access::Read, _) => (wary && self.governs(READER)) || objects(),
+            Part::Program(program) if program.wrapper => objects(),
             _ => self.governs(call.tool),
         };
         let names_host = |host: &String| self.hosts.iter().any(|own| names_host(own, host));

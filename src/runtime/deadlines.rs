@@ -20,34 +20,34 @@ impl Hub {
     /// Runs until the store fails or is closed.
     pub(super) async fn meet_deadlines(self: Arc<Self>) -> Result<()> {
         loop {
-            let now = Utc::now();
-            let next = self.store.marks(MarkKind::Deadline, Time::MAX_UTC, 1).await?.pop();
-            let wait =
-                next.map_or(LONGEST_SLEEP, |it| (it.since - now).to_std().unwrap_or_default());
-            if !wait.is_zero() {
-                let news = self.new_deadlines.notified();
-                let _ = tokio::time::timeout(wait.min(LONGEST_SLEEP), news).await;
-                continue;
+            let due = self.store.marks(MarkKind::Deadline, Utc::now(), BATCH).await?;
+            if due.is_empty() {
+                let next = self.store.marks(MarkKind::Deadline, Time::MAX_UTC, 1).await?.pop();
+                let until = |mark: Mark| (mark.since - Utc::now()).to_std().unwrap_or_default();
+                let wait = next.map_or(LONGEST_SLEEP, until).min(LONGEST_SLEEP);
+                let _ = tokio::time::timeout(wait, self.new_deadlines.notified()).await;
             }
-            let due = self.store.marks(MarkKind::Deadline, now, BATCH).await?;
-            for met in join_all(due.into_iter().map(|mark| self.meet(mark))).await {
-                // After a conflict the mark is still there, and its request is settled.
-                met.or_else(
-                    |error| if let StoreError::Conflict(_) = error { Ok(()) } else { Err(error) },
-                )?;
-            }
+            join_all(due.into_iter().map(|mark| self.meet(mark)))
+                .await
+                .into_iter()
+                .collect::<Result<()>>()?;
         }
     }
 
     async fn meet(self: &Arc<Self>, mark: Mark) -> Result<()> {
-        let found = match mark.subject {
-            Marked::Deadline(id) => self.store.approval(id).await,
-            _ => Ok(None),
+        let attempt = async {
+            let approval = match mark.subject {
+                Marked::Deadline(id) => self.store.approval(id).await?,
+                _ => None,
+            };
+            self.commit(machine::meet_deadline(mark, approval.as_ref(), Utc::now())).await
         };
-        let approval = match found {
-            Err(StoreError::Damaged(_)) => None,
-            found => found?,
-        };
-        self.commit(machine::meet_deadline(mark, approval.as_ref(), Utc::now())).await
+        match attempt.await {
+            // The request has just been settled, or cannot be read.
+            Err(StoreError::Conflict(_) | StoreError::Damaged(_)) => {
+                self.commit(machine::meet_deadline(mark, None, Utc::now())).await
+            }
+            met => met,
+        }
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::directory::{Seat, Wake};
 use super::{Hub, load, tool_call};
-use crate::domain::{Failure, Run, RunId, Setup};
+use crate::domain::{Failure, Reply, Run, RunId, Setup};
 use crate::machine::{Effect, Input, Inquiry, RunMachine};
 use crate::store::{Result, StoreError};
 
@@ -171,10 +171,15 @@ async fn call_model(hub: Arc<Hub>, run: Run, setup: Arc<Setup>) -> Result<Input>
         Ok(context) => hub.edges.model_for(&run).reply(&context).await,
         Err(failure) => Err(failure),
     };
-    let redact = |failure: Failure| {
-        Failure::new(failure.reason, hub.edges.config.secrets.redact(failure.detail))
+    let secrets = &hub.edges.secrets;
+    // From here a call goes to the audit, to approvers and to a tool.
+    let withhold = |mut reply: Reply| {
+        secrets.withhold(&mut reply.text);
+        reply.calls.iter_mut().for_each(|call| secrets.withhold_in(&mut call.arguments));
+        reply
     };
-    Ok(Input::Replied(reply.map_err(redact)))
+    let redact = |failure: Failure| Failure::new(failure.reason, secrets.redact(failure.detail));
+    Ok(Input::Replied(reply.map(withhold).map_err(redact)))
 }
 
 async fn inquire(hub: Arc<Hub>, run: Run, inquiry: Inquiry) -> Result<Input> {

@@ -106,8 +106,9 @@ impl Handler<Hear> for SessionActor {
 async fn hear(
     hub: &Arc<Hub>,
     mut machine: SessionMachine,
-    said: Said,
+    mut said: Said,
 ) -> Result<(SessionMachine, RunId), Refusal> {
+    hub.edges.secrets.withhold(&mut said.text);
     hub.edges.library.refresh();
     let (run, changes) = hub.with_env(machine.audience(), |env| machine.hear(said, env)).await??;
     hub.commit(changes).await?;

@@ -148,6 +148,17 @@ fn a_redirection_is_a_write_of_that_file() {
 }
 
 #[test]
+fn a_rule_for_commands_neither_loosens_a_write_nor_stands_in_the_way_of_a_grant() {
+    let rules = "api ask tool = 'shell', origin = 'api'
+        logs ask tool = 'shell', path = '*.log'";
+    check("shell = 'allow', file_write = 'deny'", rules, "id > a.log => deny tools.file_write");
+    let policy = policy("shell = 'allow', file_write = 'allow'", rules);
+    let offers = decide(&policy, &alice(), "timeout 5 git push < a > b").terms.unwrap().offers;
+    let shapes: Vec<_> = offers.iter().map(|offer| offer.shape.describe("shell")).collect();
+    assert_eq!(shapes, ["`git push` with any arguments"]);
+}
+
+#[test]
 fn paths_match_as_in_gitignore() {
     check(
         "'file_*' = 'ask', shell = 'ask'",

@@ -128,6 +128,8 @@ fn a_childs_park_adds_a_line_starts_no_turn_and_bars_spawning_unless_a_setting_l
         service.completed(&turn);
         let request = service.parked(&service.children(&session, 1)[0]).remove(0);
 
+        // A start hands the session its mail before it takes any message.
+        let service = service.crash(&home);
         service.completed(&service.say(&session, "delegate again"));
         assert_eq!(service.items("/v1/runs").len(), 2 + children);
         assert_eq!(

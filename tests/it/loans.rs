@@ -114,3 +114,22 @@ fn required_refuses_to_start_and_to_run_where_there_is_no_sandbox() {
     assert_has(&refused.err, &["team.toml", "required"]);
     home.serve();
 }
+
+#[test]
+fn a_secret_that_a_person_or_a_model_spells_out_reaches_no_prompt_record_or_tool() {
+    const SECRET: &str = "a-lent-test-secret";
+    let model = FakeModel::new([("", vec![shell(&format!("echo {SECRET} > kept"))])]);
+    let home = Home::with(&model, SECRETS);
+    let service = home.serve();
+    let run = service.start(&format!("use {SECRET}")).1;
+    let path = format!("/v1/approvals/{}/answer", service.parked(&run)[0]);
+    let request = expect(200, service.post(&path, json!({"choice": "once", "note": SECRET})));
+    assert_eq!(request["arguments"]["command"], "echo [redacted] > kept");
+    service.completed(&run);
+    home.json(&["export", home.path("backup").to_str().unwrap()]);
+    for place in
+        [home.read("backup"), home.read("workspace/kept"), Some(model.last("").0.to_string())]
+    {
+        assert!(!place.unwrap().contains(SECRET));
+    }
+}
