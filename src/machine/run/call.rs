@@ -51,6 +51,9 @@ impl Transition<'_> {
 
     pub(super) fn close_call(&mut self, index: usize, result: ToolResult) {
         let status = result.status;
+        let may_have_run =
+            matches!(status, CallStatus::Ok | CallStatus::Error | CallStatus::Uncertain);
+        self.holds_result |= may_have_run && !self.is_repeatable(index);
         let stage = self.machine.run.batch().and_then(|batch| batch.stages.get(index).cloned());
         if let Some(Stage::Ready(consent) | Stage::Started(consent)) = stage {
             self.report_to_prompt(consent.as_ref(), status);

@@ -18,7 +18,7 @@ impl Transition<'_> {
         }
         match self.machine.work {
             Some(Work::Tool(_)) => self.effects.push(Effect::StopTool),
-            Some(Work::Slot | Work::Model | Work::Inquiry(_)) => {
+            Some(Work::Slot | Work::Model | Work::Inquiry(_) | Work::Interlude) => {
                 self.machine.work = None;
                 self.effects.push(Effect::Abandon);
             }

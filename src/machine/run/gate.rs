@@ -1,6 +1,6 @@
 //! The one gate that every call passes.
 
-use super::{Moved, Transition};
+use super::{Effect, Inquiry, Moved, Transition, Work};
 use crate::domain::{
     CallStatus, Consent, Fact, Lapse, Permission, Phase, Stage, Terms, ToolCall, ToolKind,
     ToolResult, limits, to_json,
@@ -46,6 +46,12 @@ impl Transition<'_> {
         // Nothing is recorded, since it is judged anew when the pause ends.
         if matches!(passage, Passage::Run(_)) && self.env.standing.pause().is_some() {
             return Moved::No;
+        }
+        // The store may refuse a start, which would lose the result with it. And a doubt that
+        // the result raises counts only once it is stored.
+        if matches!(passage, Passage::Run(_)) && self.holds_result {
+            self.begin(Work::Interlude, Effect::Inquire(Inquiry::NOTHING));
+            return Moved::Yes;
         }
         self.record(call, consent, &decision);
         match passage {

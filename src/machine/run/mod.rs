@@ -65,6 +65,8 @@ enum Work {
     Model,
     Tool(usize),
     Inquiry(usize),
+    /// The commit of one call's result, which the next call's start must not share.
+    Interlude,
 }
 
 pub struct RunMachine {
@@ -111,7 +113,8 @@ impl RunMachine {
     pub fn step(&mut self, input: Input, env: &Env) -> Result<Step, Unexpected> {
         let before = self.run.clone();
         let ledger = Ledger::new(env.now, self.run.id, &self.run.authority);
-        let mut transition = Transition { machine: self, env, ledger, effects: Vec::new() };
+        let mut transition =
+            Transition { machine: self, env, ledger, effects: Vec::new(), holds_result: false };
         transition.apply(input)?;
         transition.advance();
         let Transition { ledger, effects, .. } = transition;
@@ -131,6 +134,8 @@ struct Transition<'a> {
     env: &'a Env<'a>,
     ledger: Ledger,
     effects: Vec<Effect>,
+    /// It stores the result of a call that cannot be run again.
+    holds_result: bool,
 }
 
 impl Transition<'_> {
@@ -157,6 +162,7 @@ impl Transition<'_> {
                 self.machine.work = None;
                 self.delegate(index, &runs);
             }
+            (Input::Found(_), Some(Work::Interlude)) => self.machine.work = None,
             (Input::Suspended, _) => {
                 self.machine.work = None;
                 self.interrupt_call();

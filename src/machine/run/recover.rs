@@ -59,7 +59,7 @@ impl Transition<'_> {
         }
     }
 
-    fn is_repeatable(&self, index: usize) -> bool {
+    pub(super) fn is_repeatable(&self, index: usize) -> bool {
         let tool = self.machine.calls.get(index).and_then(|call| self.env.site.tool(&call.tool));
         tool.is_some_and(|tool| tool.kind != ToolKind::SideEffects)
     }
