@@ -9,6 +9,9 @@ use crate::domain::{
 };
 use crate::policy::{Call, Caller, panel};
 
+/// The rule by which a policy keeps a grant from covering the repeat of an `uncertain` call.
+const DOUBTED: &str = "repeats_uncertain_call";
+
 /// What a person says to a request.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Verdict {
@@ -60,11 +63,7 @@ pub fn answer(
 
 /// Who may answer is the present policy's to say. What can be stored stays within what the prompt showed.
 pub fn terms_in_force(approval: &Approval, env: &Env) -> Terms {
-    let Approval { authority, run, agent, depth, call, terms: shown, .. } = approval;
-    let caller = Caller {
-        unattended: false,
-        ..Caller::new(authority, *run, agent.as_deref(), *depth, env.people)
-    };
+    let (Approval { call, terms: shown, .. }, caller) = (approval, caller(approval, env));
     let call = Call { tool: &call.tool, arguments: &call.arguments, caller: &caller };
     let is_open = approval.settlement.is_none() && approval.is_intact();
     let Some(now) = is_open.then(|| env.policy.decide(&call, &env.site, None).terms).flatten()
@@ -76,6 +75,13 @@ pub fn terms_in_force(approval: &Approval, env: &Env) -> Terms {
         panels: now.panels,
         always_by: now.always_by,
         ..shown.clone()
+    }
+}
+
+fn caller(Approval { authority, run, agent, depth, .. }: &Approval, env: &Env) -> Caller {
+    Caller {
+        unattended: false,
+        ..Caller::new(authority, *run, agent.as_deref(), *depth, env.people)
     }
 }
 
@@ -197,6 +203,9 @@ impl Answering<'_> {
 
     fn settle(&mut self, approval: &Approval, answer: Answer) {
         approval.terms.offers.iter().for_each(|offer| self.grant(approval, offer));
+        if answer.choice != Choice::Deny {
+            self.lift_doubts(approval);
+        }
         let settlement = Settlement::Answered(answer.clone());
         self.ledger.settle(approval.id, settlement, &approval.terms.post_to);
         let request = Consent {
@@ -207,6 +216,26 @@ impl Answering<'_> {
             basis: approval.basis,
         };
         self.ledger.push(Change::MailRun(approval.run, RunMail::Answered { request, answer }));
+    }
+
+    /// Only a yes from people who were told of the interrupted call lets grants cover its like again.
+    fn lift_doubts(&mut self, approval: &Approval) {
+        if !approval.terms.rules.iter().any(|rule| rule == DOUBTED) {
+            return;
+        }
+        let (env, caller) = (self.env, caller(approval, self.env));
+        let call = Call {
+            tool: &approval.call.tool,
+            arguments: &approval.call.arguments,
+            caller: &caller,
+        };
+        for name in env.policy.doubts(&call, &env.site) {
+            let doubt = Order::Doubt(caller.session, name);
+            let lift = Change::Lift(doubt.key());
+            if env.standing.holds(&doubt) && !self.ledger.changes.contains(&lift) {
+                self.ledger.push(lift);
+            }
+        }
     }
 
     fn grant(&mut self, approval: &Approval, offer: &Offer) {

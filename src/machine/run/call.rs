@@ -21,10 +21,6 @@ impl Transition<'_> {
         self.ledger
             .changes
             .extend(grants.iter().map(|it| Change::UseGrant(it.key(), self.env.now)));
-        if consent.is_some() && self.env.standing.has_doubts(self.machine.run.session()) {
-            let standing = self.doubts(call).into_iter().filter(|it| self.env.standing.holds(it));
-            self.ledger.changes.extend(standing.map(|doubt| Change::Lift(doubt.key())));
-        }
         self.set_stage(index, Stage::Started(consent.cloned()));
         self.ledger.audit(Fact::CallStarted {
             call: call.id,
