@@ -70,9 +70,13 @@ fn hunks(before: &str, after: &str, files: &dyn Files) -> Option<String> {
         shown += &format!("{}\n", hunk.header());
         for change in hunk.iter_changes() {
             let (mark, line) = (change.tag(), change.value());
-            let is_shown =
-                mark == ChangeTag::Insert || clean.as_ref().is_none_or(|it| it.contains(line));
-            shown += &marked(mark, if is_shown { line } else { "[a line with a secret]\n" });
+            let line = match &clean {
+                // An edit of part of a line carries the rest of it over from the file.
+                Some(_) if mark == ChangeTag::Insert => files.without_secrets(line.to_owned()),
+                Some(clean) if !clean.contains(line) => "[a line with a secret]\n".to_owned(),
+                _ => line.to_owned(),
+            };
+            shown += &marked(mark, &line);
         }
     }
     Some(if shown.is_empty() { "@@ no change @@".to_owned() } else { shown })
