@@ -127,12 +127,13 @@ async fn damage_to_a_record_that_many_runs_need_is_not_felt() {
         .collect();
     assert_eq!(
         mirrored.len(),
-        7,
-        "two counters, the audit's head, a session, its thread, its letter and a setup"
+        9,
+        "two counters, the audit's head, a session, its thread, its letter, its two orders and a setup"
     );
     mirrored.into_iter().for_each(|key| spoil(&store, key));
 
     assert!(exported(&store).await == before);
+    assert_eq!(store.orders().await.unwrap().len(), 2);
     assert_eq!(store.session_at(&sample::address("t"), Audience::Team).await, Ok(Some(id(1))));
     assert!(
         store.session_inbox(id(1)).await.unwrap()[0].mail.is_some()

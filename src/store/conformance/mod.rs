@@ -1,12 +1,18 @@
 //! What every store must do. `conforms!` makes each case a test of one implementation.
 
+mod orders;
+mod requests;
+
 use futures_util::future::join_all;
 
+pub use self::orders::*;
+pub use self::requests::*;
 pub use super::audit_conformance::*;
 use super::*;
 use crate::domain::sample::{self, id};
 use crate::domain::{
-    AuditRecord, Batch, Change, Claim, EventKind, Fact, HistoryContent, Marked, Phase, Run, Time,
+    AuditRecord, Batch, CallStatus, Change, Claim, EventKind, Extent, Fact, HistoryContent, Marked,
+    OrderKey, Phase, Run, Time,
 };
 
 macro_rules! conforms {
@@ -19,6 +25,15 @@ macro_rules! conforms {
             long_and_awkward_values_read_back_unchanged,
             only_what_is_finished_can_be_forgotten,
             marks_come_oldest_first_and_by_kind,
+            a_vote_needs_its_position_and_an_open_request,
+            a_request_keeps_its_diff_and_votes_and_learns_how_its_call_went,
+            an_expired_request_is_listed_as_neither_open_nor_denied,
+            a_prompt_has_one_message_at_each_address,
+            deadlines_fall_due_in_order_and_not_a_moment_early,
+            an_order_replaces_its_namesake_and_is_lifted_once,
+            a_start_is_refused_exactly_while_a_pause_stands,
+            a_grant_counts_each_use_until_it_expires_or_is_lifted,
+            a_session_takes_its_own_orders_with_it_and_no_others,
             audit_filters_equal_a_plain_filter,
             the_chain_holds_through_racing_and_refused_commits);
 
@@ -48,6 +63,10 @@ pub async fn commit(store: &dyn Store, changes: impl IntoIterator<Item = Change>
     store
         .commit(Commit { id: id(7), epoch: store.epoch(), changes: changes.into_iter().collect() })
         .await
+}
+
+async fn is_refused(store: &dyn Store, changes: impl IntoIterator<Item = Change>) -> bool {
+    matches!(commit(store, changes).await, Err(StoreError::Conflict(_)))
 }
 
 pub fn put(run: &Run) -> Change {
@@ -273,6 +292,14 @@ pub async fn fill(store: &dyn Store) {
             address: sample::address("t"),
             message: "1.2".into(),
         },
+        Change::PromptPosted {
+            approval: id(3),
+            address: sample::address(""),
+            message: "3.4".into(),
+        },
+        vote(0, 1),
+        Change::CallWent(id(4), CallStatus::NotRun),
+        Change::Mark(Mark { since: at, subject: Marked::Deadline(id(3)) }),
         Change::MailRun(run.id, RunMail::Floor(1)),
         Change::MailSession(id(1), SessionMail::ChildParked { run: run.id, agent: long }),
         Change::Event(
@@ -283,7 +310,12 @@ pub async fn fill(store: &dyn Store) {
         Change::Errand(Errand::Folder { session: id(1), run: run.id }),
     ];
     let receipt = Claim { key: Digest::of(&1), request: Digest::of(&2) }.receipt(id(2), at);
-    commit(store, changes.into_iter().chain(receipt)).await.unwrap();
+    commit(
+        store,
+        changes.into_iter().chain(receipt).chain(orders_of_session(1).map(Change::Stand)),
+    )
+    .await
+    .unwrap();
 }
 
 /// Ends what `fill` began, and reads its mail.
@@ -327,14 +359,20 @@ async fn exported_while(store: &dyn Store, meanwhile: impl Future<Output = ()>) 
 
 pub async fn export_and_restore(from: &dyn Store, to: &dyn Store) {
     fill(from).await;
-    let before = exported(from).await;
-    assert_eq!(before.len(), 16);
+    let always = grant(8, Extent::Anywhere);
+    let used = Change::UseGrant(always.key(), Time::UNIX_EPOCH);
+    commit(from, [Change::Stand(pause()), Change::Stand(always), used.clone()]).await.unwrap();
+    let (before, orders) = (exported(from).await, from.orders().await.unwrap());
+    let request = from.approval(id(3)).await.unwrap();
+    assert_eq!(before.len(), 22);
     let records = exported_while(from, async {
         finish(from).await;
         commit(
             from,
             [
                 Change::ForgetSession { id: id(1), revision: 1 },
+                Change::Lift(OrderKey::PAUSE),
+                used,
                 put(&sample::run(5)),
                 audited(&sample::run(5)),
             ],
@@ -354,6 +392,10 @@ pub async fn export_and_restore(from: &dyn Store, to: &dyn Store) {
     assert_eq!(to.live_children(id(1)).await.unwrap()[0].open, [id(3)]);
     assert_eq!(to.session_at(&sample::address("t"), Audience::Team).await, Ok(Some(id(1))));
     assert_eq!(to.actors_with_work().await.unwrap().len(), 2);
+    assert!(to.orders().await.unwrap() == orders && to.approval(id(3)).await.unwrap() == request);
+    assert_eq!(to.prompt_message(id(3), &sample::address("")).await, Ok(Some("3.4".into())));
+    assert_eq!(to.marks(MarkKind::Deadline, Time::MAX_UTC, 9).await.unwrap().len(), 1);
+    assert!(is_refused(to, [Change::Unpaused]).await && is_refused(to, [vote(0, 2)]).await);
 
     let (last_id, event) = to.events(id(1), first(9)).await.unwrap().items.remove(0);
     commit(to, [Change::Event(id(1), event.unwrap()), audited(&sample::run(2))]).await.unwrap();
@@ -366,9 +408,7 @@ pub async fn export_and_restore(from: &dyn Store, to: &dyn Store) {
 
 pub async fn only_what_is_finished_can_be_forgotten(store: &dyn Store) {
     let forget = |revision| Change::ForgetSession { id: id(1), revision };
-    let refused = async |changes: Vec<Change>| {
-        assert!(matches!(commit(store, changes).await, Err(StoreError::Conflict(_))))
-    };
+    let refused = async |changes: Vec<Change>| assert!(is_refused(store, changes).await);
     fill(store).await;
     refused(vec![Change::ForgetRun(id(2))]).await;
     finish(store).await;
