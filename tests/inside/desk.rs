@@ -1,6 +1,7 @@
 //! One session and its runs, stepped by hand.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde_json::{Map, Value};
 
@@ -10,13 +11,29 @@ use crate::config::parse_policy;
 use crate::domain::sample::id;
 use crate::domain::*;
 use crate::machine::{self, Effect, Env, Input, RunMachine, Said, SessionMachine, Verdict};
-use crate::policy::{Policy, Site};
+use crate::policy::{Files, Policy, Site};
 use crate::runtime::load;
 use crate::store::Store;
 use crate::store::conformance::commit;
 use crate::tools::Toolbox;
 
+pub const SECRET: &str = "swordfish";
+
+/// A disk on which every path holds this text.
+pub struct OneFile(pub String);
+
+impl Files for OneFile {
+    fn text(&self, _: &Path) -> Result<String, String> {
+        Ok(self.0.clone())
+    }
+
+    fn without_secrets(&self, text: String) -> String {
+        text.replace(SECRET, "[redacted]")
+    }
+}
+
 pub struct Desk {
+    pub file: OneFile,
     pub store: MemoryStore,
     pub delegation: Delegation,
     pub draining: bool,
@@ -37,6 +54,7 @@ impl Desk {
             prompt: "You are the worker.".into(),
         };
         let mut desk = Self {
+            file: OneFile(String::new()),
             store: MemoryStore::new(),
             delegation: Delegation { enabled: true, max_children: 2, spawn_while_asking: false },
             draining: false,
@@ -66,7 +84,11 @@ impl Desk {
     }
 
     pub fn set_policy(&mut self, tools: &str) {
-        self.policy = parse_policy(&format!("roots = '/work'\n[tools]\n{tools}"), &LAYOUT).unwrap();
+        self.set_whole_policy(&format!("[tools]\n{tools}"));
+    }
+
+    pub fn set_whole_policy(&mut self, text: &str) {
+        self.policy = parse_policy(text, &LAYOUT).unwrap();
     }
 
     fn with_env<T>(&mut self, step: impl FnOnce(&Env) -> T) -> T {
@@ -81,7 +103,7 @@ impl Desk {
                 .map(|name| Person::unlisted(PersonId(name.into())))
                 .into_iter()
                 .collect(),
-            site: Site { layout: &LAYOUT, files: &(), tools: self.tools.infos() },
+            site: Site { layout: &LAYOUT, files: &self.file, tools: self.tools.infos() },
             catalog: &self.catalog,
             delegation: &self.delegation,
             touring: false,

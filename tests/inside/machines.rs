@@ -26,6 +26,20 @@ fn changed(path: &str) -> Input {
     Input::ToolEnded(ToolResult { changed_file: Some(path.into()), ..ToolResult::ok("written") })
 }
 
+/// A turn with a folder beside its workspace, a call that a rule denies and one that expires.
+fn under_rules() -> String {
+    let rules =
+        "[ask]\nexpires = '1h'\n[[rule]]\ncommand = 'rm'\neffect = 'deny'\nreason = 'Use the bin.'";
+    let mut desk = Desk::new(Audience::Team, "");
+    desk.set_whole_policy(&format!("read_roots = '/manuals'\n[tools]\nshell = 'ask'\n{rules}"));
+    let turn = desk.say("go");
+    desk.reply(turn, "", &[shell("rm a"), shell("b")]);
+    let request = desk.store.tables().open_approvals().next().cloned().unwrap();
+    let mark = Mark { since: request.expires_at().unwrap(), subject: Marked::Deadline(request.id) };
+    desk.commit(machine::meet_deadline(mark, Some(&request), mark.since));
+    desk.shown(turn)
+}
+
 /// To accept a change of wording, run this with `ACCEPT_WORDING=1` and read the file's diff.
 #[test]
 fn models_read_these_words() {
@@ -71,7 +85,7 @@ fn models_read_these_words() {
     let folder = RunFolder::new("/sessions".as_ref(), ended.session(), child);
     let files = machine::brief_record(&ended, "the brief")
         + &machine::result_record(&ended, ended.ending().unwrap(), &folder, &[]);
-    let words = [desk.shown(first), desk.shown(child), desk.shown(notice), files]
+    let words = [desk.shown(first), desk.shown(child), desk.shown(notice), files, under_rules()]
         .join("\n========\n")
         .replace("00000000-0000-0000-0000-000000000", "#");
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/wording.txt");
@@ -95,6 +109,24 @@ fn models_read_these_words() {
         .filter(|errand| **errand == Errand::Folder { session: ended.session(), run: child })
         .count();
     assert_eq!(folder_writes, 2, "one at its start and one at its end");
+}
+
+#[test]
+fn an_approval_from_before_a_call_became_uncertain_lifts_no_doubt() {
+    let mut desk = Desk::new(Audience::Team, USUAL);
+    let turn = desk.say("go");
+    desk.reply(turn, "", &[shell("git push one"), shell("git push two")]);
+    desk.answer(turn, Choice::Session, None);
+    desk.answer(turn, Choice::Once, None);
+    desk.crash();
+    desk.step(turn, Input::ToolEnded(ToolResult::ok("pushed")));
+    desk.reply(turn, "", &[shell("git push one")]);
+    assert_eq!(desk.run(turn).state(), RunState::Parked);
+
+    desk.answer(turn, Choice::Once, None);
+    desk.step(turn, Input::ToolEnded(ToolResult::ok("pushed")));
+    desk.reply(turn, "", &[shell("git push three")]);
+    assert_eq!(desk.run(turn).state(), RunState::Running, "a yes to the repeat does lift it");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod bash;
 mod desk;
+mod diffs;
 mod machines;
 mod properties;
 mod sim;

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use crate::chat::{Callback, Content, Incoming, Mention, Platform, PostError, Rejection};
 use crate::config::Channel;
-use crate::domain::{Address, ApprovalId, ApprovalState, Time};
+use crate::domain::{Address, ApprovalId, ApprovalState, CallStatus, Time};
 
 #[derive(Default)]
 pub struct Chat(Mutex<ChatState>);
@@ -26,8 +26,16 @@ pub struct Posted {
     pub address: Address,
     pub key: String,
     pub request: Option<ApprovalId>,
-    /// What a prompt shows. It has buttons while this is `Open`.
-    pub shows: Option<ApprovalState>,
+    pub shows: Option<Shows>,
+}
+
+/// What a prompt shows.
+#[derive(Clone, Copy)]
+pub struct Shows {
+    /// It has buttons while this is `Open`.
+    pub state: ApprovalState,
+    pub votes: usize,
+    pub went: Option<CallStatus>,
 }
 
 impl Chat {
@@ -40,12 +48,16 @@ impl Chat {
     }
 }
 
-fn prompt(content: &Content) -> (Option<ApprovalId>, Option<ApprovalState>) {
+fn prompt(content: &Content) -> (Option<ApprovalId>, Option<Shows>) {
     match content {
         Content::Text { .. } | Content::Reminder(_) => (None, None),
         Content::Prompt(prompt) => (
             Some(prompt.approval),
-            Some(prompt.resolution.as_ref().map_or(ApprovalState::Open, |it| it.state)),
+            Some(Shows {
+                state: prompt.resolution.as_ref().map_or(ApprovalState::Open, |it| it.state),
+                votes: prompt.votes.len(),
+                went: prompt.resolution.as_ref().and_then(|it| it.call_status),
+            }),
         ),
     }
 }

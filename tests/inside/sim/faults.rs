@@ -10,9 +10,11 @@ use serde_json::Value;
 
 use super::checker::{Author, Cause};
 use super::coverage::Rare;
+use super::disk::{FILES, VERSIONS};
+use super::policies::subjects;
 use super::service::{Delivery, Process, Work, Write};
 use super::store::MemoryStore;
-use super::world::{TOOLS, World, at_once, trace};
+use super::world::{World, at_once, trace};
 use crate::domain::*;
 use crate::machine::{Input, Restoration};
 use crate::runtime::retention;
@@ -27,6 +29,12 @@ pub struct Weather {
     failed_commit: u32,
     odd_wake_up: u32,
     policy_edit: u32,
+    file_edit: u32,
+    staff_change: u32,
+    pause: u32,
+    grant: u32,
+    revocation: u32,
+    pub timer_is_late: bool,
     damage: u32,
     backup: u32,
     sweep: u32,
@@ -36,6 +44,7 @@ pub struct Weather {
 
 impl Weather {
     pub fn draw(rng: &mut Rng) -> Self {
+        let timer_is_late = rng.u8(..4) == 0;
         let mut up_to = |most: u32| if rng.bool() { rng.u32(1..=most) } else { 0 };
         Self {
             calm: false,
@@ -44,6 +53,12 @@ impl Weather {
             failed_commit: up_to(30),
             odd_wake_up: up_to(200),
             policy_edit: up_to(40),
+            file_edit: up_to(40),
+            staff_change: up_to(600),
+            pause: up_to(20),
+            grant: up_to(40),
+            revocation: up_to(30),
+            timer_is_late,
             damage: up_to(8),
             backup: up_to(10),
             sweep: up_to(20),
@@ -57,11 +72,16 @@ impl World {
     /// True if something happened.
     pub fn misfortune(&mut self) -> bool {
         let weather = self.weather;
+        let pause_ends = if self.checker.paused { 4 } else { 1 };
         type Fault = fn(&mut World);
-        let kinds: [(u32, Fault); 7] = [
+        let kinds: [(u32, Fault); 11] = [
             (weather.crash, Self::crash),
             (weather.clean_stop, Self::stop_cleanly),
             (weather.policy_edit, Self::edit_policy),
+            (weather.file_edit, Self::edit_file),
+            (weather.pause * pause_ends, Self::pause_or_resume),
+            (weather.grant, Self::grant_something),
+            (weather.revocation, Self::revoke_some),
             (weather.damage, Self::damage),
             (weather.backup, Self::back_up_or_restore),
             (weather.sweep, |world| world.sweep(TimeDelta::seconds(30))),
@@ -83,12 +103,17 @@ impl World {
         }
         self.weather = Weather { calm: true, ..Weather::default() };
         self.chat.state().down = false;
+        self.come_to_rest();
+        if self.checker.paused {
+            self.pause_or_resume();
+        }
     }
 
     fn crash(&mut self) {
         trace!(self, "CRASH");
+        self.checker.paused.then(|| self.coverage.count(Rare::CrashInPause));
         for write in &self.process.writes {
-            self.coverage.count(match (&write.author, write.stored) {
+            self.coverage.count(match (&write.author, write.stored.is_some()) {
                 (Author::Outbox(_), false) => Rare::CrashAfterPost,
                 (_, false) => Rare::CrashBeforeCommit,
                 (_, true) => Rare::CrashAfterCommit,
@@ -125,7 +150,12 @@ impl World {
         tables.epoch.0 += 1;
         self.process = Process::default();
         self.process.inherited = tables.errands.keys().last().copied().unwrap_or(0);
+        self.process.standing = tables.orders.values().cloned().collect();
         drop(tables);
+        if self.chance(self.weather.staff_change) {
+            self.coverage.count(Rare::StaffChanged);
+            self.change_staff();
+        }
         self.wake_all_with_work();
     }
 
@@ -201,19 +231,25 @@ impl World {
         }
     }
 
+    /// By choice the rule under which a request waits.
     fn edit_policy(&mut self) {
-        let (audience, tool) = (self.pick(Audience::ALL).unwrap(), self.pick(TOOLS).unwrap());
-        let permission = self
-            .pick([
-                Some(Permission::Allow),
-                Some(Permission::Ask),
-                Some(Permission::Ask),
-                Some(Permission::Deny),
-                None,
-            ])
-            .unwrap();
-        trace!(self, "policy of {audience}: {tool} = {permission:?}");
-        self.set_rule(*audience, tool, permission);
+        let store = self.store.clone();
+        let request =
+            self.pick(store.tables().open_approvals()).cloned().filter(|_| self.rng.bool());
+        let audience =
+            request.as_ref().map_or_else(|| self.some_audience(), |it| it.authority.audience);
+        let bears = |subject: &&str| {
+            let text = |it: &Approval| format!("{} {}", it.call.tool, it.call.arguments["command"]);
+            request.as_ref().is_none_or(|request| text(request).contains(subject))
+        };
+        let subject = self.pick(subjects().filter(bears)).unwrap();
+        self.edit_rule(audience, subject);
+    }
+
+    fn edit_file(&mut self) {
+        let (file, text) = (self.rng.usize(..FILES.len()), self.pick(VERSIONS).unwrap());
+        trace!(self, "someone writes {text:?} to {}", FILES[file]);
+        self.disk.0[file] = text;
     }
 
     fn damage(&mut self) {
@@ -276,8 +312,10 @@ impl World {
                 author: Author::Retention,
                 changes,
                 effects: Vec::new(),
-                stored: false,
+                stored: None,
             }) {
+                let commit = world.checker.commits;
+                world.copy_catches_up(commit);
                 return Ok(());
             }
             world.coverage.count(Rare::ForgetRefused);

@@ -7,11 +7,14 @@
 mod chat;
 mod checker;
 mod coverage;
+mod disk;
 mod faults;
-
 mod model;
+mod orders;
 mod people;
+mod policies;
 mod service;
+mod staff;
 pub mod store;
 mod tables;
 pub mod world;

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::disk::{FILES, VERSIONS};
 use super::world::World;
 use crate::domain::*;
 
@@ -33,6 +34,13 @@ impl World {
         Ok(reply)
     }
 
+    /// Few, so that they recur and grants come to cover them.
+    fn command(&mut self) -> &'static str {
+        let commands =
+            ["git push one", "git push two", "git fetch && git push", "deploy", "deploy", "tidy"];
+        self.pick(commands).unwrap()
+    }
+
     fn call(&mut self) -> ToolCall {
         let id: CallId = self.fresh();
         let (tool, arguments) = match self.rng.u8(..20) {
@@ -40,9 +48,12 @@ impl World {
                 self.people.made_huge_call = true;
                 ("shell", json!({"command": "x".repeat(limits::PARK)}))
             }
-            0..8 => ("shell", json!({"command": id})),
-            8..11 => ("file_read", json!({"path": "file"})),
-            11..16 => ("spawn_agent", json!({"agent": "worker", "task": id})),
+            0..8 => ("shell", json!({"command": self.command()})),
+            8..11 => {
+                ("file_write", json!({"path": self.pick(FILES), "content": self.pick(VERSIONS)}))
+            }
+            11..13 => ("file_read", json!({"path": "file"})),
+            13..16 => ("spawn_agent", json!({"agent": "worker", "task": id})),
             16..18 => {
                 let runs: Vec<_> = self.store.tables().runs.keys().copied().collect();
                 ("check_agent_run", json!({"run_id": self.pick(runs), "cancel": self.rng.bool()}))

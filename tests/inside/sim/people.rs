@@ -1,16 +1,17 @@
 //! People who talk, answer, click and cancel, rightly and wrongly.
 
-use super::checker::Author;
+use super::checker::{Author, Given};
 use super::coverage::Rare;
 use super::service::Delivery;
+use super::staff::NAMES;
 use super::world::{World, at_once, trace};
 use crate::chat::Click;
 use crate::domain::*;
 use crate::machine::{self, Said, SessionMachine, Verdict};
+use crate::policy::panel;
 use crate::runtime::chat_ingress::Clicked;
+use crate::runtime::load;
 use crate::store::Store;
-
-const NAMES: [&str; 4] = ["alice", "bob", "slack:U9", Person::ADMIN];
 
 #[derive(Default)]
 pub struct People {
@@ -18,13 +19,17 @@ pub struct People {
     pub made_huge_call: bool,
 }
 
-fn person(name: &str) -> Person {
-    Person::unlisted(PersonId(name.into()))
-}
-
 impl World {
+    /// `None` for someone who has been taken out of the config.
+    fn person(&self, name: &str) -> Option<Person> {
+        self.roster.find(&PersonId(name.into()))
+    }
+
     pub fn someone_acts(&mut self) {
-        let who = person(self.pick(NAMES).unwrap());
+        let name = self.pick(NAMES).unwrap();
+        let Some(who) = self.person(name) else {
+            return;
+        };
         let sessions: Vec<_> = self.store.tables().sessions.keys().copied().collect();
         match (self.rng.u8(..20), self.pick(sessions)) {
             (0, _) | (_, None) => self.open_session(who),
@@ -44,15 +49,7 @@ impl World {
     }
 
     fn open_session(&mut self, who: Person) {
-        let audience = self
-            .pick([
-                Audience::Team,
-                Audience::Team,
-                Audience::Team,
-                Audience::Personal,
-                Audience::Public,
-            ])
-            .unwrap();
+        let audience = self.some_audience();
         let address = self.chance(600).then(|| sample::address(&self.rng.u8(..6).to_string()));
         let changes = SessionMachine::create(self.fresh(), audience, who.id, address, self.now);
         self.stage(Author::Opening, changes.into(), Vec::new());
@@ -81,39 +78,48 @@ impl World {
         }
     }
 
-    fn some_choice(&mut self) -> Choice {
-        if self.chance(750) { Choice::Once } else { Choice::Deny }
+    fn some_verdict(&mut self) -> Verdict {
+        use Choice::{Always, Deny, Once, Session};
+        let choice = self.pick([Once, Once, Once, Once, Session, Session, Always, Deny]).unwrap();
+        let scope =
+            self.pick(Scope::ALL.iter().copied()).filter(|_| choice == Always && self.rng.bool());
+        Verdict { choice, scope, note: None }
     }
 
-    /// Mostly the requester, and mostly an open request.
+    /// Mostly one of those whom the prompt calls on.
+    fn some_answerer(&mut self, approval: &Approval, other: &Person) -> Person {
+        let members = panel::members(&approval.terms, &approval.authority.requester, &self.roster);
+        let member = self.pick(members).filter(|_| self.chance(750));
+        member.and_then(|id| self.person(&id.0)).unwrap_or_else(|| other.clone())
+    }
+
+    /// Mostly an open request, and perhaps two people at once.
     fn answer_some(&mut self, other: Person) {
         let (store, any) = (self.store.clone(), self.chance(200));
         let approval = self
             .pick(store.tables().approvals.values().filter(|it| any || it.settlement.is_none()))
             .cloned();
-        if let Some(approval) = approval {
-            let who =
-                if self.chance(750) { person(&approval.authority.requester.0) } else { other };
-            self.answer(&approval, who);
+        let Some(approval) = approval else {
+            return;
+        };
+        for _ in 0..1 + u8::from(self.chance(250)) {
+            let (who, verdict) = (self.some_answerer(&approval, &other), self.some_verdict());
+            self.answer(&approval, who, verdict);
         }
     }
 
-    fn answer(&mut self, approval: &Approval, who: Person) {
-        let choice = self.some_choice();
-        let (outcome, changes) = self.with_env(approval.authority.audience, |env| {
-            machine::answer(approval, &[], &who, &Verdict::from(choice), env)
-        });
-        trace!(self, "{} answers {choice} to {}: {outcome:?}", who.id, approval.id);
-        self.stage(
-            Author::Answer {
-                approval: approval.id,
-                by: who.id,
-                choice,
-                told_yes: Some(outcome.is_ok()),
-            },
-            changes,
-            Vec::new(),
-        );
+    /// False if it is refused.
+    fn answer(&mut self, approval: &Approval, who: Person, verdict: Verdict) -> bool {
+        let (audience, whole_park) = (approval.authority.audience, self.chance(400));
+        let mut others = at_once(load::rest_of_park(&*self.store, approval)).unwrap();
+        others.retain(|_| whole_park);
+        let (outcome, changes) =
+            self.with_env(audience, |env| machine::answer(approval, &others, &who, &verdict, env));
+        trace!(self, "{} answers {} to {}: {outcome:?}", who.id, verdict.choice, approval.id);
+        let (told_yes, at) = (Some(outcome.is_ok()), self.moment(audience));
+        let given = Given { approval: approval.id, by: who.id, verdict, whole_park, told_yes, at };
+        self.stage(Author::Answer(Box::new(given)), changes, Vec::new());
+        outcome.is_ok()
     }
 
     /// A recent prompt, whether or not the clicker's screen is up to date, and perhaps twice.
@@ -126,32 +132,28 @@ impl World {
         else {
             return;
         };
-        let requester = at_once(self.store.approval(approval))
-            .unwrap()
-            .map(|it| person(&it.authority.requester.0));
-        if requester.is_none() {
+        let stored = at_once(self.store.approval(approval)).unwrap();
+        if stored.is_none() {
             self.coverage.count(Rare::UnknownRequest);
         }
-        let who = requester.filter(|_| self.chance(750)).unwrap_or(other);
+        let who = stored.map(|it| self.some_answerer(&it, &other)).unwrap_or(other);
         for _ in 0..self.rng.u8(1..3) {
-            let (user, choice) = (who.id.0.clone(), self.some_choice());
+            let (verdict, whole_park) = (self.some_verdict(), self.chance(400));
             let click = Click {
                 address: address.clone(),
-                user,
+                user: who.id.0.clone(),
                 message: u32::to_string(&message),
                 approval: Some(approval),
-                choice,
-                scope: None,
-                whole_park: false,
+                choice: verdict.choice,
+                scope: verdict.scope,
+                whole_park,
             };
-            trace!(self, "{} clicks {choice} on {approval}", who.id);
+            trace!(self, "{} clicks {} on {approval}", who.id, verdict.choice);
             let clicked = at_once(Clicked::read(&*self.store, &click)).unwrap();
             let changes = self.with_env(clicked.audience(), |env| clicked.changes(&who, env));
-            self.stage(
-                Author::Answer { approval, by: who.id.clone(), choice, told_yes: None },
-                changes,
-                Vec::new(),
-            );
+            let (by, at) = (who.id.clone(), self.moment(clicked.audience()));
+            let given = Given { approval, by, verdict, whole_park, told_yes: None, at };
+            self.stage(Author::Answer(Box::new(given)), changes, Vec::new());
         }
     }
 
@@ -166,10 +168,20 @@ impl World {
         }
     }
 
-    /// False when no request is open.
-    pub fn requester_answers(&mut self) -> bool {
-        let open = self.store.tables().open_approvals().next().cloned();
-        open.inspect(|approval| self.answer(approval, person(&approval.authority.requester.0)))
-            .is_some()
+    /// One more yes or, where nobody has one to give, an admin's denial. False when no request is open.
+    pub fn people_settle_a_request(&mut self) -> bool {
+        let Some(approval) = self.store.tables().open_approvals().next().cloned() else {
+            return false;
+        };
+        let audience = approval.authority.audience;
+        let terms = self.with_env(audience, |env| machine::terms_in_force(&approval, env));
+        let mut awaited = panel::members(&terms, &approval.authority.requester, &self.roster);
+        awaited.retain(|member| approval.approvers().all(|voter| voter != member));
+        let voter = awaited.first().and_then(|id| self.person(&id.0));
+        if !voter.is_some_and(|who| self.answer(&approval, who, Choice::Once.into())) {
+            self.answer(&approval, self.person(Person::ADMIN).unwrap(), Choice::Deny.into());
+        }
+        self.come_to_rest();
+        true
     }
 }

@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::checker::{Author, Cause};
 use super::coverage::Rare;
+use super::disk::Disk;
 use super::world::{World, at_once, trace};
 use crate::domain::*;
-use crate::machine::{Effect, Input, Inquiry, RunMachine, Said, SessionMachine};
+use crate::machine::{self, Effect, Input, Inquiry, RunMachine, Said, SessionMachine};
+use crate::policy::Standing;
 use crate::runtime::load;
 use crate::runtime::outbox::chat::{Progress, Thread};
 use crate::runtime::signal::Signal;
@@ -21,6 +23,9 @@ pub struct Process {
     pub actors: BTreeMap<ActorId, Actor>,
     pub writes: Vec<Write>,
     pub draining: bool,
+    pub standing: Standing,
+    /// Stored changes that `standing` has yet to follow, with the numbers of their commits.
+    pub unfollowed: VecDeque<(u64, Change)>,
     posts: BTreeMap<u64, Progress>,
     /// Errands up to this one are from before the start.
     pub inherited: u64,
@@ -55,7 +60,8 @@ pub struct Write {
     pub author: Author,
     pub changes: Vec<Change>,
     pub effects: Vec<Effect>,
-    pub stored: bool,
+    /// The number of its commit.
+    pub stored: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -64,6 +70,7 @@ enum Activity {
     Work(RunId),
     Write(usize),
     Errand(u64),
+    Deadline(Mark),
 }
 
 impl World {
@@ -76,6 +83,7 @@ impl World {
             Some(Activity::Work(run)) => self.advance_work(run),
             Some(Activity::Write(index)) => self.advance_write(index),
             Some(Activity::Errand(sequence)) => self.attempt_errand(sequence),
+            Some(Activity::Deadline(mark)) => self.meet_deadline(mark),
         }
         self.check_invariants();
         true
@@ -99,6 +107,21 @@ impl World {
             }
         }
         let tables = self.store.tables();
+        let is_in_hand = |mark: &Mark| {
+            process
+                .writes
+                .iter()
+                .any(|it| matches!(it.author, Author::Timer { mark: met, .. } if met == *mark))
+        };
+        let due = tables
+            .marks
+            .keys()
+            .filter(|it| it.subject.kind() == MarkKind::Deadline && it.since <= self.now);
+        activities.extend(
+            due.filter(|it| !self.weather.timer_is_late && !is_in_hand(it))
+                .copied()
+                .map(Activity::Deadline),
+        );
         let mut threads = Vec::new();
         for (sequence, errand) in tables.errands.iter() {
             let thread =
@@ -124,7 +147,7 @@ impl World {
     }
 
     pub fn stage(&mut self, author: Author, changes: Vec<Change>, effects: Vec<Effect>) {
-        self.process.writes.push(Write { author, changes, effects, stored: false });
+        self.process.writes.push(Write { author, changes, effects, stored: None });
     }
 
     fn actor(&mut self, id: ActorId) -> &mut Actor {
@@ -163,7 +186,9 @@ impl World {
             return self.reload(ActorId::Run(id));
         };
         self.actor(ActorId::Run(id)).run = Some(machine);
-        self.stage(Author::Run { id, cause, rules: self.rules }, step.changes, step.effects);
+        (!self.process.unfollowed.is_empty()).then(|| self.coverage.count(Rare::StaleOrders));
+        let at = Box::new(self.moment(audience));
+        self.stage(Author::Run { id, cause, at }, step.changes, step.effects);
     }
 
     fn step_session(&mut self, id: SessionId, message: Delivery) {
@@ -208,25 +233,20 @@ impl World {
 
     fn advance_write(&mut self, index: usize) {
         let mut write = self.process.writes.swap_remove(index);
-        if write.stored || write.changes.is_empty() {
+        if write.stored.is_some() || write.changes.is_empty() {
             return self.act(write);
         }
         if self.commit_fails(&write) {
             return;
         }
         if self.store_write(&write) {
-            write.stored = true;
+            write.stored = Some(self.checker.commits);
             return self.process.writes.push(write);
         }
+        self.checker.refused(&write.author, &write.changes, &mut self.coverage);
         match write.author {
-            Author::Run { id, .. } => {
-                if write.changes.iter().any(|change| matches!(change, Change::Settle(..))) {
-                    self.coverage.count(Rare::CancelLostRace);
-                }
-                self.reload(ActorId::Run(id));
-            }
+            Author::Run { id, .. } => self.reload(ActorId::Run(id)),
             Author::Session { id, .. } => self.reload(ActorId::Session(id)),
-            Author::Answer { .. } => self.coverage.count(Rare::AnswerLostRace),
             _ => {}
         }
     }
@@ -250,12 +270,14 @@ impl World {
         }
         if stored {
             self.checker.committed(&write.author, &write.changes, &mut self.coverage);
+            self.copy_falls_behind(&write.changes);
         }
         stored
     }
 
     /// What follows a commit: wake-ups, the acknowledgement and the effects.
-    fn act(&mut self, Write { author, changes, effects, .. }: Write) {
+    fn act(&mut self, Write { author, changes, effects, stored }: Write) {
+        self.copy_catches_up(stored.unwrap_or(0));
         for signal in changes.iter().filter_map(Signal::of) {
             if let Signal::Wake(actor) = signal {
                 (0..self.wake_ups()).for_each(|_| self.send(actor, Delivery::Wake));
@@ -263,15 +285,16 @@ impl World {
         }
         self.checker.acknowledged(&author, &changes);
         match author {
-            Author::Run { id, rules, .. } => {
+            Author::Run { id, .. } => {
                 for effect in effects {
                     trace!(self, "run {id} begins {effect:?}");
-                    self.checker.effect(id, &effect, rules, &mut self.coverage);
+                    self.checker.effect(id, &effect, &mut self.coverage);
                     self.begin(id, effect);
                 }
                 self.rest(ActorId::Run(id));
             }
             Author::Session { id, .. } => self.rest(ActorId::Session(id)),
+            Author::Switch { pauses: false } => self.wake_all_with_work(),
             _ => {}
         }
     }
@@ -325,6 +348,9 @@ impl World {
             Work::Tool { call, ran: false, stopped } => {
                 actor.work = Some(Work::Tool { call: call.clone(), ran: true, stopped });
                 trace!(self, "the tool of call {} runs", call.id);
+                if let Some((file, text)) = Disk::written_by(&call) {
+                    self.disk.0[file] = text;
+                }
                 return self.checker.ran(&call, &mut self.coverage);
             }
             Work::Tool { stopped, .. } => {
@@ -341,6 +367,13 @@ impl World {
             ),
         };
         self.send(ActorId::Run(id), Delivery::Input(Box::new(input), cause));
+    }
+
+    fn meet_deadline(&mut self, mark: Mark) {
+        let Marked::Deadline(id) = mark.subject else { unreachable!() };
+        let approval = at_once(self.store.approval(id)).unwrap();
+        let changes = machine::meet_deadline(mark, approval.as_ref(), self.now);
+        self.stage(Author::Timer { mark, now: self.now }, changes, Vec::new());
     }
 
     fn attempt_errand(&mut self, sequence: u64) {

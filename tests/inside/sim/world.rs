@@ -9,11 +9,14 @@ use futures_util::FutureExt;
 use uuid::Uuid;
 
 use super::chat::Chat;
-use super::checker::{Checker, Rules};
+use super::checker::{Checker, Moment};
 use super::coverage::Coverage;
+use super::disk::{Disk, VERSIONS};
 use super::faults::Weather;
 use super::people::People;
+use super::policies::{Rules, TOOLS};
 use super::service::Process;
+use super::staff::Staff;
 use super::store::MemoryStore;
 use crate::config::parse_policy;
 use crate::domain::*;
@@ -21,8 +24,6 @@ use crate::machine::Env;
 use crate::policy::{Layout, Policy, Site};
 use crate::tools::Toolbox;
 
-/// One of each kind of tool.
-pub const TOOLS: [&str; 4] = ["shell", "file_read", "spawn_agent", "check_agent_run"];
 /// A calm world that has not come to rest by now never will.
 const PATIENCE: u64 = 50_000;
 
@@ -71,8 +72,12 @@ pub struct World {
     pub process: Process,
     pub chat: Chat,
     pub people: People,
-    pub rules: Rules,
+    rules: [Rules; 3],
+    /// Compiled when they are first needed.
     policies: BTreeMap<Audience, Policy>,
+    staff: Staff,
+    pub roster: Roster,
+    pub disk: Disk,
     pub delegation: Delegation,
     pub backup: Option<(Vec<Record>, Checker)>,
     pub checker: Checker,
@@ -84,6 +89,7 @@ pub struct World {
 impl World {
     pub fn new(seed: u64, traced: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
+        let staff = Staff::draw(&mut rng);
         let mut world = Self {
             seed,
             ticks: 0,
@@ -93,7 +99,10 @@ impl World {
             process: Process::default(),
             chat: Chat::default(),
             people: People::default(),
-            rules: Rules::default(),
+            rules: std::array::from_fn(|_| Rules::draw(&mut rng)),
+            staff,
+            roster: staff.roster(),
+            disk: Disk([VERSIONS[0]; 2]),
             policies: BTreeMap::new(),
             delegation: Delegation {
                 enabled: rng.u8(..20) > 0,
@@ -108,13 +117,6 @@ impl World {
             rng,
         };
         world.chat.state().searchable = world.chance(800);
-        for audience in Audience::ALL {
-            let usual = [Permission::Ask, Permission::Allow, Permission::Allow, Permission::Allow];
-            TOOLS
-                .into_iter()
-                .zip(usual)
-                .for_each(|(tool, permission)| world.set_rule(*audience, tool, Some(permission)));
-        }
         world
     }
 
@@ -128,16 +130,25 @@ impl World {
         self.calm();
         self.come_to_rest();
         self.check_at_rest(false);
-        while self.requester_answers() {
+        if self.rng.bool() {
+            self.now += TimeDelta::hours(1);
             self.come_to_rest();
+            self.check_at_rest(false);
+        }
+        let deadline = self.ticks + PATIENCE;
+        while self.people_settle_a_request() {
+            assert!(self.ticks < deadline, "liveness: people are asked again and again");
         }
         self.check_at_rest(true);
         self.check_that_retention_leaves_nothing();
     }
 
+    /// In a calm the clock stands still, or reminders would never let the world rest.
     fn tick(&mut self) {
         self.ticks += 1;
-        self.now += TimeDelta::milliseconds(self.rng.i64(0..2000));
+        if !self.weather.calm {
+            self.now += TimeDelta::milliseconds(self.rng.i64(0..2000));
+        }
     }
 
     pub fn come_to_rest(&mut self) {
@@ -168,33 +179,46 @@ impl World {
         Uuid::from_u128(self.ids).into()
     }
 
-    pub fn set_rule(
-        &mut self,
-        audience: Audience,
-        tool: &'static str,
-        permission: Option<Permission>,
-    ) {
-        self.rules.set(audience, tool, permission);
-        let tools = TOOLS
-            .into_iter()
-            .filter_map(|tool| Some(format!("{tool} = '{}'\n", self.rules.get(audience, tool)?)));
-        let text = format!("[tools]\n{}", tools.collect::<String>());
-        self.policies.insert(audience, parse_policy(&text, &LAYOUT).unwrap());
+    pub fn some_audience(&mut self) -> Audience {
+        use Audience::{Personal, Public, Team};
+        self.pick([Team, Team, Team, Personal, Public]).unwrap()
+    }
+
+    pub fn edit_rule(&mut self, audience: Audience, subject: &str) {
+        let rules = &mut self.rules[audience as usize];
+        rules.edit(subject, &mut self.rng);
+        trace!(self, "policy of {audience}: {subject} = {:?}", rules.get(subject));
+        self.policies.remove(&audience);
+    }
+
+    pub fn change_staff(&mut self) {
+        self.staff = Staff::draw(&mut self.rng);
+        self.roster = self.staff.roster();
+        trace!(self, "{:?}", self.staff);
+    }
+
+    pub fn moment(&self, audience: Audience) -> Moment {
+        let unfollowed = self.process.unfollowed.front();
+        Moment {
+            now: self.now,
+            rules: self.rules[audience as usize],
+            staff: self.staff,
+            disk: self.disk,
+            commits_known: unfollowed.map_or(self.checker.commits, |(commit, _)| commit - 1),
+        }
     }
 
     pub fn with_env<T>(&mut self, audience: Audience, step: impl FnOnce(&Env) -> T) -> T {
         let (ids, epoch) = (IdMint::new(self.fresh()), self.store.tables().epoch);
+        let compile = || parse_policy(&self.rules[audience as usize].text(), &LAYOUT).unwrap();
         step(&Env {
             now: self.now,
             ids,
             epoch,
-            policy: &self.policies[&audience],
-            standing: &Default::default(),
-            people: &["alice", "bob", Person::ADMIN]
-                .map(|name| Person::unlisted(PersonId(name.into())))
-                .into_iter()
-                .collect(),
-            site: Site { layout: &LAYOUT, files: &(), tools: &TOOL_INFOS },
+            policy: self.policies.entry(audience).or_insert_with(compile),
+            standing: &self.process.standing,
+            people: &self.roster,
+            site: Site { layout: &LAYOUT, files: &self.disk, tools: &TOOL_INFOS },
             catalog: &CATALOG,
             delegation: &self.delegation,
             touring: false,

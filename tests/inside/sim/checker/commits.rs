@@ -1,35 +1,53 @@
 //! What must be true of each commit.
 
+use super::entitlement::{deeds, has_side_effects};
 use super::*;
 use crate::inside::sim::coverage::{Coverage, Rare};
 
 /// One commit.
-struct Seen<'a> {
-    author: &'a Author,
-    changes: &'a [Change],
+pub(super) struct Seen<'a> {
+    pub author: &'a Author,
+    pub changes: &'a [Change],
 }
 
 impl Seen<'_> {
-    #[track_caller]
-    fn audits(&self, what: &str, is_it: impl Fn(&Fact) -> bool) {
-        let found = self
-            .changes
+    pub fn facts(&self) -> impl Iterator<Item = &Fact> {
+        self.changes
             .iter()
-            .any(|change| matches!(change, Change::Audit(record) if is_it(&record.fact)));
-        assert!(found, "promise 7: {what} has no audit record in its commit");
+            .filter_map(|it| if let Change::Audit(record) = it { Some(&record.fact) } else { None })
     }
 
-    fn cause(&self) -> Option<Cause> {
+    #[track_caller]
+    pub fn audits(&self, what: &str, is_it: impl Fn(&Fact) -> bool) {
+        assert!(self.facts().any(is_it), "promise 7: {what} has no audit record in its commit");
+    }
+
+    pub fn cause(&self) -> Option<Cause> {
         if let Author::Run { cause, .. } = self.author { Some(*cause) } else { None }
+    }
+
+    pub fn moment(&self) -> &Moment {
+        match self.author {
+            Author::Run { at, .. } => at,
+            Author::Answer(given) => &given.at,
+            author => panic!("{author} decides what is not its to decide"),
+        }
+    }
+
+    pub fn now(&self) -> Time {
+        if let Author::Timer { now, .. } = self.author { *now } else { self.moment().now }
     }
 }
 
 impl Checker {
     pub fn committed(&mut self, author: &Author, changes: &[Change], coverage: &mut Coverage) {
-        self.unchecked = true;
+        (self.unchecked, self.commits) = (true, self.commits + 1);
         let seen = Seen { author, changes };
-        if let Author::Answer { approval, by, told_yes, .. } = author {
-            self.answered(&seen, *approval, by, *told_yes, coverage);
+        match author {
+            Author::Answer(given) => self.answered(&seen, given, coverage),
+            Author::Switch { pauses } => self.switched(&seen, *pauses),
+            Author::Revocation(grant) => self.revoked(&seen, *grant, coverage),
+            _ => {}
         }
         for change in changes {
             match change {
@@ -52,24 +70,29 @@ impl Checker {
                     entry: HistoryEntry { run, content: HistoryContent::Messages(_) },
                     ..
                 } => self.joined_history(&seen, *run),
+                Change::Vote { approval, answer, .. } => {
+                    self.took_answer(&seen, *approval, answer, false)
+                }
+                Change::Stand(Order::Grant(grant)) => self.granted(&seen, grant),
+                Change::Event(_, Event { kind: EventKind::ApprovalReminder { approval }, .. }) => {
+                    self.reminded(&seen, *approval, coverage)
+                }
                 Change::Audit(AuditRecord {
-                    fact: Fact::Decision { rules, tool, approval: None, .. },
+                    fact: Fact::Decision { call, rules, effect, approval, .. },
                     ..
-                }) if rules.len() > 1 && tool == "shell" => {
-                    coverage.count(Rare::DeniedUnattended);
-                }
-                // A call that may be repeated has gone back to the gate, and its old start no longer counts.
-                Change::Audit(AuditRecord { fact: Fact::Decision { call, tool, .. }, .. })
-                    if tool != "shell" =>
-                {
-                    self.calls.get_mut(call).unwrap().start_stored = false
-                }
+                }) => self.decided(
+                    *call,
+                    rules,
+                    approval.filter(|_| *effect == Permission::Ask),
+                    coverage,
+                ),
                 Change::ForgetRun(run) => {
                     coverage.count(Rare::ChildForgotten);
                     self.forget(*run);
                 }
                 Change::ForgetSession { id, .. } => {
                     coverage.count(Rare::SessionForgotten);
+                    self.grants.retain(|_, it| !matches!(it.extent, Extent::Session { session, .. } if session == *id));
                     let runs: Vec<_> = self
                         .runs
                         .iter()
@@ -79,6 +102,11 @@ impl Checker {
                     runs.into_iter().for_each(|run| self.forget(run));
                 }
                 _ => {}
+            }
+        }
+        for fact in seen.facts() {
+            if let Fact::CallStarted { call, .. } = fact {
+                self.started(&seen, *call, coverage);
             }
         }
     }
@@ -145,6 +173,7 @@ impl Checker {
             cancelled: false,
             damaged: false,
             parked: false,
+            shows_a_start: false,
             parks: 0,
             tally,
             crashes: (0, 0),
@@ -161,7 +190,8 @@ impl Checker {
             let known = KnownCall {
                 run,
                 call: call.clone(),
-                consented: false,
+                request: None,
+                may_borrow: Vec::new(),
                 warned: false,
                 in_doubt: false,
                 start_stored: false,
@@ -174,15 +204,12 @@ impl Checker {
 
     fn moved(&mut self, seen: &Seen, run: &Run, coverage: &mut Coverage) {
         coverage.count(run.state());
-        for change in seen.changes {
-            if let Change::Audit(AuditRecord { fact: Fact::CallStarted { call, .. }, .. }) = change
-            {
-                let stage_is_stored = run.batch().is_some_and(|batch| {
-                    batch.stages.iter().any(|stage| matches!(stage, Stage::Started(_)))
-                });
-                seen.audits("a start", |fact| matches!(fact, Fact::Decision { call: of, effect: Permission::Allow, .. } if of == call));
-                self.calls.get_mut(call).unwrap().start_stored = stage_is_stored;
-            }
+        let has_stage =
+            |is_it: fn(&Stage) -> bool| run.batch().is_some_and(|it| it.stages.iter().any(is_it));
+        self.run(run.id).shows_a_start = has_stage(|stage| matches!(stage, Stage::Started(_)));
+        let has_lapsed = has_stage(|stage| matches!(stage, Stage::Lapsed(_)));
+        if has_lapsed && run.turn().is_some_and(|turn| turn.floor.is_none()) {
+            coverage.count(Rare::AwaitedFloorToPark);
         }
         let huge = self.calls.values().any(|it| {
             it.run == run.id
@@ -242,7 +269,7 @@ impl Checker {
         assert!(call.result.replace(result.status).is_none(), "promise 2: a call has two results");
         let came_back =
             call.start_stored && matches!(seen.cause(), Some(Cause::ToolEnded | Cause::Found));
-        if call.call.tool == "shell" && call.start_stored && !came_back {
+        if has_side_effects(&call.call) && call.start_stored && !came_back {
             assert_eq!(
                 result.status,
                 CallStatus::Uncertain,
@@ -253,13 +280,26 @@ impl Checker {
             result.status != CallStatus::Ok || came_back,
             "promise 5: a result that no tool gave"
         );
-        let refused_by_person = self
-            .requests
-            .values()
-            .any(|request| request.call == id && request.state == ApprovalState::Denied);
-        if result.status == CallStatus::Denied && !refused_by_person {
+        let request = call.request.map(|id| self.requests.get_mut(&id).unwrap());
+        let state = request.as_ref().map(|request| request.state);
+        if let Some(request) = request.filter(|it| it.state == ApprovalState::Approved) {
+            request.went.get_or_insert(result.status);
+        }
+        assert!(
+            (result.status == CallStatus::Expired) == (state == Some(ApprovalState::Expired))
+                || (self.runs[&call.run].damaged && result.status == CallStatus::NotRun),
+            "promise 5: a request that is {state:?} gives the result {}",
+            result.status
+        );
+        if result.status == CallStatus::Denied && state != Some(ApprovalState::Denied) {
             seen.audits("a denial", |fact| matches!(fact, Fact::Decision { call, effect: Permission::Deny, .. } if *call == id));
-            call.consented.then(|| coverage.count(Rare::DeniedAfterApproval));
+            state.inspect(|_| coverage.count(Rare::DeniedAfterApproval));
+        }
+        if result.status == CallStatus::Uncertain {
+            let session = self.runs[&call.run].authority.session;
+            for deed in deeds(&call.call) {
+                self.doubts.entry((session, deed.tool, deed.shape)).or_insert(self.commits);
+            }
         }
         if came_back && call.call.tool == "spawn_agent" {
             assert_eq!(
@@ -277,98 +317,33 @@ impl Checker {
         );
         let run = self.runs.get_mut(&call.run).unwrap();
         run.tally.denied_calls += u32::from(result.status == CallStatus::Denied);
+        run.tally.expired_calls += u32::from(result.status == CallStatus::Expired);
         run.tally.uncertain_calls += u32::from(result.status == CallStatus::Uncertain);
         if came_back {
             run.crashes = (0, 0);
         }
     }
 
-    fn asked(&mut self, seen: &Seen, approval: &Approval, coverage: &mut Coverage) {
-        coverage.count(ApprovalState::Open);
-        seen.audits(
-            "a request",
-            |fact| matches!(fact, Fact::Asked { approval: id, .. } if *id == approval.id),
-        );
-        let call = &self.calls[&approval.call.id];
-        assert!(
-            approval.call == call.call && approval.run == call.run,
-            "promise 1: a request shows another call"
-        );
-        assert!(!self.runs[&call.run].authority.unattended, "an unattended run asks");
-        self.requests.insert(
-            approval.id,
-            KnownRequest { call: approval.call.id, state: ApprovalState::Open },
-        );
-    }
-
-    fn answered(
+    fn decided(
         &mut self,
-        seen: &Seen,
-        id: ApprovalId,
-        by: &PersonId,
-        told_yes: Option<bool>,
+        id: CallId,
+        rules: &[String],
+        lapsed: Option<ApprovalId>,
         coverage: &mut Coverage,
     ) {
-        let settles = seen.changes.iter().any(|change| matches!(change, Change::Settle(..)));
-        assert!(
-            told_yes.is_none_or(|told| told == settles),
-            "promise 3: a person is told something that did not happen"
-        );
-        let Some((request, run)) = self
-            .requests
-            .get(&id)
-            .map(|it| (it, self.calls[&it.call].run))
-            .filter(|(_, run)| !self.forgotten.contains(run))
-        else {
-            return;
-        };
-        if !settles {
-            seen.audits(
-                "a refused answer",
-                |fact| matches!(fact, Fact::AnswerRefused { person, .. } if person == by),
-            );
-            let (run, is_late) = (&self.runs[&run], request.state != ApprovalState::Open);
-            assert!(
-                is_late || *by != run.authority.requester || run.damaged,
-                "the requester's answer is refused"
-            );
-            coverage.count(if is_late { Rare::LateAnswer } else { Rare::StrangersAnswer });
+        let call = self.calls.get_mut(&id).unwrap();
+        // A call that may be repeated has gone back to the gate, and its old start no longer counts.
+        call.start_stored &= has_side_effects(&call.call);
+        if let Some(request) = lapsed {
+            self.requests.get_mut(&request).unwrap().went = Some(CallStatus::NotRun);
         }
-    }
-
-    fn settled(
-        &mut self,
-        seen: &Seen,
-        id: ApprovalId,
-        settlement: &Settlement,
-        coverage: &mut Coverage,
-    ) {
-        let request = self.requests.get_mut(&id).unwrap();
-        assert_eq!(request.state, ApprovalState::Open, "promise 1: a request is settled twice");
-        let call = self.calls.get_mut(&request.call).unwrap();
-        request.state = if let Author::Answer { approval, by, choice, .. } = seen.author {
-            assert!(
-                *approval == id
-                    && (*by == self.runs[&call.run].authority.requester
-                        || (by.0 == Person::ADMIN && *choice == Choice::Deny)),
-                "promise 1: a stranger has answered"
-            );
-            seen.audits("an answer", |fact| matches!(fact, Fact::Answer { person, choice: chosen, .. } if (person, chosen) == (by, choice)));
-            call.consented = *choice == Choice::Once;
-            if call.consented { ApprovalState::Approved } else { ApprovalState::Denied }
-        } else {
-            seen.audits(
-                "a withdrawal",
-                |fact| matches!(fact, Fact::Withdrawn { approval, .. } if *approval == id),
-            );
-            ApprovalState::Withdrawn
-        };
-        assert_eq!(
-            settlement.state(),
-            request.state,
-            "promise 3: the stored answer is not the one given"
-        );
-        coverage.count(request.state);
+        coverage.count(match rules.last().map(String::as_str) {
+            Some("approval_required_unattended") => Rare::DeniedUnattended,
+            Some("approvers_changed") => Rare::ApproversChanged,
+            Some("loan_changed") => Rare::LoanChanged,
+            Some("file_changed") => Rare::FileChanged,
+            _ => return,
+        });
     }
 
     fn cancel_sent(&mut self, author: &Author, target: RunId, coverage: &mut Coverage) {

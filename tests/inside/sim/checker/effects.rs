@@ -3,7 +3,7 @@
 use super::*;
 use crate::inside::sim::coverage::{Coverage, Rare};
 use crate::inside::sim::tables::Tables;
-use crate::machine::Effect;
+use crate::machine::{Effect, Inquiry};
 
 impl Checker {
     pub fn acknowledged(&mut self, author: &Author, changes: &[Change]) {
@@ -12,7 +12,7 @@ impl Checker {
                 (Author::Session { said: Some(_), .. }, Change::Run(run)) => {
                     self.acknowledged.push(Acknowledged::Message(run.id))
                 }
-                (Author::Answer { .. }, Change::Settle(id, settlement)) => {
+                (Author::Answer(_), Change::Settle(id, settlement)) => {
                     self.acknowledged.push(Acknowledged::Answer(
                         *id,
                         self.calls[&self.requests[id].call].run,
@@ -24,14 +24,13 @@ impl Checker {
         }
     }
 
-    /// `rules` are those in force when the run decided on the effect.
-    pub fn effect(&mut self, id: RunId, effect: &Effect, rules: Rules, coverage: &mut Coverage) {
+    pub fn effect(&mut self, id: RunId, effect: &Effect, coverage: &mut Coverage) {
         let run = &self.runs[&id];
         let pending =
             |call: &&KnownCall| call.run == id && call.start_stored && call.result.is_none();
         let call = match effect {
             Effect::AwaitSlot | Effect::Abandon | Effect::StopTool => return,
-            Effect::CallModel => None,
+            Effect::CallModel | Effect::Inquire(Inquiry::NOTHING) => None,
             Effect::RunTool(call, _) => Some(
                 self.calls
                     .get(&call.id)
@@ -53,39 +52,20 @@ impl Checker {
             return;
         };
         assert!(pending(&call), "promise 2: a call runs with no stored start");
-        let allowed = match rules.get(run.authority.audience, &call.call.tool) {
-            Some(Permission::Allow) => true,
-            Some(Permission::Ask) => call.consented,
-            Some(Permission::Deny) | None => false,
-        };
-        assert!(
-            allowed,
-            "promise 1: call {} runs without consent, or against the policy in force",
-            call.call.id
-        );
-        let refused = self
-            .requests
-            .values()
-            .any(|it| it.call == call.call.id && it.state != ApprovalState::Approved);
-        let waits = self
-            .requests
-            .values()
-            .any(|it| it.state == ApprovalState::Open && self.calls[&it.call].run == id);
-        assert!(
-            !refused && !waits,
-            "promise 1: a call runs that was denied, or before the park's last answer"
-        );
-        let may_delegate = run.parent.is_none() && run.authority.audience != Audience::Public;
-        assert!(
-            may_delegate || matches!(effect, Effect::RunTool(..)),
-            "promise 1: a child or a public session delegates"
-        );
+        if let Effect::RunTool(_, confinement) = effect {
+            let lent = &confinement.loan.secrets;
+            assert!(
+                lent.iter().all(|secret| call.may_borrow.contains(&secret.as_str())),
+                "promise 1: a call is lent more than the policy says, or than was shown"
+            );
+            (!lent.is_empty()).then(|| coverage.count(Rare::Lent));
+        }
         (call.call.tool == "file_read" && self.ran.contains(&call.call.id))
             .then(|| coverage.count(Rare::ReadOnlyRepeated));
     }
 
     pub fn ran(&mut self, call: &ToolCall, coverage: &mut Coverage) {
-        if !self.ran.insert(call.id) && call.tool == "shell" {
+        if !self.ran.insert(call.id) && entitlement::has_side_effects(call) {
             let warned = std::mem::take(&mut self.calls.get_mut(&call.id).unwrap().warned);
             assert!(warned, "promise 2: call {} has run twice", call.id);
             coverage.count(Rare::RestoredRerun);

@@ -1,10 +1,13 @@
 //! What must be true of the stored state after every step, and once
 //! the world has come to rest.
 
+use std::collections::BTreeMap;
+
 use chrono::TimeDelta;
 
 use super::Acknowledged;
 use crate::domain::*;
+use crate::inside::sim::chat::Shows;
 use crate::inside::sim::coverage::Rare;
 use crate::inside::sim::service::Work;
 use crate::inside::sim::world::World;
@@ -44,6 +47,31 @@ impl World {
                 "promise 4: a request is open that nothing waits for"
             );
         }
+        let has_floor = |run: &&Run| {
+            !matches!(run.phase, Phase::Ended(_) | Phase::Damaged)
+                && run.turn().is_some_and(|it| it.floor.is_some())
+        };
+        for run in tables.runs.values().filter(has_floor) {
+            assert_eq!(
+                tables.sessions[&run.session()].floor,
+                Some(run.id),
+                "a turn holds the floor that its session has given to another"
+            );
+        }
+        let grants = tables.orders.values().filter_map(|order| match order {
+            Order::Grant(grant) => Some((grant.id, grant.uses)),
+            _ => None,
+        });
+        assert_eq!(
+            grants.collect::<BTreeMap<_, _>>(),
+            checker.grants.values().map(|grant| (grant.id, grant.uses)).collect(),
+            "promise 3: the stored grants or their counts of uses are wrong"
+        );
+        assert_eq!(
+            tables.orders.contains_key(&OrderKey::PAUSE),
+            checker.paused,
+            "promise 3: a pause or its end is lost"
+        );
     }
 
     fn check_actors(&self) {
@@ -89,8 +117,9 @@ impl World {
                 .all(|session| session.floor.is_none() && session.queue.is_empty()),
             "promise 6: a session is blocked"
         );
-        let mut posted = |key: String, may_repeat: bool| {
-            let copies = chat.messages.iter().filter(|message| message.key == key).count();
+        let mut posted = |key: String, at: &Address, may_repeat: bool| {
+            let copies =
+                chat.messages.iter().filter(|it| it.key == key && it.address == *at).count();
             assert!(copies >= 1, "promise 3: the post {key} is lost");
             assert!(
                 copies == 1 || !chat.searchable || may_repeat,
@@ -109,24 +138,45 @@ impl World {
                 "promise 4: the owner of run {id} has not taken in its outcome"
             );
             if run.parent.is_none()
-                && run.authority.address.is_some()
+                && let Some(thread) = &run.authority.address
                 && (ending.failure.is_some() || !ending.output.is_empty())
             {
                 // It may have ended once after the backup and once after the restore.
-                posted(format!("{id}/0"), checker.replayed.contains(id));
+                posted(format!("{id}/0"), thread, checker.replayed.contains(id));
             }
         }
         for (id, request) in &checker.requests {
-            if checker.runs[&checker.calls[&request.call].run].authority.address.is_some() {
-                posted(id.to_string(), false);
-                let true_copy = chat.messages.iter().any(|message| {
-                    message.request == Some(*id)
-                        && message.shows.is_none_or(|state| state == request.state)
-                });
+            let is_open = request.state == ApprovalState::Open;
+            assert!(
+                !is_open
+                    || [request.expires_at, request.remind_at]
+                        .iter()
+                        .flatten()
+                        .all(|due| *due > self.now),
+                "liveness: a deadline of request {id} has passed unmet"
+            );
+            let run_id = checker.calls[&request.call].run;
+            let run = &checker.runs[&run_id];
+            let votes = request.yeses.len() - usize::from(request.state == ApprovalState::Approved);
+            let is_true = |shows: Shows| {
+                (shows.state, shows.votes) == (request.state, votes)
+                    && (shows.went == request.went || run.damaged)
+            };
+            // A damaged run no longer knows where else it has asked, and retention waits only for its own thread.
+            let is_lost = run.damaged || checker.forgotten.contains(&run_id);
+            let is_own = |place: &Address| Some(place) == run.authority.address.as_ref();
+            for place in request.places.iter().filter(|place| is_own(place) || !is_lost) {
+                posted(id.to_string(), place, false);
+                let mut copies = chat
+                    .messages
+                    .iter()
+                    .filter(|it| it.request == Some(*id) && it.address == *place);
                 assert!(
-                    true_copy,
-                    "promise 3: the prompt of {id} does not show that it is {}",
-                    request.state
+                    copies.any(|copy| copy.shows.is_none_or(is_true)),
+                    "promise 3: the prompt of {id} in {} does not show that it is {}, with {votes} votes and {:?}",
+                    place.channel,
+                    request.state,
+                    request.went
                 );
             }
         }
@@ -151,10 +201,11 @@ impl World {
             tables.approvals.len(),
             tables.receipts.len(),
             tables.marks.len(),
+            tables.orders.keys().filter(|key| key.session.is_some()).count(),
         ];
         assert_eq!(
-            left, [0; 6],
-            "retention leaves sessions, runs, messages, requests, receipts or marks"
+            left, [0; 7],
+            "retention leaves sessions, runs, messages, requests, receipts, marks or orders"
         );
     }
 }

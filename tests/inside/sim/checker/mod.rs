@@ -3,36 +3,52 @@
 
 mod commits;
 mod effects;
+mod entitlement;
 mod invariants;
+mod requests;
+mod starts;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::world::TOOLS;
+use super::disk::Disk;
+use super::policies::Rules;
+use super::staff::Staff;
 use crate::domain::*;
-use crate::machine::Said;
+use crate::machine::{Said, Verdict};
 
-/// The policy as its author meant it.
-#[derive(Default, Clone, Copy)]
-pub struct Rules([[Option<Permission>; TOOLS.len()]; 3]);
+/// How things really were when something was decided.
+#[derive(Clone)]
+pub struct Moment {
+    pub now: Time,
+    pub rules: Rules,
+    pub staff: Staff,
+    pub disk: Disk,
+    /// The service's copy of the orders had followed this many commits.
+    pub commits_known: u64,
+}
 
-impl Rules {
-    pub fn get(&self, audience: Audience, tool: &str) -> Option<Permission> {
-        self.0[audience as usize][TOOLS.iter().position(|known| *known == tool)?]
-    }
-
-    pub fn set(&mut self, audience: Audience, tool: &str, permission: Option<Permission>) {
-        self.0[audience as usize][TOOLS.iter().position(|known| *known == tool).unwrap()] =
-            permission;
-    }
+/// A person's answer.
+pub struct Given {
+    pub approval: ApprovalId,
+    pub by: PersonId,
+    pub verdict: Verdict,
+    pub whole_park: bool,
+    /// `None` for a click, which gets no reply.
+    pub told_yes: Option<bool>,
+    pub at: Moment,
 }
 
 /// Who made a commit, and what had really happened.
 pub enum Author {
-    Run { id: RunId, cause: Cause, rules: Rules },
+    Run { id: RunId, cause: Cause, at: Box<Moment> },
     Session { id: SessionId, said: Option<Said> },
     Opening,
-    Answer { approval: ApprovalId, by: PersonId, choice: Choice, told_yes: Option<bool> },
+    Answer(Box<Given>),
+    Timer { mark: Mark, now: Time },
+    Switch { pauses: bool },
+    Granting,
+    Revocation(GrantId),
     Cancel(RunId),
     Outbox(u64),
     Retention,
@@ -44,7 +60,11 @@ impl fmt::Display for Author {
             Self::Run { id, .. } => write!(f, "run {id}"),
             Self::Session { id, .. } => write!(f, "session {id}"),
             Self::Opening => f.write_str("a new session"),
-            Self::Answer { by, approval, .. } => write!(f, "{by}'s answer to {approval}"),
+            Self::Answer(given) => write!(f, "{}'s answer to {}", given.by, given.approval),
+            Self::Timer { .. } => f.write_str("the timer"),
+            Self::Switch { pauses } => f.write_str(if *pauses { "a pause" } else { "a resume" }),
+            Self::Granting => f.write_str("an admin's grant"),
+            Self::Revocation(grant) => write!(f, "the revocation of {grant}"),
             Self::Cancel(run) => write!(f, "the cancel of {run}"),
             Self::Outbox(_) => f.write_str("the outbox"),
             Self::Retention => f.write_str("retention"),
@@ -80,6 +100,13 @@ pub struct Checker {
     pub runs: BTreeMap<RunId, KnownRun>,
     pub calls: BTreeMap<CallId, KnownCall>,
     pub requests: BTreeMap<ApprovalId, KnownRequest>,
+    /// Those that stand, with the uses that they have really had.
+    grants: BTreeMap<GrantId, Grant>,
+    /// What has ended `uncertain` in a session, with the number of the commit that said so.
+    doubts: BTreeMap<(SessionId, String, Shape), u64>,
+    pub paused: bool,
+    /// How many there have been.
+    pub commits: u64,
     messages: BTreeSet<String>,
     /// Calls whose tool has run. A restore does not take this back.
     ran: BTreeSet<CallId>,
@@ -103,6 +130,8 @@ pub struct KnownRun {
     pub cancelled: bool,
     pub damaged: bool,
     parked: bool,
+    /// Its stored record has a call as started.
+    shows_a_start: bool,
     parks: u32,
     tally: Tally,
     /// Since its last progress: the crashes that it lived through, and those that cut off its work.
@@ -113,7 +142,10 @@ pub struct KnownRun {
 pub struct KnownCall {
     pub run: RunId,
     call: ToolCall,
-    consented: bool,
+    /// The latest one.
+    request: Option<ApprovalId>,
+    /// The secrets that it may be lent.
+    may_borrow: Vec<&'static str>,
     /// It was asked about again after a restore, with a warning.
     warned: bool,
     /// It had no result in a backup that has been restored.
@@ -127,6 +159,16 @@ pub struct KnownCall {
 pub struct KnownRequest {
     pub call: CallId,
     pub state: ApprovalState,
+    asked: Moment,
+    /// As its prompt showed them.
+    terms: Terms,
+    places: Vec<Address>,
+    expires_at: Option<Time>,
+    remind_at: Option<Time>,
+    warns_of_doubt: bool,
+    yeses: Vec<PersonId>,
+    /// What came of the approval.
+    went: Option<CallStatus>,
 }
 
 #[derive(Clone)]
