@@ -5,6 +5,7 @@ mod desk;
 mod diffs;
 mod machines;
 mod properties;
+mod rules;
 mod sim;
 
 /// As in the binary. The simulation spends much of its time allocating.
