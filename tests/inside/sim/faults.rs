@@ -33,7 +33,7 @@ pub struct Weather {
     staff_change: u32,
     pause: u32,
     grant: u32,
-    revocation: u32,
+    pub revocation: u32,
     pub timer_is_late: bool,
     damage: u32,
     backup: u32,

@@ -34,11 +34,12 @@ impl World {
         Ok(reply)
     }
 
-    /// Few, so that they recur and grants come to cover them.
+    /// They recur, so that grants come to cover them.
     fn command(&mut self) -> &'static str {
         let commands =
             ["git push one", "git push two", "git fetch && git push", "deploy", "deploy", "tidy"];
-        self.pick(commands).unwrap()
+        let favourite = commands[self.seed as usize % commands.len()];
+        self.pick(commands).filter(|_| self.rng.bool()).unwrap_or(favourite)
     }
 
     fn call(&mut self) -> ToolCall {

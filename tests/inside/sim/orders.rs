@@ -36,17 +36,28 @@ impl World {
         self.stage(Author::Switch { pauses }, changes, Vec::new());
     }
 
-    /// By choice one that a start on its way to the store relies on.
     pub fn revoke_some(&mut self) {
-        let mut pending = self.process.writes.iter().flat_map(|write| &write.changes);
-        let in_use = pending
-            .find_map(|it| if let Change::UseGrant(key, _) = it { Some(*key) } else { None });
-        let grants =
-            self.process.standing.grants().filter(|it| in_use.is_none_or(|key| key == it.key()));
-        if let Some(grant) = self.rng.choice(grants.collect::<Vec<_>>()) {
-            let changes = machine::revoke_grant(grant, &PersonId(Person::ADMIN.into()), self.now);
-            self.stage(Author::Revocation(grant.id), changes, Vec::new());
+        let grants: Vec<_> = self.process.standing.grants().map(Grant::key).collect();
+        if let Some(key) = self.pick(grants) {
+            self.revoke(key);
         }
+    }
+
+    /// Left to chance, a revocation would hardly ever meet a start that relies on its grant.
+    pub fn perhaps_race(&mut self, changes: &[Change]) {
+        for change in changes {
+            if let Change::UseGrant(key, _) = change
+                && self.chance(20 * self.weather.revocation)
+            {
+                self.revoke(*key);
+            }
+        }
+    }
+
+    fn revoke(&mut self, key: OrderKey) {
+        let grant = self.process.standing.grants().find(|grant| grant.key() == key).unwrap();
+        let changes = machine::revoke_grant(grant, &PersonId(Person::ADMIN.into()), self.now);
+        self.stage(Author::Revocation(grant.id), changes, Vec::new());
     }
 
     pub fn grant_something(&mut self) {

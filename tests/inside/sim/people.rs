@@ -33,13 +33,14 @@ impl World {
         let sessions: Vec<_> = self.store.tables().sessions.keys().copied().collect();
         match (self.rng.u8(..20), self.pick(sessions)) {
             (0, _) | (_, None) => self.open_session(who),
+            (1..6, Some(session)) if self.is_rare_seed(2) && self.people.sent.is_empty() => {
+                self.flood(session, &who)
+            }
             (1..6, Some(session)) => {
-                let floods = self.is_rare_seed(2) && self.people.sent.is_empty();
-                (0..if floods { 2 * limits::QUEUED_TURNS } else { 1 })
-                    .for_each(|_| self.speak(session, &who));
-                for _ in 0..if floods { 8 * limits::QUEUED_TURNS } else { 0 } {
-                    self.work();
-                }
+                // Mostly the same person, whose session grants then count.
+                let last = self.store.tables().sessions[&session].last_speaker.clone();
+                let who = self.person(&last.0).filter(|_| self.chance(600)).unwrap_or(who);
+                self.speak(session, &who);
             }
             (6, _) => self.speak_again(),
             (7..12, _) => self.answer_some(who),
@@ -67,6 +68,22 @@ impl World {
         trace!(self, "{} says {:?} in session {session}", said.by, said.text);
         self.people.sent.push((session, said.clone()));
         self.send(ActorId::Session(session), Delivery::Hear(said));
+    }
+
+    /// No fault may empty the mailbox before the queue is full.
+    fn flood(&mut self, session: SessionId, who: &Person) {
+        let weather = std::mem::take(&mut self.weather);
+        (0..2 * limits::QUEUED_TURNS).for_each(|_| self.speak(session, who));
+        let actor = ActorId::Session(session);
+        while self
+            .process
+            .actors
+            .get(&actor)
+            .is_some_and(|it| it.mailbox.len() > limits::QUEUED_TURNS / 2)
+        {
+            self.work();
+        }
+        self.weather = weather;
     }
 
     /// It skips the look for a receipt, as a repeat that races the first does. The store must catch it.

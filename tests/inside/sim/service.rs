@@ -187,6 +187,7 @@ impl World {
         };
         self.actor(ActorId::Run(id)).run = Some(machine);
         (!self.process.unfollowed.is_empty()).then(|| self.coverage.count(Rare::StaleOrders));
+        self.perhaps_race(&step.changes);
         let at = Box::new(self.moment(audience));
         self.stage(Author::Run { id, cause, at }, step.changes, step.effects);
     }
@@ -253,8 +254,13 @@ impl World {
 
     /// False if the store refused it.
     pub fn store_write(&mut self, write: &Write) -> bool {
-        let commit =
-            Commit { id: self.fresh(), epoch: self.store.epoch(), changes: write.changes.clone() };
+        // The checker reads audit records from the commit. Chaining them would only cost time.
+        let kept = write.changes.iter().filter(|change| !matches!(change, Change::Audit(_)));
+        let commit = Commit {
+            id: self.fresh(),
+            epoch: self.store.epoch(),
+            changes: kept.cloned().collect(),
+        };
         let stored = at_once(self.store.commit(commit)).is_ok();
         trace!(self, "{} of {}", if stored { "commit" } else { "REFUSED commit" }, write.author);
         for change in &write.changes {
