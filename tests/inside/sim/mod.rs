@@ -1,6 +1,7 @@
-//! Deterministic simulation. The production machines, policy, recovery, clicks, posts, restore
-//! and retention run on a store in memory and a virtual clock. One seed decides all the rest:
-//! what people and models do, what goes wrong, and the order of every read, commit and effect.
+//! Deterministic simulation. The production machines, policy, recovery, clicks, posts,
+//! deadlines, restore and retention run on a store in memory and a virtual clock.
+//! One seed decides all the rest: what people and models do, what goes wrong,
+//! and the order of every read, commit and effect.
 //!
 //! `scripts/simulate` runs as many seeds as asked.
 

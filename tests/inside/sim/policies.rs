@@ -7,8 +7,9 @@ use crate::domain::{Address, Choice, Permission};
 /// One of each kind of tool.
 pub const TOOLS: [&str; 5] = ["shell", "file_write", "file_read", "spawn_agent", "check_agent_run"];
 /// The commands that can have a rule of their own.
-pub const COMMANDS: [&str; 3] = ["git push", "git fetch", "deploy"];
-pub const SUBJECTS: usize = TOOLS.len() + COMMANDS.len();
+const COMMANDS: [&str; 3] = ["git push", "git fetch", "deploy"];
+const LOANS: [&[&str]; 3] = [&[], &["KEY"], &["KEY", "TOKEN"]];
+const SUBJECTS: usize = TOOLS.len() + COMMANDS.len();
 
 pub fn approvers_channel() -> Address {
     Address { platform: "slack".into(), channel: "OPS".into(), thread: String::new() }
@@ -53,7 +54,7 @@ impl Rule {
     fn draw(subject: &str, effect: Permission, rng: &mut Rng) -> Self {
         let mut rule = Self::plain(effect);
         if subject == "deploy" && effect != Permission::Deny {
-            rule.lends = rng.choice([&[][..], &["KEY"], &["KEY", "TOKEN"]]).unwrap();
+            rule.lends = rng.choice(LOANS).unwrap();
         }
         // A rule for all of `shell` would bear on each command as well.
         if effect != Permission::Ask || subject == "shell" {
@@ -127,8 +128,14 @@ impl Rules {
     pub fn edit(&mut self, subject: &str, rng: &mut Rng) {
         use Permission::{Allow, Ask, Deny};
         let effect = rng.choice([None, Some(Allow), Some(Deny), Some(Ask), Some(Ask), Some(Ask)]);
-        self.0[subjects().position(|known| known == subject).unwrap()] =
-            effect.unwrap().map(|effect| Rule::draw(subject, effect, rng));
+        let slot = &mut self.0[subjects().position(|known| known == subject).unwrap()];
+        match slot {
+            // Any other change would mostly be what makes the call ask again.
+            Some(rule) if subject == "deploy" && rule.effect == Ask && rng.bool() => {
+                rule.lends = LOANS[2]
+            }
+            _ => *slot = effect.unwrap().map(|effect| Rule::draw(subject, effect, rng)),
+        }
     }
 
     pub fn text(&self) -> String {

@@ -27,12 +27,18 @@ use crate::tools::Toolbox;
 /// A calm world that has not come to rest by now never will.
 const PATIENCE: u64 = 50_000;
 
+/// Without the words for models, which every new run would spend time hashing.
 static TOOL_INFOS: LazyLock<Vec<ToolInfo>> = LazyLock::new(|| {
+    let bare = |tool: &ToolInfo| {
+        let (name, description, parameters) =
+            (tool.spec.name.clone(), String::new(), String::new());
+        ToolInfo { spec: Arc::new(ToolSpec { name, description, parameters }), ..tool.clone() }
+    };
     Toolbox::new()
         .infos()
         .iter()
         .filter(|tool| TOOLS.contains(&tool.spec.name.as_str()))
-        .cloned()
+        .map(bare)
         .collect()
 });
 pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| Layout {

@@ -6,6 +6,7 @@ use super::commits::Seen;
 use super::entitlement::deeds;
 use super::*;
 use crate::inside::sim::coverage::{Coverage, Rare};
+use crate::inside::sim::disk::WORKSPACE;
 use crate::inside::sim::policies::{Rule, approvers_channel};
 
 impl KnownRequest {
@@ -247,9 +248,7 @@ impl Checker {
                 requester: authority.requester.clone(),
             },
             (_, Some(Scope::Anywhere), _) | (.., None) => Extent::Anywhere,
-            (_, Some(Scope::Repository), _) => {
-                Extent::Repository(crate::inside::sim::disk::WORKSPACE.into())
-            }
+            (_, Some(Scope::Repository), _) => Extent::Repository(WORKSPACE.into()),
             (.., Some(folder)) => Extent::Directory(folder),
         };
         let (shown, in_force) =
