@@ -30,15 +30,15 @@ class Bug:
 BUGS = [
     Bug(
         "skip the stored start",
-        "src/machine/run/gate.rs",
-        "self.set_stage(index, Stage::Started(consent));",
+        "src/machine/run/call.rs",
+        "self.set_stage(index, Stage::Started(consent.cloned()));",
         "",
     ),
     Bug(
         "skip the re-check of an approved call",
         "src/machine/run/gate.rs",
         "(Permission::Deny, _) => ",
-        "(Permission::Deny, _) if consented => { decision.effect = Permission::Allow;"
+        "(Permission::Deny, _) if consent.is_some() => { decision.effect = Permission::Allow;"
         " Passage::Run(tool.kind) } (Permission::Deny, _) => ",
     ),
     Bug(
@@ -60,7 +60,7 @@ BUGS = [
         "tool.kind != ToolKind::SideEffects",
         "tool.kind == tool.kind",
     ),
-    Bug("let anyone answer", "src/policy/mod.rs", "person.is(&request.requester)", "true"),
+    Bug("let anyone answer", "src/policy/panel.rs", "true => person.is(requester)", "true => true"),
     Bug(
         "resume at the first answer",
         "src/machine/run/park.rs",
@@ -96,6 +96,60 @@ BUGS = [
         "src/runtime/outbox/chat.rs",
         "if self.progress.unsure {",
         "if false {",
+    ),
+    Bug(
+        "skip the re-check of approvers",
+        "src/machine/run/gate.rs",
+        "!panel::is_satisfied(terms, &consent.by, requester, self.env.people)",
+        "false",
+    ),
+    Bug(
+        "count one person twice",
+        "src/policy/panel.rs",
+        "counted.map(|voter| &voter.id).collect::<BTreeSet<_>>().len()",
+        "counted.count()",
+    ),
+    Bug(
+        "trust the copy of the pause",
+        "src/machine/run/call.rs",
+        "self.ledger.push(Change::Unpaused);",
+        "",
+    ),
+    Bug(
+        "trust the copy of a grant",
+        "src/machine/run/call.rs",
+        "grants.iter()",
+        "grants.iter().take(0)",
+    ),
+    Bug(
+        "let a grant beat named approvers",
+        "src/policy/judge.rs",
+        "asking.offers(*choice)",
+        "asking.offers(*choice) || asking.names_approvers()",
+    ),
+    Bug(
+        "ignore doubts",
+        "src/policy/judge.rs",
+        "standing.doubts(caller.session, || part::doubt(tool, &shape))",
+        "false",
+    ),
+    Bug(
+        "ignore a changed file",
+        "src/machine/run/gate.rs",
+        "Some(preview.basis()) != consent.basis",
+        "false",
+    ),
+    Bug(
+        "store a result with the next start",
+        "src/machine/run/gate.rs",
+        "self.holds_result",
+        "false",
+    ),
+    Bug(
+        "park without the floor",
+        "src/machine/run/park.rs",
+        "turn.floor.is_none()",
+        "false",
     ),
     Bug(
         "trust sled's own flush",
