@@ -21,10 +21,6 @@ impl Transition<'_> {
         self.ledger
             .changes
             .extend(grants.iter().map(|it| Change::UseGrant(it.key(), self.env.now)));
-        if consent.is_some() && self.env.standing.has_doubts(self.machine.run.session()) {
-            let standing = self.doubts(call).into_iter().filter(|it| self.env.standing.holds(it));
-            self.ledger.changes.extend(standing.map(|doubt| Change::Lift(doubt.key())));
-        }
         self.set_stage(index, Stage::Started(consent.cloned()));
         self.ledger.audit(Fact::CallStarted {
             call: call.id,
@@ -51,6 +47,9 @@ impl Transition<'_> {
 
     pub(super) fn close_call(&mut self, index: usize, result: ToolResult) {
         let status = result.status;
+        let may_have_run =
+            matches!(status, CallStatus::Ok | CallStatus::Error | CallStatus::Uncertain);
+        self.holds_result |= may_have_run && !self.is_repeatable(index);
         let stage = self.machine.run.batch().and_then(|batch| batch.stages.get(index).cloned());
         if let Some(Stage::Ready(consent) | Stage::Started(consent)) = stage {
             self.report_to_prompt(consent.as_ref(), status);
