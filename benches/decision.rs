@@ -47,8 +47,8 @@ const PROGRAMS: [&str; 10] =
 struct Disk;
 
 impl Files for Disk {
-    fn real(&self, path: &Path) -> PathBuf {
-        links::real_path(path)
+    fn real_from(&self, folder: &Path, path: &Path) -> PathBuf {
+        links::real_path_from(folder, path)
     }
 
     fn folder_of(&self, real: &Path) -> PathBuf {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 
-use super::links::{LONGEST_PATH, real_path};
+use super::links::{LONGEST_PATH, real_path, real_path_from};
 use super::{Home, Secrets};
 use crate::domain::{Audience, limits};
 use crate::policy::{Files, Layout};
@@ -49,8 +49,8 @@ impl Home {
 }
 
 impl Files for RealFiles<'_> {
-    fn real(&self, path: &Path) -> PathBuf {
-        real_path(path)
+    fn real_from(&self, folder: &Path, path: &Path) -> PathBuf {
+        real_path_from(folder, path)
     }
 
     fn folder_of(&self, real: &Path) -> PathBuf {

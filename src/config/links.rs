@@ -9,7 +9,14 @@ pub const LONGEST_PATH: usize = 4096;
 
 /// Follows every link in an absolute path, also one that leads to nothing yet.
 pub fn real_path(path: &Path) -> PathBuf {
-    trail(path).pop().unwrap_or_default()
+    real_path_from(Path::new(""), path)
+}
+
+/// The same for a path that starts at a folder which is known to be real.
+pub fn real_path_from(folder: &Path, path: &Path) -> PathBuf {
+    let mut real = folder.to_owned();
+    follow(&mut real, path, &mut Vec::new());
+    real
 }
 
 /// Each link on the way, and last where the path leads.

@@ -16,7 +16,7 @@ pub enum RunMail {
     /// The turn may talk to the model, and read the history up to this length.
     Floor(u32),
     Answered {
-        request: Consent,
+        request: Box<Consent>,
         answer: Answer,
     },
     Expired(ApprovalId),

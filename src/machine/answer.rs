@@ -7,10 +7,7 @@ use crate::domain::{
     Answer, Approval, Change, Choice, Consent, EventKind, Extent, Fact, Grant, Mark, Marked, Offer,
     Order, Person, Post, RunMail, Scope, Settlement, Terms, Time,
 };
-use crate::policy::{Call, Caller, panel};
-
-/// The rule by which a policy keeps a grant from covering the repeat of an `uncertain` call.
-const DOUBTED: &str = "repeats_uncertain_call";
+use crate::policy::{Call, Caller, Decision, panel};
 
 /// What a person says to a request.
 #[derive(Debug, Clone, PartialEq)]
@@ -208,19 +205,19 @@ impl Answering<'_> {
         }
         let settlement = Settlement::Answered(answer.clone());
         self.ledger.settle(approval.id, settlement, &approval.terms.post_to);
-        let request = Consent {
+        let request = Box::new(Consent {
             approval: approval.id,
             digest: approval.digest,
             by: approval.approvers().chain([&answer.by]).cloned().collect(),
             loan: approval.terms.loan.clone(),
             basis: approval.basis,
-        };
+        });
         self.ledger.push(Change::MailRun(approval.run, RunMail::Answered { request, answer }));
     }
 
     /// Only a yes from people who were told of the interrupted call lets grants cover its like again.
     fn lift_doubts(&mut self, approval: &Approval) {
-        if !approval.terms.rules.iter().any(|rule| rule == DOUBTED) {
+        if !approval.terms.rules.iter().any(|rule| rule == Decision::DOUBTED) {
             return;
         }
         let (env, caller) = (self.env, caller(approval, self.env));

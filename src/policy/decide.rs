@@ -92,8 +92,9 @@ impl Policy {
         if let Some(rule) = self.fixed_bar(call.tool, call.caller, site) {
             return Decision::deny(rule);
         }
-        let site = &Site { files: &Snapshot::of(site.files), ..*site };
         let mut confinement = self.confinement(call.caller, site.layout);
+        let site =
+            &Site { files: &Snapshot::of(site.files, confinement.directory.clone()), ..*site };
         let contents = Contents::of(call, &confinement.directory, site);
         let (contents, general) = (&contents, &self.general_rules(call, &contents));
         let judge =

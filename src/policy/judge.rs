@@ -115,8 +115,8 @@ impl<'a> Judge<'a> {
             call: self.call,
             part,
             line_is_unknown: self.contents.line().is_some_and(|line| !line.unknown.is_empty()),
-            hosts: &|test| test(&hosts),
-            only_reads: &|| *only_reads,
+            hosts: &hosts,
+            only_reads: &only_reads,
         };
         let by_path = self.rules_by_path(part);
         let by_program = program.and_then(|it| policy.by_program.get(it.name()));

@@ -1,5 +1,7 @@
 //! One rule, and whether it matches a part of a call.
 
+use std::ops::Deref;
+
 use super::file::{Asking, RuleText, items};
 use super::part::{Call, Caller, Part};
 use super::pattern::{ArgumentPattern, Fit, Leading, among, names_host, names_tool};
@@ -23,13 +25,13 @@ pub struct Rule {
     pub loan: Loan,
 }
 
-/// What is known of a part. The closures are called only for a rule that has come that far.
+/// What is known of a part. The last two are worked out only for a rule that has come that far.
 pub struct Facts<'a> {
     pub call: &'a Call<'a>,
     pub part: &'a Part<'a>,
     pub line_is_unknown: bool,
-    pub hosts: &'a dyn Fn(&dyn Fn(&[String]) -> bool) -> bool,
-    pub only_reads: &'a dyn Fn() -> bool,
+    pub hosts: &'a dyn Deref<Target = Vec<String>>,
+    pub only_reads: &'a dyn Deref<Target = bool>,
 }
 
 impl Rule {
@@ -109,9 +111,9 @@ impl Rule {
             && (wary || !is_unsure)
             && self.text.unknown.is_none_or(|wanted| wanted == facts.line_is_unknown)
             && self.arguments.iter().all(|pattern| pattern.fits(call.arguments, wary))
-            && (self.hosts.is_empty() || (facts.hosts)(&|hosts| among(wary, hosts, names_host)))
+            && (self.hosts.is_empty() || among(wary, facts.hosts.iter(), names_host))
             && self.text.read_only.is_none_or(|wanted| {
-                program.is_some_and(|it| !it.wrapper) && wanted == (facts.only_reads)()
+                program.is_some_and(|it| !it.wrapper) && wanted == **facts.only_reads
             });
         if holds { fit } else { Fit::No }
     }

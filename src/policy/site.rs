@@ -38,7 +38,12 @@ pub struct Layout {
 pub trait Files {
     /// Follows every link in the part of the path that exists.
     fn real(&self, path: &Path) -> PathBuf {
-        normal(path)
+        self.real_from(Path::new(""), path)
+    }
+
+    /// The same for a path that starts at a folder which is known to be real.
+    fn real_from(&self, folder: &Path, path: &Path) -> PathBuf {
+        normal(&folder.join(path))
     }
 
     /// The path itself if it is a folder, and otherwise the folder that it is in.
@@ -69,19 +74,25 @@ impl Files for () {}
 /// Looks each path up once, so that one decision is quick and sees one disk.
 pub struct Snapshot<'a> {
     files: &'a dyn Files,
+    /// Most paths lie in it, and it is real already.
+    directory: PathBuf,
     real: RefCell<BTreeMap<OsString, PathBuf>>,
 }
 
 impl<'a> Snapshot<'a> {
-    pub fn of(files: &'a dyn Files) -> Self {
-        Self { files, real: RefCell::default() }
+    pub fn of(files: &'a dyn Files, directory: PathBuf) -> Self {
+        Self { files, directory, real: RefCell::default() }
     }
 }
 
 impl Files for Snapshot<'_> {
     fn real(&self, path: &Path) -> PathBuf {
         let mut known = self.real.borrow_mut();
-        known.entry(path.into()).or_insert_with(|| self.files.real(path)).clone()
+        let follow = || match path.strip_prefix(&self.directory) {
+            Ok(rest) => self.files.real_from(&self.directory, rest),
+            Err(_) => self.files.real(path),
+        };
+        known.entry(path.into()).or_insert_with(follow).clone()
     }
 
     fn folder_of(&self, real: &Path) -> PathBuf {

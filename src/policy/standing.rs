@@ -85,7 +85,7 @@ impl Standing {
         self.has_doubts(session) && self.orders.contains_key(&key(name()))
     }
 
-    pub fn has_doubts(&self, session: SessionId) -> bool {
+    fn has_doubts(&self, session: SessionId) -> bool {
         let key =
             |byte| OrderKey { session: Some(session), name: OrderName::Doubt(Digest([byte; 32])) };
         self.orders.range(key(u8::MIN)..=key(u8::MAX)).next().is_some()

@@ -40,9 +40,11 @@ pub struct Hub {
     pub(super) child_slots: Arc<Semaphore>,
     pub(super) new_errands: Notify,
     pub(super) new_deadlines: Notify,
-    /// Held while an order is read and replaced, so that the copy follows the store in its order.
+    /// Held from reading an order to replacing it, so that it is replaced once.
     pub(super) ordering: Mutex<()>,
     standing: RwLock<Standing>,
+    /// Held from storing an order to copying it, so that the copy follows the store in its order.
+    copying: Mutex<()>,
     /// Requests in hand that bring new work.
     pub(super) intake: Arc<Semaphore>,
     /// Answers and cancels in hand. They have their own count, so new work cannot crowd them out.
@@ -61,6 +63,7 @@ impl Hub {
         let hub = Arc::new(Self {
             standing: RwLock::new(store.orders().await?.into_iter().collect()),
             ordering: Mutex::new(()),
+            copying: Mutex::new(()),
             new_deadlines: Notify::new(),
             child_slots: Arc::new(Semaphore::new(edges.config.max_concurrent_children)),
             store,
@@ -132,6 +135,11 @@ impl Hub {
         let signals: BTreeSet<_> = changes.iter().filter_map(Signal::of).collect();
         let orders: Vec<_> =
             changes.iter().filter(|it| Standing::is_changed_by(it)).cloned().collect();
+        let _copying =
+            match orders.iter().any(|it| matches!(it, Change::Stand(_) | Change::Lift(_))) {
+                true => Some(self.copying.lock().await),
+                false => None,
+            };
         self.store
             .commit(Commit { id: Uuid::now_v7().into(), epoch: self.store.epoch(), changes })
             .await?;

@@ -117,6 +117,7 @@ impl RunActor {
                 self.begin(ended, context)
             }
             Effect::Inquire(inquiry) => self.begin(inquire(hub, run, inquiry), context),
+            Effect::Proceed => self.begin(async { Ok(Input::Proceeded) }, context),
             Effect::Abandon => drop(self.work.take().map(|work| context.cancel_future(work))),
             Effect::StopTool => drop(self.stop_tool.send_replace(true)),
         }

@@ -146,6 +146,7 @@ impl Desk {
         self.commit(step.changes);
         for effect in step.effects {
             match effect {
+                Effect::Proceed => self.step(run, Input::Proceeded),
                 Effect::AwaitSlot => self.step(run, Input::Admitted),
                 Effect::Inquire(inquiry) => self.step(
                     run,

@@ -23,9 +23,6 @@ pub enum Inquiry {
 }
 
 impl Inquiry {
-    /// Its answer only begins the next step.
-    pub const NOTHING: Self = Self::Run(None);
-
     pub(super) fn of(call: &ToolCall) -> Self {
         if call.tool == SpawnAgent::NAME {
             return Self::LiveChildren;

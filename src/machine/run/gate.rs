@@ -1,6 +1,6 @@
 //! The one gate that every call passes.
 
-use super::{Effect, Inquiry, Moved, Transition, Work};
+use super::{Effect, Moved, Transition, Work};
 use crate::domain::{
     CallStatus, Consent, Fact, Lapse, Permission, Phase, Stage, Terms, ToolCall, ToolKind,
     ToolResult, limits, to_json,
@@ -50,7 +50,7 @@ impl Transition<'_> {
         // The store may refuse a start, which would lose the result with it. And a doubt that
         // the result raises counts only once it is stored.
         if matches!(passage, Passage::Run(_)) && self.holds_result {
-            self.begin(Work::Interlude, Effect::Inquire(Inquiry::NOTHING));
+            self.begin(Work::Interlude, Effect::Proceed);
             return Moved::Yes;
         }
         self.record(call, consent, &decision);

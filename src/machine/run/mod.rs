@@ -30,11 +30,13 @@ pub enum Input {
     ToolEnded(ToolResult),
     /// What an [`Inquiry`] found.
     Found(Vec<RunStatus>),
+    /// The step before this one is stored.
+    Proceeded,
     /// The service is stopping, and has dropped the work that was in hand.
     Suspended,
 }
 
-/// Each of the first four is answered by one input. At most one is in hand at a time.
+/// Each of the first five is answered by one input. At most one is in hand at a time.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
     /// Wait for a place among the children that may talk to a model. It is held until the machine is dropped.
@@ -42,6 +44,8 @@ pub enum Effect {
     CallModel,
     RunTool(ToolCall, Box<Confinement>),
     Inquire(Inquiry),
+    /// Only take another step, once this one is stored.
+    Proceed,
     /// Drop the work in hand, which is no tool; no input for it follows.
     Abandon,
     /// Stop the tool in hand; its `ToolEnded` still follows.
@@ -162,12 +166,19 @@ impl Transition<'_> {
                 self.machine.work = None;
                 self.delegate(index, &runs);
             }
-            (Input::Found(_), Some(Work::Interlude)) => self.machine.work = None,
+            (Input::Proceeded, Some(Work::Interlude)) => self.machine.work = None,
             (Input::Suspended, _) => {
                 self.machine.work = None;
                 self.interrupt_call();
             }
-            (Input::Admitted | Input::Replied(_) | Input::ToolEnded(_) | Input::Found(_), _) => {
+            (
+                Input::Admitted
+                | Input::Replied(_)
+                | Input::ToolEnded(_)
+                | Input::Found(_)
+                | Input::Proceeded,
+                _,
+            ) => {
                 return Err(Unexpected);
             }
         }
@@ -185,7 +196,7 @@ impl Transition<'_> {
                     turn.take_floor(history_len);
                 }
             }
-            Some(RunMail::Answered { request, answer }) => self.take_answer(request, &answer),
+            Some(RunMail::Answered { request, answer }) => self.take_answer(*request, &answer),
             Some(RunMail::Expired(approval)) => self.take_expiry(approval),
             Some(RunMail::Cancel { by }) => {
                 self.cancel_children(&by);

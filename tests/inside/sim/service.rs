@@ -53,6 +53,7 @@ pub enum Work {
     Model { stalled_until: u64 },
     Tool { call: ToolCall, ran: bool, stopped: bool },
     Inquiry(Inquiry),
+    Interlude,
 }
 
 /// A commit on its way.
@@ -318,6 +319,7 @@ impl World {
             Effect::CallModel => Some(Work::Model { stalled_until: self.ticks + self.stall() }),
             Effect::RunTool(call, _) => Some(Work::Tool { call, ran: false, stopped: false }),
             Effect::Inquire(inquiry) => Some(Work::Inquiry(inquiry)),
+            Effect::Proceed => Some(Work::Interlude),
             Effect::Abandon => None,
             Effect::StopTool => {
                 if let Some(Work::Tool { stopped, .. }) = &mut self.actor(ActorId::Run(id)).work {
@@ -367,6 +369,7 @@ impl World {
                 };
                 (Input::ToolEnded(ToolResult::new(status, "output")), Cause::ToolEnded)
             }
+            Work::Interlude => (Input::Proceeded, Cause::Mail),
             Work::Inquiry(inquiry) => (
                 Input::Found(at_once(load::inquire(&*self.store, &run, inquiry)).unwrap()),
                 Cause::Found,

@@ -3,7 +3,7 @@
 use super::*;
 use crate::inside::sim::coverage::{Coverage, Rare};
 use crate::inside::sim::tables::Tables;
-use crate::machine::{Effect, Inquiry};
+use crate::machine::Effect;
 
 impl Checker {
     pub fn acknowledged(&mut self, author: &Author, changes: &[Change]) {
@@ -30,7 +30,7 @@ impl Checker {
             |call: &&KnownCall| call.run == id && call.start_stored && call.result.is_none();
         let call = match effect {
             Effect::AwaitSlot | Effect::Abandon | Effect::StopTool => return,
-            Effect::CallModel | Effect::Inquire(Inquiry::NOTHING) => None,
+            Effect::CallModel | Effect::Proceed => None,
             Effect::RunTool(call, _) => Some(
                 self.calls
                     .get(&call.id)
