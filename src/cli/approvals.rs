@@ -26,8 +26,8 @@ pub enum Command {
         /// Also grant such calls to the audience: in this directory, repository or anywhere
         #[arg(long, value_name = "SCOPE", num_args = 0..=1, require_equals = true, default_missing_value = "directory")]
         always: Option<Scope>,
-        /// Give the run's other open requests the same answer
-        #[arg(long)]
+        /// Approve the run's other open requests too
+        #[arg(long, conflicts_with_all = ["session", "always"])]
         all: bool,
     },
     /// Refuse the call
@@ -56,24 +56,35 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
         }
         Command::Deny { id, note, all } => (id, AnswerBody { note, all, ..Choice::Deny.into() }),
     };
+    let others = if body.all { rest_of_park(client, id).await? } else { Vec::new() };
     let approval = answer(client, id, &body).await?;
-    output.show(&approval, || match &approval.granted {
-        _ if approval.settled_at.is_none() => {
-            format!("counted; {id} waits for {}", approval.approvers)
-        }
-        Some(granted) => format!("{} {id}\n{granted}", approval.state),
-        None => format!("{} {id}", approval.state),
-    });
-    if body.all {
-        let open = client.list::<ApprovalView>("/v1/approvals?state=open").await?.items;
-        let is_sibling = |it: &&ApprovalView| {
-            (it.run, it.created_at) == (approval.run, approval.created_at) && it.id != id
-        };
-        for other in open.iter().filter(is_sibling) {
-            output.aside(&format!("{} is still open, and waits for {}", other.id, other.approvers));
-        }
+    output.show(&approval, || outcome(&approval));
+    for other in others {
+        output.line(&outcome(&get(client, other.id).await?));
     }
     Ok(())
+}
+
+async fn rest_of_park(client: &Client, id: ApprovalId) -> Result<Vec<ApprovalView>, Fault> {
+    let mut open = client.list::<ApprovalView>("/v1/approvals?state=open").await?.items;
+    let run = open.iter().find(|it| it.id == id).map(|it| it.run);
+    open.retain(|it| Some(it.run) == run && it.id != id);
+    Ok(open)
+}
+
+pub fn outcome(approval: &ApprovalView) -> String {
+    let ApprovalView { id, state, approvers, .. } = approval;
+    match (&approval.granted, lines(&approval.approved_by)) {
+        (Some(granted), _) => format!("{state} {id}\n{granted}"),
+        _ if approval.settled_at.is_some() => format!("{state} {id}"),
+        (_, None) => format!("{id} is still open, and waits for {approvers}"),
+        (_, Some(voters)) => {
+            format!(
+                "{id} is still open: it needs {approvers}, and has {}",
+                voters.replace('\n', ", ")
+            )
+        }
+    }
 }
 
 pub async fn get(client: &Client, id: ApprovalId) -> Result<ApprovalView, Fault> {
@@ -157,6 +168,7 @@ fn details(it: &ApprovalView) -> String {
         ("Requester", Some(it.requester.to_string())),
         ("Agent", it.agent.clone()),
         ("Run", Some(it.run.to_string())),
+        ("", (it.park_size > 1).then(|| format!("It parked on {} requests.", it.park_size))),
         ("Session", Some(format!("{} ({})", it.session, it.audience))),
         ("Rule", Some(it.rules.join(", "))),
         ("", lines(&it.remarks)),

@@ -9,8 +9,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::output::Output;
+use crate::cli::Client;
 use crate::config::{Config, ConfigError, Home, ModelConfig, Policies};
 use crate::domain::{Audience, text};
+use crate::http::view::StatusView;
 use crate::model::Model;
 use crate::net;
 use crate::store::barrier;
@@ -143,6 +145,9 @@ fn settings(home: &Home, config: &Result<Config, ConfigError>) -> Finding {
 }
 
 fn policies(home: &Home, config: Option<&Config>) -> Finding {
+    if let Err(error) = home.check_policy_names() {
+        return bad_config(&error);
+    }
     let mut files = Audience::ALL.iter().map(|audience| home.policy(*audience));
     if let Some(missing) = files.find(|file| file.symlink_metadata().is_err()) {
         return not_yet(&missing);
@@ -190,7 +195,13 @@ async fn service(home: &Home) -> Finding {
         client.get(format!("{url}/healthz")).send().await
     };
     match health.await {
-        Ok(reply) if reply.status().is_success() => good(format!("healthy at {url}")),
+        Ok(reply) if reply.status().is_success() => {
+            let status = async { Client::new(home)?.get::<StatusView>("/v1/status").await };
+            match status.await.ok().and_then(|status| status.paused) {
+                Some(pause) => warning(super::output::paused(&pause)),
+                None => good(format!("healthy at {url}")),
+            }
+        }
         Ok(reply) => failure(format!("unhealthy at {url} ({}); see its log", reply.status())),
         Err(error) => failure(format!("no answer from {url}: {}", net::explain(error))),
     }

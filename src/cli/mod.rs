@@ -99,6 +99,12 @@ enum Fault {
     Refused(serde_json::Value),
 }
 
+impl Fault {
+    fn has_code(&self, code: &str) -> bool {
+        matches!(self, Self::Refused(problem) if problem.get("code").is_some_and(|it| it == code))
+    }
+}
+
 impl From<StoreError> for Fault {
     fn from(error: StoreError) -> Self {
         Self::Failed(error.to_string())

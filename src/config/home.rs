@@ -83,6 +83,21 @@ impl Home {
         self.policy(audience).with_extension("test.toml")
     }
 
+    /// A file that was surely meant to be a policy must not be passed over for the default.
+    pub fn check_policy_names(&self) -> Result<(), ConfigError> {
+        for entry in fs::read_dir(self.policies()).into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let plain = name.to_lowercase().replace("s.toml", ".toml");
+            let mut files = Audience::ALL.iter().map(|audience| format!("{audience}.toml"));
+            if let Some(meant) = files.find(|file| *file == plain && *file != name) {
+                let problem =
+                    format!("a policy is read only from `{meant}`; rename or remove this file");
+                return Err(ConfigError::in_file(&entry.path(), problem));
+            }
+        }
+        Ok(())
+    }
+
     pub fn agents(&self) -> PathBuf {
         self.root.join("agents")
     }
@@ -203,6 +218,7 @@ impl Home {
                 "is a symbolic link, and run records follow none",
             ));
         }
+        self.check_policy_names()?;
         create(&self.config(), STARTER_CONFIG)?;
         for audience in Audience::ALL {
             let (path, (policy, cases)) = (self.policy(*audience), default_policy(*audience));

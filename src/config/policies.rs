@@ -83,6 +83,29 @@ pub fn read_policy(path: &Path, layout: &Layout) -> Result<Policy, ConfigError> 
 /// An error starts with its line.
 pub fn parse_policy(text: &str, layout: &Layout) -> Result<Policy, String> {
     let site = Site { layout, files: &RealFiles(None), tools: &[] };
-    Policy::new(parse_toml(text)?, text.to_owned(), &site)
-        .map_err(|Flaw { at, problem }| format!("line {}: {problem}", line_of_key(text, &at)))
+    Policy::new(
+        parse_toml(text).map_err(|problem| with_remedy(problem, text))?,
+        text.to_owned(),
+        &site,
+    )
+    .map_err(|Flaw { at, problem }| format!("line {}: {problem}", line_of_key(text, &at)))
+}
+
+/// For slips that TOML's own message does not explain.
+fn with_remedy(problem: String, text: &str) -> String {
+    let line = || {
+        let number: usize = problem.strip_prefix("line ")?.split_once(':')?.0.parse().ok()?;
+        Some(text.lines().nth(number.checked_sub(1)?)?.trim().to_ascii_lowercase())
+    };
+    let line = line().unwrap_or_default();
+    let is_below_a_table = ["unknown key", "allow, ask, deny", "expected a string"]
+        .iter()
+        .any(|it| problem.contains(it));
+    match line.split(['=', ' ']).next().unwrap_or_default() {
+        "[rule]" => format!("{problem}. Begin each rule with `[[rule]]`"),
+        key @ ("roots" | "read_roots" | "network" | "sandbox") if is_below_a_table => {
+            format!("{problem}. `{key}` belongs at the top of the file, above every table")
+        }
+        _ => problem,
+    }
 }

@@ -129,6 +129,12 @@ super::keywords! {
     Choice { Once = "once", Session = "session", Always = "always", Deny = "deny" }
 }
 
+impl Choice {
+    pub fn stores_grants(self) -> bool {
+        matches!(self, Self::Session | Self::Always)
+    }
+}
+
 super::keywords! {
     ApprovalState {
         Open = "open",

@@ -30,6 +30,8 @@ pub enum Shape {
     Exact(Vec<String>),
     /// A command's output, sent to this file.
     Redirect(PathBuf),
+    /// The tool on this file.
+    File(PathBuf),
     /// URLs on this host.
     Host(String),
     /// The tool with any arguments.
@@ -80,6 +82,7 @@ impl Shape {
             Self::Leading(words) => format!("`{}` with any arguments", command_line(words)),
             Self::Exact(words) => format!("exactly `{}`", command_line(words)),
             Self::Redirect(path) => format!("output to {}", path.display()),
+            Self::File(path) => format!("{tool} of {}", path.display()),
             Self::Host(host) => format!("{tool} on {host}"),
             Self::Any => format!("any {tool} call"),
         }

@@ -34,6 +34,11 @@ pub async fn answer(call: Call, payload: web::Payload) -> Reply {
     if scope.is_some() && choice != Choice::Always {
         return Err(Problem::bad_request("`scope` goes only with the choice `always`"));
     }
+    if all && choice.stores_grants() {
+        return Err(Problem::bad_request(
+            "`all` goes only with `once` or `deny`: a grant is given where it is shown",
+        ));
+    }
     let verdict = Verdict { choice, scope, note: request::note(&call, note)? };
     call.hub.clone().answer(id, call.person.clone(), verdict, all, claim).await?;
     show(call).await

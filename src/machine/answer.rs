@@ -62,13 +62,18 @@ pub fn answer(
 pub fn terms_in_force(approval: &Approval, env: &Env) -> Terms {
     let (Approval { call, terms: shown, .. }, caller) = (approval, caller(approval, env));
     let call = Call { tool: &call.tool, arguments: &call.arguments, caller: &caller };
-    let is_open = approval.settlement.is_none() && approval.is_intact();
-    let Some(now) = is_open.then(|| env.policy.decide(&call, &env.site, None).terms).flatten()
-    else {
+    if approval.settlement.is_some() || !approval.is_intact() {
         return shown.clone();
-    };
+    }
+    // A call that no longer asks still needs its answer, and is no ground for a grant.
+    let once = || Terms { choices: vec![Choice::Once, Choice::Deny], ..shown.clone() };
+    let now = env.policy.decide(&call, &env.site, None).terms.unwrap_or_else(once);
+    let outlasts =
+        now.grant_expires.is_some_and(|most| shown.grant_expires.is_none_or(|it| it > most));
+    let is_offered =
+        |choice: &Choice| now.choices.contains(choice) && !(outlasts && choice.stores_grants());
     Terms {
-        choices: shown.choices.iter().copied().filter(|it| now.choices.contains(it)).collect(),
+        choices: shown.choices.iter().copied().filter(is_offered).collect(),
         panels: now.panels,
         always_by: now.always_by,
         ..shown.clone()

@@ -8,7 +8,7 @@ use crate::domain::{Access, Digest, Rewrite, Subject, ToolCall, limits, text};
 use crate::policy::{Files, Site};
 
 pub struct Preview {
-    real: PathBuf,
+    pub real: PathBuf,
     /// `None` for an append, which does the same whatever the file holds.
     before: Option<Result<String, String>>,
     /// `None` if the change does not apply.

@@ -20,7 +20,7 @@ impl Asking {
     /// A grant counts only where the choice that gives it is offered.
     pub fn offers(&self, choice: Choice) -> bool {
         let is_listed = self.choices.is_none() || items(&self.choices).contains(&choice);
-        matches!(choice, Choice::Once | Choice::Deny) || (is_listed && !self.names_approvers())
+        !choice.stores_grants() || (is_listed && !self.names_approvers())
     }
 
     pub fn escalates(&self) -> bool {

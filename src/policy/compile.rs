@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::file::{Asking, RuleText, items};
 use super::pattern::{ArgumentPattern, Leading, PathPatternsBuilder, host_of};
-use super::rule::Rule;
+use super::rule::{Rule, includes_tool};
 use super::shell::{self, Surroundings, Word};
 use super::site::PERSON;
 use super::{Policy, PolicyFile, Site, ask};
@@ -76,7 +76,12 @@ impl Policy {
             rules.push(rule);
         }
         by_program.values_mut().for_each(Vec::dedup);
+        let is_wary_of_paths =
+            |rule: &Rule| rule.is_wary() && rule.text.path.is_some() && rule.commands.is_empty();
+        let wary_of_paths =
+            (0..).zip(&rules).filter(|it| is_wary_of_paths(it.1)).map(|it| it.0).collect();
         Ok(Self {
+            wary_of_paths,
             digest: Digest::of(&file),
             text,
             file,
@@ -146,6 +151,13 @@ fn compile(position: usize, text: &RuleText, defaults: &Asking, site: &Site) -> 
         text.lend.is_empty() || (effect != Permission::Deny && text.command.is_some()),
         "lend",
         "only a rule that allows or asks about a `command` can lend",
+    )?;
+    ensure(
+        effect != Permission::Allow
+            || !text.arguments.contains_key("command")
+            || !includes_tool(items(&text.tool), "shell"),
+        "arguments",
+        "a glob for the whole line would allow whatever follows `;` or `&&`; write `command = [...]`",
     )?;
     each("tool", items(&text.tool), |tool| check_tool(tool))?;
     let argument = |(name, value)| {
@@ -225,7 +237,7 @@ fn check_asking(own: &Asking, whole: &Asking) -> Result<(), Flaw> {
         "post_to",
         "write <platform>:<channel>, such as \"slack:C01\"",
     )?;
-    let stores = |choice: &Choice| matches!(choice, Choice::Session | Choice::Always);
+    let stores = |choice: &Choice| choice.stores_grants();
     ensure(
         !whole.names_approvers() || !items(&own.choices).iter().any(stores),
         "choices",

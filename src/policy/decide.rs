@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::file::Asking;
-use super::judge::{Judge, Verdict};
+use super::judge::{Judge, Judgment};
+use super::matching::Memo;
 use super::part::{self, Call, Caller, Contents, Part};
-use super::rule::{READER, WRITER, includes_tool};
+use super::rule::READER;
 use super::site::Snapshot;
 use super::{Policy, Site, Standing, ask};
 use crate::domain::{
@@ -96,9 +97,8 @@ impl Policy {
         let site =
             &Site { files: &Snapshot::of(site.files, confinement.directory.clone()), ..*site };
         let contents = Contents::of(call, &confinement.directory, site);
-        let (contents, general) = (&contents, &self.general_rules(call, &contents));
-        let judge =
-            Judge { policy: self, call, contents, general, confinement: &confinement, site };
+        let (contents, memo) = (&contents, Memo::default());
+        let judge = Judge { policy: self, call, contents, confinement: &confinement, site, memo };
         let parts = contents.parts();
         let mut verdicts: Vec<_> = parts.iter().filter_map(|part| judge.verdict(part)).collect();
         let loan = judge.loan(&mut verdicts);
@@ -112,11 +112,11 @@ impl Policy {
         let effect = verdicts.iter().map(|it| it.effect).max().unwrap_or(Permission::Deny);
         let decisive: Vec<_> = verdicts.iter().filter(|it| it.effect == effect).collect();
         let rules = ask::distinct(decisive.iter().flat_map(|it| &it.rules));
-        let remarks: BTreeSet<_> = decisive.iter().flat_map(|it| &it.remarks).collect();
+
         let mut decision = Decision {
             effect,
             rules: rules.into_iter().cloned().collect(),
-            remarks: remarks.into_iter().take(MOST_REMARKS).cloned().collect(),
+            remarks: remarks(&decisive),
             grants: used,
             findings: verdicts.iter().map(|verdict| judge.finding(verdict)).collect(),
             ..Decision::deny("")
@@ -142,21 +142,6 @@ impl Policy {
         Decision { confinement: Confinement { loan, ..confinement }, ..decision }
     }
 
-    /// Those that could match some part of the call, so that each part need not try them all.
-    fn general_rules(&self, call: &Call, contents: &Contents) -> Vec<usize> {
-        let line = contents.line();
-        let tools = [
-            Some(call.tool),
-            line.is_some_and(|line| !line.writes.is_empty()).then_some(WRITER),
-            line.is_some_and(|line| !line.reads.is_empty()).then_some(READER),
-        ];
-        let concerns = |own: &[String]| tools.iter().flatten().any(|tool| includes_tool(own, tool));
-        let positions = self.general.iter().filter(|(own, _)| concerns(own)).flat_map(|it| it.1);
-        let binds =
-            |position: &usize| self.rules.get(*position).is_some_and(|it| it.binds(call.caller));
-        positions.copied().filter(binds).collect()
-    }
-
     /// A rule would keep `file_read` from this file, so a search must not look into it either.
     pub fn guards(
         &self,
@@ -167,7 +152,8 @@ impl Policy {
     ) -> bool {
         let call = &Call { tool: READER, arguments: &serde_json::Value::Null, caller };
         let contents = &Contents::Opaque;
-        Judge { policy: self, call, contents, general: &[], confinement, site }.guards(real)
+        Judge { policy: self, call, contents, confinement, site, memo: Memo::default() }
+            .guards(real)
     }
 
     /// The names under which the parts of a call are doubted once it has ended `uncertain`.
@@ -179,10 +165,20 @@ impl Policy {
     }
 }
 
+/// In the order of the parts, so that rules' reasons come before what is said of the whole line.
+fn remarks(decisive: &[&Judgment]) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    let mut all = decisive.iter().flat_map(|it| &it.remarks).filter(|it| seen.insert(*it));
+    let mut shown: Vec<_> = all.by_ref().take(MOST_REMARKS).cloned().collect();
+    shown
+        .extend(Some(all.count()).filter(|more| *more > 0).map(|more| format!("And {more} more.")));
+    shown
+}
+
 /// A grant is offered only if storing it would cover all that is asked about.
-fn terms(judge: &Judge, asked: &[&Verdict], mut terms: Terms) -> Terms {
+fn terms(judge: &Judge, asked: &[&Judgment], mut terms: Terms) -> Terms {
     let may_store = terms.choices.len() > 2 && asked.len() <= limits::GRANTS_OFFERED;
-    let offers = may_store.then(|| asked.iter().map(|it| judge.offer(it.part?)).collect());
+    let offers = may_store.then(|| asked.iter().map(|it| judge.offer(it)).collect());
     match offers.flatten() {
         Some::<Vec<Offer>>(offers) => terms.offers = ask::distinct(offers),
         None => terms.choices = vec![Choice::Once, Choice::Deny],

@@ -2,18 +2,18 @@
 
 use std::borrow::Cow;
 use std::cell::LazyCell;
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::file::{Asking, List};
+use super::matching::Memo;
 use super::part::{self, Call, Contents, Part};
 use super::pattern::Fit;
-use super::rule::{Facts, READER, Rule, WRITER, includes_tool};
-use super::shell::{Program, Word};
+use super::rule::{Rule, WRITER};
+use super::shell::Word;
 use super::site::normal;
 use super::{Decision, Finding, Policy, Site, Standing, ask};
 use crate::domain::{
-    Access, Choice, Confinement, Extent, Grant, Loan, Offer, Permission, Time, limits, text,
+    Access, Choice, Confinement, Extent, Grant, Loan, Offer, Permission, Shape, Time, limits, text,
 };
 
 const UNKNOWN: &str = "cannot_be_known";
@@ -24,13 +24,12 @@ pub struct Judge<'a> {
     pub policy: &'a Policy,
     pub call: &'a Call<'a>,
     pub contents: &'a Contents,
-    /// The positions of the rules that may match and that no index finds.
-    pub general: &'a [usize],
     pub confinement: &'a Confinement,
     pub site: &'a Site<'a>,
+    pub memo: Memo,
 }
 
-pub struct Verdict<'a> {
+pub struct Judgment<'a> {
     /// `None` for a word on the line as a whole, which no grant can change.
     pub part: Option<&'a Part<'a>>,
     pub effect: Permission,
@@ -39,10 +38,12 @@ pub struct Verdict<'a> {
     pub askings: Vec<Cow<'a, Asking>>,
     /// It is allowed only because it is on the list of read-only commands.
     pub as_read_only: bool,
+    /// A rule asks because of its path or its arguments, which a grant for any call would wave through.
+    is_singled_out: bool,
     lenders: Vec<&'a Rule>,
 }
 
-impl<'a> Verdict<'a> {
+impl<'a> Judgment<'a> {
     fn new(part: Option<&'a Part<'a>>, effect: Permission, rule: impl Into<String>) -> Self {
         Self {
             part,
@@ -51,6 +52,7 @@ impl<'a> Verdict<'a> {
             remarks: Vec::new(),
             askings: Vec::new(),
             as_read_only: false,
+            is_singled_out: false,
             lenders: Vec::new(),
         }
     }
@@ -63,7 +65,7 @@ impl<'a> Verdict<'a> {
 
 impl<'a> Judge<'a> {
     /// `None` for a part that needs no cover and that no rule objects to.
-    pub fn verdict(&self, part: &'a Part<'a>) -> Option<Verdict<'a>> {
+    pub fn verdict(&self, part: &'a Part<'a>) -> Option<Judgment<'a>> {
         if let Some(barred) = self.barrier(part) {
             return Some(barred);
         }
@@ -78,7 +80,7 @@ impl<'a> Judge<'a> {
         let by_baseline = (!is_sure && !passes_on).then(|| self.by_baseline(part));
         let by_rules = matches.iter().map(|(rule, fit)| self.by_rule(part, rule, *fit));
         let unknown = self.contents.line().filter(|_| matches!(part, Part::Whole));
-        let unknown = unknown.filter(|line| !line.unknown.is_empty()).map(|line| Verdict {
+        let unknown = unknown.filter(|line| !line.unknown.is_empty()).map(|line| Judgment {
             remarks: line
                 .unknown
                 .iter()
@@ -89,10 +91,10 @@ impl<'a> Judge<'a> {
         let mut verdict = by_rules.chain(by_baseline).chain(unknown).reduce(strictest)?;
         let lends = |(rule, fit): &&(&Rule, Fit)| *fit == Fit::Yes && !rule.loan.is_empty();
         verdict.lenders = matches.iter().filter(lends).map(|(rule, _)| *rule).collect();
-        Some(Verdict { part: Some(part), ..verdict })
+        Some(Judgment { part: Some(part), ..verdict })
     }
 
-    fn barrier(&self, part: &'a Part<'a>) -> Option<Verdict<'a>> {
+    fn barrier(&self, part: &'a Part<'a>) -> Option<Judgment<'a>> {
         let (access, path) = match part {
             Part::File(access, path) => (*access, path.as_path()),
             Part::Redirect(Access::Write, path) => (Access::Write, *path),
@@ -102,102 +104,24 @@ impl<'a> Judge<'a> {
         let barrier = self.site.layout.root_of(self.confinement, &real, access).err()?;
         let remark =
             format!("{}: {barrier}.", text::head(&normal(path).to_string_lossy(), PART_SHOWN));
-        Some(Verdict::new(Some(part), Permission::Deny, barrier.rule()).remarking(remark))
+        Some(Judgment::new(Some(part), Permission::Deny, barrier.rule()).remarking(remark))
     }
 
-    /// In the file's order.
-    fn matches(&self, part: &Part) -> Vec<(&'a Rule, Fit)> {
-        let policy = self.policy;
-        let program = if let Part::Program(program) = part { Some(*program) } else { None };
-        let hosts = LazyCell::new(|| part.hosts(self.call));
-        let only_reads = LazyCell::new(|| program.is_some_and(|it| self.only_reads(it)));
-        let facts = Facts {
-            call: self.call,
-            part,
-            line_is_unknown: self.contents.line().is_some_and(|line| !line.unknown.is_empty()),
-            hosts: &hosts,
-            only_reads: &only_reads,
-        };
-        let by_path = self.rules_by_path(part);
-        let by_program = program.and_then(|it| policy.by_program.get(it.name()));
-        let candidates = by_program.into_iter().flatten().chain(self.general).chain(&by_path);
-        let mut found: Vec<_> = candidates
-            .filter_map(|position| Some((*position, policy.rules.get(*position)?)))
-            .filter(|(position, rule)| rule.text.path.is_none() || by_path.contains(position))
-            .map(|(position, rule)| (position, rule, rule.fit(&facts)))
-            .filter(|(.., fit)| *fit != Fit::No)
-            .collect();
-        found.sort_by_key(|(position, ..)| *position);
-        found.dedup_by_key(|(position, ..)| *position);
-        found.into_iter().map(|(_, rule, fit)| (rule, fit)).collect()
-    }
-
-    /// A wary rule needs one path, as written or where it leads. Any other needs all, where they lead.
-    fn rules_by_path(&self, part: &Part) -> BTreeSet<usize> {
-        let Policy { paths: patterns, rules, tools_with_paths, .. } = self.policy;
-        let is_concerned = |tools: &Vec<String>| {
-            matches!(part, Part::Redirect(..)) || includes_tool(tools, self.call.tool)
-        };
-        if !tools_with_paths.iter().any(is_concerned) {
-            return BTreeSet::new();
-        }
-        let (mut some, mut all) = (BTreeSet::new(), None::<BTreeSet<usize>>);
-        for written in part.paths() {
-            let (real, written) = (self.site.files.real(written), normal(written));
-            let found = patterns.rules_for(&real, &self.confinement.directory);
-            if written != real {
-                some.extend(patterns.rules_for(&written, &self.confinement.directory));
-            }
-            some.extend(&found);
-            all = Some(all.map_or_else(|| found.clone(), |all| &all & &found));
-        }
-        some.retain(|position| rules.get(*position).is_some_and(Rule::is_wary));
-        some.extend(all.into_iter().flatten());
-        some
-    }
-
-    /// It reads nothing that `file_read` could not, as far as its words tell.
-    fn only_reads(&self, program: &Program) -> bool {
-        let is_plain = |word: &Word| match word {
-            Word::Known(_) => true,
-            Word::Unknown(source) => {
-                let is_glob = source.contains(['*', '?', '[']) && !source.contains(['$', '`', '{']);
-                is_glob && !self.policy.guards_reading
-            }
-        };
-        let inputs = self.contents.line().into_iter().flat_map(|line| &line.reads);
-        let may_read = |path: &PathBuf| {
-            let real = self.site.files.real(path);
-            self.site.layout.root_of(self.confinement, &real, Access::Read).is_ok()
-                && !self.guards(path)
-        };
-        program.read_only
-            && program.words.iter().all(is_plain)
-            && program.directory.is_some()
-            && program.directory.iter().chain(&program.paths).chain(inputs).all(may_read)
-    }
-
-    /// A rule would keep `file_read` from this path.
-    pub fn guards(&self, path: &Path) -> bool {
-        let guards = |(rule, _): &(&Rule, Fit)| rule.text.path.is_some() && rule.governs(READER);
-        self.policy.guards_reading
-            && self.matches(&Part::Redirect(Access::Read, path)).iter().any(guards)
-    }
-
-    fn by_baseline(&self, part: &'a Part<'a>) -> Verdict<'a> {
+    fn by_baseline(&self, part: &'a Part<'a>) -> Judgment<'a> {
         let writer = self.policy.baseline(WRITER).filter(|_| matches!(part, Part::Redirect(..)));
         let baseline = writer.or_else(|| self.policy.baseline(self.call.tool));
         let (key, effect) = baseline.unwrap_or(("", Permission::Deny));
-        Verdict {
+        Judgment {
             askings: vec![Cow::Borrowed(&self.policy.file.ask)],
-            ..Verdict::new(Some(part), effect, format!("tools.{key}"))
+            ..Judgment::new(Some(part), effect, format!("tools.{key}"))
         }
     }
 
-    fn by_rule(&self, part: &'a Part<'a>, rule: &'a Rule, fit: Fit) -> Verdict<'a> {
-        let mut verdict = Verdict::new(Some(part), rule.effect, &rule.id);
+    fn by_rule(&self, part: &'a Part<'a>, rule: &'a Rule, fit: Fit) -> Judgment<'a> {
+        let mut verdict = Judgment::new(Some(part), rule.effect, &rule.id);
         verdict.remarks.extend(rule.text.reason.clone());
         verdict.askings.push(Cow::Borrowed(&rule.asking));
+        verdict.is_singled_out = rule.text.path.is_some() || !rule.arguments.is_empty();
         verdict.as_read_only = rule.text.read_only == Some(true) && rule.loan.is_empty();
         if fit == Fit::Perhaps || rule.withholds_grants() {
             verdict.askings = vec![without_grants(&rule.asking)];
@@ -205,23 +129,23 @@ impl<'a> Judge<'a> {
         if fit == Fit::Perhaps {
             verdict.effect = Permission::Ask;
             verdict.remarks.push(format!(
-                "A word that is known only when it runs could make it match `{}`, which says {}.",
+                "What it names could turn out to match `{}`, which says {}.",
                 rule.id, rule.effect
             ));
         }
         verdict
     }
 
-    fn once_only(&self, rule: &str) -> Verdict<'a> {
-        Verdict {
+    fn once_only(&self, rule: &str) -> Judgment<'a> {
+        Judgment {
             askings: vec![without_grants(&self.policy.file.ask)],
-            ..Verdict::new(None, Permission::Ask, rule)
+            ..Judgment::new(None, Permission::Ask, rule)
         }
     }
 
     /// The sandbox lends to the whole line, so a line with more in it than the lender's own
     /// commands needs a person's look.
-    pub fn loan(&self, verdicts: &mut Vec<Verdict<'a>>) -> Loan {
+    pub fn loan(&self, verdicts: &mut Vec<Judgment<'a>>) -> Loan {
         let lenders = verdicts.iter().flat_map(|verdict| &verdict.lenders);
         let lenders = ask::distinct(lenders.map(|rule| &rule.id)).len();
         let mut loan = Loan::default();
@@ -230,7 +154,7 @@ impl<'a> Judge<'a> {
             loan.paths.extend(rule.loan.paths.iter().cloned());
             loan.sockets.extend(rule.loan.sockets.iter().cloned());
         }
-        let is_own = |verdict: &Verdict| {
+        let is_own = |verdict: &Judgment| {
             let is_known = |word: &Word| matches!(word, Word::Known(_));
             verdict.lenders.len() == lenders
                 && matches!(verdict.part, Some(Part::Program(it)) if it.bare && it.words.iter().all(is_known))
@@ -243,7 +167,7 @@ impl<'a> Judge<'a> {
         loan
     }
 
-    pub fn forbidden(&self, loan: &Loan) -> Vec<Verdict<'a>> {
+    pub fn forbidden(&self, loan: &Loan) -> Vec<Judgment<'a>> {
         let is_lent = |path: &PathBuf| {
             let real = self.site.files.real(path);
             loan.paths.iter().chain(&loan.sockets).any(|lent| real.starts_with(lent))
@@ -251,7 +175,7 @@ impl<'a> Judge<'a> {
         let found = self.contents.line().into_iter().flat_map(|line| &line.forbidden);
         let rules = found.filter(|it| !it.path.as_ref().is_some_and(is_lent)).map(|it| it.rule);
         let verdict = |rule| {
-            Verdict::new(None, Permission::Deny, rule)
+            Judgment::new(None, Permission::Deny, rule)
                 .remarking("No approval can allow this.".into())
         };
         ask::distinct(rules).into_iter().map(verdict).collect()
@@ -260,7 +184,7 @@ impl<'a> Judge<'a> {
     /// Turns an ask into an allow, if a grant covers it.
     pub fn cover<'g>(
         &self,
-        verdict: &mut Verdict,
+        verdict: &mut Judgment,
         standing: &'g Standing,
         now: Time,
     ) -> Option<&'g Grant>
@@ -269,7 +193,7 @@ impl<'a> Judge<'a> {
     {
         let Call { tool, caller, .. } = self.call;
         let part = verdict.part.filter(|_| verdict.effect == Permission::Ask)?;
-        let shape = part.shape(self.call, self.contents, self.site)?;
+        let shape = self.shape(verdict)?;
         let directory = LazyCell::new(|| self.directory(part));
         let holds = |grant: &&Grant| match &grant.extent {
             _ if !grant.is_live(now) => false,
@@ -284,7 +208,9 @@ impl<'a> Judge<'a> {
             .filter(|(choice, _)| verdict.askings.iter().all(|asking| asking.offers(*choice)))
             .flat_map(|(_, session)| standing.grants_for(caller.audience, session, tool, &shape))
             .find(holds)?;
-        if standing.doubts(caller.session, || part::doubt(tool, &shape)) {
+        let doubt =
+            || part::doubt(tool, &part.shape(self.call, self.contents, self.site).unwrap_or(shape));
+        if standing.doubts(caller.session, doubt) {
             verdict.rules.push(Decision::DOUBTED.to_owned());
             verdict
                 .remarks
@@ -296,8 +222,18 @@ impl<'a> Judge<'a> {
         Some(grant)
     }
 
-    pub fn offer(&self, part: &Part) -> Option<Offer> {
-        let shape = part.shape(self.call, self.contents, self.site)?;
+    fn shape(&self, verdict: &Judgment) -> Option<Shape> {
+        let part = verdict.part?;
+        match (part.shape(self.call, self.contents, self.site)?, part) {
+            (shape, _) if !verdict.is_singled_out => Some(shape),
+            (Shape::Any, Part::File(_, path)) => Some(Shape::File(self.site.files.real(path))),
+            (Shape::Any | Shape::Host(_), _) => None,
+            (shape, _) => Some(shape),
+        }
+    }
+
+    pub fn offer(&self, verdict: &Judgment) -> Option<Offer> {
+        let (part, shape) = (verdict.part?, self.shape(verdict)?);
         let directory = self.directory(part);
         let is_placed = directory.is_some() || matches!(part, Part::Whole);
         // Its words must fit in a prompt, since that shows all that would be stored.
@@ -306,18 +242,27 @@ impl<'a> Judge<'a> {
         (is_placed && is_short).then_some(Offer { shape, directory, repository })
     }
 
-    /// Where it happens.
+    /// The folder in which it happens, or below which.
     fn directory(&self, part: &Part) -> Option<PathBuf> {
         let files = self.site.files;
         match part {
             Part::Whole => None,
-            Part::Program(program) => program.directory.as_ref().map(|it| files.real(it)),
+            Part::Program(program) => {
+                let shared = |one: PathBuf, other: PathBuf| {
+                    one.iter()
+                        .zip(&other)
+                        .take_while(|(a, b)| a == b)
+                        .map(|(name, _)| name)
+                        .collect()
+                };
+                program.directories.iter().map(|it| files.real(it)).reduce(shared)
+            }
             Part::File(_, path) => Some(files.folder_of(&files.real(path))),
             Part::Redirect(_, path) => Some(files.folder_of(&files.real(path))),
         }
     }
 
-    pub fn finding(&self, verdict: &Verdict) -> Finding {
+    pub fn finding(&self, verdict: &Judgment) -> Finding {
         let part = verdict.part.unwrap_or(&Part::Whole).describe(self.call, self.contents);
         Finding { part, effect: verdict.effect, rules: verdict.rules.clone() }
     }
@@ -327,7 +272,7 @@ fn without_grants<'a>(asking: &Asking) -> Cow<'a, Asking> {
     Cow::Owned(Asking { choices: Some(List(vec![Choice::Once])), ..asking.clone() })
 }
 
-fn strictest<'a>(mut one: Verdict<'a>, other: Verdict<'a>) -> Verdict<'a> {
+fn strictest<'a>(mut one: Judgment<'a>, other: Judgment<'a>) -> Judgment<'a> {
     if one.effect != other.effect {
         return if one.effect > other.effect { one } else { other };
     }
@@ -335,5 +280,6 @@ fn strictest<'a>(mut one: Verdict<'a>, other: Verdict<'a>) -> Verdict<'a> {
     one.remarks.extend(other.remarks);
     one.askings.extend(other.askings);
     one.as_read_only &= other.as_read_only;
+    one.is_singled_out |= other.is_singled_out;
     one
 }

@@ -9,6 +9,7 @@ mod compile;
 mod decide;
 mod file;
 mod judge;
+mod matching;
 pub mod panel;
 mod part;
 mod pattern;
@@ -49,6 +50,8 @@ pub struct Policy {
     general: BTreeMap<Vec<String>, Vec<usize>>,
     /// The tools of the rules that name a path.
     tools_with_paths: BTreeSet<Vec<String>>,
+    /// The positions of the rules that ask or deny by a path, and name no program.
+    wary_of_paths: Vec<usize>,
     /// Some rule keeps `file_read` from a path.
     guards_reading: bool,
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::pattern::host_of;
+use super::pattern::{host_of, values};
 use super::shell::{self, Analysis, Grantable, Program, Surroundings, Word};
 use super::site::normal;
 use super::{Layout, Site};
@@ -131,32 +131,21 @@ impl Part<'_> {
         }
     }
 
-    /// One that cannot be read is empty, so that it matches no host.
+    /// A URL that cannot be read gives an empty one, which matches no host.
     pub fn hosts(&self, call: &Call) -> Vec<String> {
-        let urls: Vec<&str> = match self {
-            Self::Program(program) => {
-                let words = program.words.iter().map(|(Word::Known(it) | Word::Unknown(it))| it);
-                let values = words.map(|word| {
-                    word.strip_prefix('-')
-                        .and_then(|it| it.split_once('='))
-                        .map_or(word.as_str(), |it| it.1)
-                });
-                values
-                    .filter(|word| word.contains("://"))
-                    .map(|it| it.trim_matches(['"', '\'']))
-                    .collect()
-            }
-            _ => {
-                let is_url =
-                    |name: &str| matches!(name.rsplit('_').next(), Some("url" | "urls" | "uri"));
-                let named = call.arguments.as_object().into_iter().flatten();
-                let values = named.filter(|(name, _)| is_url(name)).flat_map(|(_, value)| {
-                    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-                });
-                values.map(|value| value.as_str().unwrap_or_default()).collect()
-            }
-        };
-        urls.into_iter().map(|url| host_of(url).unwrap_or_default()).collect()
+        if let Self::Program(program) = self {
+            // Most clients take `example.com/x` for a URL.
+            let host = |(Word::Known(word) | Word::Unknown(word)): &Word| {
+                let value = word.strip_prefix('-').and_then(|it| it.split_once('='));
+                let url = value.map_or(word.as_str(), |it| it.1).trim_matches(['"', '\'']);
+                if url.contains("://") { host_of(url) } else { host_of(&format!("http://{url}")) }
+            };
+            return program.words.iter().skip(1).filter_map(host).collect();
+        }
+        let is_url = |name: &str| matches!(name.rsplit('_').next(), Some("url" | "urls" | "uri"));
+        let named = call.arguments.as_object().into_iter().flatten();
+        let urls = named.filter(|(name, _)| is_url(name)).flat_map(|(_, value)| values(value));
+        urls.map(|url| url.as_str().and_then(host_of).unwrap_or_default()).collect()
     }
 
     /// What a grant for it would cover. `None` if nothing can.
@@ -222,7 +211,7 @@ pub fn grantable_shapes(call: &Call, directory: &Path, site: &Site) -> Result<Ve
         part.shape(call, &contents, site).ok_or_else(|| {
             let part = part.describe(call, &contents);
             format!(
-                "a grant covers only a program by its bare name, with known words, and not {part}"
+                "a grant covers only a program by its bare name, with known words and no input, and not {part}"
             )
         })
     };

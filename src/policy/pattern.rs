@@ -88,7 +88,8 @@ impl Leading {
                 (None, _) => break,
                 (Some(_), Word::Unknown(_)) => return Fit::Perhaps,
                 (Some(own), Word::Known(word)) if *own == word => drop(wanted.next()),
-                (Some(_), Word::Known(word)) if is_option(word) || may_be_a_value => {}
+                (Some(_), Word::Known(word))
+                    if is_option(word) || word.starts_with('+') || may_be_a_value => {}
                 (Some(_), Word::Known(_)) => return Fit::No,
             }
             may_be_a_value = matches!(word, Word::Known(it) if is_option(it) && !it.contains('='));
@@ -150,6 +151,11 @@ impl PathPatternsBuilder {
     pub fn add(&mut self, rule: usize, written: &str, user_home: &Path) -> Result<(), String> {
         if written.is_empty() || written.split('/').any(|name| name == "..") {
             return Err("a path can be neither empty nor contain `..`".into());
+        }
+        if written.starts_with('!') {
+            return Err(
+                "`!` negates nothing here; make the baseline strict and allow the path".into()
+            );
         }
         let trimmed = written.trim_end_matches('/');
         let glob = match (written.strip_prefix("~/"), trimmed.strip_prefix("./")) {

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use super::file::{Asking, RuleText, items};
 use super::part::{Call, Caller, Part};
 use super::pattern::{ArgumentPattern, Fit, Leading, among, names_host, names_tool};
-use super::shell::Word;
+use super::shell::{Program, Word};
 use crate::domain::{Access, Loan, Permission};
 
 /// The tools whose rules also govern redirections.
@@ -74,7 +74,7 @@ impl Rule {
             && arguments.is_empty()
     }
 
-    /// All but its paths, which are matched for all rules together.
+    /// All but its paths and arguments, which are not matched one rule and one part at a time.
     pub fn fit(&self, facts: &Facts) -> Fit {
         let Facts { call, part, .. } = facts;
         let wary = self.is_wary();
@@ -110,12 +110,23 @@ impl Rule {
             && self.binds(call.caller)
             && (wary || !is_unsure)
             && self.text.unknown.is_none_or(|wanted| wanted == facts.line_is_unknown)
-            && self.arguments.iter().all(|pattern| pattern.fits(call.arguments, wary))
-            && (self.hosts.is_empty() || among(wary, facts.hosts.iter(), names_host))
             && self.text.read_only.is_none_or(|wanted| {
                 program.is_some_and(|it| !it.wrapper) && wanted == **facts.only_reads
             });
-        if holds { fit } else { Fit::No }
+        let may_name_any_host = |program: &Program| {
+            let is_variable =
+                |word: &Word| matches!(word, Word::Unknown(it) if it.contains(['$', '`', '{']));
+            !program.read_only && !program.wrapper && program.words.iter().any(is_variable)
+        };
+        if !holds {
+            Fit::No
+        } else if self.hosts.is_empty() || among(wary, facts.hosts.iter(), names_host) {
+            fit
+        } else if program.is_some_and(may_name_any_host) {
+            Fit::Perhaps
+        } else {
+            Fit::No
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! What all actors of one epoch share, and the one way in which anything is committed.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use actix::ArbiterHandle;
@@ -42,7 +42,8 @@ pub struct Hub {
     pub(super) new_deadlines: Notify,
     /// Held from reading an order to replacing it, so that it is replaced once.
     pub(super) ordering: Mutex<()>,
-    standing: RwLock<Standing>,
+    /// A step takes its own handle, so a slow one holds up no pause.
+    standing: RwLock<Arc<Standing>>,
     /// Held from storing an order to copying it, so that the copy follows the store in its order.
     copying: Mutex<()>,
     /// Requests in hand that bring new work.
@@ -61,7 +62,7 @@ impl Hub {
     ) -> Result<Arc<Self>> {
         let with_work = store.actors_with_work().await?;
         let hub = Arc::new(Self {
-            standing: RwLock::new(store.orders().await?.into_iter().collect()),
+            standing: RwLock::new(Arc::new(store.orders().await?.into_iter().collect())),
             ordering: Mutex::new(()),
             copying: Mutex::new(()),
             new_deadlines: Notify::new(),
@@ -100,8 +101,8 @@ impl Hub {
         }
     }
 
-    pub fn standing(&self) -> RwLockReadGuard<'_, Standing> {
-        self.standing.read().unwrap_or_else(PoisonError::into_inner)
+    pub fn standing(&self) -> Arc<Standing> {
+        self.standing.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub(super) async fn with_env<T>(
@@ -144,7 +145,8 @@ impl Hub {
             .commit(Commit { id: Uuid::now_v7().into(), epoch: self.store.epoch(), changes })
             .await?;
         for change in orders {
-            self.standing.write().unwrap_or_else(PoisonError::into_inner).apply(change);
+            let mut standing = self.standing.write().unwrap_or_else(PoisonError::into_inner);
+            Arc::make_mut(&mut standing).apply(change);
         }
         for signal in signals {
             match signal {

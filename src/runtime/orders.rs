@@ -140,13 +140,12 @@ impl NewGrant {
         site: &Site,
     ) -> std::result::Result<Grant, String> {
         let tool = self.tool.as_deref().unwrap_or("shell").trim().to_ascii_lowercase();
-        if tool.contains('*') || policy.baseline(&tool).is_none() {
-            let listed = text::closest(&tool, policy.file.tools.keys().map(String::as_str));
-            let hint = listed.map(|it| format!(". Did you mean `{it}`?")).unwrap_or_default();
-            return Err(format!(
-                "the {} policy does not list a tool `{tool}`{hint}",
-                self.audience
-            ));
+        let known = site.tools.iter().map(|it| it.spec.name.as_str());
+        let meant = text::closest(&tool, known).filter(|_| site.tool(&tool).is_none());
+        let is_slip = meant.is_some() && !policy.file.tools.contains_key(&tool);
+        if tool.contains('*') || policy.baseline(&tool).is_none() || is_slip {
+            let hint = meant.map(|it| format!(". Did you mean `{it}`?")).unwrap_or_default();
+            return Err(format!("the {} policy has no tool `{tool}`{hint}", self.audience));
         }
         let subject = site.tool(&tool).map_or(Subject::Opaque, |tool| tool.subject);
         let arguments = match (subject, &self.command, &self.host, &self.directory) {
@@ -169,6 +168,14 @@ impl NewGrant {
         let shapes = policy::grantable_shapes(&call, directory.as_ref().unwrap_or(&start), site)?;
         let [shape] = <[Shape; 1]>::try_from(shapes)
             .map_err(|_| "give one command at a time, with no redirection".to_owned())?;
+        if let (Shape::Leading(words), Some(command)) = (&shape, &self.command)
+            && !command.split_whitespace().eq(words)
+        {
+            let words = words.join(" ");
+            return Err(format!(
+                "it would cover `{words}` with any arguments. If you mean that, give just \"{words}\""
+            ));
+        }
         let now = Utc::now();
         Ok(Grant {
             id: Uuid::now_v7().into(),

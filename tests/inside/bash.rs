@@ -54,7 +54,13 @@ fn check(line: &str, expected: &str) -> Option<String> {
         _ if !analysis.unknown.is_empty() => {
             ("?", rest.split(' ').filter(listed).map(str::to_owned).collect())
         }
-        "in" => (kind, vec![last().directory.as_deref().map_or("-".into(), short)]),
+        "in" => (
+            kind,
+            vec![match last().directories.as_slice() {
+                [only] => short(only),
+                _ => "-".into(),
+            }],
+        ),
         "paths" => (kind, last().paths.iter().map(|path| short(path)).collect()),
         "words" => {
             let shown = |word: &Word| match word {
@@ -250,7 +256,9 @@ impl Trial {
                 // `git -C` changes directory by itself, which its stand-in does not.
                 let moves = program.words.contains(&Word::Known("-C".into()));
                 fits(&program.words, words)
-                    && (moves || program.directory.as_ref().is_none_or(|it| it == directory))
+                    && (moves
+                        || program.directories.is_empty()
+                        || program.directories.iter().any(|it| it == directory))
             })
         };
         let calls = self.calls.iter().filter(|call| !foreseen(call));
@@ -392,7 +400,7 @@ fn the_comparison_with_bash_notices_a_wrong_analysis() {
     let faults: [fn(&mut Analysis); 4] = [
         |analysis| drop(analysis.programs.remove(1)),
         |analysis| analysis.programs[1].words[1] = Word::Known("b".into()),
-        |analysis| analysis.programs[2].directory = Some("/".into()),
+        |analysis| analysis.programs[2].directories = vec!["/".into()],
         |analysis| analysis.writes.clear(),
     ];
     for fault in faults {

@@ -117,6 +117,7 @@ fn an_allow_must_be_sure_and_an_ask_or_deny_is_wary() {
         rm -r x -f => deny wipe
         env A=1 /bin/rm -vrf x => deny wipe
         rm -r x => ask tools.shell
+        git +x push => ask push
         git ls-files | xargs git add => deny xargs",
     );
 }
@@ -176,10 +177,46 @@ fn paths_match_as_in_gitignore() {
         file_list {"path": "./private//"} => deny keys
         cp docs/a docs/b => allow docs
         cp docs/a b => ask tools.shell
-        cp docs/a $b => ask tools.shell
+        cp docs/a $b => ask keys tools.shell
         cd private && cp a ../b => deny keys
         cp ~/notes/a b => deny keys"#,
     );
+}
+
+#[test]
+fn a_command_that_may_reach_a_denied_path_asks() {
+    check(
+        "shell = 'allow'",
+        "prod deny command = 'rm', path = 'prod'
+        env deny path = '.env'",
+        r#"rm a => allow tools.shell
+        rm prod/a => deny prod
+        rm -r . => ask prod
+        rm -r pro* => ask env prod
+        rm -r prod/"$f" => ask env prod
+        cat .env* => ask env
+        ls . => allow tools.shell
+        echo $x * => allow tools.shell"#,
+    );
+}
+
+#[test]
+fn a_command_after_a_cd_that_may_fail_is_judged_in_both_places() {
+    check(
+        "shell = 'ask'",
+        "reads allow read_only = true",
+        "cd a; ls => allow reads\ncd /var; ls => ask tools.shell",
+    );
+    let terms = decide("tools.shell = 'ask'", &alice(), "cd a/b; make").terms.unwrap();
+    assert_eq!(terms.offers[1].directory, Some(layout().home.join("workspace")));
+}
+
+#[test]
+fn a_rules_reason_is_not_crowded_out_and_a_cut_is_marked() {
+    let policy = policy("shell = 'ask'", "k ask command = 'kubectl', reason = 'Production.'");
+    let line = "kubectl get x; $a; $b; $c; $d; $e; $f";
+    let remarks = decide(&policy, &alice(), line).remarks;
+    assert_eq!([&remarks[0], &remarks[5]], ["Production.", "And 2 more."]);
 }
 
 #[test]
@@ -197,6 +234,9 @@ fn hosts_are_read_as_a_client_reads_them() {
         web_fetch {"url": "other.test", "note": "https://example.com"} => ask tools.web_fetch
         web_fetch {"urls": ["https://example.com", "https://other.test"]} => ask tools.web_fetch
         curl --url=https://paste.test/x => deny theirs
+        curl -s paste.test/x => deny theirs
+        curl $url => ask theirs
+        echo $url => allow tools.shell
         curl https://example.com other.test => allow tools.shell"#,
     );
 }
@@ -290,6 +330,10 @@ fn a_flaw_is_reported_with_its_line_and_a_remedy() {
         ("effect = 'allow'\ncommand = 'curl'\nhost = 'example.com'", "ask or deny"),
         ("effect = 'allow'\nQuorum = 2", "only with effect"),
         ("effect = 'ask'\nquorum = 0", "at least 1"),
+        ("effect = 'deny'\npath = '!docs/**'", "negates nothing"),
+        ("effect = 'allow'\narguments.command = 'git *'", "`command = [...]`"),
+        ("effect = 'ask'\nnetwork = false", "top of the file"),
+        ("effect = 'ask'\n[tools]\nnetwork = false", "top of the file"),
         ("effect = 'ask'\nexpires = '3 dais'", "not a duration"),
         ("effect = 'ask'\npost_to = '#ops'", "slack:C01"),
         ("effect = 'ask'\napprovers = 'bob'\nchoices = ['once', 'always']", "named approvers"),
@@ -301,4 +345,5 @@ fn a_flaw_is_reported_with_its_line_and_a_remedy() {
         assert!(error.starts_with(&line) && error.contains(problem), "{last_lines}: {error}");
     }
     assert!(parse_policy("\n[[rule]]\nid = 'a'", &layout()).unwrap_err().starts_with("line 2: "));
+    assert!(parse_policy("[rule]\nid = 'a'", &layout()).unwrap_err().contains("`[[rule]]`"));
 }

@@ -172,8 +172,11 @@ fn one_answer_settles_all_of_a_parks_requests_that_the_person_may_answer() {
         .output()
         .unwrap();
     assert_has(
-        str::from_utf8(&printed.stderr).unwrap(),
-        &[&format!("{} is still open, and waits for bob", requests[1])],
+        str::from_utf8(&printed.stdout).unwrap(),
+        &[
+            &format!("approved {}", requests[2]),
+            &format!("{} is still open, and waits for bob", requests[1]),
+        ],
     );
     assert_eq!(office.admin().parked(&run), [requests[1].clone()]);
 

@@ -169,6 +169,7 @@ fn only_an_admin_adds_a_grant_and_only_one_that_a_prompt_could_have_offered() {
         (&["$X"], "cannot be granted"),
         (&["--tool", "file_wirte"], "Did you mean `file_write`?"),
         (&[], "needs a command"),
+        (&["git push origin main"], "give just \"git push\""),
     ] {
         assert_has(&add(arguments).err, &[problem]);
     }
@@ -197,4 +198,34 @@ fn grants_and_a_pause_are_in_a_backup() {
     let restored = Office::prepared("", |home| drop(home.json(&["import", &file])));
     assert_eq!(grants(&restored), grants(&office));
     assert_eq!(restored.admin().get("/v1/status").1["paused"]["by"], "admin");
+}
+
+#[test]
+fn a_grant_for_any_call_does_not_cover_what_a_rule_singles_out() {
+    let office =
+        Office::open(&format!("file_write = 'ask'{}", rule("keys", "ask", "path = '*.pem'")));
+    let write = |path| call("file_write", json!({"path": path, "content": "x"}));
+    office.settle(&office.asks(write("a.txt")), json!("always"));
+    office.goes(write("b.txt"));
+    office.settle(&office.asks(write("a.pem")), json!("always"));
+    office.goes(write("a.pem"));
+    office.asks(write("b.pem"));
+}
+
+#[test]
+fn no_grant_is_stored_unseen_or_against_a_policy_that_has_tightened() {
+    let office = Office::open(ASKS);
+    let request = office.asks(shell("touch x"));
+    expect(400, office.answer("alice", &request, json!({"choice": "always", "all": true})));
+    for edit in [rule("no", "deny", "command = 'touch'"), "\n[ask]\ngrant_expires = '1h'".into()] {
+        office.home.team_policy(&format!("{ASKS}{edit}"));
+        assert_eq!(
+            expect(400, office.answer("alice", &request, json!("always")))["code"],
+            "not_offered"
+        );
+    }
+    assert_eq!(
+        office.asks(shell("python3 - <<EOF\nprint(1)\nEOF"))["choices"],
+        json!(["once", "deny"])
+    );
 }

@@ -17,6 +17,7 @@ fn a_pause_holds_every_start_through_a_crash_and_the_calls_are_judged_when_it_en
         office.admin().completed(&office.alice().start("hello").1);
     }
     assert_has(&office.home.log(), &["admin paused the service"]);
+    assert_has(&office.home.run(&["doctor"]).out, &["Paused by admin"]);
     assert_eq!(office.admin().audit("call_started").len(), 0);
 
     office.home.team_policy("shell = 'ask'\nfile_write = 'allow'");

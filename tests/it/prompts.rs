@@ -101,3 +101,14 @@ fn the_terminal_shows_what_would_be_stored_and_takes_every_choice() {
     assert_eq!((chat.code, chat.out.matches("Approval needed").count()), (0, 1));
     assert_eq!(home.read("workspace/n").unwrap(), "x\nx\n");
 }
+
+#[test]
+fn no_diff_shows_a_file_that_a_rule_keeps_from_being_read() {
+    let office = Office::open(&format!(
+        "{ASKS}{}",
+        rule("pay", "deny", "tool = 'file_read'; path = 'pay.csv'")
+    ));
+    office.home.write("workspace/pay.csv", "bob,90000\n");
+    let request = office.asks(call("file_write", json!({"path": "pay.csv", "content": "x"})));
+    assert!(!request.to_string().contains("bob,90000"));
+}

@@ -206,3 +206,17 @@ fn a_root_that_holds_the_home_or_its_files_is_refused() {
         &["`workspace` contains the home"],
     );
 }
+
+#[test]
+fn a_policy_under_a_name_that_is_nearly_right_is_not_passed_over() {
+    for name in ["Team.toml", "teams.toml"] {
+        let home = Home::empty();
+        home.write(&format!("policies/{name}"), "[tools]");
+        for command in [&["serve", "--listen", "127.0.0.1:0"][..], &["policy", "lint"]] {
+            let refused = home.run(command);
+            assert_eq!(refused.code, 2);
+            assert_has(&refused.err, &[name, "`team.toml`"]);
+        }
+    }
+    assert_eq!(Home::empty().run(&["--home", "/nonexistent", "policy", "lint"]).code, 2);
+}

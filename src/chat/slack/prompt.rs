@@ -134,8 +134,7 @@ fn question(prompt: &Prompt) -> Vec<Value> {
         let options: Vec<_> = terms.scopes().into_iter().map(scope).collect();
         blocks.push(with_menu(plain(&escape(&offers)), SCOPES, &options));
     }
-    let offered =
-        terms.choices.iter().filter(|it| may_grant || matches!(it, Choice::Once | Choice::Deny));
+    let offered = terms.choices.iter().filter(|it| may_grant || !it.stores_grants());
     let buttons: Vec<_> = offered.map(|choice| button(prompt, *choice)).collect();
     blocks.push(json!({"type": "actions", "elements": buttons}));
     blocks

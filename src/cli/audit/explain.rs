@@ -197,6 +197,8 @@ impl Story<'_> {
         let too_long = || format!("(not kept: over {} bytes)", limits::AUDITED_ARGUMENTS);
         let is_decided = self.origin.is_some();
         let reason = self.rationale.unwrap_or("No reason was given.");
+        let nobody =
+            if self.status.is_some() { "nobody" } else { "nobody yet: it has not started" };
         let result = self.status.map_or("none yet", words::result);
         let damaged: Vec<_> = self.damaged.iter().collect();
         let damaged = (!damaged.is_empty())
@@ -213,7 +215,7 @@ impl Story<'_> {
             ("Tool", line(self.tool)),
             ("Arguments", self.arguments.map(words::arguments).or(is_decided.then(too_long))),
             ("Reason", line(self.arguments.map(|_| reason))),
-            ("Allowed by", Some(self.allowed_by.as_ref().map_or("nobody".into(), Warrant::told))),
+            ("Allowed by", Some(self.allowed_by.as_ref().map_or(nobody.into(), Warrant::told))),
             ("Lent", (!self.lent.is_empty()).then(|| text::one_line(&words::listed(self.lent)))),
             ("Result", Some(result.to_owned())),
             ("Damaged", damaged),
@@ -293,7 +295,7 @@ mod tests {
             yes("carol", 6, false),
             yes("dan", 6, true),
         ];
-        assert!(told(facts.clone()).contains("Allowed by nobody\n"));
+        assert!(told(facts.clone()).contains("Allowed by nobody yet"));
         facts.push(decision(Permission::Allow, Some(6), &[]));
         let story = told(facts);
         assert!(story.contains("Allowed by carol, dan\n") && story.contains("git push"), "{story}");

@@ -124,9 +124,7 @@ impl<'a> Conversation<'a> {
 
     async fn say_or_begin_anew(&mut self, text: &str) -> Result<(), Fault> {
         match self.say(text, false).await {
-            Err(Fault::Refused(problem))
-                if problem.get("code").is_some_and(|code| code == "not_found") =>
-            {
+            Err(refused) if refused.has_code("not_found") => {
                 self.output.aside(
                     "That conversation was idle for longer than it is kept, so a new one begins.",
                 );
@@ -260,13 +258,15 @@ impl<'a> Conversation<'a> {
         };
         match approvals::answer(self.client, id, &answer).await {
             Ok(counted) if counted.settled_at.is_none() => {
-                self.output.aside(&format!("Counted. It waits for {}.", counted.approvers));
+                self.output.aside(&approvals::outcome(&counted));
                 self.progress.leave_to_others(id);
             }
             Ok(_) => self.progress.forget_request(id),
-            Err(Fault::Refused(problem))
-                if problem.get("code").is_some_and(|code| code == "already_voted") =>
+            Err(refused)
+                if refused.has_code("already_voted")
+                    || (refused.has_code("not_entitled") && !answer.choice.stores_grants()) =>
             {
+                self.output.aside(&refused.to_string());
                 self.progress.leave_to_others(id);
             }
             // If it is still open, it is shown again.

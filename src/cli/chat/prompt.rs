@@ -11,7 +11,7 @@ pub fn text(request: &ApprovalView) -> String {
     let is_theirs = request.approvers == request.requester.0;
     let lines = [
         Some(format!("\nApproval needed (request {})", request.id)),
-        Some(format!("{asker} asks to call {}:", request.tool)),
+        Some(format!("{asker} asks to call {} for {}:", request.tool, request.requester)),
         Some(indented(approvals::call(request))),
         Some(format!("{label}{}", approvals::reason(request))),
         Some(format!("Rule: {}", request.rules.join(", "))),

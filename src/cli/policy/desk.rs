@@ -27,6 +27,7 @@ pub struct Loaded {
 
 impl Desk {
     pub fn open(home: &Home) -> Result<Self, ConfigError> {
+        home.check_policy_names()?;
         let outline = Outline::load(home)?;
         let layout = home.layout(&outline.secret_files);
         Ok(Self { home: home.clone(), outline, layout, tools: Toolbox::new() })

@@ -35,6 +35,9 @@ pub fn run(
     if files.is_empty() && !is_whole_home {
         return Err(ConfigError::new("policy lint", "these are cases; give the policies").into());
     }
+    if is_whole_home && !desk.home.root().is_dir() {
+        return Err(ConfigError::in_file(desk.home.root(), "there is no such home").into());
+    }
     let all: Vec<Loaded> = match is_whole_home {
         true => Audience::ALL.iter().map(|it| desk.policy(*it)).collect::<Result<_, _>>()?,
         false => files.iter().map(|file| desk.file(file, audience)).collect::<Result<_, _>>()?,

@@ -77,9 +77,12 @@ impl Transition<'_> {
     fn request(&self, call: &ToolCall, lapse: Option<Lapse>) -> Option<Approval> {
         let (run, site) = (&self.machine.run, &self.env.site);
         let decision = self.decide(call, lapse.is_some());
-        let (mut terms, directory) = (decision.terms?, decision.confinement.directory);
+        let (mut terms, reach) = (decision.terms?, decision.confinement);
         terms.remarks.splice(..0, lapse.map(|lapse| lapse.explain().to_owned()));
-        let preview = Preview::of(call, &directory, site);
+        let preview = Preview::of(call, &reach.directory, site);
+        // A diff would show the file to a requester who may not read it.
+        let may_show =
+            |it: &&Preview| !self.env.policy.guards(&self.caller(), &reach, site, &it.real);
         Some(Approval {
             id: self.env.ids.next(),
             run: run.id,
@@ -89,7 +92,10 @@ impl Transition<'_> {
             call: call.clone(),
             digest: call.digest(),
             terms,
-            diff: preview.as_ref().and_then(|preview| preview.diff(&directory, site.files)),
+            diff: preview
+                .as_ref()
+                .filter(may_show)
+                .and_then(|it| it.diff(&reach.directory, site.files)),
             basis: preview.as_ref().map(Preview::basis),
             park_size: 1,
             created_at: self.env.now,

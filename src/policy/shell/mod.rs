@@ -47,12 +47,16 @@ pub struct Program {
     pub bare: bool,
     /// It only passes on to other programs of the analysis, so it needs no cover of its own.
     pub wrapper: bool,
-    /// Where it runs, if that is certain.
-    pub directory: Option<PathBuf>,
+    /// Where it may run; empty if that cannot be known.
+    pub directories: Vec<PathBuf>,
+    /// The line gives it input that it may take for code, as in `python3 - <<EOF`.
+    pub is_fed: bool,
     /// It changes nothing, and `paths` holds every file that its arguments name.
     pub read_only: bool,
     /// Its arguments read as paths, from each directory that it may run in. A glob stays a glob.
     pub paths: Vec<PathBuf>,
+    /// A glob or a variable may name files that `paths` does not.
+    pub has_open_paths: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -89,9 +93,11 @@ impl Program {
         self.words.first().and_then(Word::known).map_or("", paths::without_folder)
     }
 
-    /// Nothing for a wrapper, a program that is not bare, or when a needed word is unknown.
+    /// Nothing for a wrapper, a program that is not bare, or when a needed word is unknown. Nor
+    /// when the grant would say "exactly" of a program that gets more than its words.
     pub fn grantable(&self) -> Option<Grantable> {
-        if self.wrapper || !self.bare { None } else { programs::grantable(&self.words) }
+        let grantable = programs::grantable(&self.words).filter(|_| self.bare && !self.wrapper)?;
+        (!self.is_fed || matches!(grantable, Grantable::Leading(_))).then_some(grantable)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Paths and globs as text. Nothing here sees the disk, so links are not followed.
 
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use crate::domain::limits::SHELL_DIRECTORIES;
@@ -17,6 +18,10 @@ impl Place {
 
     pub fn at(directory: &str) -> Self {
         Self { candidates: vec![resolve("/", directory).into()], lost: false }
+    }
+
+    pub fn directories(&self) -> Vec<PathBuf> {
+        self.candidates.iter().filter(|_| !self.lost).map(|it| PathBuf::from(&**it)).collect()
     }
 
     pub fn certain(&self) -> Option<&str> {

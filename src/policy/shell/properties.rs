@@ -35,7 +35,7 @@ pub fn shell_line(input: &[u8]) {
 
 fn well_formed(analysis: &Analysis) {
     assert!(analysis.unknown.len() <= SHELL_REASONS);
-    let named = analysis.programs.iter().flat_map(|it| it.paths.iter().chain(&it.directory));
+    let named = analysis.programs.iter().flat_map(|it| it.paths.iter().chain(&it.directories));
     for path in named.chain(&analysis.writes).chain(&analysis.reads) {
         assert!(path.is_absolute() && !path.components().any(|it| it == Component::ParentDir));
     }

@@ -227,9 +227,11 @@ impl Walk {
             // A name such as `${1a}` is an error.
             Part::Variable { .. } => self.may_abandon_line(),
             Part::Parameter(parameter) => self.nested(|walk| walk.parameter(parameter)),
-            Part::Substitution { list, .. } | Part::Process(list) => {
-                self.subshell(|walk| walk.list(list));
-            }
+            Part::Substitution { list, .. } => self.subshell(|walk| walk.list(list)),
+            Part::Process(list) => self.subshell(|walk| {
+                walk.scope.fed = true;
+                walk.list(list);
+            }),
             Part::Backquoted { script, .. } => self.subshell(|walk| walk.script(script)),
             Part::Arithmetic(parts) => self.nested(|walk| walk.arithmetic(parts)),
             Part::Array(elements) => {

@@ -89,8 +89,11 @@ impl Walk {
 
     fn pipeline(&mut self, pipeline: &Pipeline) -> Failure {
         let [only] = pipeline.commands.as_slice() else {
-            for command in &pipeline.commands {
-                self.fork(|walk| drop(walk.command(command)));
+            for (position, command) in pipeline.commands.iter().enumerate() {
+                self.fork(|walk| {
+                    walk.scope.fed |= position > 0;
+                    walk.command(command);
+                });
             }
             return None;
         };

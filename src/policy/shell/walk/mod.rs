@@ -62,6 +62,8 @@ struct Scope {
     diverted: bool,
     /// An enclosing command sends output to a file.
     redirected: bool,
+    /// Input comes from a pipe, a file or a here-document.
+    fed: bool,
     /// The shell may not be bash.
     plain_sh: bool,
     /// The function whose body this is, and whether it has forked since it began.
@@ -81,6 +83,7 @@ impl Walk {
                 prefixed: false,
                 diverted: false,
                 redirected: false,
+                fed: false,
                 plain_sh: false,
                 function: None,
             },
@@ -212,7 +215,8 @@ impl Walk {
     fn deferred(&mut self, walk: impl FnOnce(&mut Self)) {
         self.deferred_at.get_or_insert(self.changes);
         let outer = std::mem::replace(&mut self.scope.redirected, true);
+        let was_fed = std::mem::replace(&mut self.scope.fed, true);
         walk(self);
-        self.scope.redirected = outer;
+        (self.scope.redirected, self.scope.fed) = (outer, was_fed);
     }
 }

@@ -15,6 +15,11 @@ impl Walk {
     pub(super) fn redirections(&mut self, redirections: &[Redirection]) -> bool {
         let mut to_file = false;
         for redirection in redirections {
+            self.scope.fed |= match redirection {
+                Redirection::File { reads, target, .. } => *reads && target.source != "/dev/null",
+                Redirection::HereString(_) | Redirection::HereDocument { .. } => true,
+                Redirection::Duplicate { .. } | Redirection::Close => false,
+            };
             match redirection {
                 Redirection::File { target: Text { parts, .. }, .. }
                     if matches!(parts.as_slice(), [Part::Process(_)]) =>

@@ -18,6 +18,8 @@ pub const DECLARING: &str = "export declare typeset local readonly";
 const SPECIAL: &str = ": . break continue eval exec exit export readonly return set shift times \
     trap unset";
 
+const MAY_KEEP_INPUT: &str = "exec eval command builtin";
+
 /// The work of holding a path against every secret one.
 const COMPARING_A_PATH: usize = 128;
 
@@ -35,7 +37,7 @@ impl Walk {
             false => self.expand(word),
         };
         let arguments: Vec<Argument> = words.iter().map(expand).collect();
-        let outer = (self.scope.prefixed, self.scope.redirected);
+        let outer = (self.scope.prefixed, self.scope.redirected, self.scope.fed);
         let name = arguments.first().and_then(Argument::known);
         for text in assignments {
             let (variable, value) = self.assigned(text);
@@ -63,7 +65,10 @@ impl Walk {
         if name.is_some_and(|name| is_shell(without_folder(name))) && arguments.len() == 1 {
             self.fed_scripts(redirections);
         }
-        (self.scope.prefixed, self.scope.redirected) = outer;
+        // `exec` keeps its redirections for the rest of the line, and others can run one.
+        let stays_fed = self.scope.fed && name.is_some_and(|name| listed(MAY_KEEP_INPUT, name));
+        (self.scope.prefixed, self.scope.redirected, self.scope.fed) = outer;
+        self.scope.fed |= stays_fed;
         failure
     }
 
@@ -107,7 +112,9 @@ impl Walk {
             words: command.iter().map(|argument| argument.word.clone()).collect(),
             bare,
             wrapper: false,
-            directory: scope.place.certain().map(PathBuf::from),
+            directories: scope.place.directories(),
+            is_fed: scope.fed,
+            has_open_paths: false,
             read_only: false,
             paths: Vec::new(),
         });
@@ -146,7 +153,8 @@ impl Walk {
     /// Fills in what a program's arguments say about it.
     fn describe(&mut self, index: usize, name: &str, arguments: &[Argument]) {
         let Usage { mut read_only, paths: named, enters } = programs::usage(name, arguments);
-        let mut paths = Vec::new();
+        let (mut paths, mut is_open) = (Vec::new(), false);
+        let only_filters = read_only || name == "tee";
         let outer = (!enters.is_empty()).then(|| self.scope.place.clone());
         for directory in &enters {
             let (located, complete) = self.locate(directory);
@@ -156,6 +164,7 @@ impl Walk {
         }
         for argument in &named {
             let (located, complete) = self.locate(argument);
+            is_open |= !complete || argument.known().is_none();
             paths.extend(located);
             read_only &= complete;
         }
@@ -169,9 +178,11 @@ impl Walk {
         if let Some(program) = self.found.programs.get_mut(index) {
             let to_file = self.scope.redirected || self.scope.diverted;
             program.read_only = read_only && program.bare && !to_file;
+            program.is_fed &= !only_filters;
+            program.has_open_paths = is_open;
             program.paths = paths.into_iter().map(PathBuf::from).collect();
             if outer.is_some() {
-                program.directory = self.scope.place.certain().map(PathBuf::from);
+                program.directories = self.scope.place.directories();
             }
         }
         if let Some(outer) = outer {
