@@ -130,8 +130,8 @@ BUGS = [
     Bug(
         "ignore doubts",
         "src/policy/judge.rs",
-        "standing.doubts(caller.session, || part::doubt(tool, &shape))",
-        "false",
+        "standing.doubts(caller.session, doubt)",
+        "standing.doubts(caller.session, doubt) && false",
     ),
     Bug(
         "ignore a changed file",
