@@ -23,9 +23,13 @@ pub async fn list(call: Call) -> Reply {
 }
 
 pub async fn show(call: Call) -> Reply {
+    Ok(HttpResponse::Ok().json(named(&call).await?))
+}
+
+async fn named(call: &Call) -> Result<ApprovalView, Problem> {
     let not_found = || Problem::not_found("approval");
     let approval = call.hub.store.approval(call.id("approval")?).await?.ok_or_else(not_found)?;
-    Ok(HttpResponse::Ok().json(visible(&call, approval).await?.ok_or_else(not_found)?))
+    visible(call, approval).await?.ok_or_else(not_found)
 }
 
 pub async fn answer(call: Call, payload: web::Payload) -> Reply {
@@ -41,7 +45,8 @@ pub async fn answer(call: Call, payload: web::Payload) -> Reply {
     }
     let verdict = Verdict { choice, scope, note: request::note(&call, note)? };
     call.hub.clone().answer(id, call.person.clone(), verdict, all, claim).await?;
-    show(call).await
+    // As of the answer, so that a repeat gets the same reply however far the call has got.
+    Ok(HttpResponse::Ok().json(ApprovalView { call_status: None, ..named(&call).await? }))
 }
 
 /// To its requester, to those who may answer it or have, and to those who see all.

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::{Errand, Phase, Post, Record, RunId, RunMail, Stage};
+use crate::domain::{Approval, ApprovalState, Errand, Phase, Post, Record, RunId, RunMail, Stage};
 
 #[derive(Default)]
 pub struct Restoration {
@@ -32,8 +32,9 @@ impl Restoration {
                 self.poised.insert(*run);
                 Vec::new()
             }
-            Record::Approval(approval) if approval.settlement.is_none() => {
-                approval.may_have_run = true;
+            // Its prompt may show an answer or a result from after the backup.
+            Record::Approval(approval) if is_unfinished(approval) => {
+                approval.may_have_run |= approval.settlement.is_none();
                 let places = approval.authority.address.iter().chain(&approval.terms.post_to);
                 let redraw = |address| Errand::Chat { address, post: Post::Prompt(approval.id) };
                 places.cloned().map(redraw).collect()
@@ -48,4 +49,9 @@ impl Restoration {
     pub fn finish(self) -> Vec<Record> {
         self.poised.into_iter().map(|run| Record::RunMail(run, RunMail::Restored)).collect()
     }
+}
+
+fn is_unfinished(approval: &Approval) -> bool {
+    matches!(approval.state(), ApprovalState::Open | ApprovalState::Approved)
+        && approval.call_status.is_none()
 }
