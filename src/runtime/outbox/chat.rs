@@ -106,6 +106,10 @@ impl<'a> Thread<'a> {
                 let content = self.prompt(Some(*approval)).await?;
                 let Some(message) = self.store.prompt_message(*approval, self.address).await?
                 else {
+                    // Retention waits only for a session's own thread, and has taken the request.
+                    if !matches!(content, Content::Prompt(_)) {
+                        return Ok(None);
+                    }
                     let message = self.post_once(&approval.to_string(), &content).await?;
                     let (approval, address) = (*approval, self.address.clone());
                     return Ok(Some(Change::PromptPosted { approval, address, message }));

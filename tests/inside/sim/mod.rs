@@ -95,6 +95,15 @@ fn the_promises_hold() {
     }
 }
 
+/// Too rare for the fixed seeds: a prompt that shows a result from after a restored backup, and
+/// one that is still owed to a second channel when retention takes its run.
+#[test]
+fn two_rare_races_with_prompts_end_well() {
+    for seed in [62_035, 540_742] {
+        run(seed).unwrap_or_else(|report| panic!("{report}"));
+    }
+}
+
 #[test]
 fn a_seed_always_plays_the_same() {
     let trace = |seed| {
