@@ -76,10 +76,8 @@ impl Policy {
             rules.push(rule);
         }
         by_program.values_mut().for_each(Vec::dedup);
-        let is_wary_of_paths =
-            |rule: &Rule| rule.is_wary() && rule.text.path.is_some() && rule.commands.is_empty();
         let wary_of_paths =
-            (0..).zip(&rules).filter(|it| is_wary_of_paths(it.1)).map(|it| it.0).collect();
+            (0..).zip(&rules).filter(|it| it.1.is_wary_of_paths()).map(|it| it.0).collect();
         Ok(Self {
             wary_of_paths,
             digest: Digest::of(&file),
@@ -256,10 +254,7 @@ fn leading(written: &str, effect: Permission) -> Result<Leading, String> {
     let root = Path::new("/");
     let nowhere = Surroundings { directory: root, user_home: root, layby_home: root, closed: &[] };
     let is_simple = !line.contains(['*', '?', '$', '`', '~', ';', '|', '&', '<', '>', '(', '\n']);
-    let known = |word: &Word| match word {
-        Word::Known(word) => Some(word.clone()),
-        Word::Unknown(_) => None,
-    };
+    let known = |word: &Word| word.known().map(str::to_owned);
     // Behind a plain program, so that a wrapper or a keyword is read as mere words.
     let analysis = shell::analyse(&format!("echo {line}"), &nowhere);
     let words = analysis.programs.first().filter(|_| is_simple);

@@ -43,12 +43,14 @@ impl Rule {
         includes_tool(items(&self.text.tool), tool)
     }
 
+    /// It asks or denies by a path, whatever the program.
+    pub fn is_wary_of_paths(&self) -> bool {
+        self.is_wary() && self.text.path.is_some() && self.commands.is_empty()
+    }
+
     /// It keeps `file_read` from a path.
     pub fn guards_reading(&self) -> bool {
-        self.is_wary()
-            && self.text.path.is_some()
-            && self.commands.is_empty()
-            && self.governs(READER)
+        self.is_wary_of_paths() && self.governs(READER)
     }
 
     /// A grant that was given before the rule lent anything must not draw on the loan.

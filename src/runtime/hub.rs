@@ -93,12 +93,16 @@ impl Hub {
     async fn look_for_work(self: Arc<Self>) {
         loop {
             tokio::time::sleep(LOOK_FOR_WORK).await;
-            let Ok(actors) = self.store.actors_with_work().await else {
+            if self.wake_all_with_work().await.is_err() {
                 return;
-            };
-            actors.into_iter().for_each(|actor| self.wake(actor));
+            }
             self.new_errands.notify_one();
         }
+    }
+
+    pub(super) async fn wake_all_with_work(self: &Arc<Self>) -> Result<()> {
+        self.store.actors_with_work().await?.into_iter().for_each(|actor| self.wake(actor));
+        Ok(())
     }
 
     pub fn standing(&self) -> Arc<Standing> {

@@ -86,7 +86,7 @@ impl Hub {
             };
             hub.commit(changes.into_iter().chain(receipt(claim, Uuid::nil())).collect()).await?;
             if pause.is_none() {
-                hub.store.actors_with_work().await?.into_iter().for_each(|actor| hub.wake(actor));
+                hub.wake_all_with_work().await?;
             }
             Ok(Uuid::nil())
         };
