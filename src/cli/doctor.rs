@@ -13,7 +13,7 @@ use crate::cli::Client;
 use crate::config::{Config, ConfigError, Home, ModelConfig, Policies};
 use crate::domain::{Audience, text};
 use crate::http::view::StatusView;
-use crate::model::Model;
+use crate::model::Models;
 use crate::net;
 use crate::store::barrier;
 use crate::tools::sandbox;
@@ -161,8 +161,7 @@ fn model(config: Option<&Config>) -> Finding {
     let Some(config) = config else {
         return warning("not checked, since the config does not load");
     };
-    let mut models = [&config.main_model].into_iter().chain(&config.child_model);
-    if let Some(error) = models.find_map(|model| Model::new(model).err()) {
+    if let Err(error) = Models::new(config) {
         return bad_config(&error);
     }
     match &config.main_model {

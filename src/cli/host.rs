@@ -35,8 +35,8 @@ impl Host {
         // Caught, so that a limit on file size is a failed write like any other and does not kill us.
         let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()));
         let edges = Edges::new(home.prepare(&lock, STARTER_AGENTS)?)?;
-        if edges.main_model.name.scripted {
-            tracing::info!("replies come from a {}, not from a model", edges.main_model.name.name);
+        if edges.models.main().scripted {
+            tracing::info!("replies come from a {}, not from a model", edges.models.main().name);
         }
         edges.sandbox.clear_scratch();
         if let Some(shortfall) = sandbox::status().shortfall() {

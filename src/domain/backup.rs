@@ -3,9 +3,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Approval, ApprovalId, AuditHead, AuditLine, Change, Digest, Errand, Event,
-    HistoryEntry, Mark, Message, Order, Receipt, Run, RunId, RunMail, Session, SessionId,
-    SessionMail, Setup,
+    Account, Address, Approval, ApprovalId, AuditHead, AuditLine, Change, Digest, Errand, Event,
+    HistoryEntry, Mark, Message, Meter, Order, Receipt, Run, RunId, RunMail, Session, SessionId,
+    SessionMail, Setup, UsageLine,
 };
 
 /// One stored thing, in a form that is the same for every store. A snapshot has a run
@@ -46,6 +46,8 @@ pub enum Record {
     Errand(Errand),
     Receipt(Receipt),
     Mark(Mark),
+    Meter(Account, Meter),
+    Usage(UsageLine),
 }
 
 impl Record {
@@ -67,6 +69,8 @@ impl Record {
             Self::Errand(errand) => Change::Errand(errand),
             Self::Receipt(receipt) => Change::Receipt(receipt),
             Self::Mark(mark) => Change::Mark(mark),
+            Self::Meter(account, meter) => Change::Charge(account, meter),
+            Self::Usage(line) => Change::Report(line),
             Self::Session(_)
             | Self::Run(_)
             | Self::Event { .. }

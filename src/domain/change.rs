@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    ActorId, Address, Answer, Approval, ApprovalId, AuditRecord, CallStatus, CommitId, Digest,
-    Epoch, Errand, Event, HistoryEntry, Mark, Marked, Message, Order, OrderKey, Run, RunId,
-    RunMail, Session, SessionId, SessionMail, Settlement, Setup, Time,
+    Account, ActorId, Address, Answer, Approval, ApprovalId, AuditRecord, CallStatus, CommitId,
+    Digest, Epoch, Errand, Event, HistoryEntry, Mark, Marked, Message, Meter, Order, OrderKey, Run,
+    RunId, RunMail, Session, SessionId, SessionMail, Settlement, Setup, Time, UsageLine,
 };
 
 /// Changes that are stored together or not at all.
@@ -65,6 +65,10 @@ pub enum Change {
         inbox: ActorId,
         sequence: u64,
     },
+    /// Is merged into the account's meter.
+    Charge(Account, Meter),
+    /// Is merged into the line with the same heading.
+    Report(UsageLine),
     Audit(AuditRecord),
     Event(SessionId, Event),
     Errand(Errand),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CallId, Digest, PersonId, ToolCall, ToolResult, ToolSpec, to_json};
+use super::{CallId, Digest, PersonId, ToolCall, ToolResult, ToolSpec, Usage, to_json};
 
 /// The system prompt and tools that a run began with, and keeps.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
@@ -62,6 +62,9 @@ pub struct Reply {
     /// It stopped at the output limit.
     pub truncated: bool,
     pub usage: Usage,
+    /// The [`Context::size`] of what it answers. With its usage, that tells how dense the text is.
+    #[serde(default)]
+    pub context_size: u64,
     pub model: ModelName,
     /// Hash of all that preceded it. Some providers refuse replayed thinking once that changes.
     pub prefix: Digest,
@@ -79,19 +82,6 @@ pub struct ModelName {
 
 impl ModelName {
     pub const TOUR: &str = "script (built-in tour)";
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
-pub struct Usage {
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-}
-
-impl Usage {
-    pub fn add(&mut self, more: Self) {
-        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
-    }
 }
 
 /// One entry of what a model is shown. A call and its result are one value, so nothing can part them.
@@ -112,4 +102,38 @@ pub enum Shown {
 pub struct Context {
     pub setup: Arc<Setup>,
     pub entries: Vec<Shown>,
+    /// Replies to the first user message that a summary now stands for. A script counts them.
+    pub hidden_replies: u32,
+}
+
+impl Shown {
+    /// About how many bytes it adds to a request.
+    pub fn size(&self) -> u64 {
+        /// A role and the marks around a message.
+        const FRAME: usize = 16;
+        let bytes = match self {
+            Self::User(text) | Self::Note(text) => text.len(),
+            Self::Exchange { reply, results } => {
+                let calls =
+                    reply.calls.iter().map(|it| it.tool.len() + to_json(&it.arguments).len());
+                let results = results.iter().map(|it| it.text.len() + 2 * FRAME);
+                reply.text.len() + to_json(&reply.extra).len() + calls.chain(results).sum::<usize>()
+            }
+        };
+        (bytes + FRAME) as u64
+    }
+}
+
+impl Setup {
+    pub fn size(&self) -> u64 {
+        let tool = |it: &Arc<ToolSpec>| it.name.len() + it.description.len() + it.parameters.len();
+        (self.system.len() + self.tools.iter().map(tool).sum::<usize>()) as u64
+    }
+}
+
+impl Context {
+    /// About how many bytes a request for it has.
+    pub fn size(&self) -> u64 {
+        self.setup.size() + self.entries.iter().map(Shown::size).sum::<u64>()
+    }
 }

@@ -17,6 +17,7 @@ mod id;
 pub mod limits;
 mod mail;
 mod message;
+mod model;
 mod moment;
 mod order;
 mod outbox;
@@ -31,6 +32,7 @@ mod span;
 mod terms;
 pub mod text;
 mod tool;
+mod usage;
 pub mod verify;
 
 pub use agent::*;
@@ -49,6 +51,7 @@ pub use grant::*;
 pub use id::*;
 pub use mail::*;
 pub use message::*;
+pub use model::*;
 pub use moment::*;
 pub use order::*;
 pub use outbox::*;
@@ -60,6 +63,7 @@ pub use session::*;
 pub use span::*;
 pub use terms::*;
 pub use tool::*;
+pub use usage::*;
 
 pub type Time = chrono::DateTime<chrono::Utc>;
 

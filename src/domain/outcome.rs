@@ -11,14 +11,34 @@ super::keywords! {
 super::keywords! {
     /// Why a run ended without a final reply.
     Reason {
+        ToolCycleStopped = "tool_cycle_stopped",
+        MaxTurns = "max_turns",
+        BudgetExhausted = "budget_exhausted",
+        RunTimeout = "run_timeout",
         OutputTruncated = "output_truncated",
+        FirstTokenTimeout = "first_token_timeout",
+        StreamSilenceTimeout = "stream_silence_timeout",
+        NoSubstantiveOutputTimeout = "no_substantive_output_timeout",
+        ThinkingOnlyTimeout = "thinking_only_timeout",
         ModelError = "model_error",
         EmptyReply = "empty_reply",
         ContextOverflow = "context_overflow",
+        GaveUp = "gave_up",
         Cancelled = "cancelled",
         OwnerRestarted = "owner_restarted",
         ParkTooLarge = "park_too_large",
         ParkDamaged = "park_damaged",
+    }
+}
+
+impl Reason {
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::ToolCycleStopped | Self::MaxTurns | Self::BudgetExhausted | Self::RunTimeout => {
+                Outcome::Partial
+            }
+            _ => Outcome::Failed,
+        }
     }
 }
 
@@ -51,10 +71,7 @@ pub struct Ending {
 impl Ending {
     /// Follows from why the run ended, so no model can set it.
     pub fn outcome(&self) -> Outcome {
-        match self.failure {
-            None => Outcome::Completed,
-            Some(_) => Outcome::Failed,
-        }
+        self.reason().map_or(Outcome::Completed, Reason::outcome)
     }
 
     pub fn reason(&self) -> Option<Reason> {

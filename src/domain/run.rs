@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, ApprovalId, Audience, Digest, Ending, Epoch, Failure, Loan, ModelName, PersonId,
+    Address, ApprovalId, Audience, Digest, Ending, Epoch, Failure, Loan, ModelName, PersonId, Plan,
     RunId, SessionId, Tally, Time, Usage,
 };
 
@@ -14,6 +14,8 @@ pub struct Run {
     pub kind: RunKind,
     pub created_at: Time,
     pub setup: Digest,
+    #[serde(default)]
+    pub plan: Plan,
     pub phase: Phase,
     pub message_count: u32,
     /// The epoch in which it is at work. Finding an older one here reveals a crash.

@@ -46,6 +46,7 @@ pub fn run(number: u128) -> Run {
         kind: RunKind::Child { parent: id(0), agent: "worker".into() },
         created_at: Time::UNIX_EPOCH,
         setup: Digest::of(&Setup::default()),
+        plan: Plan::default(),
         phase: Phase::Thinking,
         message_count: 1,
         live_in: None,

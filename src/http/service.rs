@@ -19,7 +19,7 @@ pub async fn health(request: HttpRequest) -> Reply {
 
 pub async fn status(call: Call) -> Reply {
     let (version, model) =
-        (env!("CARGO_PKG_VERSION").to_owned(), call.hub.edges.main_model.name.clone());
+        (env!("CARGO_PKG_VERSION").to_owned(), call.hub.edges.models.main().clone());
     let tenure = call.request.app_data().copied().unwrap_or(Tenure::Lasting);
     let policy = |audience: &Audience| {
         let policies = &call.hub.edges.policies;

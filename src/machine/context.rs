@@ -29,7 +29,7 @@ pub fn assemble(
         let skipped = range.start.saturating_sub(began_at) as usize;
         meanwhile(run.id, later.iter().skip(skipped).take(range.len()))
     }));
-    Context { setup, entries }
+    Context { setup, entries, hidden_replies: 0 }
 }
 
 fn show_past(past: Past) -> Vec<Shown> {

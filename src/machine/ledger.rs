@@ -81,6 +81,7 @@ impl NewRun {
             kind,
             created_at: env.now,
             setup: Digest::of(&setup),
+            plan: Default::default(),
             phase: Phase::Thinking,
             message_count: 1,
             live_in: None,

@@ -11,8 +11,11 @@ use uuid::Uuid;
 
 #[cfg(any(test, fuzzing))]
 pub use self::openai::properties;
-use crate::config::{ConfigError, ModelConfig};
-use crate::domain::{Context, Digest, Failure, ModelName, Reason, Reply, ToolCall, Usage, limits};
+use crate::config::{Config, ConfigError, ModelConfig};
+use crate::domain::{
+    Attempt, Casting, Context, Digest, Failure, ModelName, Reason, Reply, Spend, ToolCall, Usage,
+    limits,
+};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -56,8 +59,37 @@ impl ProviderError {
     }
 }
 
-pub struct Model {
-    pub name: ModelName,
+/// The configured models, and which of them answers whom.
+pub struct Models {
+    main: Model,
+    child: Option<Model>,
+}
+
+impl Models {
+    pub fn new(config: &Config) -> Result<Self, ConfigError> {
+        let child = config.child_model.as_ref().map(Model::new).transpose()?;
+        Ok(Self { main: Model::new(&config.main_model)?, child })
+    }
+
+    pub fn main(&self) -> &ModelName {
+        &self.main.name
+    }
+
+    /// How many tokens a request may have.
+    pub fn window(&self, _: Casting<'_>) -> u64 {
+        128_000
+    }
+
+    pub async fn reply(&self, casting: Casting<'_>, context: &Context) -> Attempt {
+        let model = self.child.as_ref().filter(|_| casting.agent.is_some()).unwrap_or(&self.main);
+        let reply = model.reply(context).await;
+        let spend = |it: &Reply| Spend { model: it.model.name.clone(), usage: it.usage };
+        Attempt { spent: reply.iter().map(spend).collect(), reply }
+    }
+}
+
+struct Model {
+    name: ModelName,
     provider: Box<dyn Provider>,
 }
 
@@ -102,6 +134,7 @@ impl Model {
             calls: calls.collect(),
             truncated,
             usage,
+            context_size: context.size(),
             model,
             prefix,
             extra: storable(extra),

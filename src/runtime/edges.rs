@@ -5,8 +5,8 @@ use secrecy::ExposeSecret;
 use crate::catalog::Library;
 use crate::chat::{self, Platform};
 use crate::config::{Config, ConfigError, Home, ModelConfig, Policies, RealFiles, Secrets};
-use crate::domain::{AuditKey, Run};
-use crate::model::Model;
+use crate::domain::AuditKey;
+use crate::model::Models;
 use crate::policy::{Layout, Site};
 use crate::tools::{Sandbox, Toolbox};
 
@@ -22,8 +22,7 @@ pub struct Edges {
     /// Those of the config, to share with each call.
     pub secrets: Arc<Secrets>,
     pub sandbox: Arc<Sandbox>,
-    pub main_model: Model,
-    child_model: Option<Model>,
+    pub models: Models,
     platforms: Vec<Box<dyn Platform>>,
 }
 
@@ -40,8 +39,7 @@ impl Edges {
             layout,
             secrets: Arc::new(config.secrets.clone()),
             sandbox: Arc::new(Sandbox::new(&home, &config.sandbox, &config.secrets)),
-            main_model: Model::new(&config.main_model)?,
-            child_model: config.child_model.as_ref().map(Model::new).transpose()?,
+            models: Models::new(&config)?,
             platforms: chat::platforms(&config)?,
             home,
             config,
@@ -55,10 +53,6 @@ impl Edges {
 
     pub fn is_touring(&self) -> bool {
         matches!(self.config.main_model, ModelConfig::Tour)
-    }
-
-    pub fn model_for(&self, run: &Run) -> &Model {
-        self.child_model.as_ref().filter(|_| run.parent().is_some()).unwrap_or(&self.main_model)
     }
 
     pub fn platform(&self, name: &str) -> Option<&dyn Platform> {

@@ -169,7 +169,14 @@ async fn call_model(hub: Arc<Hub>, run: Run, setup: Arc<Setup>) -> Result<Input>
         hub.ensure_result_file(run.session(), child).await;
     }
     let reply = match load::context(&*hub.store, &run, setup).await? {
-        Ok(context) => hub.edges.model_for(&run).reply(&context).await,
+        Ok(context) => {
+            let casting = crate::domain::Casting {
+                agent: run.agent(),
+                plan: &run.plan,
+                purpose: crate::domain::Purpose::Reply,
+            };
+            hub.edges.models.reply(casting, &context).await.reply
+        }
         Err(failure) => Err(failure),
     };
     let secrets = &hub.edges.secrets;

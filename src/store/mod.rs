@@ -9,18 +9,19 @@ pub mod conformance;
 pub mod properties;
 mod sled;
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use chrono::NaiveDate;
 use tokio::sync::mpsc;
 
 pub use self::sled::{SledStore, barrier};
 use crate::domain::{
-    ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditFilter, AuditHead,
-    AuditLine, Commit, Digest, Epoch, Errand, Event, HistoryEntry, Letter, Mark, MarkKind, Message,
-    Order, Receipt, Record, RunId, RunMail, RunState, RunStatus, Session, SessionId, SessionMail,
-    Setup, Time,
+    Account, ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
+    AuditHead, AuditLine, Commit, Digest, Epoch, Errand, Event, HistoryEntry, Letter, Mark,
+    MarkKind, Message, Meter, Order, Receipt, Record, RunId, RunMail, RunState, RunStatus, Session,
+    SessionId, SessionMail, Setup, Time, UsageLine,
 };
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -114,6 +115,11 @@ pub trait Store: Send + Sync {
     async fn audit_unindexed(&self, window: Window<u64>) -> Result<Page<u64, u64>>;
     async fn errands(&self, window: Window<u64>) -> Result<LogPage<Errand>>;
     async fn receipt(&self, key: Digest) -> Result<Option<Receipt>>;
+
+    /// An account that was never charged, or whose meter is damaged, stands at zero.
+    async fn meter(&self, account: Account) -> Result<Meter>;
+    /// The lines of these days, earliest day first.
+    async fn usage(&self, days: RangeInclusive<NaiveDate>) -> Result<Vec<UsageLine>>;
 
     /// Running runs, and whoever has mail. Its cost does not grow with parked or ended runs.
     async fn actors_with_work(&self) -> Result<Vec<ActorId>>;

@@ -197,6 +197,7 @@ impl Desk {
             truncated: false,
             usage,
             model,
+            context_size: 0,
             prefix: Digest([0; 32]),
             extra: Map::new(),
         };
@@ -248,7 +249,7 @@ impl Desk {
 
     /// All that the run's model is shown.
     pub fn shown(&self, run: RunId) -> String {
-        let Context { setup, entries } = self.context(run);
+        let Context { setup, entries, .. } = self.context(run);
         let tools: Vec<_> = setup.tools.iter().map(|tool| tool.name.as_str()).collect();
         let entry = |entry: Shown| match entry {
             Shown::User(text) => format!("USER {text}\n"),

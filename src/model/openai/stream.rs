@@ -130,7 +130,8 @@ impl StreamReader {
         if let Some(usage) = chunk.usage {
             let (input, output) =
                 (usage.prompt_tokens.unwrap_or(0), usage.completion_tokens.unwrap_or(0));
-            self.completion.usage = Usage { input_tokens: input, output_tokens: output };
+            self.completion.usage =
+                Usage { input_tokens: input, output_tokens: output, ..Usage::default() };
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else {
             return Ok(());

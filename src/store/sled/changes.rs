@@ -6,8 +6,8 @@ use super::keys;
 use super::record::{Source, unless_damaged};
 use super::spare;
 use crate::domain::{
-    ActorId, Answer, Approval, ApprovalId, ApprovalState, AuditEntry, Change, CommitId, Order,
-    OrderKey, Phase, Run, RunState, Session, Settlement,
+    Account, ActorId, Answer, Approval, ApprovalId, ApprovalState, AuditEntry, Change, CommitId,
+    Meter, Order, OrderKey, Phase, Run, RunState, Session, Settlement,
 };
 use crate::store::{Result, StoreError};
 
@@ -84,6 +84,17 @@ impl Draft<'_> {
                     ActorId::Session(_) => self.remove_twice(key),
                     ActorId::Run(_) => self.remove(key),
                 }
+            }
+            Change::Charge(account, mut meter) => {
+                let stored = unless_damaged(self.load::<(Account, Meter)>(&keys::meter(account)))?;
+                meter.merge(stored.map(|(_, stored)| stored).unwrap_or_default());
+                self.put(keys::meter(account), &(account, meter));
+                Ok(())
+            }
+            Change::Report(mut line) => {
+                let key = keys::usage(&line.heading);
+                unless_damaged(self.load(&key))?.iter().for_each(|stored| line.merge(stored));
+                self.replace(key, &line)
             }
             Change::Audit(record) => {
                 self.audited.push(Audited::New(Box::new(AuditEntry { commit, record })));

@@ -3,7 +3,9 @@
 use super::draft::{Draft, ensure};
 use super::record::Source;
 use super::{keys, spare};
-use crate::domain::{ActorId, ApprovalId, ApprovalState, RunId, RunState, Session, SessionId};
+use crate::domain::{
+    Account, ActorId, ApprovalId, ApprovalState, RunId, RunState, Session, SessionId,
+};
 use crate::store::{Result, StoreError};
 
 impl Draft<'_> {
@@ -18,6 +20,7 @@ impl Draft<'_> {
         }
         self.remove_under(&keys::histories(id))?;
         self.remove_under(&keys::events(id))?;
+        self.remove(keys::meter(Account::Session(id)))?;
         for order in self.keys_under(&keys::orders_of(Some(id)))? {
             self.remove_twice(order)?;
         }
@@ -50,6 +53,7 @@ impl Draft<'_> {
         if self.has_none_under(&keys::users_of(run.setup))? {
             self.remove_twice(keys::setup(run.setup))?;
         }
+        self.remove(keys::meter(Account::Tree(id)))?;
         self.remove(keys::run(id))?;
         self.remove(keys::spare_run(id))
     }

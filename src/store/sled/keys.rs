@@ -1,10 +1,11 @@
 //! The layout of the one tree. The first byte of a key names its table.
 
+use chrono::{Datelike, NaiveDate};
 use uuid::Uuid;
 
 use crate::domain::{
-    ActorId, Address, ApprovalId, ApprovalState, Audience, Digest, Mark, MarkKind, OrderKey, RunId,
-    RunState, SessionId,
+    Account, ActorId, Address, ApprovalId, ApprovalState, Audience, Digest, Mark, MarkKind,
+    OrderKey, RunId, RunState, SessionId, UsageHeading,
 };
 
 pub type Key = Vec<u8>;
@@ -28,6 +29,8 @@ pub const PROMPTS: &[u8] = b"c";
 pub const ORDERS: &[u8] = b"g";
 pub const RECEIPTS: &[u8] = b"k";
 pub const MARKS: &[u8] = b"T";
+pub const METERS: &[u8] = b"M";
+pub const USAGE: &[u8] = b"L";
 pub const RUNS: &[u8] = b"r";
 pub const APPROVALS: &[u8] = b"a";
 pub const AUDIT: &[u8] = b"u";
@@ -186,4 +189,20 @@ pub fn marks(kind: MarkKind) -> Key {
 pub fn mark(mark: Mark) -> Key {
     let millis = mark.since.timestamp_millis().max(0).cast_unsigned();
     [with_number(&marks(mark.subject.kind()), millis).as_slice(), &Digest::of(&mark).0].concat()
+}
+
+pub fn meter(account: Account) -> Key {
+    match account {
+        Account::Tree(run) => with_id(b"Mt", run.0),
+        Account::Session(session) => with_id(b"Ms", session.0),
+        Account::Day(audience, day) => format!("Md{day}/{audience}").into_bytes(),
+    }
+}
+
+pub fn usage_on(day: NaiveDate) -> Key {
+    with_number(USAGE, day.num_days_from_ce().max(0).cast_unsigned().into())
+}
+
+pub fn usage(heading: &UsageHeading) -> Key {
+    [usage_on(heading.day).as_slice(), &Digest::of(heading).0].concat()
 }

@@ -21,11 +21,12 @@ mod watchdog;
 mod writer;
 
 use std::collections::BTreeSet;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock, mpsc};
 
 use async_trait::async_trait;
+use chrono::NaiveDate;
 use tokio::sync::{oneshot, watch};
 
 use self::audit::Scribe;
@@ -36,10 +37,10 @@ use self::record::{Source, unless_damaged};
 use self::writer::{Job, Shared, Tree};
 use super::{LogPage, Page, Result, RunFilter, Store, StoreError, Window};
 use crate::domain::{
-    ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditFilter, AuditHead,
-    AuditKey, AuditLine, Commit, Digest, Epoch, Errand, Event, HistoryEntry, Letter, Mark,
-    MarkKind, Message, Order, Receipt, Record, RunId, RunMail, RunState, RunStatus, Session,
-    SessionId, SessionMail, Setup, Time,
+    Account, ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
+    AuditHead, AuditKey, AuditLine, Commit, Digest, Epoch, Errand, Event, HistoryEntry, Letter,
+    Mark, MarkKind, Message, Meter, Order, Receipt, Record, RunId, RunMail, RunState, RunStatus,
+    Session, SessionId, SessionMail, Setup, Time, UsageLine, limits,
 };
 
 pub struct SledStore {
@@ -300,6 +301,30 @@ impl Store for SledStore {
             marks.take_while(|mark| !matches!(mark, Ok(mark) if mark.since > until)).collect()
         })
         .await
+    }
+
+    async fn meter(&self, account: Account) -> Result<Meter> {
+        let key = keys::meter(account);
+        let stored = self.read(|reader| unless_damaged(reader.load::<(Account, Meter)>(&key)));
+        Ok(stored.await?.map(|(_, meter)| meter).unwrap_or_default())
+    }
+
+    async fn usage(&self, days: RangeInclusive<NaiveDate>) -> Result<Vec<UsageLine>> {
+        let (mut lines, mut after) = (Vec::new(), Some(keys::usage_on(*days.start())));
+        // In pages, so that the writer is never locked out for long.
+        while after.is_some()
+            && lines.last().is_none_or(|it: &UsageLine| it.heading.day <= *days.end())
+        {
+            let read = self.read(|reader| {
+                let line = |key: &[u8]| unless_damaged(reader.load(key));
+                reader.page(keys::USAGE, after, limits::PAGE_ITEMS, <[u8]>::to_vec, line)
+            });
+            let page = read.await?;
+            lines.extend(page.items);
+            after = page.next;
+        }
+        lines.retain(|line| days.contains(&line.heading.day));
+        Ok(lines)
     }
 
     async fn export(&self, sink: tokio::sync::mpsc::Sender<Vec<Record>>) -> Result<u64> {

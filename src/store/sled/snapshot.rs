@@ -46,7 +46,7 @@ impl OldValues {
 
 type Load = fn(&Reader, &[u8]) -> Result<Record>;
 
-const TABLES: [(&[u8], Load); 16] = [
+const TABLES: [(&[u8], Load); 18] = [
     (keys::SESSIONS, |view, key| view.require_either(key).map(Record::Session)),
     (keys::HISTORIES, |view, key| {
         Ok(Record::History {
@@ -98,6 +98,10 @@ const TABLES: [(&[u8], Load); 16] = [
     (keys::ERRANDS, |view, key| view.require(key).map(Record::Errand)),
     (keys::RECEIPTS, |view, key| view.require(key).map(Record::Receipt)),
     (keys::MARKS, |view, key| view.require(key).map(Record::Mark)),
+    (keys::METERS, |view, key| {
+        view.require(key).map(|(account, meter)| Record::Meter(account, meter))
+    }),
+    (keys::USAGE, |view, key| view.require(key).map(Record::Usage)),
 ];
 
 fn found<T>(loaded: Option<T>) -> Result<Box<T>> {

@@ -9,13 +9,14 @@ use crate::domain::*;
 impl World {
     pub fn reply(&mut self, run: &Run) -> Result<Reply, Failure> {
         let model = ModelName { name: "simulated".into(), scripted: true };
-        let usage = Usage { input_tokens: 3, output_tokens: 1 };
+        let usage = Usage { input_tokens: 3, output_tokens: 1, ..Usage::default() };
         let mut reply = Reply {
             text: "final".into(),
             calls: Vec::new(),
             truncated: false,
             usage,
             model,
+            context_size: 0,
             prefix: Digest([0; 32]),
             extra: Map::new(),
         };

@@ -1,10 +1,11 @@
 //! A store in memory. It passes the same conformance suite as the one on sled.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::{Deref, Range};
+use std::ops::{Deref, Range, RangeInclusive};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
+use chrono::NaiveDate;
 use tokio::sync::mpsc;
 
 use super::tables::Tables;
@@ -213,6 +214,22 @@ impl Store for MemoryStore {
             .take(limit)
             .copied()
             .collect())
+    }
+
+    async fn meter(&self, account: Account) -> Result<Meter> {
+        Ok(self.tables().meters.get(&account).copied().unwrap_or_default())
+    }
+
+    async fn usage(&self, days: RangeInclusive<NaiveDate>) -> Result<Vec<UsageLine>> {
+        let mut lines: Vec<_> = self
+            .tables()
+            .usage
+            .values()
+            .filter(|it| days.contains(&it.heading.day))
+            .cloned()
+            .collect();
+        lines.sort_by_key(|line| line.heading.day);
+        Ok(lines)
     }
 
     async fn export(&self, sink: mpsc::Sender<Vec<Record>>) -> Result<u64> {

@@ -106,6 +106,8 @@ tables! {
     errands: u64 => Errand,
     receipts: Digest => Receipt,
     marks: Mark => (),
+    meters: Account => Meter,
+    usage: Digest => UsageLine,
 }
 
 impl Tables {
@@ -170,6 +172,15 @@ impl Tables {
             Change::Consume { inbox: ActorId::Session(id), sequence } => {
                 self.session_mail.set((id, sequence), None)
             }
+            Change::Charge(account, mut meter) => {
+                meter.merge(self.meters.get(&account).copied().unwrap_or_default());
+                always(self.meters.put(account, meter))
+            }
+            Change::Report(mut line) => {
+                let key = Digest::of(&line.heading);
+                self.usage.get(&key).inspect(|stored| line.merge(stored));
+                always(self.usage.put(key, line))
+            }
             Change::Audit(record) => {
                 always(self.append(self.chain(), [AuditEntry { commit, record }]))
             }
@@ -197,6 +208,7 @@ impl Tables {
                     .map(|run| run.id)
                     .collect();
                 self.sessions.set(id, None);
+                self.meters.set(Account::Session(id), None);
                 self.orders.remove_where(|key, _| key.session == Some(id));
                 self.history.remove_where(|(session, _), _| *session == id);
                 self.events.remove_where(|(session, _), _| *session == id);
@@ -234,6 +246,7 @@ impl Tables {
         };
         self.runs.set(id, None);
         self.first_versions.set(id, None);
+        self.meters.set(Account::Tree(id), None);
         self.messages.remove_where(|(run, _), _| *run == id);
         self.prompts.remove_where(|approval, _| {
             self.approvals.get(approval).is_some_and(|approval| approval.run == id)
@@ -313,6 +326,8 @@ impl Tables {
             each(&self.errands, |_, errand| Record::Errand(errand)),
             each(&self.receipts, |_, receipt| Record::Receipt(receipt)),
             each(&self.marks, |mark, ()| Record::Mark(mark)),
+            each(&self.meters, Record::Meter),
+            each(&self.usage, |_, line| Record::Usage(line)),
         ];
         tables.into_iter().flatten().collect()
     }

@@ -35,7 +35,7 @@ fn calls(completion: &Completion) -> Vec<(&str, &str)> {
 fn captures_from_llama_cpp_are_read() {
     let call = read(capture!("tool-call.sse")).unwrap();
     assert_eq!(calls(&call), [("shell", r#"{"command": "echo hello"}"#)]);
-    assert_eq!(call.usage, Usage { input_tokens: 244, output_tokens: 30 });
+    assert_eq!(call.usage, Usage { input_tokens: 244, output_tokens: 30, ..Usage::default() });
     assert_eq!(read(capture!("after-tool.sse")).unwrap().text, "The command printed: hello");
     assert!(!read(capture!("text.sse")).unwrap().truncated);
     assert!(read(capture!("max-tokens.sse")).unwrap().truncated);
