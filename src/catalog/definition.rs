@@ -1,10 +1,12 @@
 //! One agent file: front matter between `---` lines, then the prompt.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::domain::Agent;
+use crate::domain::{Agent, Plan, Span};
 
 /// Also returns the keys that it does not know.
 pub fn parse(text: &str) -> Result<(Agent, Vec<String>), String> {
@@ -17,10 +19,30 @@ pub fn parse(text: &str) -> Result<(Agent, Vec<String>), String> {
         return Err("its front matter has no closing `---` line".into());
     }
     let mut fields = fields(lines.by_ref().take_while(|line| !is_fence(line)))?;
+    let mut number = |keys: [&str; 2], range: RangeInclusive<u32>| {
+        let written = keys.iter().find_map(|key| fields.remove(&key.to_ascii_lowercase()));
+        let read = |it: String| it.parse().ok().filter(|number| range.contains(number));
+        let wrong = || {
+            format!(
+                "its `{}` must be from {} to {}",
+                keys.join("` or `"),
+                range.start(),
+                range.end()
+            )
+        };
+        written.map(|it| read(it).ok_or_else(wrong)).transpose()
+    };
+    let prefill = number(["prefillTimeoutSeconds", "prefill_timeout_seconds"], 5..=3600)?;
+    let plan = Plan {
+        first_token: prefill.map(|seconds| Span(Duration::from_secs(seconds.into()))),
+        max_turns: number(["maxTurns", "max_turns"], 1..=1_000_000)?,
+        ..Plan::default()
+    };
     let mut field = |key: &str| {
         fields.remove(key).filter(|value| !value.is_empty()).ok_or(format!("it has no `{key}`"))
     };
     let agent = Agent {
+        plan,
         name: field("name")?,
         description: field("description")?,
         prompt: lines.collect::<Vec<_>>().join("\n").trim().to_owned(),

@@ -10,7 +10,9 @@ use serde_json::Value;
 #[cfg(any(test, fuzzing))]
 pub use self::slack::properties;
 use crate::config::{Channel, Config, ConfigError};
-use crate::domain::{Address, ApprovalId, ApprovalState, CallStatus, Choice, Scope, Terms, Time};
+use crate::domain::{
+    Address, ApprovalId, ApprovalState, CallStatus, Choice, RequestKind, Scope, Terms, Time,
+};
 
 #[async_trait]
 pub trait Platform: Send + Sync {
@@ -115,6 +117,7 @@ pub enum Content {
 /// Every text in it is untrusted.
 pub struct Prompt {
     pub approval: ApprovalId,
+    pub kind: RequestKind,
     pub requester: Mention,
     pub agent: Option<String>,
     pub tool: String,

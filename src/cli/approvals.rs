@@ -2,7 +2,7 @@ use clap::Subcommand;
 
 use super::output::{self, Output};
 use super::{Client, Fault};
-use crate::domain::{ApprovalId, Choice, Scope, text};
+use crate::domain::{ApprovalId, Choice, RequestKind, Scope, text};
 use crate::http::view::{AnswerBody, ApprovalView};
 
 const ARGUMENTS_LISTED: usize = 60;
@@ -135,8 +135,10 @@ pub fn warning(approval: &ApprovalView) -> Option<&'static str> {
     (approval.may_have_run && approval.settled_at.is_none()).then_some(text::MAY_HAVE_RUN)
 }
 
-pub fn reason(approval: &ApprovalView) -> String {
-    approval.rationale.as_deref().map_or("No reason was given.".to_owned(), text::one_line)
+pub fn reason(approval: &ApprovalView) -> Option<String> {
+    let reason =
+        approval.rationale.as_deref().map_or("No reason was given.".to_owned(), text::one_line);
+    (approval.kind == RequestKind::Approval).then_some(reason)
 }
 
 /// The diff of a change to a file, or else the whole call.
@@ -174,7 +176,7 @@ fn details(it: &ApprovalView) -> String {
         ("", lines(&it.remarks)),
         ("Lends", lines(&it.lends)),
         ("Offers", lines(&it.offers).filter(|_| is_open)),
-        ("Reason", Some(reason(it))),
+        ("Reason", reason(it)),
         ("Call", Some(format!("{} {}", it.tool, it.call))),
         (if it.diff.is_some() { "Change" } else { "Arguments" }, Some(call(it))),
     ])

@@ -92,7 +92,8 @@ fn details(run: &RunView) -> String {
         ("Created", Some(output::moment(run.created_at))),
         ("Ended", run.ended_at.map(output::moment)),
         ("Model", run.model.as_ref().map(|model| model.name.clone())),
-        ("Tokens", Some(format!("{} in, {} out", run.usage.input_tokens, run.usage.output_tokens))),
+        ("Usage", Some(run.usage.to_string())),
+        ("Its own", (run.own_usage != run.usage).then(|| run.own_usage.to_string())),
         ("Output", run.output.clone().filter(|output| !output.is_empty())),
     ])
 }

@@ -1,5 +1,6 @@
 //! The home folder and the settings in it.
 
+mod bounds;
 mod files;
 mod home;
 mod links;
@@ -25,6 +26,7 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use secrecy::SecretString;
 
+use self::bounds::AllBounds;
 pub use self::files::RealFiles;
 pub use self::home::{Home, HomeLock, default_policy};
 pub use self::links::{real_path, trail};
@@ -65,6 +67,7 @@ pub struct Config {
     pub shutdown_grace: Duration,
     pub max_active_runs: usize,
     pub retention: Retention,
+    pub bounds: AllBounds,
     pub shell_timeout: Duration,
     pub sandbox: SandboxConfig,
     pub main_model: ModelConfig,
@@ -111,6 +114,8 @@ impl Config {
             people,
             chat,
             retention,
+            runs,
+            budgets,
         } = file;
         if server.max_active_runs == 0 {
             return Err("server.max_active_runs must be at least 1".into());
@@ -163,6 +168,7 @@ impl Config {
                 sessions: age(retention.sessions),
                 children: age(retention.children),
             },
+            bounds: AllBounds::new(runs, &budgets, &people.roster, &[])?,
             shell_timeout: tools.shell_timeout.0,
             sandbox: SandboxConfig::new(&tools, home)?,
             main_model,

@@ -22,6 +22,8 @@ pub struct ConfigFile {
     pub people: BTreeMap<String, PersonSection>,
     pub chat: ChatSection,
     pub retention: RetentionSection,
+    pub runs: super::bounds::RunsSection,
+    pub budgets: super::bounds::BudgetsSection,
 }
 
 #[derive(Deserialize)]

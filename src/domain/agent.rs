@@ -7,6 +7,7 @@ pub struct Agent {
     pub name: String,
     pub description: String,
     pub prompt: String,
+    pub plan: super::Plan,
 }
 
 /// What the home's Markdown files say.

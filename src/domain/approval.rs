@@ -6,10 +6,30 @@ use super::{
     ApprovalId, Authority, CallStatus, Digest, PersonId, RunId, Scope, Terms, Time, ToolCall,
 };
 
-/// A stored request for consent to one call.
+super::keywords! {
+    RequestKind {
+        /// Consent to one call.
+        Approval = "approval",
+        /// Leave to go on past a budget. Its call is none of a model's, and only names the budget.
+        Budget = "budget",
+    }
+}
+
+impl RequestKind {
+    /// What the asker wants, to follow its name. `tool` is as it should be shown.
+    pub fn wish(self, tool: &str) -> String {
+        match self {
+            Self::Approval => format!("asks to call {tool}"),
+            Self::Budget => "asks to go on past a budget".to_owned(),
+        }
+    }
+}
+
+/// A stored request, on which a run is parked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
     pub id: ApprovalId,
+    pub kind: RequestKind,
     pub run: RunId,
     pub agent: Option<String>,
     pub depth: u8,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Account, Address, Approval, ApprovalId, AuditHead, AuditLine, Change, Digest, Errand, Event,
     HistoryEntry, Mark, Message, Meter, Order, Receipt, Run, RunId, RunMail, Session, SessionId,
-    SessionMail, Setup, UsageLine,
+    SessionMail, Setup, ToolOutput, UsageLine,
 };
 
 /// One stored thing, in a form that is the same for every store. A snapshot has a run
@@ -26,6 +26,7 @@ pub enum Record {
         position: u32,
         message: Message,
     },
+    Output(ToolOutput),
     Approval(Box<Approval>),
     PromptPosted {
         approval: ApprovalId,
@@ -59,6 +60,7 @@ impl Record {
             }
             Self::Setup(digest, setup) => Change::Setup(digest, setup),
             Self::Message { run, position, message } => Change::Message { run, position, message },
+            Self::Output(output) => Change::Output(output),
             Self::Approval(approval) => Change::Ask(approval),
             Self::PromptPosted { approval, address, message } => {
                 Change::PromptPosted { approval, address, message }

@@ -6,7 +6,8 @@ use uuid::Uuid;
 use super::{
     Account, ActorId, Address, Answer, Approval, ApprovalId, AuditRecord, CallStatus, CommitId,
     Digest, Epoch, Errand, Event, HistoryEntry, Mark, Marked, Message, Meter, Order, OrderKey, Run,
-    RunId, RunMail, Session, SessionId, SessionMail, Settlement, Setup, Time, UsageLine,
+    RunId, RunMail, Session, SessionId, SessionMail, Settlement, Setup, Time, ToolOutput,
+    UsageLine,
 };
 
 /// Changes that are stored together or not at all.
@@ -38,6 +39,8 @@ pub enum Change {
         position: u32,
         entry: HistoryEntry,
     },
+    /// Is forgotten with its run.
+    Output(ToolOutput),
     /// Needs the id to be new.
     Ask(Box<Approval>),
     /// Needs the approval to be open, with this many votes.

@@ -26,6 +26,8 @@ pub enum EventKind {
     /// Words that came with tool calls. A final reply is in `run.ended`.
     #[serde(rename = "run.said")]
     RunSaid { text: String },
+    #[serde(rename = "run.compacted")]
+    RunCompacted,
     #[serde(rename = "run.parked")]
     RunParked { approvals: Vec<ApprovalId> },
     #[serde(rename = "run.ended")]

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use super::{RunId, SessionId};
 
-/// Where a child's records lie.
+/// Where a child's records lie, or the artifacts of a turn.
 pub struct RunFolder {
     /// The path below the home's `sessions` folder, which is also the child's `scope_id`.
     pub scope: String,
@@ -13,11 +13,17 @@ impl RunFolder {
     pub const TASK: &str = "task.md";
     pub const RESULT: &str = "result.md";
     pub const ARTIFACTS: &str = "artifacts";
+    pub const TRUNCATED: &str = "truncated-output.md";
     pub const LOGS: &str = "logs";
     pub const LOG: &str = "session.log";
 
     pub fn new(sessions: &Path, session: SessionId, run: RunId) -> Self {
         let scope = format!("{session}/subagents/{run}");
+        Self { path: sessions.join(&scope), scope }
+    }
+
+    pub fn of_turn(sessions: &Path, session: SessionId, run: RunId) -> Self {
+        let scope = format!("{session}/turns/{run}");
         Self { path: sessions.join(&scope), scope }
     }
 

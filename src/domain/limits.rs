@@ -38,9 +38,18 @@ pub const AUDITED_ARGUMENTS: usize = 16 * KIB;
 pub const NOTICE_OUTPUT: usize = 16 * KIB;
 pub const FILES_LISTED: usize = 100;
 pub const ARTIFACT_DEPTH: usize = 8;
+pub const CYCLE_ROUNDS: usize = 3;
+pub const REFUSED_REPEATS: u8 = 6;
+pub const FAILURE_SCORE: u8 = 8;
+pub const SUMMARY: usize = 16 * KIB;
+pub const SUMMARY_REQUESTS: usize = 32;
+pub const HANDOVER: usize = 12 * KIB;
 
 // Tools
-pub const TOOL_OUTPUT: usize = 64 * KIB;
+pub const TOOL_OUTPUT_SHOWN: usize = 32 * KIB;
+pub const SHELL_OUTPUT: usize = 8 * MIB;
+pub const FILE_OUTPUT: usize = 256 * KIB;
+pub const PARALLEL_CALLS: usize = 8;
 pub const SHELL_COMMAND: usize = 100 * KIB;
 pub const SHELL_TIME: Duration = Duration::from_secs(3_600);
 pub const WHOLE_FILE: usize = 8 * MIB;

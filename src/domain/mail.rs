@@ -1,6 +1,8 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, ApprovalId, Authority, Consent, Failure, PersonId, RunId};
+use super::{
+    Answer, ApprovalId, Authority, Consent, Failure, Floor, Horizon, PersonId, Reason, RunId, Turn,
+};
 
 /// An entry of a stored inbox. Its reader removes it in the commit that acts on it.
 #[derive(Debug, Clone, PartialEq)]
@@ -13,8 +15,8 @@ pub struct Letter<Mail> {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RunMail {
-    /// The turn may talk to the model, and read the history up to this length.
-    Floor(u32),
+    /// The turn may talk to the model.
+    Floor(Floor),
     Answered {
         request: Box<Consent>,
         answer: Answer,
@@ -32,9 +34,29 @@ pub enum RunMail {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SessionMail {
-    TurnParked { run: RunId, again: bool },
-    TurnWantsFloor { run: RunId },
-    TurnEnded { run: RunId, message_count: u32, stepped_aside: bool, failure: Option<Failure> },
-    ChildParked { run: RunId, agent: String },
-    ChildEnded { run: RunId, authority: Authority, failed: bool, notice: String },
+    TurnParked {
+        run: RunId,
+        again: bool,
+    },
+    TurnWantsFloor {
+        run: RunId,
+    },
+    TurnEnded {
+        run: RunId,
+        turn: Box<Turn>,
+        message_count: u32,
+        horizon: Horizon,
+        failure: Option<Failure>,
+    },
+    ChildParked {
+        run: RunId,
+        agent: String,
+    },
+    ChildEnded {
+        run: RunId,
+        authority: Authority,
+        root: RunId,
+        reason: Option<Reason>,
+        notice: String,
+    },
 }

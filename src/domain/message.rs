@@ -4,7 +4,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CallId, Digest, PersonId, ToolCall, ToolResult, ToolSpec, Usage, to_json};
+use super::{CallId, Digest, PersonId, Recap, ToolCall, ToolResult, ToolSpec, Usage, to_json};
 
 /// The system prompt and tools that a run began with, and keeps.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
@@ -35,7 +35,15 @@ pub enum Message {
         result: ToolResult,
     },
     /// Where a resumed turn reads these positions of the session's history.
-    Meanwhile(Range<u32>),
+    Meanwhile {
+        /// For what was said meanwhile and has been compacted.
+        recap: Option<Recap>,
+        history: Range<u32>,
+    },
+    /// A line from the runtime.
+    Note(String),
+    /// It is shown in place of what it stands for, and not at its own position.
+    Summary(String),
 }
 
 impl Message {
@@ -46,10 +54,10 @@ impl Message {
     /// About how many bytes it adds to what a model is shown.
     pub fn size(&self) -> usize {
         match self {
-            Self::Opening { text, .. } => text.len(),
+            Self::Opening { text, .. } | Self::Note(text) => text.len(),
             Self::Result { result, .. } => result.text.len(),
             Self::Reply(reply) => to_json(reply).len(),
-            Self::Meanwhile(_) => 0,
+            Self::Meanwhile { .. } | Self::Summary(_) => 0,
         }
     }
 }
@@ -63,7 +71,6 @@ pub struct Reply {
     pub truncated: bool,
     pub usage: Usage,
     /// The [`Context::size`] of what it answers. With its usage, that tells how dense the text is.
-    #[serde(default)]
     pub context_size: u64,
     pub model: ModelName,
     /// Hash of all that preceded it. Some providers refuse replayed thinking once that changes.

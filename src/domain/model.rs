@@ -25,6 +25,17 @@ pub struct Plan {
     pub timeout: Option<Span>,
 }
 
+impl Plan {
+    pub fn or(&self, other: &Self) -> Self {
+        Self {
+            thinking: self.thinking.or(other.thinking),
+            first_token: self.first_token.or(other.first_token),
+            max_turns: self.max_turns.or(other.max_turns),
+            timeout: self.timeout.or(other.timeout),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Purpose {
     Reply,

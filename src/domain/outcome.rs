@@ -31,6 +31,17 @@ super::keywords! {
     }
 }
 
+impl Outcome {
+    /// What the run did, for people.
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Completed => "completed",
+            Self::Partial => "stopped early",
+            Self::Failed => "failed",
+        }
+    }
+}
+
 impl Reason {
     pub fn outcome(self) -> Outcome {
         match self {

@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, ApprovalId, Audience, Digest, Ending, Epoch, Failure, Loan, ModelName, PersonId, Plan,
-    RunId, SessionId, Tally, Time, Usage,
+    Address, ApprovalId, Audience, Digest, Ending, Epoch, Failure, Fit, Horizon, Loan, LoopGuard,
+    ModelName, Overdraft, PersonId, Plan, Recap, RunId, SessionId, Tally, Time, Usage,
 };
 
 /// One model-and-tools loop. Its transcript is stored apart, so this record stays small.
@@ -12,12 +12,16 @@ pub struct Run {
     pub revision: u64,
     pub authority: Authority,
     pub kind: RunKind,
+    /// The runs whose work it is part of, and whose usage includes its own. The first is the
+    /// turn of a person's message, which has none itself.
+    pub lineage: Vec<RunId>,
     pub created_at: Time,
     pub setup: Digest,
-    #[serde(default)]
     pub plan: Plan,
     pub phase: Phase,
     pub message_count: u32,
+    pub horizon: Horizon,
+    pub course: Course,
     /// The epoch in which it is at work. Finding an older one here reveals a crash.
     pub live_in: Option<Epoch>,
     /// Crashes since it last finished a call or parked.
@@ -29,6 +33,21 @@ pub struct Run {
     pub tally: Tally,
     pub children: Vec<RunId>,
     pub changed_files: Vec<String>,
+}
+
+/// The counts by which a run is stopped.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+pub struct Course {
+    /// Replies from the model.
+    pub rounds: u32,
+    /// Time with a model or a tool in hand.
+    pub worked_millis: u64,
+    pub guard: LoopGuard,
+    pub fit: Fit,
+    /// The last reply's calls were cut off at the output limit.
+    pub was_cut_off: bool,
+    /// This work has been refused leave to pass a budget, so nobody is asked again.
+    pub leave_refused: bool,
 }
 
 /// Where a run acts and for whom. Children and notice turns inherit it unchanged.
@@ -59,23 +78,22 @@ pub enum RunKind {
 pub struct Turn {
     /// The child whose notice opened it, if no person did.
     pub notice_of: Option<RunId>,
-    /// The length of the history when it was given the floor, while it has the floor.
-    pub floor: Option<u32>,
-    /// How much of the history precedes its opening message.
-    pub began_at: u32,
-    /// How much of the history it has read.
-    pub read_to: u32,
+    pub floor: Option<Floor>,
+    /// The session as the turn first found it.
+    pub began: Floor,
+    /// The session as the turn last read it.
+    pub read: Floor,
     /// It has parked, so its opening message is in the history already.
     pub stepped_aside: bool,
 }
 
-impl Turn {
-    pub fn take_floor(&mut self, history_len: u32) {
-        self.floor = Some(history_len);
-        if !self.stepped_aside {
-            (self.began_at, self.read_to) = (history_len, history_len);
-        }
-    }
+/// A session at the moment when it lets a turn talk to the model.
+#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
+pub struct Floor {
+    pub history_len: u32,
+    pub recap: Option<Recap>,
+    /// How many messages it has had from people.
+    pub heard: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -102,6 +120,16 @@ pub struct Batch {
     /// Where its prompts are shown besides the session's own thread.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub posted_elsewhere: Vec<(ApprovalId, Address)>,
+    /// Nothing more is done without it. A batch that needs it for a model call has no stages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leave: Option<Box<Leave>>,
+}
+
+/// Leave to go on past a budget.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Leave {
+    pub overdraft: Overdraft,
+    pub request: Option<ApprovalId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -168,6 +196,21 @@ impl Run {
         self.authority.session
     }
 
+    /// The turn of the message that set its work off.
+    pub fn root(&self) -> RunId {
+        self.lineage.first().copied().unwrap_or(self.id)
+    }
+
+    /// Does nothing for a child.
+    pub fn take_floor(&mut self, floor: Floor) {
+        if let RunKind::Turn(turn) = &mut self.kind {
+            turn.floor = Some(floor);
+            if !turn.stepped_aside {
+                (turn.began, turn.read, self.horizon.recap) = (floor, floor, floor.recap);
+            }
+        }
+    }
+
     pub fn turn(&self) -> Option<&Turn> {
         match &self.kind {
             RunKind::Turn(turn) => Some(turn),
@@ -196,6 +239,13 @@ impl Run {
 
     pub fn batch(&self) -> Option<&Batch> {
         match &self.phase {
+            Phase::Calling(batch) | Phase::Parked(batch) | Phase::Stopping(batch, _) => Some(batch),
+            Phase::Thinking | Phase::Damaged | Phase::Ended(_) => None,
+        }
+    }
+
+    pub fn batch_mut(&mut self) -> Option<&mut Batch> {
+        match &mut self.phase {
             Phase::Calling(batch) | Phase::Parked(batch) | Phase::Stopping(batch, _) => Some(batch),
             Phase::Thinking | Phase::Damaged | Phase::Ended(_) => None,
         }

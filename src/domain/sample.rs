@@ -23,7 +23,9 @@ pub fn session(number: u128) -> Session {
         created_at: Time::UNIX_EPOCH,
         active_at: Time::UNIX_EPOCH,
         last_speaker: PersonId("alice".into()),
+        heard: 0,
         history_len: 0,
+        recap: None,
         floor: None,
         queue: Default::default(),
     }
@@ -48,7 +50,10 @@ pub fn run(number: u128) -> Run {
         setup: Digest::of(&Setup::default()),
         plan: Plan::default(),
         phase: Phase::Thinking,
+        lineage: vec![id(0)],
         message_count: 1,
+        horizon: Horizon::default(),
+        course: Course::default(),
         live_in: None,
         crashes: 0,
         in_tour: false,
@@ -72,6 +77,7 @@ pub fn approval(number: u128, run: &Run, command: &str) -> Approval {
     let (authority, digest) = (run.authority.clone(), call.digest());
     Approval {
         id: id(number),
+        kind: RequestKind::Approval,
         run: run.id,
         agent: None,
         depth: 0,
@@ -125,4 +131,8 @@ pub fn audit_entry() -> AuditEntry {
 
 pub fn audited() -> Change {
     Change::Audit(audit_entry().record)
+}
+
+pub fn floor(history_len: u32) -> RunMail {
+    RunMail::Floor(Floor { history_len, ..Floor::default() })
 }

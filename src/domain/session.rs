@@ -3,7 +3,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audience, PersonId, RunId, SessionId, Time};
+use super::{Audience, PersonId, Recap, RunId, SessionId, Time};
 
 /// One conversation. Its history is stored apart, so this record stays small.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -16,7 +16,10 @@ pub struct Session {
     pub created_at: Time,
     pub active_at: Time,
     pub last_speaker: PersonId,
+    pub heard: u32,
     pub history_len: u32,
+    /// New turns read this in place of the start of the history.
+    pub recap: Option<Recap>,
     /// The one turn that may talk to the model.
     pub floor: Option<RunId>,
     /// Turns that wait for the floor.
@@ -45,5 +48,7 @@ pub struct HistoryEntry {
 pub enum HistoryContent {
     /// Points into the turn's transcript, so that no message is stored twice.
     Messages(Range<u32>),
+    /// The summary at this position of the turn's transcript.
+    Summary(u32),
     Line(String),
 }

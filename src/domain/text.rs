@@ -14,6 +14,20 @@ pub fn head(text: &str, bytes: usize) -> &str {
     (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }
 
+/// The longest end of `text` that has at most `bytes` bytes.
+pub fn tail(text: &str, bytes: usize) -> &str {
+    (text.len().saturating_sub(bytes)..).find_map(|start| text.get(start..)).unwrap_or_default()
+}
+
+/// Cuts the middle out, down to about `bytes`, and says so.
+pub fn ends(text: &str, bytes: usize) -> Cow<'_, str> {
+    if text.len() <= bytes {
+        return text.into();
+    }
+    let (head, tail) = (head(text, bytes / 2), tail(text, bytes / 2));
+    format!("{head}\n[cut: {} bytes]\n{tail}", text.len() - head.len() - tail.len()).into()
+}
+
 /// Cuts to about `bytes` and says so.
 pub fn bounded(text: &str, bytes: usize) -> Cow<'_, str> {
     let kept = head(text, bytes);

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CallId, Digest};
+use super::{CallId, Digest, RunId, SessionId};
 
 /// The argument in which a model tells approvers and the audit why it makes a call.
 pub const RATIONALE: &str = "_rationale";
@@ -58,6 +58,8 @@ pub enum ToolKind {
     SideEffects,
     /// Carried out by the run machine, in the commit that stores its result, so it may
     /// be begun again after a crash.
+    Internal,
+    /// Internal, and about children.
     Delegation,
 }
 
@@ -102,7 +104,7 @@ super::keywords! {
         Expired = "expired",
         /// It was started, and nobody knows how far it got.
         Uncertain = "uncertain",
-        /// The run ended first.
+        /// The run ended first, or the call was cut off or a needless repeat.
         NotRun = "not_run",
     }
 }
@@ -141,4 +143,13 @@ impl ToolResult {
     pub fn error(text: impl Into<String>) -> Self {
         Self::new(CallStatus::Error, text)
     }
+}
+
+/// The whole text of a result that is shown cut. It is stored apart, so that no round reads it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolOutput {
+    pub call: CallId,
+    pub run: RunId,
+    pub session: SessionId,
+    pub text: String,
 }

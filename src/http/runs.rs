@@ -9,7 +9,7 @@ use super::problem::{Problem, Reply};
 use super::request::Call;
 use super::view::{Accepted, List, RunView};
 
-use crate::domain::{RunId, RunState, RunStatus, SessionId, Span, limits};
+use crate::domain::{Account, RunId, RunState, RunStatus, SessionId, Span, limits};
 use crate::store::RunFilter;
 
 #[derive(Deserialize)]
@@ -21,7 +21,11 @@ struct ListQuery {
 pub async fn list(call: Call) -> Reply {
     let ListQuery { session, state } = call.query()?;
     let page = call.hub.store.runs(RunFilter { session, state }, call.window()?).await?;
-    Ok(HttpResponse::Ok().json(List::of(page, |status| visible(&call, status).map(RunView::from))))
+    let mut items = Vec::new();
+    for status in page.items.into_iter().filter_map(|status| visible(&call, status)) {
+        items.push(view(&call, status).await?);
+    }
+    Ok(HttpResponse::Ok().json(List { items, next: page.next.map(|next| next.to_string()) }))
 }
 
 #[derive(Deserialize)]
@@ -40,7 +44,7 @@ pub async fn show(call: Call) -> Reply {
         let status = status.ok_or_else(|| Problem::not_found("run"))?;
         if !may_wait || matches!(status.state(), RunState::Parked | RunState::Ended) {
             call.hub.mend_folder(&status.run).await;
-            return Ok(HttpResponse::Ok().json(RunView::from(status)));
+            return Ok(HttpResponse::Ok().json(view(&call, status).await?));
         }
         let _place = Capacity::waiter(&call.request)?;
         tokio::select! {
@@ -61,4 +65,9 @@ pub async fn cancel(call: Call, payload: web::Payload) -> Reply {
 
 fn visible(call: &Call, status: RunStatus) -> Option<RunStatus> {
     call.person.may_see(&status.run.authority.requester).then_some(status)
+}
+
+async fn view(call: &Call, status: RunStatus) -> Result<RunView, Problem> {
+    let meter = call.hub.store.meter(Account::Tree(status.run.id)).await?;
+    Ok(RunView::new(status, meter.used))
 }

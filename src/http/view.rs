@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::domain::{
     Approval, ApprovalId, ApprovalState, Audience, CallId, CallStatus, Choice, Digest, Grant,
-    ModelName, Outcome, Pause, PersonId, Reason, RunId, RunState, RunStatus, Scope, SessionId,
-    Settlement, Tally, Time, Usage, keywords, rationale,
+    ModelName, Outcome, Pause, PersonId, Reason, RequestKind, RunId, RunState, RunStatus, Scope,
+    SessionId, Settlement, Tally, Time, Usage, keywords, rationale,
 };
 use crate::store::Page;
 
@@ -88,7 +88,10 @@ pub struct RunView {
     pub reason: Option<Reason>,
     pub detail: Option<String>,
     pub output: Option<String>,
+    /// With that of all the work that it set off.
     pub usage: Usage,
+    pub own_usage: Usage,
+    pub rounds: u32,
     #[serde(flatten)]
     pub tally: Tally,
     pub model: Option<ModelName>,
@@ -96,8 +99,8 @@ pub struct RunView {
     pub ended_at: Option<Time>,
 }
 
-impl From<RunStatus> for RunView {
-    fn from(status: RunStatus) -> Self {
+impl RunView {
+    pub fn new(status: RunStatus, usage: Usage) -> Self {
         let (run, ending) = (&status.run, status.run.ending());
         Self {
             id: run.id,
@@ -111,7 +114,9 @@ impl From<RunStatus> for RunView {
             reason: ending.and_then(|ending| ending.reason()),
             detail: ending.and_then(|ending| Some(ending.failure.as_ref()?.detail.clone())),
             output: ending.map(|ending| ending.output.clone()),
-            usage: run.usage,
+            usage,
+            own_usage: run.usage,
+            rounds: run.course.rounds,
             tally: run.tally,
             model: run.model.clone(),
             created_at: run.created_at,
@@ -141,6 +146,7 @@ impl From<Choice> for AnswerBody {
 #[derive(Serialize, Deserialize)]
 pub struct ApprovalView {
     pub id: ApprovalId,
+    pub kind: RequestKind,
     pub run: RunId,
     pub session: SessionId,
     pub audience: Audience,
@@ -181,6 +187,7 @@ impl From<Approval> for ApprovalView {
         let answer = settlement.as_ref().and_then(Settlement::answer);
         Self {
             id: approval.id,
+            kind: approval.kind,
             run: approval.run,
             session: authority.session,
             audience: authority.audience,

@@ -5,7 +5,7 @@ use super::Env;
 use super::ledger::Ledger;
 use crate::domain::{
     Answer, Approval, Change, Choice, Consent, EventKind, Extent, Fact, Grant, Mark, Marked, Offer,
-    Order, Person, Post, RunMail, Scope, Settlement, Terms, Time,
+    Order, Person, Post, RequestKind, RunMail, Scope, Settlement, Terms, Time,
 };
 use crate::policy::{Call, Caller, Decision, panel};
 
@@ -62,7 +62,10 @@ pub fn answer(
 pub fn terms_in_force(approval: &Approval, env: &Env) -> Terms {
     let (Approval { call, terms: shown, .. }, caller) = (approval, caller(approval, env));
     let call = Call { tool: &call.tool, arguments: &call.arguments, caller: &caller };
-    if approval.settlement.is_some() || !approval.is_intact() {
+    if approval.kind != RequestKind::Approval
+        || approval.settlement.is_some()
+        || !approval.is_intact()
+    {
         return shown.clone();
     }
     // A call that no longer asks still needs its answer, and is no ground for a grant.

@@ -7,59 +7,100 @@ use std::sync::Arc;
 use super::wording::{self, fill};
 use crate::domain::{CallStatus, Context, Message, Run, RunId, Setup, Shown, ToolResult};
 
-/// A position of the history, with the messages that it points to.
+/// A position of the history, with what it points to.
 #[derive(Debug, Clone)]
 pub enum Past {
     Messages(RunId, Vec<Message>),
     Line(RunId, String),
-    Damaged,
+    Summary(String),
+    /// It is damaged, or too far back to be read.
+    Missing,
 }
 
-/// `history` holds the positions that the run has read.
-pub fn assemble(
-    run: &Run,
-    setup: Arc<Setup>,
-    mut history: Vec<Past>,
-    own: Vec<Message>,
-) -> Context {
-    let began_at = run.turn().map_or(0, |turn| turn.began_at);
-    let later = history.split_off(history.len().min(began_at as usize));
-    let mut entries: Vec<_> = history.into_iter().flat_map(show_past).collect();
-    entries.extend(show(own, |range| {
-        let skipped = range.start.saturating_sub(began_at) as usize;
-        meanwhile(run.id, later.iter().skip(skipped).take(range.len()))
-    }));
-    Context { setup, entries, hidden_replies: 0 }
+/// The stored things on this side of a run's horizon.
+#[derive(Debug, Default)]
+pub struct Sources {
+    pub summary: Option<Past>,
+    /// What precedes the opening message, by position.
+    pub history: Vec<(u32, Past)>,
+    /// The opening message and the later ones, by position.
+    pub own: Vec<(u32, Message)>,
+    /// What each `Meanwhile` among those stands for, by its position.
+    pub meanwhile: BTreeMap<u32, Vec<Past>>,
+}
+
+/// A context, with where its entries come from.
+#[derive(Debug)]
+pub struct Conversation {
+    pub context: Context,
+    /// The first entry of each position of the history.
+    pub(super) history: Vec<(usize, u32)>,
+    /// The entries that no compaction hides.
+    pub(super) opening: Range<usize>,
+    /// The position in the transcript of each entry after those.
+    pub(super) own: Vec<u32>,
+}
+
+pub fn assemble(run: &Run, setup: Arc<Setup>, sources: Sources) -> Conversation {
+    let Sources { summary, history, own, mut meanwhile } = sources;
+    let mut entries: Vec<_> = summary.into_iter().flat_map(show_past).collect();
+    let mut starts = Vec::new();
+    for (position, past) in history {
+        starts.push((entries.len(), position));
+        entries.extend(show_past(past));
+    }
+    let shown = show(own, |position| said_by_others(run.id, meanwhile.remove(&position)?));
+    let (opening, later): (Vec<_>, Vec<_>) =
+        shown.into_iter().partition(|(position, _)| *position == 0);
+    let opening_start = entries.len();
+    entries.extend(opening.into_iter().map(|(_, entry)| entry));
+    entries.extend((run.horizon.own_from > 0).then(|| Shown::Note(fill!("recap_gap.md"))));
+    let opening = opening_start..entries.len();
+    let (own, later): (Vec<_>, Vec<_>) = later.into_iter().unzip();
+    entries.extend(later);
+    let context = Context { setup, entries, hidden_replies: run.horizon.hidden_replies };
+    Conversation { context, history: starts, opening, own }
 }
 
 fn show_past(past: Past) -> Vec<Shown> {
     match past {
         // What that turn read meanwhile is in the history already.
-        Past::Messages(_, messages) => show(messages, |_| None),
+        Past::Messages(_, messages) => {
+            show((0..).zip(messages).collect(), |_| None).into_iter().map(|(_, it)| it).collect()
+        }
         Past::Line(_, line) => vec![Shown::Note(line)],
-        Past::Damaged => vec![Shown::Note(wording::HISTORY_DAMAGED.trim_end().to_owned())],
+        Past::Summary(summary) => vec![Shown::Note(wording::recap(&summary))],
+        Past::Missing => vec![Shown::Note(fill!("history_missing.md"))],
     }
 }
 
 /// Results are stored as they come, a parked call's last. Here each returns to its call.
-fn show(messages: Vec<Message>, meanwhile: impl Fn(Range<u32>) -> Option<String>) -> Vec<Shown> {
+fn show(
+    messages: Vec<(u32, Message)>,
+    mut meanwhile: impl FnMut(u32) -> Option<String>,
+) -> Vec<(u32, Shown)> {
     let mut results = BTreeMap::new();
     let mut shown = Vec::with_capacity(messages.len());
-    for message in messages.into_iter().rev() {
+    for (position, message) in messages.into_iter().rev() {
+        let mut add = |entry| shown.push((position, entry));
         match message {
             Message::Opening { text, speaker } => {
-                shown.push(Shown::User(text));
-                shown.extend(
-                    speaker.map(|person| Shown::Note(fill!("speaker.md", person = person))),
-                );
+                add(Shown::User(text));
+                if let Some(person) = speaker {
+                    add(Shown::Note(fill!("speaker.md", person = person)));
+                }
             }
-            Message::Meanwhile(range) => shown.extend(meanwhile(range).map(Shown::Note)),
+            Message::Meanwhile { .. } => {
+                meanwhile(position).into_iter().map(Shown::Note).for_each(add)
+            }
+            Message::Note(line) => add(Shown::Note(line)),
+            Message::Summary(_) => {}
             Message::Result { call, result } => drop(results.insert(call, result)),
             Message::Reply(reply) => {
                 let lost = || ToolResult::new(CallStatus::Uncertain, wording::UNCERTAIN.trim_end());
                 let paired =
                     reply.calls.iter().map(|call| results.remove(&call.id).unwrap_or_else(lost));
-                shown.push(Shown::Exchange { results: paired.collect(), reply });
+                add(Shown::Exchange { results: paired.collect(), reply });
             }
         }
     }
@@ -67,10 +108,10 @@ fn show(messages: Vec<Message>, meanwhile: impl Fn(Range<u32>) -> Option<String>
     shown
 }
 
-fn meanwhile<'a>(reader: RunId, history: impl Iterator<Item = &'a Past>) -> Option<String> {
-    let of_others = history.filter(
+fn said_by_others(reader: RunId, history: Vec<Past>) -> Option<String> {
+    let of_others = history.into_iter().filter(
         |past| !matches!(past, Past::Messages(run, _) | Past::Line(run, _) if *run == reader),
     );
-    let said: Vec<_> = of_others.cloned().flat_map(show_past).collect();
+    let said: Vec<_> = of_others.flat_map(show_past).collect();
     (!said.is_empty()).then(|| wording::meanwhile(&said))
 }

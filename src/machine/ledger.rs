@@ -2,8 +2,9 @@ use std::sync::Arc;
 
 use super::Env;
 use crate::domain::{
-    Address, ApprovalId, AuditRecord, Authority, Change, Digest, Errand, Event, EventKind, Fact,
-    Message, Phase, Post, Run, RunId, RunKind, Settlement, Setup, Tally, Time, Usage,
+    Address, ApprovalId, AuditRecord, Authority, Change, Course, Digest, Errand, Event, EventKind,
+    Fact, Floor, Horizon, Message, Phase, Plan, Post, Run, RunId, RunKind, Settlement, Setup,
+    Tally, Time, Usage,
 };
 
 /// Collects the changes of one step on behalf of one run.
@@ -65,14 +66,19 @@ pub struct NewRun {
     pub id: RunId,
     pub authority: Authority,
     pub kind: RunKind,
+    pub lineage: Vec<RunId>,
     pub setup: Setup,
+    pub plan: Plan,
+    pub course: Course,
+    pub floor: Option<Floor>,
     pub opening: Message,
     pub tally: Tally,
 }
 
 impl NewRun {
     pub fn into_changes(self, env: &Env) -> Vec<Change> {
-        let Self { id, authority, kind, setup, opening, tally } = self;
+        let Self { id, authority, kind, lineage, setup, plan, course, floor, opening, tally } =
+            self;
         let mut ledger = Ledger::new(env.now, id, &authority);
         let mut run = Run {
             id,
@@ -81,7 +87,10 @@ impl NewRun {
             kind,
             created_at: env.now,
             setup: Digest::of(&setup),
-            plan: Default::default(),
+            plan,
+            lineage,
+            course,
+            horizon: Horizon::default(),
             phase: Phase::Thinking,
             message_count: 1,
             live_in: None,
@@ -93,8 +102,9 @@ impl NewRun {
             children: Vec::new(),
             changed_files: Vec::new(),
         };
+        floor.into_iter().for_each(|floor| run.take_floor(floor));
         // A turn with the floor is live from birth, so that its first model call needs no commit of its own.
-        run.live_in = run.turn().and_then(|turn| turn.floor).map(|_| env.epoch);
+        run.live_in = floor.map(|_| env.epoch);
         ledger.event(EventKind::RunCreated {
             requester: run.authority.requester.clone(),
             parent: run.parent(),

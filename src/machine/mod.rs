@@ -7,6 +7,7 @@
 
 mod answer;
 mod command;
+mod compaction;
 mod context;
 mod ledger;
 mod preview;
@@ -18,13 +19,14 @@ mod wording;
 
 pub use answer::{AnswerRefusal, Verdict, answer, meet_deadline, terms_in_force};
 pub use command::{adopt_policy, cancel, give_grant, pause, resume, revoke_grant};
-pub use context::{Past, assemble};
+pub use compaction::{Compaction, Summariser};
+pub use context::{Conversation, Past, Sources, assemble};
 pub use restore::Restoration;
-pub use run::{Effect, Input, Inquiry, RunMachine};
+pub use run::{Compacted, Effect, Found, Input, Inquiry, RunMachine};
 pub use session::{QueueFull, Said, SessionMachine};
-pub use wording::{brief_record, result_record};
+pub use wording::{brief_record, result_record, truncated_record};
 
-use crate::domain::{Catalog, Delegation, Epoch, IdMint, Roster, Time};
+use crate::domain::{Bounds, Catalog, Delegation, Epoch, IdMint, Roster, Time};
 use crate::policy::{Policy, Site, Standing};
 
 /// All that a step may know of the world.
@@ -39,6 +41,8 @@ pub struct Env<'a> {
     pub site: Site<'a>,
     pub catalog: &'a Catalog,
     pub delegation: &'a Delegation,
+    /// Those of the session's audience.
+    pub bounds: &'a Bounds,
 
     /// No model is configured, and the built-in tour plays.
     pub touring: bool,

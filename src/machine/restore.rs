@@ -3,7 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::{Approval, ApprovalState, Errand, Phase, Post, Record, RunId, RunMail, Stage};
+use crate::domain::{
+    Approval, ApprovalState, Errand, Phase, Post, Record, RequestKind, RunId, RunMail, Stage,
+};
 
 #[derive(Default)]
 pub struct Restoration {
@@ -34,7 +36,8 @@ impl Restoration {
             }
             // Its prompt may show an answer or a result from after the backup.
             Record::Approval(approval) if is_unfinished(approval) => {
-                approval.may_have_run |= approval.settlement.is_none();
+                approval.may_have_run |=
+                    approval.settlement.is_none() && approval.kind == RequestKind::Approval;
                 let places = approval.authority.address.iter().chain(&approval.terms.post_to);
                 let redraw = |address| Errand::Chat { address, post: Post::Prompt(approval.id) };
                 places.cloned().map(redraw).collect()

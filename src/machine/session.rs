@@ -6,9 +6,9 @@ use std::mem;
 use super::ledger::NewRun;
 use super::{Env, setup, wording};
 use crate::domain::{
-    ActorId, Address, Audience, Authority, Change, Claim, HistoryContent, HistoryEntry, Letter,
-    Mark, Marked, Message, Origin, PersonId, RunId, RunKind, RunMail, Session, SessionId,
-    SessionMail, Tally, Time, Turn, limits,
+    ActorId, Address, Audience, Authority, Change, Claim, Course, Floor, HistoryContent,
+    HistoryEntry, Horizon, Letter, Mark, Marked, Message, Origin, PersonId, Plan, Reason, RunId,
+    RunKind, RunMail, Session, SessionId, SessionMail, Tally, Time, Turn, limits,
 };
 use crate::policy::Caller;
 
@@ -50,7 +50,9 @@ impl SessionMachine {
             address,
             created_at: now,
             active_at: now,
+            heard: 0,
             history_len: 0,
+            recap: None,
             floor: None,
             queue: VecDeque::new(),
         };
@@ -83,7 +85,10 @@ impl SessionMachine {
             origin: if self.session.address.is_some() { Origin::Chat } else { Origin::Api },
             address: self.session.address.clone(),
         };
-        let run = self.open_turn(authority, opening, None, Tally::default(), env);
+        self.session.heard = self.session.heard.wrapping_add(1);
+        let turn = self.new_turn(authority, opening, None, env);
+        let run = turn.id;
+        self.changes.extend(turn.into_changes(env));
         self.changes.extend(said.claim.into_iter().flat_map(|claim| claim.receipt(run.0, env.now)));
         Ok((run, self.save(env)))
     }
@@ -100,7 +105,7 @@ impl SessionMachine {
             && let Some(next) = self.session.queue.pop_front()
         {
             self.session.floor = Some(next);
-            self.changes.push(Change::MailRun(next, RunMail::Floor(self.session.history_len)));
+            self.changes.push(Change::MailRun(next, RunMail::Floor(self.floor())));
         }
         self.save(env)
     }
@@ -115,11 +120,8 @@ impl SessionMachine {
                 self.release(run);
             }
             SessionMail::TurnWantsFloor { run } => self.session.queue.push_back(run),
-            SessionMail::TurnEnded { run, message_count, stepped_aside, failure } => {
-                if stepped_aside {
-                    self.append(run, HistoryContent::Line(wording::turn_resumed(run)));
-                }
-                self.append(run, HistoryContent::Messages(u32::from(stepped_aside)..message_count));
+            SessionMail::TurnEnded { run, turn, message_count, horizon, failure } => {
+                self.record(run, &turn, message_count, horizon);
                 if let Some(failure) = failure {
                     self.append(run, HistoryContent::Line(wording::turn_failed(&failure)));
                 }
@@ -129,33 +131,73 @@ impl SessionMachine {
                 self.append(run, HistoryContent::Line(wording::child_parked(run, &agent)));
             }
             // A notice is never turned away, however long the queue.
-            SessionMail::ChildEnded { run, authority, failed, notice } => {
-                let tally = Tally { failed_children: failed.into(), ..Tally::default() };
-                self.open_turn(authority, Message::opening(notice), Some(run), tally, env);
+            SessionMail::ChildEnded { run, authority, root, reason, notice } => {
+                let mut turn = self.new_turn(authority, Message::opening(notice), Some(run), env);
+                // Or a turn that spawns, and whose notice spawns again, would escape every run budget.
+                turn.lineage = vec![root];
+                turn.tally.failed_children = reason.is_some().into();
+                turn.course.leave_refused = reason == Some(Reason::BudgetExhausted);
+                self.changes.extend(turn.into_changes(env));
             }
         }
     }
 
-    fn open_turn(
+    /// Adds an ended turn to the history, less what it has compacted. The session takes its summary
+    /// over, unless it has taken another since the turn began.
+    fn record(&mut self, run: RunId, turn: &Turn, message_count: u32, horizon: Horizon) {
+        let own_recap = horizon.recap.filter(|recap| recap.run == run);
+        if own_recap.is_some() && self.session.recap == turn.began.recap {
+            self.session.recap = own_recap;
+        }
+        if turn.stepped_aside {
+            self.append(run, HistoryContent::Line(wording::turn_resumed(run)));
+        }
+        let first = u32::from(turn.stepped_aside);
+        let Some(recap) = own_recap.filter(|_| horizon.own_from > 0) else {
+            return self.append(run, HistoryContent::Messages(first..message_count));
+        };
+        if self.session.recap != own_recap {
+            self.append(run, HistoryContent::Summary(recap.position));
+        }
+        if !turn.stepped_aside {
+            self.append(run, HistoryContent::Messages(0..1));
+            self.append(run, HistoryContent::Line(wording::fill!("recap_gap.md")));
+        }
+        self.append(run, HistoryContent::Messages(horizon.own_from..message_count));
+    }
+
+    /// It gets the floor, or a place in the queue.
+    fn new_turn(
         &mut self,
         authority: Authority,
         opening: Message,
         notice_of: Option<RunId>,
-        tally: Tally,
         env: &Env,
-    ) -> RunId {
+    ) -> NewRun {
         let id = env.ids.next();
-        let mut turn = Turn { notice_of, ..Turn::default() };
-        if self.session.floor.is_none() && self.session.queue.is_empty() {
+        let is_free = self.session.floor.is_none() && self.session.queue.is_empty();
+        if is_free {
             self.session.floor = Some(id);
-            turn.take_floor(self.session.history_len);
         } else {
             self.session.queue.push_back(id);
         }
-        let setup = setup::for_turn(&Caller::new(&authority, id, None, 0, env.people), env);
-        let run = NewRun { id, authority, kind: RunKind::Turn(turn), setup, opening, tally };
-        self.changes.extend(run.into_changes(env));
-        id
+        NewRun {
+            id,
+            setup: setup::for_turn(&Caller::new(&authority, id, None, 0, env.people), env),
+            authority,
+            kind: RunKind::Turn(Turn { notice_of, ..Turn::default() }),
+            lineage: Vec::new(),
+            plan: Plan::default(),
+            course: Course::default(),
+            floor: is_free.then(|| self.floor()),
+            opening,
+            tally: Tally::default(),
+        }
+    }
+
+    fn floor(&self) -> Floor {
+        let Session { history_len, recap, heard, .. } = self.session;
+        Floor { history_len, recap, heard }
     }
 
     fn append(&mut self, run: RunId, content: HistoryContent) {

@@ -18,7 +18,6 @@ pub(super) use fill;
 
 pub const TURN_PROMPT: &str = include_str!("wording/turn_prompt.md");
 pub const UNCERTAIN: &str = include_str!("wording/uncertain.md");
-pub const HISTORY_DAMAGED: &str = include_str!("wording/history_damaged.md");
 
 pub fn roster(agents: &[Agent]) -> String {
     let line = |agent: &Agent| format!("- {}: {}", agent.name, text::one_line(&agent.description));
@@ -50,7 +49,7 @@ pub fn turn_resumed(run: RunId) -> String {
 }
 
 pub fn turn_failed(failure: &Failure) -> String {
-    fill!("turn_failed.md", failure = failure)
+    fill!("turn_failed.md", outcome = failure.reason.outcome(), failure = failure)
 }
 
 pub fn child_parked(run: RunId, agent: &str) -> String {
@@ -62,6 +61,34 @@ pub fn denied_by_person(answer: &Answer) -> String {
         Some(note) => fill!("denied_with_note.md", person = answer.by, note = note),
         None => fill!("denied_by_person.md", person = answer.by),
     }
+}
+
+pub fn recap(summary: &str) -> String {
+    fill!("recap.md", summary = fenced(&disarmed(summary), "summary"))
+}
+
+/// An entry as plain text, with each call and each result cut to `detail` bytes.
+pub fn retell(entry: &Shown, detail: usize) -> String {
+    match entry {
+        Shown::User(text) => format!("user: {text}"),
+        Shown::Note(line) => line.clone(),
+        Shown::Exchange { reply, results } => {
+            let said =
+                (!reply.text.trim().is_empty()).then(|| format!("assistant: {}", reply.text));
+            let calls = reply.calls.iter().zip(results).map(|(call, result)| {
+                let arguments = call.arguments.to_string();
+                let (arguments, text) =
+                    (text::ends(&arguments, detail), text::ends(&result.text, detail));
+                format!("call: {} {arguments}\nresult ({}): {text}", call.tool, result.status)
+            });
+            said.into_iter().chain(calls).collect::<Vec<_>>().join("\n")
+        }
+    }
+}
+
+/// The text of `truncated-output.md`.
+pub fn truncated_record(run: RunId, ending: &Ending) -> String {
+    fill!("truncated_file.md", run = run, output = ending.output) + "\n"
 }
 
 pub fn meanwhile(entries: &[Shown]) -> String {
@@ -155,7 +182,7 @@ fn lines_or_none(lines: impl Iterator<Item = String>) -> String {
 }
 
 /// Wraps data in a tag that the data can neither close nor open again.
-fn fenced(data: &str, tag: &str) -> String {
+pub fn fenced(data: &str, tag: &str) -> String {
     format!("<{tag}>\n{}\n</{tag}>", defuse(data, '<', tag, "&lt;"))
 }
 

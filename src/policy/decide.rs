@@ -29,6 +29,8 @@ pub struct Decision {
     /// Present when it asks.
     pub terms: Option<Terms>,
     pub confinement: Confinement,
+    /// It is allowed as a command that only reads, and is confined to that.
+    pub only_reads: bool,
     pub findings: Vec<Finding>,
 }
 
@@ -52,6 +54,7 @@ impl Decision {
             grants: Vec::new(),
             terms: None,
             confinement: Confinement::default(),
+            only_reads: false,
             findings: Vec::new(),
         }
     }
@@ -138,6 +141,7 @@ impl Policy {
         if effect == Permission::Allow && decisive.iter().all(|it| it.as_read_only) {
             confinement.readable.append(&mut confinement.writable);
             confinement.network = false;
+            decision.only_reads = true;
         }
         Decision { confinement: Confinement { loan, ..confinement }, ..decision }
     }

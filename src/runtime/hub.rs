@@ -126,6 +126,7 @@ impl Hub {
                 site,
                 catalog: &edges.library.catalog(),
                 delegation: &edges.config.delegation,
+                bounds: edges.config.bounds.of(audience),
                 touring: edges.is_touring(),
                 draining: !self.is_serving(),
             })

@@ -7,6 +7,7 @@ mod edges;
 mod hub;
 mod ingress;
 pub mod load;
+pub mod model_call;
 mod orders;
 pub mod outbox;
 pub mod retention;

@@ -8,12 +8,14 @@ use actix::{
     Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle,
     WrapFuture,
 };
+use chrono::Utc;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::directory::{Seat, Wake};
-use super::{Hub, load, tool_call};
-use crate::domain::{Failure, Reply, Run, RunId, Setup};
-use crate::machine::{Effect, Input, Inquiry, RunMachine};
+use super::load::{self, Asker};
+use super::{Hub, model_call, tool_call};
+use crate::domain::{Run, RunId, Setup, Time};
+use crate::machine::{Effect, Found, Input, Inquiry, RunMachine};
 use crate::store::{Result, StoreError};
 
 pub struct RunActor {
@@ -22,6 +24,7 @@ pub struct RunActor {
     /// `None` before the first load, and during a commit.
     machine: Option<RunMachine>,
     work: Option<SpawnHandle>,
+    alarm: Option<SpawnHandle>,
     stop_tool: watch::Sender<bool>,
     /// Unloading gives it back, so a parked child holds none.
     slot: Rc<OnceCell<OwnedSemaphorePermit>>,
@@ -65,6 +68,7 @@ impl RunActor {
             seat,
             machine: None,
             work: None,
+            alarm: None,
             stop_tool: watch::Sender::new(false),
             slot: Rc::default(),
         }
@@ -75,7 +79,8 @@ impl RunActor {
     fn step(&mut self, input: Option<Input>, context: &mut Context<Self>) {
         let committed = commit_step(self.seat.hub.clone(), self.id, self.machine.take(), input);
         context.wait(committed.into_actor(self).map(|stepped, actor, context| match stepped {
-            Ok((machine, effects)) => {
+            Ok((machine, effects, deadline)) => {
+                actor.set_alarm(deadline, context);
                 effects.into_iter().for_each(|effect| actor.perform(effect, &machine, context));
                 if machine.is_idle() && actor.seat.try_leave() {
                     context.stop();
@@ -84,6 +89,16 @@ impl RunActor {
             }
             Err(error) => actor.give_up(&error, context),
         }));
+    }
+
+    fn set_alarm(&mut self, deadline: Option<Time>, context: &mut Context<Self>) {
+        self.alarm.take().map(|alarm| context.cancel_future(alarm));
+        self.alarm = deadline.map(|at| {
+            let ring = |_: &mut Self, context: &mut Context<Self>| {
+                context.address().do_send(WorkEnded(Ok(Input::Tick)))
+            };
+            context.run_later((at - Utc::now()).to_std().unwrap_or_default(), ring)
+        });
     }
 
     fn give_up(&mut self, error: &StoreError, context: &mut Context<Self>) {
@@ -111,12 +126,15 @@ impl RunActor {
             Effect::RunTool(call, confinement) => {
                 let stop = self.stop_tool.subscribe();
                 let ended = async move {
+                    let id = call.id;
                     let result = tool_call::run(&hub.edges, run, call, *confinement, stop).await;
-                    Ok(Input::ToolEnded(result))
+                    Ok(Input::ToolEnded(id, result))
                 };
                 self.begin(ended, context)
             }
-            Effect::Inquire(inquiry) => self.begin(inquire(hub, run, inquiry), context),
+            Effect::Inquire(inquiry) => {
+                self.begin(inquire(hub, run, machine.setup().clone(), inquiry), context)
+            }
             Effect::Proceed => self.begin(async { Ok(Input::Proceeded) }, context),
             Effect::Abandon => drop(self.work.take().map(|work| context.cancel_future(work))),
             Effect::StopTool => drop(self.stop_tool.send_replace(true)),
@@ -146,7 +164,7 @@ async fn commit_step(
     id: RunId,
     machine: Option<RunMachine>,
     input: Option<Input>,
-) -> Result<(RunMachine, Vec<Effect>)> {
+) -> Result<(RunMachine, Vec<Effect>, Option<Time>)> {
     let mut machine = match machine {
         Some(machine) => machine,
         None => load::run(&*hub.store, id).await?,
@@ -160,7 +178,7 @@ async fn commit_step(
     // Abandoned work can end just before it is dropped. Loading the run again is right whatever the cause.
     let step = step.map_err(|unexpected| StoreError::Conflict(unexpected.to_string()))?;
     hub.commit(step.changes).await?;
-    Ok((machine, step.effects))
+    Ok((machine, step.effects, step.deadline))
 }
 
 async fn call_model(hub: Arc<Hub>, run: Run, setup: Arc<Setup>) -> Result<Input> {
@@ -168,32 +186,20 @@ async fn call_model(hub: Arc<Hub>, run: Run, setup: Arc<Setup>) -> Result<Input>
         // The notice names the file, and the model may read it before the outbox has got to it.
         hub.ensure_result_file(run.session(), child).await;
     }
-    let reply = match load::context(&*hub.store, &run, setup).await? {
-        Ok(context) => {
-            let casting = crate::domain::Casting {
-                agent: run.agent(),
-                plan: &run.plan,
-                purpose: crate::domain::Purpose::Reply,
-            };
-            hub.edges.models.reply(casting, &context).await.reply
-        }
-        Err(failure) => Err(failure),
-    };
-    let secrets = &hub.edges.secrets;
-    // From here a call goes to the audit, to approvers and to a tool.
-    let withhold = |mut reply: Reply| {
-        secrets.withhold(&mut reply.text);
-        reply.calls.iter_mut().for_each(|call| secrets.withhold_in(&mut call.arguments));
-        reply
-    };
-    let redact = |failure: Failure| Failure::new(failure.reason, secrets.redact(failure.detail));
-    Ok(Input::Replied(reply.map(withhold).map_err(redact)))
+    let edges = &hub.edges;
+    let budgets = &edges.config.bounds.of(run.authority.audience).budgets;
+    let asker = Asker { run: &run, setup: &setup, budgets, now: Utc::now() };
+    model_call::call(&*hub.store, &asker, &edges.models, &edges.config.secrets).await
 }
 
-async fn inquire(hub: Arc<Hub>, run: Run, inquiry: Inquiry) -> Result<Input> {
-    let found = load::inquire(&*hub.store, &run, inquiry).await?;
-    for child in &found {
-        hub.mend_folder(&child.run).await;
+async fn inquire(hub: Arc<Hub>, run: Run, setup: Arc<Setup>, inquiry: Inquiry) -> Result<Input> {
+    let budgets = &hub.edges.config.bounds.of(run.authority.audience).budgets;
+    let asker = Asker { run: &run, setup: &setup, budgets, now: Utc::now() };
+    let input = load::inquire(&*hub.store, &asker, inquiry).await?;
+    if let Input::Found(Found::Runs(children)) = &input {
+        for child in children {
+            hub.mend_folder(&child.run).await;
+        }
     }
-    Ok(Input::Found(found))
+    Ok(input)
 }

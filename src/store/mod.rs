@@ -19,9 +19,9 @@ use tokio::sync::mpsc;
 pub use self::sled::{SledStore, barrier};
 use crate::domain::{
     Account, ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
-    AuditHead, AuditLine, Commit, Digest, Epoch, Errand, Event, HistoryEntry, Letter, Mark,
+    AuditHead, AuditLine, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry, Letter, Mark,
     MarkKind, Message, Meter, Order, Receipt, Record, RunId, RunMail, RunState, RunStatus, Session,
-    SessionId, SessionMail, Setup, Time, UsageLine,
+    SessionId, SessionMail, Setup, Time, ToolOutput, UsageLine,
 };
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -77,8 +77,12 @@ pub trait Store: Send + Sync {
 
     async fn session(&self, id: SessionId) -> Result<Option<Session>>;
     async fn session_at(&self, address: &Address, audience: Audience) -> Result<Option<SessionId>>;
-    /// The first `length` positions; `None` for a damaged one.
-    async fn history(&self, session: SessionId, length: u32) -> Result<Vec<Option<HistoryEntry>>>;
+    /// `None` for a damaged position.
+    async fn history(
+        &self,
+        session: SessionId,
+        positions: Range<u32>,
+    ) -> Result<Vec<Option<HistoryEntry>>>;
     async fn session_inbox(&self, session: SessionId) -> Result<Vec<Letter<SessionMail>>>;
 
     /// A run whose record is damaged comes back as it was created, in `Phase::Damaged`,
@@ -92,6 +96,7 @@ pub trait Store: Send + Sync {
     async fn live_children(&self, session: SessionId) -> Result<Vec<RunStatus>>;
     async fn setup(&self, digest: Digest) -> Result<Arc<Setup>>;
     async fn messages(&self, run: RunId, positions: Range<u32>) -> Result<Vec<Message>>;
+    async fn output(&self, call: CallId) -> Result<Option<ToolOutput>>;
     async fn run_inbox(&self, run: RunId) -> Result<Vec<Letter<RunMail>>>;
 
     /// A request whose arguments are damaged comes back without them, and so not intact.

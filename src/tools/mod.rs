@@ -23,8 +23,8 @@ use tokio::sync::watch;
 pub use self::sandbox::Sandbox;
 use crate::config::Secrets;
 use crate::domain::{
-    CallId, CallStatus, CheckAgentRun, Confinement, RATIONALE, Rewrite, SpawnAgent, Subject,
-    ToolCall, ToolInfo, ToolKind, ToolResult, ToolSpec,
+    CallId, CallStatus, CheckAgentRun, Confinement, RATIONALE, ReportFailure, Rewrite, SpawnAgent,
+    Subject, ToolCall, ToolInfo, ToolKind, ToolOutputRead, ToolResult, ToolSpec,
 };
 use crate::policy::Layout;
 
@@ -85,6 +85,16 @@ impl Toolbox {
                 CheckAgentRun::NAME,
                 include_str!("descriptions/check_agent_run.md"),
                 ToolKind::Delegation,
+            ),
+            info::<ToolOutputRead>(
+                ToolOutputRead::NAME,
+                include_str!("descriptions/tool_output_read.md"),
+                ToolKind::Internal,
+            ),
+            info::<ReportFailure>(
+                ReportFailure::NAME,
+                include_str!("descriptions/report_failure.md"),
+                ToolKind::Internal,
             ),
         ]);
         tools

@@ -40,15 +40,15 @@ fn read_from(place: &Place, first_line: usize) -> io::Result<String> {
         }
     }
     let mut bytes = Vec::new();
-    file.take(limits::TOOL_OUTPUT as u64 + 1).read_to_end(&mut bytes)?;
+    file.take(limits::FILE_OUTPUT as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.contains(&0) {
         return Err(io::Error::other("not a text file"));
     }
     let content = String::from_utf8_lossy(&bytes);
-    if bytes.len() <= limits::TOOL_OUTPUT {
+    if bytes.len() <= limits::FILE_OUTPUT {
         return Ok(content.into_owned());
     }
-    let head = text::head(&content, limits::TOOL_OUTPUT);
+    let head = text::head(&content, limits::FILE_OUTPUT);
     let whole_lines = head.rsplit_once('\n').map_or(head, |(lines, _)| lines);
     let next = first_line + whole_lines.split('\n').count();
     Ok(format!("{whole_lines}\n[cut: read on with offset {next}]"))
@@ -93,6 +93,6 @@ fn list(place: &Place) -> io::Result<String> {
     lines.sort();
     Ok(match lines.is_empty() {
         true => "(empty)".to_owned(),
-        false => text::bounded(&lines.join("\n"), limits::TOOL_OUTPUT).into_owned(),
+        false => text::bounded(&lines.join("\n"), limits::FILE_OUTPUT).into_owned(),
     })
 }

@@ -73,7 +73,7 @@ impl Search {
         while let Some((path, is_folder)) = pending.pop() {
             walked += 1;
             if walked > limits::FILES_WALKED
-                || self.found.len() > limits::TOOL_OUTPUT
+                || self.found.len() > limits::FILE_OUTPUT
                 || *self.scope.stop.borrow()
             {
                 return self.found + "[cut: narrow the search]";
@@ -130,7 +130,7 @@ impl Search {
             // Before the cut, which could leave the start of a secret.
             let line = self.scope.secrets.redact(line.to_owned());
             let _ = writeln!(self.found, "{shown}:{number}: {}", text::head(&line, LINE_SHOWN));
-            if self.found.len() > limits::TOOL_OUTPUT {
+            if self.found.len() > limits::FILE_OUTPUT {
                 let _ = writeln!(self.found, "[cut: there may be more in {shown}]");
                 return;
             }

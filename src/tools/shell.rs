@@ -127,11 +127,12 @@ struct Output {
 }
 
 impl Output {
-    const HALF: usize = limits::TOOL_OUTPUT / 2;
+    const HALF: usize = limits::SHELL_OUTPUT / 2;
+    const PIPE: usize = 64 * 1024;
 
     /// False at the end of the stream.
     async fn read(&mut self, from: &mut ChildStdout) -> bool {
-        let mut bytes = Vec::with_capacity(Self::HALF);
+        let mut bytes = Vec::with_capacity(Self::PIPE);
         let read = from.read_buf(&mut bytes).await.unwrap_or(0);
         let (for_head, for_tail) = bytes.split_at(read.min(Self::HALF - self.head.len()));
         self.head.extend(for_head);

@@ -12,7 +12,8 @@ use crate::domain::sample::id;
 use crate::domain::*;
 use crate::machine::{self, Effect, Env, Input, RunMachine, Said, SessionMachine, Verdict};
 use crate::policy::{Files, Policy, Site};
-use crate::runtime::load;
+use crate::runtime::load::{self, Asker};
+use crate::runtime::model_call::{Next, prepare};
 use crate::store::Store;
 use crate::store::conformance::commit;
 use crate::tools::Toolbox;
@@ -36,6 +37,10 @@ pub struct Desk {
     pub file: OneFile,
     pub store: MemoryStore,
     pub delegation: Delegation,
+    pub bounds: Bounds,
+    pub now: Time,
+    /// The model's, in tokens.
+    pub window: u64,
     pub draining: bool,
     policy: Policy,
     tools: Toolbox,
@@ -52,11 +57,15 @@ impl Desk {
             name: "worker".into(),
             description: "Does one job.".into(),
             prompt: "You are the worker.".into(),
+            plan: Plan::default(),
         };
         let mut desk = Self {
             file: OneFile(String::new()),
             store: MemoryStore::new(),
             delegation: Delegation { enabled: true, max_children: 2, spawn_while_asking: false },
+            bounds: Bounds::default(),
+            now: Time::UNIX_EPOCH,
+            window: 100_000,
             draining: false,
             policy: parse_policy("", &LAYOUT).unwrap(),
             tools: Toolbox::new(),
@@ -94,7 +103,8 @@ impl Desk {
     fn with_env<T>(&mut self, step: impl FnOnce(&Env) -> T) -> T {
         self.ids += 0x10;
         step(&Env {
-            now: Time::UNIX_EPOCH,
+            now: self.now,
+            bounds: &self.bounds,
             ids: IdMint::new(id(self.ids)),
             epoch: self.store.epoch(),
             policy: &self.policy,
@@ -148,15 +158,39 @@ impl Desk {
             match effect {
                 Effect::Proceed => self.step(run, Input::Proceeded),
                 Effect::AwaitSlot => self.step(run, Input::Admitted),
-                Effect::Inquire(inquiry) => self.step(
-                    run,
-                    Input::Found(
-                        at_once(load::inquire(&self.store, &self.run(run), inquiry)).unwrap(),
-                    ),
-                ),
+                Effect::Inquire(inquiry) => {
+                    let input = at_once(load::inquire(&self.store, &self.asker(run), inquiry));
+                    self.step(run, input.unwrap())
+                }
                 other => self.effects.entry(run).or_default().push(other),
             }
         }
+    }
+
+    fn asker(&self, run: RunId) -> Asker<'_> {
+        let machine = &self.machines[&run];
+        Asker {
+            run: machine.run(),
+            setup: machine.setup(),
+            budgets: &self.bounds.budgets,
+            now: self.now,
+        }
+    }
+
+    /// What the runtime would do for the model call in hand.
+    pub fn prepare(&self, run: RunId) -> Next {
+        at_once(prepare(&self.store, &self.asker(run), self.window)).unwrap()
+    }
+
+    /// Ends the first of its calls that is under way.
+    pub fn end_tool(&mut self, run: RunId, result: ToolResult) {
+        let batch = self.run(run).batch().unwrap().clone();
+        let Message::Reply(reply) = self.store.tables().messages[&(run, batch.reply)].clone()
+        else {
+            panic!("no reply")
+        };
+        let started = batch.stages.iter().position(|it| matches!(it, Stage::Started(_))).unwrap();
+        self.step(run, Input::ToolEnded(reply.calls[started].id, result));
     }
 
     pub fn crash(&mut self) {
@@ -190,7 +224,10 @@ impl Desk {
                 extra: Map::new(),
             }
         };
-        let (model, usage) = (ModelName { name: "test".into(), scripted: true }, Usage::default());
+        let (model, usage) = (
+            ModelName { name: "test".into(), scripted: true },
+            Usage { output_tokens: 10, ..Usage::default() },
+        );
         let reply = Reply {
             text: text.into(),
             calls: calls.iter().map(call).collect(),
@@ -201,7 +238,13 @@ impl Desk {
             prefix: Digest([0; 32]),
             extra: Map::new(),
         };
-        self.step(run, Input::Replied(Ok(reply)));
+        let spent = vec![Spend { model: "test".into(), usage }];
+        self.step(run, Input::Replied(Attempt { reply: Ok(reply), spent }));
+    }
+
+    pub fn fail(&mut self, run: RunId, reason: Reason) {
+        let reply = Err(Failure::new(reason, "it broke"));
+        self.step(run, Input::Replied(Attempt { reply, spent: Vec::new() }));
     }
 
     pub fn answer(&mut self, run: RunId, choice: Choice, note: Option<&str>) {
@@ -233,9 +276,9 @@ impl Desk {
 
     pub fn context(&self, run: RunId) -> Context {
         let machine = &self.machines[&run];
-        at_once(load::context(&self.store, machine.run(), machine.setup().clone()))
+        at_once(load::conversation(&self.store, machine.run(), machine.setup().clone()))
             .unwrap()
-            .unwrap()
+            .context
     }
 
     pub fn last_results(&self, run: RunId) -> Vec<ToolResult> {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::desk::Desk;
 use crate::domain::*;
-use crate::machine::{self, Effect, Input, Restoration};
+use crate::machine::{self, Effect, Restoration};
 use crate::store::conformance::put;
 
 const USUAL: &str =
@@ -22,8 +22,8 @@ fn spawn() -> (&'static str, Value) {
     ("spawn_agent", json!({"agent": "worker", "task": "the job", "context": "the background"}))
 }
 
-fn changed(path: &str) -> Input {
-    Input::ToolEnded(ToolResult { changed_file: Some(path.into()), ..ToolResult::ok("written") })
+fn changed(path: &str) -> ToolResult {
+    ToolResult { changed_file: Some(path.into()), ..ToolResult::ok("written") }
 }
 
 /// A turn with a folder beside its workspace, a call that a rule denies and one that expires.
@@ -61,7 +61,7 @@ fn models_read_these_words() {
     desk.reply(second, "", &[spawn()]);
     let child = desk.newest_run();
     desk.reply(child, "", &[write(), write(), shell("c")]);
-    desk.step(child, changed("a"));
+    desk.end_tool(child, changed("a"));
     desk.crash();
     desk.reply(
         second,
@@ -72,7 +72,7 @@ fn models_read_these_words() {
             ("check_agent_run", json!({"run_id": first})),
         ],
     );
-    desk.step(second, Input::Replied(Err(Failure::new(Reason::ModelError, "it broke"))));
+    desk.fail(second, Reason::ModelError);
 
     desk.answer(first, Choice::Deny, Some("not that"));
     desk.answer(first, Choice::Deny, None);
@@ -119,12 +119,12 @@ fn an_approval_from_before_a_call_became_uncertain_lifts_no_doubt() {
     desk.answer(turn, Choice::Session, None);
     desk.answer(turn, Choice::Once, None);
     desk.crash();
-    desk.step(turn, Input::ToolEnded(ToolResult::ok("pushed")));
+    desk.end_tool(turn, ToolResult::ok("pushed"));
     desk.reply(turn, "", &[shell("git push one")]);
     assert_eq!(desk.run(turn).state(), RunState::Parked);
 
     desk.answer(turn, Choice::Once, None);
-    desk.step(turn, Input::ToolEnded(ToolResult::ok("pushed")));
+    desk.end_tool(turn, ToolResult::ok("pushed"));
     desk.reply(turn, "", &[shell("git push three")]);
     assert_eq!(desk.run(turn).state(), RunState::Running, "a yes to the repeat does lift it");
 }
@@ -245,7 +245,7 @@ fn each_changed_file_is_listed_once_up_to_the_limit() {
     let turn = desk.say("go");
     desk.reply(turn, "", &vec![write(); limits::FILES_LISTED + 2]);
     (0..limits::FILES_LISTED + 2)
-        .for_each(|call| desk.step(turn, changed(&call.saturating_sub(1).to_string())));
+        .for_each(|call| desk.end_tool(turn, changed(&call.saturating_sub(1).to_string())));
     assert_eq!(
         desk.run(turn).changed_files,
         (0..limits::FILES_LISTED).map(|file| file.to_string()).collect::<Vec<_>>()
@@ -262,7 +262,7 @@ fn nothing_starts_while_the_service_drains() {
     desk.draining = false;
     desk.crash();
     desk.draining = true;
-    desk.step(turn, changed("a"));
+    desk.end_tool(turn, changed("a"));
     assert_eq!((desk.run(turn).crashes, desk.effects[&turn].len()), (0, 2));
 }
 
@@ -285,7 +285,7 @@ fn a_cancel_drops_a_model_call_and_waits_for_a_tool() {
         (desk.effects[&calling].last(), desk.run(calling).state()),
         (Some(&Effect::StopTool), RunState::Running)
     );
-    desk.step(calling, changed("a"));
+    desk.end_tool(calling, changed("a"));
 
     desk.reply(parked, "", &[shell("a")]);
     cancel(&mut desk, parked);

@@ -1,6 +1,8 @@
 //! Tests that need the crate's private parts. `src/lib.rs` includes them in its unit tests.
 
 mod bash;
+mod bounds;
+mod compaction;
 mod desk;
 mod diffs;
 mod machines;

@@ -16,11 +16,13 @@ mod approvers;
 mod audit;
 mod audit_chain;
 mod backup;
+mod budgets;
 mod children;
 mod commands;
 mod config;
 mod crashes;
 mod doctor;
+mod ends;
 mod grants;
 #[cfg(target_os = "linux")]
 mod loans;

@@ -112,8 +112,18 @@ impl Api {
 
     #[track_caller]
     pub fn failed(&self, run: &str, reason: &str) -> Value {
+        self.ended_as(run, "failed", reason)
+    }
+
+    #[track_caller]
+    pub fn partial(&self, run: &str, reason: &str) -> Value {
+        self.ended_as(run, "partial", reason)
+    }
+
+    #[track_caller]
+    fn ended_as(&self, run: &str, outcome: &str, reason: &str) -> Value {
         let run = self.ended(run);
-        assert_eq!((&run["outcome"], &run["reason"]), (&json!("failed"), &json!(reason)), "{run}");
+        assert_eq!((&run["outcome"], &run["reason"]), (&json!(outcome), &json!(reason)), "{run}");
         run
     }
 

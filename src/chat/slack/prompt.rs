@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::render::{NAME, PART, escape, footnote, line, markup, mention, parts, plain};
 use crate::chat::{Mention, Prompt, Resolution};
-use crate::domain::{ApprovalState, CallStatus, Choice, Scope, text};
+use crate::domain::{ApprovalState, CallStatus, Choice, RequestKind, Scope, text};
 
 /// The `action_id`s of the two menus. An option's value is `<request> <choice> [<scope>]`.
 pub const SCOPES: &str = "scopes";
@@ -46,11 +46,8 @@ pub fn reminder(prompt: &Prompt) -> (String, Vec<Value>) {
 
 fn request(prompt: &Prompt) -> String {
     let asker = line(prompt.agent.as_deref().unwrap_or("Layby"), NAME);
-    format!(
-        "{asker} asks to call `{}` for {}",
-        line(&prompt.tool, NAME),
-        mention(&prompt.requester)
-    )
+    let wish = prompt.kind.wish(&format!("`{}`", line(&prompt.tool, NAME)));
+    format!("{asker} {wish} for {}", mention(&prompt.requester))
 }
 
 fn call(prompt: &Prompt) -> Vec<Value> {
@@ -72,7 +69,9 @@ fn grounds(prompt: &Prompt) -> String {
     let reason = prompt.rationale.as_ref().map(|it| format!("Reason: {}", line(it, REMARK)));
     let lent = (!terms.loan.is_empty()).then(|| terms.loan.items().join(", "));
     let lines = [
-        Some(reason.unwrap_or_else(|| "No reason was given.".to_owned())),
+        reason.or_else(|| {
+            (prompt.kind == RequestKind::Approval).then(|| "No reason was given.".to_owned())
+        }),
         Some(format!("Rule: {}", line(&terms.rules.join(", "), NAME))),
         (!terms.remarks.is_empty()).then(|| line(&terms.remarks.join(" "), REMARK)),
         lent.map(|lent| format!("It is lent {}", line(&lent, REMARK))),

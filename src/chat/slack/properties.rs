@@ -40,6 +40,7 @@ pub fn slack(input: &[u8]) {
     };
     let prompt = |resolution| {
         Box::new(Prompt {
+            kind: crate::domain::RequestKind::Approval,
             approval: uuid::Uuid::nil().into(),
             requester: person(),
             agent: Some(long.clone()),

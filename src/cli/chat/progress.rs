@@ -90,6 +90,9 @@ impl Progress {
                     by.map(|by| format!(" by {by}")).unwrap_or_default()
                 ))]
             }
+            EventKind::RunCompacted => {
+                vec![Line::Activity(format!("[{actor}compacted the conversation]"))]
+            }
             EventKind::ApprovalVoted { by, .. } => vec![Line::Status(format!("[yes from {by}]"))],
             EventKind::CallStarted { tool, .. } => vec![Line::Activity(format!("[{actor}{tool}]"))],
             EventKind::CallEnded { tool, status, .. } if status != CallStatus::Ok => {

@@ -11,9 +11,9 @@ pub fn text(request: &ApprovalView) -> String {
     let is_theirs = request.approvers == request.requester.0;
     let lines = [
         Some(format!("\nApproval needed (request {})", request.id)),
-        Some(format!("{asker} asks to call {} for {}:", request.tool, request.requester)),
+        Some(format!("{asker} {} for {}:", request.kind.wish(&request.tool), request.requester)),
         Some(indented(approvals::call(request))),
-        Some(format!("{label}{}", approvals::reason(request))),
+        approvals::reason(request).map(|reason| format!("{label}{reason}")),
         Some(format!("Rule: {}", request.rules.join(", "))),
         approvals::lines(&request.remarks),
         (!request.lends.is_empty()).then(|| format!("It is lent {}", request.lends.join(", "))),

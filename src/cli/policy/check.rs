@@ -112,7 +112,7 @@ struct Report<'a> {
 
 impl Report<'_> {
     fn json(&self) -> Value {
-        let Decision { effect, rules, remarks, grants, terms, confinement, findings } =
+        let Decision { effect, rules, remarks, grants, terms, confinement, findings, .. } =
             self.decision;
         let part = |it: &Finding| json!({"part": it.part, "effect": it.effect, "rules": it.rules});
         json!({

@@ -2,9 +2,10 @@
 
 use super::{Effect, Inquiry, Transition, Work};
 use crate::domain::{
-    CallStatus, Change, Consent, EventKind, Fact, Message, Order, Post, Stage, ToolCall, ToolKind,
-    ToolResult, limits,
+    CallId, CallStatus, Change, Consent, EventKind, Fact, Message, Order, Post, Stage, ToolCall,
+    ToolKind, ToolOutput, ToolOutputRead, ToolResult, limits, text,
 };
+use crate::machine::wording::fill;
 use crate::policy::{Call, Decision};
 
 impl Transition<'_> {
@@ -30,13 +31,27 @@ impl Transition<'_> {
         });
         self.ledger.event(EventKind::CallStarted { call: call.id, tool: call.tool.clone() });
         match kind {
-            ToolKind::Delegation => {
+            ToolKind::Internal | ToolKind::Delegation => {
                 self.begin(Work::Inquiry(index), Effect::Inquire(Inquiry::of(call)))
             }
-            _ => {
-                self.begin(Work::Tool(index), Effect::RunTool(call.clone(), Box::new(confinement)))
+            ToolKind::ReadOnly | ToolKind::SideEffects => {
+                let effect = Effect::RunTool(call.clone(), Box::new(confinement));
+                self.begin(Work::Tools(self.running_tools() + 1), effect)
             }
         }
+    }
+
+    pub(super) fn running_tools(&self) -> usize {
+        match self.machine.work {
+            Some(Work::Tools(running)) => running,
+            _ => 0,
+        }
+    }
+
+    /// The position of a call that is under way.
+    pub(super) fn started(&self, call: CallId) -> Option<usize> {
+        let index = self.machine.calls.iter().position(|it| it.id == call)?;
+        matches!(self.machine.run.batch()?.stages.get(index)?, Stage::Started(_)).then_some(index)
     }
 
     /// Stores the result of a call that ran to its end, which counts as progress.
@@ -62,8 +77,9 @@ impl Transition<'_> {
             let doubts = self.doubts(call);
             self.ledger.changes.extend(doubts.into_iter().map(Change::Stand));
         }
-        let (call, tool) = (call.id, call.tool.clone());
         let run = &mut self.machine.run;
+        run.course.guard.note(index, call, &result);
+        let (call, tool) = (call.id, call.tool.clone());
         run.tally.denied_calls += u32::from(status == CallStatus::Denied);
         run.tally.expired_calls += u32::from(status == CallStatus::Expired);
         run.tally.uncertain_calls += u32::from(status == CallStatus::Uncertain);
@@ -75,7 +91,33 @@ impl Transition<'_> {
         }
         self.ledger.audit(Fact::CallEnded { call, tool: tool.clone(), status });
         self.ledger.event(EventKind::CallEnded { call, tool, status });
-        self.append(Message::Result { call, result });
+        let text = self.shown_part(call, result.text);
+        self.append(Message::Result { call, result: ToolResult { text, ..result } });
+    }
+
+    /// A long text is stored apart, and its two ends stand for it.
+    fn shown_part(&mut self, call: CallId, whole: String) -> String {
+        if whole.len() <= limits::TOOL_OUTPUT_SHOWN {
+            return whole;
+        }
+        let quarter = limits::TOOL_OUTPUT_SHOWN / 4;
+        let (head, tail) = (text::head(&whole, 3 * quarter), text::tail(&whole, quarter));
+        let how = match self.machine.setup.offers(ToolOutputRead::NAME) {
+            true => fill!("output_cut_how.md", call = call, offset = head.len()),
+            false => String::new(),
+        };
+        let (total, bytes) = (whole.len(), whole.len() - head.len() - tail.len());
+        let shown = fill!(
+            "output_cut.md",
+            head = head,
+            bytes = bytes,
+            total = total,
+            how = how,
+            tail = tail
+        );
+        let (run, session) = (self.machine.run.id, self.machine.run.session());
+        self.ledger.push(Change::Output(ToolOutput { call, run, session, text: whole }));
+        shown
     }
 
     pub(super) fn report_to_prompt(&mut self, consent: Option<&Consent>, status: CallStatus) {

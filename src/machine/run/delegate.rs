@@ -5,47 +5,19 @@ use serde_json::json;
 
 use super::Transition;
 use crate::domain::{
-    CheckAgentRun, Message, RunFolder, RunId, RunKind, RunStatus, SpawnAgent, Tally, ToolCall,
-    ToolResult,
+    CheckAgentRun, Course, Message, RunFolder, RunKind, RunStatus, SpawnAgent, Tally,
 };
 use crate::machine::ledger::NewRun;
 use crate::machine::wording::{self, fill};
 use crate::machine::{command, setup};
 use crate::policy::Caller;
 
-/// What the machine must learn from the store to carry out a call.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Inquiry {
-    /// The session's children that have not ended.
-    LiveChildren,
-    /// `None` when the model's text is no id at all.
-    Run(Option<RunId>),
-}
-
-impl Inquiry {
-    pub(super) fn of(call: &ToolCall) -> Self {
-        if call.tool == SpawnAgent::NAME {
-            return Self::LiveChildren;
-        }
-        Self::Run(call.parse().ok().and_then(|check: CheckAgentRun| check.run_id.parse().ok()))
-    }
-}
-
 impl Transition<'_> {
-    pub(super) fn delegate(&mut self, index: usize, found: &[RunStatus]) {
-        let calls = self.machine.calls.clone();
-        let Some(call) = calls.get(index) else {
-            return self.stop(super::recover::damage());
-        };
-        let result = if call.tool == SpawnAgent::NAME {
-            call.parse().and_then(|spawn| self.spawn(spawn, found))
-        } else {
-            call.parse().and_then(|check| self.check(check, found.first()))
-        };
-        self.end_call(index, result.map_or_else(ToolResult::error, ToolResult::ok));
-    }
-
-    fn spawn(&mut self, spawn: SpawnAgent, siblings: &[RunStatus]) -> Result<String, String> {
+    pub(super) fn spawn(
+        &mut self,
+        spawn: SpawnAgent,
+        siblings: &[RunStatus],
+    ) -> Result<String, String> {
         let env = self.env;
         let agent = env.catalog.agent(&spawn.agent).ok_or_else(|| {
             let names: Vec<_> =
@@ -71,6 +43,10 @@ impl Transition<'_> {
             kind: RunKind::Child { parent: parent.id, agent: agent.name.clone() },
             setup: setup::for_child(agent, &folder, &caller, env),
             opening: Message::opening(wording::brief(spawn.context.as_deref(), &spawn.task)),
+            lineage: parent.lineage.iter().copied().chain([parent.id]).collect(),
+            plan: agent.plan.clone(),
+            course: Course::default(),
+            floor: None,
             tally: Tally::default(),
         };
         parent.children.push(id);
@@ -85,7 +61,11 @@ impl Transition<'_> {
         Ok(accepted.to_string())
     }
 
-    fn check(&mut self, check: CheckAgentRun, found: Option<&RunStatus>) -> Result<String, String> {
+    pub(super) fn check(
+        &mut self,
+        check: CheckAgentRun,
+        found: Option<&RunStatus>,
+    ) -> Result<String, String> {
         let caller = &self.machine.run;
         let owned =
             |it: &&RunStatus| it.run.parent().is_some() && it.run.session() == caller.session();

@@ -2,10 +2,10 @@
 
 use std::mem;
 
-use super::{Effect, Moved, Transition, Work};
+use super::{Effect, Found, Inquiry, Moved, Transition, Work};
 use crate::domain::{
-    CallStatus, Change, Ending, EventKind, Fact, Failure, Mark, Marked, PersonId, Phase, Post,
-    Reason, RunFolder, RunKind, RunMail, SessionMail, Settlement, Stage, ToolResult,
+    CallStatus, Change, Ending, EventKind, Fact, Failure, Mark, Marked, Outcome, PersonId, Phase,
+    Post, Reason, RunFolder, RunKind, RunMail, SessionMail, Settlement, Stage, ToolResult,
 };
 use crate::machine::wording::{self, fill};
 
@@ -17,8 +17,8 @@ impl Transition<'_> {
             return;
         }
         match self.machine.work {
-            Some(Work::Tool(_)) => self.effects.push(Effect::StopTool),
-            Some(Work::Slot | Work::Model | Work::Inquiry(_) | Work::Interlude) => {
+            Some(Work::Tools(_)) => self.effects.push(Effect::StopTool),
+            Some(Work::Slot | Work::Model | Work::Inquiry(_) | Work::Recall | Work::Interlude) => {
                 self.machine.work = None;
                 self.effects.push(Effect::Abandon);
             }
@@ -35,12 +35,27 @@ impl Transition<'_> {
 
     pub(super) fn fail(&mut self, failure: Failure) -> Moved {
         self.close_batch(&failure);
-        self.end(Some(failure), String::new());
+        match failure.reason.outcome() {
+            Outcome::Partial if self.env.draining => return Moved::No,
+            Outcome::Partial => self.begin(Work::Recall, Effect::Inquire(Inquiry::Conversation)),
+            _ => self.end(Some(failure), String::new()),
+        }
         Moved::Yes
     }
 
+    pub(super) fn hand_over(&mut self, found: &Found) {
+        let run = &self.machine.run;
+        let output = match found {
+            Found::Conversation(conversation) => conversation.handover(run),
+            _ => String::new(),
+        };
+        if let Phase::Stopping(_, failure) = &run.phase {
+            self.end(Some(failure.clone()), output);
+        }
+    }
+
     /// Withdraws every open request and gives every call a result.
-    fn close_batch(&mut self, failure: &Failure) {
+    pub(super) fn close_batch(&mut self, failure: &Failure) {
         for (index, stage) in self.stages() {
             if stage != Stage::Done {
                 self.close_call(index, ToolResult::new(CallStatus::NotRun, fill!("not_run.md")));
@@ -76,6 +91,9 @@ impl Transition<'_> {
                 if ending.failure.is_some() || !ending.output.is_empty() {
                     self.ledger.post(Post::Ending(run.id));
                 }
+                if reason == Some(Reason::OutputTruncated) {
+                    self.ledger.update_folder();
+                }
                 if let Some(child) = turn.notice_of {
                     self.ledger.push(Change::Mark(Mark {
                         since: self.env.now,
@@ -85,7 +103,8 @@ impl Transition<'_> {
                 SessionMail::TurnEnded {
                     run: run.id,
                     message_count: run.message_count,
-                    stepped_aside: turn.stepped_aside,
+                    turn: Box::new(turn.clone()),
+                    horizon: run.horizon,
                     failure: ending.failure.clone(),
                 }
             }
@@ -95,7 +114,8 @@ impl Transition<'_> {
                 SessionMail::ChildEnded {
                     run: run.id,
                     authority: run.authority.clone(),
-                    failed: ending.failure.is_some(),
+                    root: run.root(),
+                    reason,
                     notice: wording::notice(run, &ending, &folder),
                 }
             }

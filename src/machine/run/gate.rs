@@ -2,8 +2,8 @@
 
 use super::{Effect, Moved, Transition, Work};
 use crate::domain::{
-    CallStatus, Consent, Fact, Lapse, Permission, Phase, Stage, Terms, ToolCall, ToolKind,
-    ToolResult, limits, to_json,
+    CallStatus, Consent, Fact, Lapse, Permission, Stage, Terms, ToolCall, ToolKind, ToolResult,
+    limits, to_json,
 };
 use crate::machine::preview::Preview;
 use crate::machine::setup;
@@ -20,18 +20,19 @@ impl Transition<'_> {
     /// Takes the batch's calls in order. It parks only when no other call is left to run, or
     /// when one that was approved must be asked about again.
     pub(super) fn next_call(&mut self) -> Moved {
+        if let Some(leave) = self.leave() {
+            return self.ask_leave(&leave.overdraft.clone());
+        }
         let stages = self.stages();
         let next =
             stages.iter().find(|(_, stage)| matches!(stage, Stage::Ready(_) | Stage::Lapsed(_)));
         match next {
             Some((_, Stage::Ready(_))) if self.env.draining => Moved::No,
             Some((index, Stage::Ready(consent))) => self.pass_gate(*index, consent.as_ref()),
+            _ if self.gathers_reads => Moved::No,
             Some(_) => self.park(),
             None if stages.iter().any(|(_, stage)| *stage == Stage::Held) => self.park(),
-            None => {
-                self.machine.run.phase = Phase::Thinking;
-                Moved::Yes
-            }
+            None => self.end_round(),
         }
     }
 
@@ -39,10 +40,15 @@ impl Transition<'_> {
         let calls = self.machine.calls.clone();
         let consent_fits = |call: &&ToolCall| consent.is_none_or(|it| it.digest == call.digest());
         let Some(call) = calls.get(index).filter(consent_fits) else {
+            self.gathers_reads = false;
             self.stop(super::recover::damage());
             return Moved::Yes;
         };
         let (decision, passage) = self.judge(call, consent);
+        let only_reads = matches!(passage, Passage::Run(kind) if kind == ToolKind::ReadOnly || decision.only_reads);
+        if self.gathers_reads && !only_reads {
+            return Moved::No;
+        }
         // Nothing is recorded, since it is judged anew when the pause ends.
         if matches!(passage, Passage::Run(_)) && self.env.standing.pause().is_some() {
             return Moved::No;
@@ -56,7 +62,10 @@ impl Transition<'_> {
         self.record(call, consent, &decision);
         match passage {
             Passage::Refuse(result) => self.close_call(index, result),
-            Passage::Run(kind) => self.start_call(index, call, kind, consent, decision),
+            Passage::Run(kind) => {
+                self.start_call(index, call, kind, consent, decision);
+                self.gathers_reads = only_reads && self.running_tools() < limits::PARALLEL_CALLS;
+            }
             Passage::Hold(stage) => {
                 self.report_to_prompt(consent, CallStatus::NotRun);
                 self.set_stage(index, stage);
@@ -65,7 +74,12 @@ impl Transition<'_> {
         Moved::Yes
     }
 
-    fn record(&mut self, call: &ToolCall, consent: Option<&Consent>, decision: &Decision) {
+    pub(super) fn record(
+        &mut self,
+        call: &ToolCall,
+        consent: Option<&Consent>,
+        decision: &Decision,
+    ) {
         // The second pass of an approved call need not repeat them.
         let audited =
             consent.is_none() && to_json(&call.arguments).len() <= limits::AUDITED_ARGUMENTS;

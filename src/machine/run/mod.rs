@@ -1,22 +1,30 @@
 //! The model-and-tools loop of a turn or a child. Each file holds one kind of transition.
 
+mod budget;
 mod call;
+mod clock;
 mod delegate;
 mod end;
 mod gate;
+mod guard;
+mod internal;
 mod park;
 mod recover;
 mod think;
 
 use std::sync::Arc;
 
-pub use delegate::Inquiry;
+pub use internal::{Found, Inquiry};
+pub use think::Compacted;
+
+use self::clock::Stopwatch;
 
 use super::Env;
 use super::ledger::Ledger;
 use crate::domain::{
-    ActorId, ApprovalId, Batch, Change, Confinement, Failure, Letter, Message, Phase, Reason,
-    Reply, Run, RunKind, RunMail, RunStatus, Setup, Stage, ToolCall, ToolResult, Turn,
+    ActorId, ApprovalId, Attempt, Batch, CallId, Change, Confinement, Failure, Letter, Message,
+    Overdraft, Phase, Plan, Reason, Run, RunKind, RunMail, RunStatus, Setup, Stage, Time, ToolCall,
+    ToolResult, Turn,
 };
 use crate::policy::Caller;
 
@@ -26,17 +34,22 @@ pub enum Input {
     Mail(Vec<Letter<RunMail>>),
     /// The child has its slot.
     Admitted,
-    Replied(Result<Reply, Failure>),
-    ToolEnded(ToolResult),
-    /// What an [`Inquiry`] found.
-    Found(Vec<RunStatus>),
+    Replied(Attempt),
+    /// The conversation was too long, so a model was asked for a summary and not for a reply.
+    Compacted(Compacted),
+    /// The model was not called, or the inquiry not made.
+    OverBudget(Overdraft),
+    ToolEnded(CallId, ToolResult),
+    Found(Found),
+    /// The deadline of the last step has come.
+    Tick,
     /// The step before this one is stored.
     Proceeded,
     /// The service is stopping, and has dropped the work that was in hand.
     Suspended,
 }
 
-/// Each of the first five is answered by one input. At most one is in hand at a time.
+/// Each of the first five is answered by one input. Only tools that read are in hand side by side.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
     /// Wait for a place among the children that may talk to a model. It is held until the machine is dropped.
@@ -48,7 +61,7 @@ pub enum Effect {
     Proceed,
     /// Drop the work in hand, which is no tool; no input for it follows.
     Abandon,
-    /// Stop the tool in hand; its `ToolEnded` still follows.
+    /// Stop the tools in hand; each `ToolEnded` still follows.
     StopTool,
 }
 
@@ -56,6 +69,8 @@ pub enum Effect {
 pub struct Step {
     pub changes: Vec<Change>,
     pub effects: Vec<Effect>,
+    /// When the run's time is up, if it stays at work.
+    pub deadline: Option<Time>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -67,8 +82,12 @@ pub struct Unexpected;
 enum Work {
     Slot,
     Model,
-    Tool(usize),
+    /// This many.
+    Tools(usize),
+    /// For the call at this position.
     Inquiry(usize),
+    /// Reading what it has done, to hand that over.
+    Recall,
     /// The commit of one call's result, which the next call's start must not share.
     Interlude,
 }
@@ -80,6 +99,7 @@ pub struct RunMachine {
     calls: Arc<[ToolCall]>,
     work: Option<Work>,
     has_slot: bool,
+    stopwatch: Stopwatch,
     /// Taken from the store and not from the batch, so that a damaged run can withdraw them too.
     open: Vec<ApprovalId>,
 }
@@ -90,7 +110,15 @@ impl RunMachine {
         setup: Arc<Setup>,
         calls: Vec<ToolCall>,
     ) -> Self {
-        Self { run, setup, calls: calls.into(), work: None, has_slot: false, open }
+        Self {
+            run,
+            setup,
+            calls: calls.into(),
+            work: None,
+            has_slot: false,
+            stopwatch: Stopwatch::default(),
+            open,
+        }
     }
 
     /// For a run of which some part cannot be read. Its next step ends it.
@@ -117,18 +145,35 @@ impl RunMachine {
     pub fn step(&mut self, input: Input, env: &Env) -> Result<Step, Unexpected> {
         let before = self.run.clone();
         let ledger = Ledger::new(env.now, self.run.id, &self.run.authority);
-        let mut transition =
-            Transition { machine: self, env, ledger, effects: Vec::new(), holds_result: false };
+        self.stopwatch.stop(env.now);
+        let mut transition = Transition {
+            plan: self.run.plan.or(&env.bounds.plan),
+            machine: self,
+            env,
+            ledger,
+            effects: Vec::new(),
+            holds_result: false,
+            gathers_reads: false,
+        };
         transition.apply(input)?;
+        transition.stop_if_out_of_time();
         transition.advance();
+        let time_left = transition.time_left();
         let Transition { ledger, effects, .. } = transition;
         let mut changes = ledger.changes;
-        self.run.live_in = self.work.filter(|work| *work != Work::Slot).map(|_| env.epoch);
+        let is_at_work = self.work.is_some_and(|work| work != Work::Slot);
+        self.run.live_in = is_at_work.then_some(env.epoch);
+        // The time alone is worth no commit.
         if self.run != before {
+            self.run.course.worked_millis += self.stopwatch.take_millis();
             self.run.revision += 1;
             changes.push(Change::Run(Box::new(self.run.clone())));
         }
-        Ok(Step { changes, effects })
+        if is_at_work {
+            self.stopwatch.start(env.now);
+        }
+        let deadline = time_left.filter(|_| is_at_work).and_then(|left| left.after(env.now));
+        Ok(Step { changes, effects, deadline })
     }
 }
 
@@ -136,10 +181,14 @@ impl RunMachine {
 struct Transition<'a> {
     machine: &'a mut RunMachine,
     env: &'a Env<'a>,
+    /// The run's own, filled in from the config.
+    plan: Plan,
     ledger: Ledger,
     effects: Vec<Effect>,
     /// It stores the result of a call that cannot be run again.
     holds_result: bool,
+    /// It has started calls that only read, and more such may join them.
+    gathers_reads: bool,
 }
 
 impl Transition<'_> {
@@ -154,18 +203,32 @@ impl Transition<'_> {
             (Input::Admitted, Some(Work::Slot)) => {
                 (self.machine.work, self.machine.has_slot) = (None, true)
             }
-            (Input::Replied(reply), Some(Work::Model)) => {
+            (Input::Replied(attempt), Some(Work::Model)) => {
                 self.machine.work = None;
-                self.take_reply(reply);
+                self.take_attempt(attempt);
             }
-            (Input::ToolEnded(result), Some(Work::Tool(index))) => {
+            (Input::Compacted(compacted), Some(Work::Model)) => {
                 self.machine.work = None;
+                self.take_summary(compacted);
+            }
+            (Input::OverBudget(overdraft), Some(Work::Model | Work::Inquiry(_))) => {
+                self.machine.work = None;
+                self.meet_budget(overdraft);
+            }
+            (Input::ToolEnded(call, result), Some(Work::Tools(running))) => {
+                let index = self.started(call).ok_or(Unexpected)?;
+                self.machine.work = (running > 1).then(|| Work::Tools(running - 1));
                 self.end_call(index, result);
             }
-            (Input::Found(runs), Some(Work::Inquiry(index))) => {
+            (Input::Found(found), Some(Work::Inquiry(index))) => {
                 self.machine.work = None;
-                self.delegate(index, &runs);
+                self.carry_out(index, found);
             }
+            (Input::Found(found), Some(Work::Recall)) => {
+                self.machine.work = None;
+                self.hand_over(&found);
+            }
+            (Input::Tick, _) => {}
             (Input::Proceeded, Some(Work::Interlude)) => self.machine.work = None,
             (Input::Suspended, _) => {
                 self.machine.work = None;
@@ -174,7 +237,9 @@ impl Transition<'_> {
             (
                 Input::Admitted
                 | Input::Replied(_)
-                | Input::ToolEnded(_)
+                | Input::Compacted(_)
+                | Input::OverBudget(_)
+                | Input::ToolEnded(..)
                 | Input::Found(_)
                 | Input::Proceeded,
                 _,
@@ -191,11 +256,7 @@ impl Transition<'_> {
             return;
         }
         match mail {
-            Some(RunMail::Floor(history_len)) => {
-                if let Some(turn) = self.turn() {
-                    turn.take_floor(history_len);
-                }
-            }
+            Some(RunMail::Floor(floor)) => self.machine.run.take_floor(floor),
             Some(RunMail::Answered { request, answer }) => self.take_answer(*request, &answer),
             Some(RunMail::Expired(approval)) => self.take_expiry(approval),
             Some(RunMail::Cancel { by }) => {
@@ -209,7 +270,7 @@ impl Transition<'_> {
 
     /// Does all that follows from the state, until the run has work in hand or must wait.
     fn advance(&mut self) {
-        while self.machine.work.is_none() {
+        while self.machine.work.is_none() || self.gathers_reads {
             let moved = match &self.machine.run.phase {
                 Phase::Thinking => self.think(),
                 Phase::Calling(_) => self.next_call(),
@@ -254,10 +315,7 @@ impl Transition<'_> {
     }
 
     fn set_stage(&mut self, index: usize, stage: Stage) {
-        if let Phase::Calling(batch) | Phase::Parked(batch) | Phase::Stopping(batch, _) =
-            &mut self.machine.run.phase
-            && let Some(slot) = batch.stages.get_mut(index)
-        {
+        if let Some(slot) = self.machine.run.batch_mut().and_then(|it| it.stages.get_mut(index)) {
             *slot = stage;
         }
     }

@@ -3,17 +3,21 @@
 use super::{Moved, Transition};
 use crate::domain::{
     Address, Answer, Approval, ApprovalId, CallStatus, Change, Choice, Consent, EventKind, Fact,
-    Failure, Lapse, Phase, Post, Reason, RunKind, SessionMail, Stage, ToolCall, ToolResult, limits,
-    to_json,
+    Failure, Lapse, Phase, Post, Reason, RequestKind, RunKind, SessionMail, Stage, Terms, ToolCall,
+    ToolResult, limits, to_json,
 };
 use crate::machine::answer;
 use crate::machine::preview::Preview;
 use crate::machine::wording::{self, fill};
 
 impl Transition<'_> {
+    /// A turn that has asked for the floor must get it before it can give it back.
+    pub(super) fn may_step_aside(&self) -> bool {
+        self.machine.run.turn().is_none_or(|turn| turn.floor.is_some())
+    }
+
     pub(super) fn park(&mut self) -> Moved {
-        // A turn that has asked for the floor must get it before it can give it back.
-        if self.turn().is_some_and(|turn| turn.floor.is_none()) {
+        if !self.may_step_aside() {
             return Moved::No;
         }
         let requests = match self.requests() {
@@ -32,10 +36,17 @@ impl Transition<'_> {
             self.stop(Failure::new(Reason::ParkTooLarge, detail));
             return Moved::Yes;
         }
-        self.machine.open = requests.iter().map(|(_, request)| request.id).collect();
+        for (index, request) in &requests {
+            self.set_stage(*index, Stage::Asked(request.id));
+        }
+        self.park_on(requests.into_iter().map(|(_, request)| request).collect());
+        Moved::Yes
+    }
+
+    pub(super) fn park_on(&mut self, requests: Vec<Approval>) {
+        self.machine.open = requests.iter().map(|request| request.id).collect();
         let (park_size, mut elsewhere) = (requests.len(), Vec::new());
-        for (index, request) in requests {
-            self.set_stage(index, Stage::Asked(request.id));
+        for request in requests {
             elsewhere.extend(request.terms.post_to.iter().map(|place| (request.id, place.clone())));
             self.ask(Approval { park_size, ..request });
         }
@@ -46,7 +57,6 @@ impl Transition<'_> {
         });
         self.machine.run.crashes = 0;
         self.tell_owner_of_park();
-        Moved::Yes
     }
 
     fn ask(&mut self, request: Approval) {
@@ -75,7 +85,7 @@ impl Transition<'_> {
     }
 
     fn request(&self, call: &ToolCall, lapse: Option<Lapse>) -> Option<Approval> {
-        let (run, site) = (&self.machine.run, &self.env.site);
+        let site = &self.env.site;
         let decision = self.decide(call, lapse.is_some());
         let (mut terms, reach) = (decision.terms?, decision.confinement);
         terms.remarks.splice(..0, lapse.map(|lapse| lapse.explain().to_owned()));
@@ -84,26 +94,36 @@ impl Transition<'_> {
         let may_show =
             |it: &&Preview| !self.env.policy.guards(&self.caller(), &reach, site, &it.real);
         Some(Approval {
-            id: self.env.ids.next(),
-            run: run.id,
-            agent: run.agent().map(str::to_owned),
-            depth: run.depth(),
-            authority: run.authority.clone(),
-            call: call.clone(),
-            digest: call.digest(),
-            terms,
             diff: preview
                 .as_ref()
                 .filter(may_show)
                 .and_then(|it| it.diff(&reach.directory, site.files)),
             basis: preview.as_ref().map(Preview::basis),
+            ..self.new_request(call.clone(), terms)
+        })
+    }
+
+    pub(super) fn new_request(&self, call: ToolCall, terms: Terms) -> Approval {
+        let run = &self.machine.run;
+        Approval {
+            id: self.env.ids.next(),
+            kind: RequestKind::Approval,
+            run: run.id,
+            agent: run.agent().map(str::to_owned),
+            depth: run.depth(),
+            authority: run.authority.clone(),
+            digest: call.digest(),
+            call,
+            terms,
+            diff: None,
+            basis: None,
             park_size: 1,
             created_at: self.env.now,
             votes: Vec::new(),
             settlement: None,
             call_status: None,
             may_have_run: false,
-        })
+        }
     }
 
     pub(super) fn posted_elsewhere(&self, approval: ApprovalId) -> Vec<Address> {
@@ -127,6 +147,18 @@ impl Transition<'_> {
     }
 
     pub(super) fn take_answer(&mut self, request: Consent, answer: &Answer) {
+        if answer.note.is_some() {
+            self.machine.run.course.guard.reset();
+        }
+        if let Some(overdraft) = self.take_leave(request.approval) {
+            return match answer.choice {
+                Choice::Deny => {
+                    let detail = format!("{overdraft}, and {} allowed no more", answer.by);
+                    self.stop(Failure::new(Reason::BudgetExhausted, detail))
+                }
+                _ => self.ledger.push(Change::Charge(overdraft.account, overdraft.excuse())),
+            };
+        }
         match (self.take_settled(request.approval), answer.choice) {
             (None, _) => {}
             (Some(index), Choice::Deny) => {
@@ -152,7 +184,9 @@ impl Transition<'_> {
     /// Approved calls start without the floor, so no other turn can hold them up.
     /// The floor is needed only for the model call after them.
     pub(super) fn resume(&mut self) -> Moved {
-        if self.stages().iter().any(|(_, stage)| matches!(stage, Stage::Asked(_))) {
+        if self.leave().is_some()
+            || self.stages().iter().any(|(_, stage)| matches!(stage, Stage::Asked(_)))
+        {
             return Moved::No;
         }
         self.carry_batch(Phase::Calling);

@@ -1,40 +1,109 @@
-//! Calling the model and taking its reply.
+//! Calling the model, and taking its reply or its summary.
+
+use std::mem;
 
 use super::{Effect, Moved, Transition, Work};
-use crate::domain::{Batch, EventKind, Failure, Message, Phase, Post, Reason, Reply, Stage};
+use crate::domain::{
+    Attempt, Batch, EventKind, Failure, Fit, Horizon, Message, Phase, Post, Reason, Recap, Reply,
+    Spend, Stage, ToolResult,
+};
+use crate::machine::compaction::Cut;
+use crate::machine::wording::fill;
+
+#[derive(Debug)]
+pub struct Compacted {
+    pub cut: Cut,
+    pub summary: Result<String, Failure>,
+    pub spent: Vec<Spend>,
+}
 
 impl Transition<'_> {
     pub(super) fn think(&mut self) -> Moved {
-        if self.env.draining {
+        if let Some(most) =
+            self.plan.max_turns.filter(|most| self.machine.run.course.rounds >= *most)
+        {
+            self.stop(Failure::new(
+                Reason::MaxTurns,
+                format!("it has had its {most} replies from the model"),
+            ));
+            return Moved::Yes;
+        }
+        if self.env.draining || self.turn().is_some_and(|turn| turn.floor.is_none()) {
             return Moved::No;
         }
-        if let Some(turn) = self.turn() {
-            let Some(history_len) = turn.floor else {
-                return Moved::No;
-            };
-            let unread = turn.read_to..history_len;
-            turn.read_to = history_len;
-            if !unread.is_empty() {
-                self.append(Message::Meanwhile(unread));
-            }
-        } else if !self.machine.has_slot {
+        if self.turn().is_none() && !self.machine.has_slot {
             self.begin(Work::Slot, Effect::AwaitSlot);
             return Moved::Yes;
         }
+        self.catch_up();
         self.begin(Work::Model, Effect::CallModel);
         Moved::Yes
     }
 
-    pub(super) fn take_reply(&mut self, reply: Result<Reply, Failure>) {
-        let mut reply = match reply {
-            Ok(reply) => reply,
-            Err(failure) => return self.end(Some(failure), String::new()),
+    /// A turn that had stepped aside reads what was said meanwhile.
+    fn catch_up(&mut self) {
+        let Some((floor, read)) = self.turn().and_then(|turn| {
+            let floor = turn.floor?;
+            Some((floor, mem::replace(&mut turn.read, floor)))
+        }) else {
+            return;
         };
+        if floor.heard != read.heard {
+            self.machine.run.course.guard.reset();
+        }
+        let recap = floor.recap.filter(|recap| recap.history_from > read.history_len);
+        let history = recap.map_or(read.history_len, |recap| recap.history_from)..floor.history_len;
+        if floor.history_len > read.history_len {
+            self.append(Message::Meanwhile { recap, history });
+        }
+    }
+
+    /// A conversation that has not overflowed goes on without its summary.
+    pub(super) fn take_summary(&mut self, Compacted { cut, summary, spent }: Compacted) {
+        self.charge(spent);
         let run = &mut self.machine.run;
-        run.usage.add(reply.usage);
+        match (summary, mem::replace(&mut run.course.fit, Fit::Compacted)) {
+            (Err(failure), Fit::Overflowed(refusal)) => {
+                let detail =
+                    format!("{refusal}; and it could not be compacted: {}", failure.detail);
+                self.stop(Failure::new(Reason::ContextOverflow, detail));
+            }
+            (Err(_), _) => {}
+            (Ok(summary), fit) => {
+                if matches!(fit, Fit::Overflowed(_)) {
+                    run.course.fit = Fit::Squeezed;
+                }
+                let Cut { history_from, own_from, hidden_replies } = cut;
+                let recap = Some(Recap { run: run.id, position: run.message_count, history_from });
+                run.horizon = Horizon { recap, own_from, hidden_replies };
+                self.append(Message::Summary(summary));
+                self.ledger.event(EventKind::RunCompacted);
+            }
+        }
+    }
+
+    pub(super) fn take_attempt(&mut self, Attempt { reply, spent }: Attempt) {
+        self.charge(spent);
+        let fit = &mut self.machine.run.course.fit;
+        match (reply, mem::take(fit)) {
+            (Ok(reply), _) => self.take_reply(reply),
+            (
+                Err(Failure { reason: Reason::ContextOverflow, detail }),
+                Fit::Untouched | Fit::Compacted,
+            ) => {
+                *fit = Fit::Overflowed(detail);
+            }
+            (Err(failure), _) => self.end(Some(failure), String::new()),
+        }
+    }
+
+    fn take_reply(&mut self, mut reply: Reply) {
+        let run = &mut self.machine.run;
         run.model = Some(reply.model.clone());
-        if reply.truncated {
-            // Any of them may have been cut short, and providers refuse a broken call sent back.
+        run.course.rounds = run.course.rounds.saturating_add(1);
+        // A model gets one chance to say it more briefly.
+        let is_cut_off = reply.truncated;
+        if mem::replace(&mut run.course.was_cut_off, is_cut_off) && is_cut_off {
             reply.calls.clear();
         }
         if reply.calls.is_empty() {
@@ -51,6 +120,11 @@ impl Transition<'_> {
             }
         }
         self.append(Message::Reply(reply));
+        match is_cut_off {
+            // Even a call that looks whole may lack its last arguments.
+            true => self.refuse_all("cut_off", &ToolResult::error(fill!("cut_off.md"))),
+            false => self.begin_round(),
+        }
     }
 
     fn take_last_reply(&mut self, reply: Reply) {

@@ -156,7 +156,9 @@ impl<'a> Thread<'a> {
         };
         self.subject = Some((run.session(), id));
         let text = run.ending().map_or_else(String::new, |ending| match &ending.failure {
-            Some(failure) => format!("{}\n\nThis turn failed ({failure}).", ending.output),
+            Some(failure) => {
+                format!("{}\n\nThis turn {} ({failure}).", ending.output, ending.outcome().verb())
+            }
             None => ending.output.clone(),
         });
         Ok(self
@@ -214,6 +216,7 @@ impl<'a> Thread<'a> {
         });
         Ok(Content::Prompt(Box::new(Prompt {
             approval: approval.id,
+            kind: approval.kind,
             requester: self.mention(&authority.requester),
             agent: approval.agent.clone(),
             tool: call.tool.clone(),

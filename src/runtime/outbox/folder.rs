@@ -11,8 +11,8 @@ use cap_std::fs::{Dir, OpenOptions};
 use uuid::Uuid;
 
 use super::Setback;
-use crate::domain::{Message, Run, RunFolder, RunId, SessionId, limits, text};
-use crate::machine::{brief_record, result_record};
+use crate::domain::{Message, Reason, Run, RunFolder, RunId, SessionId, limits, text};
+use crate::machine::{brief_record, result_record, truncated_record};
 use crate::runtime::Hub;
 use crate::store::StoreError;
 
@@ -74,7 +74,8 @@ pub(super) async fn update(hub: &Hub, id: RunId) -> Result<(), Setback> {
         return Ok(());
     };
     let mut transcript = Vec::new();
-    for position in 0..if run.ending().is_some() { run.message_count } else { 1 } {
+    let is_logged = run.ending().is_some() && run.parent().is_some();
+    for position in 0..if is_logged { run.message_count } else { 1 } {
         match hub.store.messages(id, position..position + 1).await {
             Err(StoreError::Damaged(_)) => transcript.push(None),
             message => transcript.push(message?.pop()),
@@ -86,13 +87,19 @@ pub(super) async fn update(hub: &Hub, id: RunId) -> Result<(), Setback> {
 }
 
 fn write(sessions: &Path, run: &Run, transcript: &[Option<Message>]) -> io::Result<()> {
-    let place = RunFolder::new(sessions, run.session(), run.id);
-
+    let place = if run.parent().is_some() { RunFolder::new } else { RunFolder::of_turn };
+    let place = place(sessions, run.session(), run.id);
     let names = sessions.file_name().into_iter().chain(Path::new(&place.scope));
     let folder = names
         .map(Path::new)
         .try_fold(home_of(sessions)?, |parent, name| subfolder(&parent, name))?;
     let artifacts = subfolder(&folder, Path::new(RunFolder::ARTIFACTS))?;
+    if let Some(ending) = run.ending().filter(|it| it.reason() == Some(Reason::OutputTruncated)) {
+        put(&artifacts, RunFolder::TRUNCATED, &truncated_record(run.id, ending))?;
+    }
+    if run.parent().is_none() {
+        return Ok(());
+    }
     let logs = subfolder(&folder, Path::new(RunFolder::LOGS))?;
 
     let brief = match transcript.first() {
@@ -172,7 +179,9 @@ fn log(transcript: &[Option<Message>]) -> String {
             Some(Message::Result { call, result }) => {
                 entry(&format!("result {call} {}", result.status), &result.text)
             }
-            Some(Message::Meanwhile(_)) => {}
+            Some(Message::Note(line)) => entry("note", line),
+            Some(Message::Summary(summary)) => entry("summary", summary),
+            Some(Message::Meanwhile { .. }) => {}
             None => entry("damaged", ""),
         }
     }

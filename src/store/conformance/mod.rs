@@ -134,9 +134,8 @@ pub async fn of_racing_commits_one_wins(store: &dyn Store) {
     commit(store, [put(&run), Change::Ask(Box::new(sample::approval(3, &run, "ls")))])
         .await
         .unwrap();
-    let settle = || {
-        [Change::Settle(id(3), sample::withdrawal()), Change::MailRun(run.id, RunMail::Floor(0))]
-    };
+    let settle =
+        || [Change::Settle(id(3), sample::withdrawal()), Change::MailRun(run.id, sample::floor(0))];
     let verdicts = join_all((0..50).map(|_| commit(store, settle()))).await;
     assert_eq!(verdicts.iter().filter(|verdict| verdict.is_ok()).count(), 1);
     assert_eq!(store.run_inbox(run.id).await.unwrap().len(), 1);
@@ -300,7 +299,7 @@ pub async fn fill(store: &dyn Store) {
         vote(0, 1),
         Change::CallWent(id(4), CallStatus::NotRun),
         Change::Mark(Mark { since: at, subject: Marked::Deadline(id(3)) }),
-        Change::MailRun(run.id, RunMail::Floor(1)),
+        Change::MailRun(run.id, sample::floor(1)),
         Change::MailSession(id(1), SessionMail::ChildParked { run: run.id, agent: long }),
         Change::Event(
             id(1),
@@ -414,7 +413,7 @@ pub async fn only_what_is_finished_can_be_forgotten(store: &dyn Store) {
     finish(store).await;
     refused(vec![forget(2)]).await;
     refused(vec![put(&sample::run(5)), forget(1)]).await;
-    refused(vec![Change::MailRun(id(2), RunMail::Floor(0)), forget(1)]).await;
+    refused(vec![Change::MailRun(id(2), sample::floor(0)), forget(1)]).await;
     refused(vec![
         Change::MailSession(id(1), SessionMail::TurnWantsFloor { run: id(2) }),
         forget(1),
@@ -423,7 +422,7 @@ pub async fn only_what_is_finished_can_be_forgotten(store: &dyn Store) {
 
     let mut neighbour = sample::run(6);
     (neighbour.authority.session, neighbour.phase) = (id(9), sample::ended(""));
-    commit(store, [put(&neighbour), forget(1), Change::MailRun(id(2), RunMail::Floor(0))])
+    commit(store, [put(&neighbour), forget(1), Change::MailRun(id(2), sample::floor(0))])
         .await
         .unwrap();
     assert_eq!(

@@ -42,6 +42,10 @@ impl Draft<'_> {
             Change::History { session, position, entry } => {
                 self.insert(keys::history(session, position), &entry, "history position")
             }
+            Change::Output(output) => {
+                self.index(&keys::outputs_of(output.run), output.call.0, true);
+                self.replace(keys::output(output.call), &output)
+            }
             Change::Ask(approval) => self.ask(*approval),
             Change::Vote { approval, position, answer } => self.vote(approval, position, answer),
             Change::Settle(id, settlement) => self.settle(id, settlement),

@@ -42,6 +42,10 @@ impl Draft<'_> {
             self.remove_under(&keys::prompt_messages(approval))?;
             own.into_iter().chain(by_state).try_for_each(|key| self.remove(key))?;
         }
+        for listed in self.keys_under(&keys::outputs_of(id))? {
+            self.remove(keys::output(keys::last_id(&listed).into()))?;
+            self.remove(listed)?;
+        }
         self.remove_under(&keys::messages(id))?;
         for index in [
             keys::runs_in(RunState::Ended),

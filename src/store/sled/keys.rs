@@ -4,7 +4,7 @@ use chrono::{Datelike, NaiveDate};
 use uuid::Uuid;
 
 use crate::domain::{
-    Account, ActorId, Address, ApprovalId, ApprovalState, Audience, Digest, Mark, MarkKind,
+    Account, ActorId, Address, ApprovalId, ApprovalState, Audience, CallId, Digest, Mark, MarkKind,
     OrderKey, RunId, RunState, SessionId, UsageHeading,
 };
 
@@ -25,6 +25,7 @@ pub const HISTORIES: &[u8] = b"h";
 pub const EVENTS: &[u8] = b"e";
 pub const SETUPS: &[u8] = b"p";
 pub const MESSAGES: &[u8] = b"m";
+pub const OUTPUTS: &[u8] = b"o";
 pub const PROMPTS: &[u8] = b"c";
 pub const ORDERS: &[u8] = b"g";
 pub const RECEIPTS: &[u8] = b"k";
@@ -133,6 +134,14 @@ pub fn messages(run: RunId) -> Key {
 
 pub fn message(run: RunId, position: u32) -> Key {
     with_number(&messages(run), position.into())
+}
+
+pub fn output(call: CallId) -> Key {
+    with_id(OUTPUTS, call.0)
+}
+
+pub fn outputs_of(run: RunId) -> Key {
+    with_id(b"Q", run.0)
 }
 
 /// An approval less its arguments, which are large and never change.

@@ -38,9 +38,9 @@ use self::writer::{Job, Shared, Tree};
 use super::{LogPage, Page, Result, RunFilter, Store, StoreError, Window};
 use crate::domain::{
     Account, ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
-    AuditHead, AuditKey, AuditLine, Commit, Digest, Epoch, Errand, Event, HistoryEntry, Letter,
-    Mark, MarkKind, Message, Meter, Order, Receipt, Record, RunId, RunMail, RunState, RunStatus,
-    Session, SessionId, SessionMail, Setup, Time, UsageLine, limits,
+    AuditHead, AuditKey, AuditLine, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry,
+    Letter, Mark, MarkKind, Message, Meter, Order, Receipt, Record, RunId, RunMail, RunState,
+    RunStatus, Session, SessionId, SessionMail, Setup, Time, ToolOutput, UsageLine, limits,
 };
 
 pub struct SledStore {
@@ -185,11 +185,15 @@ impl Store for SledStore {
         self.read(|reader| reader.load_either(&keys::session_at(address, audience))).await
     }
 
-    async fn history(&self, session: SessionId, length: u32) -> Result<Vec<Option<HistoryEntry>>> {
+    async fn history(
+        &self,
+        session: SessionId,
+        positions: Range<u32>,
+    ) -> Result<Vec<Option<HistoryEntry>>> {
         let entry = |reader: &Reader, position| {
             unless_damaged(reader.load(&keys::history(session, position)))
         };
-        self.read(|reader| (0..length).map(|position| entry(reader, position)).collect()).await
+        self.read(|reader| positions.map(|position| entry(reader, position)).collect()).await
     }
 
     async fn session_inbox(&self, session: SessionId) -> Result<Vec<Letter<SessionMail>>> {
@@ -235,6 +239,10 @@ impl Store for SledStore {
             positions.map(|position| reader.require(&keys::message(run, position))).collect()
         })
         .await
+    }
+
+    async fn output(&self, call: CallId) -> Result<Option<ToolOutput>> {
+        self.read(|reader| reader.load(&keys::output(call))).await
     }
 
     async fn run_inbox(&self, run: RunId) -> Result<Vec<Letter<RunMail>>> {

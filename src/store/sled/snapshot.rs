@@ -46,7 +46,7 @@ impl OldValues {
 
 type Load = fn(&Reader, &[u8]) -> Result<Record>;
 
-const TABLES: [(&[u8], Load); 18] = [
+const TABLES: [(&[u8], Load); 19] = [
     (keys::SESSIONS, |view, key| view.require_either(key).map(Record::Session)),
     (keys::HISTORIES, |view, key| {
         Ok(Record::History {
@@ -69,6 +69,7 @@ const TABLES: [(&[u8], Load); 18] = [
             message: view.require(key)?,
         })
     }),
+    (keys::OUTPUTS, |view, key| view.require(key).map(Record::Output)),
     (keys::APPROVALS, |view, key| {
         found(view.approval(keys::last_id(key).into())?).map(Record::Approval)
     }),

@@ -140,7 +140,7 @@ async fn damage_to_a_record_that_many_runs_need_is_not_felt() {
             && store.setup(sample::run(2).setup).await.is_ok()
     );
     let session = Session { revision: 2, ..store.session(id(1)).await.unwrap().unwrap() };
-    commit(&store, [Change::Session(session), Change::MailRun(id(2), RunMail::Floor(0))])
+    commit(&store, [Change::Session(session), Change::MailRun(id(2), sample::floor(0))])
         .await
         .unwrap();
 }

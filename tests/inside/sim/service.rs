@@ -344,14 +344,15 @@ impl World {
                 (Input::Admitted, Cause::Mail)
             }
             Work::Model { .. } => {
-                let reply = at_once(load::context(&*self.store, &run, setup)).unwrap().and_then(
-                    |context| {
-                        self.checker.shown(id, &context, &mut self.coverage);
+                let reply = match at_once(load::conversation(&*self.store, &run, setup)) {
+                    Ok(conversation) => {
+                        self.checker.shown(id, &conversation.context, &mut self.coverage);
                         self.reply(&run)
-                    },
-                );
+                    }
+                    Err(damage) => Err(Failure::new(Reason::ParkDamaged, damage.to_string())),
+                };
                 let cause = Cause::of(&reply);
-                (Input::Replied(reply), cause)
+                (Input::Replied(Attempt { reply, spent: Vec::new() }), cause)
             }
             Work::Tool { call, ran: false, stopped } => {
                 actor.work = Some(Work::Tool { call: call.clone(), ran: true, stopped });
@@ -361,17 +362,27 @@ impl World {
                 }
                 return self.checker.ran(&call, &mut self.coverage);
             }
-            Work::Tool { stopped, .. } => {
+            Work::Tool { stopped, call, .. } => {
                 let status = if stopped {
                     CallStatus::Uncertain
                 } else {
                     self.pick([CallStatus::Ok, CallStatus::Ok, CallStatus::Error]).unwrap()
                 };
-                (Input::ToolEnded(ToolResult::new(status, "output")), Cause::ToolEnded)
+                (Input::ToolEnded(call.id, ToolResult::new(status, "output")), Cause::ToolEnded)
             }
             Work::Interlude => (Input::Proceeded, Cause::Mail),
             Work::Inquiry(inquiry) => (
-                Input::Found(at_once(load::inquire(&*self.store, &run, inquiry)).unwrap()),
+                at_once(load::inquire(
+                    &*self.store,
+                    &load::Asker {
+                        run: &run,
+                        setup: &setup,
+                        budgets: &Budgets::default(),
+                        now: self.now,
+                    },
+                    inquiry,
+                ))
+                .unwrap(),
                 Cause::Found,
             ),
         };

@@ -65,9 +65,13 @@ impl Store for MemoryStore {
         Ok(self.tables().session_at(address, audience))
     }
 
-    async fn history(&self, session: SessionId, length: u32) -> Result<Vec<Option<HistoryEntry>>> {
+    async fn history(
+        &self,
+        session: SessionId,
+        positions: Range<u32>,
+    ) -> Result<Vec<Option<HistoryEntry>>> {
         let tables = self.tables();
-        Ok((0..length).map(|position| tables.history.get(&(session, position)).cloned()).collect())
+        Ok(positions.map(|position| tables.history.get(&(session, position)).cloned()).collect())
     }
 
     async fn session_inbox(&self, session: SessionId) -> Result<Vec<Letter<SessionMail>>> {
@@ -126,6 +130,10 @@ impl Store for MemoryStore {
                     .ok_or_else(|| StoreError::Damaged("a message".into()))
             })
             .collect()
+    }
+
+    async fn output(&self, call: CallId) -> Result<Option<ToolOutput>> {
+        Ok(self.tables().outputs.get(&call).cloned())
     }
 
     async fn run_inbox(&self, run: RunId) -> Result<Vec<Letter<RunMail>>> {

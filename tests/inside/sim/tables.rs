@@ -95,6 +95,7 @@ tables! {
     first_versions: RunId => Run,
     damaged_runs: RunId => (),
     messages: (RunId, u32) => Message,
+    outputs: CallId => ToolOutput,
     approvals: ApprovalId => Approval,
     prompts: ApprovalId => Vec<(Address, String)>,
     orders: OrderKey => Order,
@@ -147,6 +148,7 @@ impl Tables {
             Change::History { session, position, entry } => {
                 !self.history.put((session, position), entry)
             }
+            Change::Output(output) => always(self.outputs.put(output.call, output)),
             Change::Ask(approval) => !self.approvals.put(approval.id, *approval),
             Change::Vote { approval, position, answer } => self.approvals.update(approval, |it| {
                 it.votes.push(answer);
@@ -246,6 +248,7 @@ impl Tables {
         };
         self.runs.set(id, None);
         self.first_versions.set(id, None);
+        self.outputs.remove_where(|_, output| output.run == id);
         self.meters.set(Account::Tree(id), None);
         self.messages.remove_where(|(run, _), _| *run == id);
         self.prompts.remove_where(|approval, _| {
@@ -313,6 +316,7 @@ impl Tables {
                 position,
                 message,
             }),
+            each(&self.outputs, |_, output| Record::Output(output)),
             each(&self.approvals, |_, approval| Record::Approval(Box::new(approval))),
             self.prompts.iter().flat_map(copies).collect(),
             each(&self.orders, |_, order| Record::Order(order)),

@@ -48,8 +48,12 @@ pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| Layout {
     ..Layout::default()
 });
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
-    let agent =
-        Agent { name: "worker".into(), description: "Works.".into(), prompt: "Work.".into() };
+    let agent = Agent {
+        name: "worker".into(),
+        description: "Works.".into(),
+        prompt: "Work.".into(),
+        plan: Plan::default(),
+    };
     Catalog { agents: vec![agent], ..Catalog::default() }
 });
 
@@ -227,6 +231,7 @@ impl World {
             site: Site { layout: &LAYOUT, files: &self.disk, tools: &TOOL_INFOS },
             catalog: &CATALOG,
             delegation: &self.delegation,
+            bounds: &Bounds::default(),
             touring: false,
             draining: self.process.draining,
         })

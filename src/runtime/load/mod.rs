@@ -1,13 +1,25 @@
 //! Reading from the store what the machines need. Recovery is this and a first step.
 
+mod conversation;
+
 use std::sync::Arc;
 
+pub use self::conversation::conversation;
 use crate::domain::{
-    ActorId, Approval, Context, Failure, HistoryContent, HistoryEntry, Message, Reason, Run, RunId,
-    RunState, RunStatus, Setup, ToolCall, limits,
+    ActorId, Approval, Budgets, Message, Overdraft, Run, RunId, RunState, Setup, Time, ToolCall,
+    limits,
 };
-use crate::machine::{self, Inquiry, Past, RunMachine};
+use crate::machine::{Found, Input, Inquiry, RunMachine};
 use crate::store::{Result, RunFilter, Store, StoreError, Window};
+
+/// A run that has work in hand.
+#[derive(Clone, Copy)]
+pub struct Asker<'a> {
+    pub run: &'a Run,
+    pub setup: &'a Arc<Setup>,
+    pub budgets: &'a Budgets,
+    pub now: Time,
+}
 
 pub async fn run(store: &dyn Store, id: RunId) -> Result<RunMachine> {
     let status =
@@ -35,64 +47,40 @@ async fn parts(store: &dyn Store, run: &Run) -> Result<(Arc<Setup>, Vec<ToolCall
     }
 }
 
-/// The inner error ends the run.
-pub async fn context(
+/// The first budget of a run that is used up.
+pub async fn overdraft(
     store: &dyn Store,
     run: &Run,
-    setup: Arc<Setup>,
-) -> Result<std::result::Result<Context, Failure>> {
-    let mut size = 0;
-    let mut fits = |messages: &[Message]| {
-        size += messages.iter().map(Message::size).sum::<usize>();
-        size <= limits::CONTEXT
-    };
-    let too_long = || {
-        Failure::new(
-            Reason::ContextOverflow,
-            format!("the conversation is longer than {} bytes", limits::CONTEXT),
-        )
-    };
-    let own = match store.messages(run.id, 0..run.message_count).await {
-        Err(damage @ StoreError::Damaged(_)) => {
-            return Ok(Err(Failure::new(Reason::ParkDamaged, damage.to_string())));
-        }
-        own => own?,
-    };
-    let mut history = Vec::new();
-    for entry in store.history(run.session(), run.turn().map_or(0, |turn| turn.read_to)).await? {
-        let past = past(store, entry).await?;
-        if matches!(&past, Past::Messages(_, messages) if !fits(messages)) {
-            return Ok(Err(too_long()));
-        }
-        history.push(past);
-    }
-    Ok(fits(&own).then(|| machine::assemble(run, setup, history, own)).ok_or_else(too_long))
-}
-
-/// Damage to an earlier turn leaves a gap, and does not fail the turns after it.
-async fn past(store: &dyn Store, entry: Option<HistoryEntry>) -> Result<Past> {
-    match entry {
-        None => Ok(Past::Damaged),
-        Some(HistoryEntry { run, content: HistoryContent::Line(line) }) => {
-            Ok(Past::Line(run, line))
-        }
-        Some(HistoryEntry { run, content: HistoryContent::Messages(range) }) => {
-            match store.messages(run, range).await {
-                Err(StoreError::Damaged(_)) => Ok(Past::Damaged),
-                messages => Ok(Past::Messages(run, messages?)),
-            }
+    budgets: &Budgets,
+    now: Time,
+) -> Result<Option<Overdraft>> {
+    for (account, budget) in budgets.of(run, now) {
+        if let Some(overdraft) = Overdraft::find(account, budget, store.meter(account).await?) {
+            return Ok(Some(overdraft));
         }
     }
+    Ok(None)
 }
 
-pub async fn inquire(store: &dyn Store, asker: &Run, inquiry: Inquiry) -> Result<Vec<RunStatus>> {
-    match inquiry {
-        Inquiry::LiveChildren => store.live_children(asker.session()).await,
-        Inquiry::Run(None) => Ok(Vec::new()),
-        Inquiry::Run(Some(id)) => match store.run(id).await {
-            Err(StoreError::Damaged(_)) => Ok(Vec::new()),
-            status => Ok(status?.into_iter().collect()),
+/// What cannot be read is not found.
+pub async fn inquire(store: &dyn Store, asker: &Asker<'_>, inquiry: Inquiry) -> Result<Input> {
+    let Asker { run, setup, budgets, now } = *asker;
+    let found = match inquiry {
+        Inquiry::Nothing => Ok(None),
+        Inquiry::RoomForChild => match overdraft(store, run, budgets, now).await? {
+            Some(overdraft) => return Ok(Input::OverBudget(overdraft)),
+            None => Ok(Some(Found::Runs(store.live_children(run.session()).await?))),
         },
+        Inquiry::Run(id) => store.run(id).await.map(|it| it.map(|it| Found::Runs(vec![it]))),
+        Inquiry::Output(call) => store.output(call).await.map(|it| it.map(Found::Output)),
+        Inquiry::Conversation => {
+            conversation(store, run, setup.clone()).await.map(|it| Some(Found::Conversation(it)))
+        }
+    };
+    match found {
+        Ok(None) | Err(StoreError::Damaged(_)) => Ok(Input::Found(Found::Nothing)),
+        Ok(Some(found)) => Ok(Input::Found(found)),
+        Err(error) => Err(error),
     }
 }
 

@@ -1,0 +1,75 @@
+//! Reads what lies on this side of a run's horizon, so that compacted history costs nothing.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::domain::{HistoryContent, HistoryEntry, Message, Recap, Run, RunId, Setup, limits};
+use crate::machine::{self, Conversation, Past, Sources};
+use crate::store::{Result, Store, StoreError};
+
+/// Damage to the run's own messages is an error. Any other leaves a gap.
+pub async fn conversation(store: &dyn Store, run: &Run, setup: Arc<Setup>) -> Result<Conversation> {
+    let mut sources = Sources::default();
+    let first = run.horizon.own_from.max(1);
+    for positions in [0..1, first..run.message_count] {
+        sources.own.extend(positions.clone().zip(store.messages(run.id, positions).await?));
+    }
+    if let Some(Recap { run, position, .. }) = run.horizon.recap {
+        sources.summary = Some(summary(store, run, position).await?);
+    }
+    let began_at = run.turn().map_or(0, |turn| turn.began.history_len);
+    sources.history = history(store, run, run.horizon.history_from()..began_at).await?;
+    for (at, message) in &sources.own {
+        if let Message::Meanwhile { recap, history: positions } = message {
+            let mut said = Vec::new();
+            if let Some(Recap { run, position, .. }) = *recap {
+                said.push(summary(store, run, position).await?);
+            }
+            let since = history(store, run, positions.clone()).await?;
+            said.extend(since.into_iter().map(|(_, past)| past));
+            sources.meanwhile.insert(*at, said);
+        }
+    }
+    Ok(machine::assemble(run, setup, sources))
+}
+
+/// Where compaction has failed again and again, the newest part of a very long history.
+async fn history(store: &dyn Store, run: &Run, positions: Range<u32>) -> Result<Vec<(u32, Past)>> {
+    let entries = store.history(run.session(), positions.clone()).await?;
+    let (mut all, mut size) = (Vec::new(), 0);
+    for (position, entry) in positions.zip(entries).rev() {
+        if size > limits::CONTEXT {
+            all.push((position, Past::Missing));
+            break;
+        }
+        let past = past(store, entry).await?;
+        if let Past::Messages(_, messages) = &past {
+            size += messages.iter().map(Message::size).sum::<usize>();
+        }
+        all.push((position, past));
+    }
+    all.reverse();
+    Ok(all)
+}
+
+async fn past(store: &dyn Store, entry: Option<HistoryEntry>) -> Result<Past> {
+    let Some(HistoryEntry { run, content }) = entry else {
+        return Ok(Past::Missing);
+    };
+    match content {
+        HistoryContent::Line(line) => Ok(Past::Line(run, line)),
+        HistoryContent::Summary(position) => summary(store, run, position).await,
+        HistoryContent::Messages(positions) => match store.messages(run, positions).await {
+            Err(StoreError::Damaged(_)) => Ok(Past::Missing),
+            messages => Ok(Past::Messages(run, messages?)),
+        },
+    }
+}
+
+async fn summary(store: &dyn Store, run: RunId, position: u32) -> Result<Past> {
+    match store.messages(run, position..position + 1).await.map(|mut found| found.pop()) {
+        Ok(Some(Message::Summary(summary))) => Ok(Past::Summary(summary)),
+        Ok(_) | Err(StoreError::Damaged(_)) => Ok(Past::Missing),
+        Err(error) => Err(error),
+    }
+}
