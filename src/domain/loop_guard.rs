@@ -75,8 +75,10 @@ impl LoopGuard {
         let Some((round, all)) = &mut self.open else {
             return;
         };
+        // Nobody knows what an interrupted call would have given.
+        let unique = (result.status == CallStatus::Uncertain).then_some(call.id);
         round.results =
-            round.results.wrapping_add(short(&(sign(call), result.status, &result.text)));
+            round.results.wrapping_add(short(&(sign(call), result.status, &result.text, unique)));
         if let Some(went) = all.get_mut(index) {
             *went = match result.status {
                 CallStatus::Ok => Went::Ok,

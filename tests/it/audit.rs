@@ -141,7 +141,15 @@ fn csv_is_safe_in_a_spreadsheet_and_the_table_in_a_terminal() {
 /// By the recipe in docs/audit.md, over several pages.
 #[test]
 fn an_outsider_can_check_a_json_lines_export_against_a_checkpoint() {
-    let model = FakeModel::new([("go", vec![batch(vec![call("file_list", json!({})); 120]); 3])]);
+    let model = FakeModel::new([(
+        "go",
+        vec![
+            batch(vec![call("file_list", json!({})); 128]),
+            shell("true"),
+            batch(vec![call("file_list", json!({"path": "."})); 128]),
+            batch(vec![call("file_list", json!({})); 128]),
+        ],
+    )]);
     let home = Home::with(&model, "");
     let service = home.serve();
     service.completed(&service.start("go").1);

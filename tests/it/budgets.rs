@@ -92,7 +92,7 @@ fn a_budget_that_could_not_hold_is_a_config_error() {
         ("[budgets]\nrun = { tokens = 9, approvers = ['carol'] }", "`carol`"),
         ("[runs]\nmax_turns = 0", "max_turns"),
     ] {
-        let printed = Home::with(&model, config).run(&["serve"]);
+        let printed = Home::with(&model, config).run(&["serve", "--listen", "127.0.0.1:0"]);
         assert_eq!(printed.code, 2, "{config}");
         assert_has(&printed.err, &[problem]);
     }

@@ -19,6 +19,7 @@ mod backup;
 mod budgets;
 mod children;
 mod commands;
+mod compaction;
 mod config;
 mod crashes;
 mod doctor;

@@ -165,7 +165,10 @@ fn a_call_id_that_the_provider_repeats_is_a_new_call_each_time() {
     let service = home.serve();
     let (_, run) = service.start("go");
     (0..3).for_each(|_| service.approve(&service.parked(&run)[0]));
-    assert_eq!(service.completed(&run)["usage"], json!({"input_tokens": 40, "output_tokens": 8}));
+    assert_eq!(
+        service.completed(&run)["usage"],
+        json!({"input_tokens": 40, "output_tokens": 8, "cached_tokens": 0, "cost": null, "estimated": false})
+    );
     assert_eq!(home.read("workspace/n").unwrap(), "1\n2\n3\n");
 }
 

@@ -91,7 +91,10 @@ fn the_defaults_widen_from_public_to_personal() {
     };
     let shared = office.home.path("workspace/shared").display().to_string();
     assert_has(&goes("alice", "public", read(&shared)), &["outside_roots"]);
-    assert_eq!(office.model.last("").tools(), ["file_read", "file_list", "file_search"]);
+    assert_eq!(
+        office.model.last("").tools(),
+        ["file_read", "file_list", "file_search", "tool_output_read", "report_failure"]
+    );
     assert_eq!(goes("alice", "public", call("file_list", json!({}))), "(empty)");
     assert_has(&goes("alice", "public", spawn("job")), &["public_cannot_delegate"]);
     assert_eq!(goes("alice", "team", shell("cat shared | wc -w")), "3\n");

@@ -236,12 +236,16 @@ fn secrets_are_redacted_from_output_even_where_it_is_cut() {
         bench.run(&service, "cat copy; echo; base64 copy; cat token; echo \" ${Key:-not lent}\"");
     assert_eq!(whole, "[redacted]\n[redacted]\n[redacted] not lent\n");
 
-    // Each half of the output holds 32 KiB, so both cuts fall inside the file.
+    // The model is shown 24 KiB and 8 KiB, so both cuts fall inside the file.
     for file in ["copy", "token"] {
         let script =
-            format!("printf '%32754s'; cat {file}; printf '%999s'; cat {file}; printf '%32754s'");
-        let cut = bench.run(&service, &script).replace("[redacted]", "");
-        assert_eq!(cut.split_whitespace().collect::<Vec<_>>().len(), 3, "{}", cut.trim());
+            format!("printf '%24562s'; cat {file}; printf '%999s'; cat {file}; printf '%8178s'");
+        let cut = bench.run(&service, &script);
+        assert!(
+            !["open", "Ali", "ghp", "Qz"].iter().any(|part| cut.contains(part)),
+            "{}",
+            cut.trim()
+        );
         assert_has(&cut, &["[cut: "]);
     }
 }

@@ -59,8 +59,8 @@ fn file_tools_read_write_edit_list_and_search() {
             (call("file_search", json!({"pattern": "two", "glob": "*.rs"})), "new.rs"),
             (call("file_search", json!({"pattern": "two", "path": "dos.sh"})), "dos.sh:3"),
             (call("file_search", json!({"pattern": "("})), "unclosed group"),
-            (read("long.txt"), "123456789\n[cut: read on with offset 6554]"),
-            (call("file_read", json!({"path": "long.txt", "offset": 6554})), "the end"),
+            (read("long.txt"), "123456789\n[cut: read on with offset 26215]"),
+            (call("file_read", json!({"path": "long.txt", "offset": 26215})), "the end"),
             (read("image"), "not a text file"),
             (read("missing"), "No such file"),
             (shell("mkfifo pipe"), "exit code 0"),
@@ -155,7 +155,7 @@ fn the_shell_is_bounded_in_time_and_output_and_gets_a_clean_environment() {
         &[
             (shell("pwd; echo oops >&2; exit 3"), "/workspace\noops\n[exit code 3]"),
             (shell("env"), "PATH="),
-            (shell("echo first; yes | head -c 5000000; echo last"), "y\n\n[cut: 493447"),
+            (shell("echo first; yes | head -c 9000000; echo last"), "of 83886"),
             (
                 call("shell", json!({"command": "echo begun; sleep 300", "timeout_seconds": 1})),
                 "begun\n[timed out after 1s",

@@ -147,7 +147,8 @@ impl Transition<'_> {
     }
 
     pub(super) fn take_answer(&mut self, request: Consent, answer: &Answer) {
-        if answer.note.is_some() {
+        // A bare no is nothing new, or a model could ask the same for ever.
+        if answer.choice != Choice::Deny || answer.note.is_some() {
             self.machine.run.course.guard.reset();
         }
         if let Some(overdraft) = self.take_leave(request.approval) {
