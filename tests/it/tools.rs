@@ -34,7 +34,7 @@ fn file_tools_read_write_edit_list_and_search() {
         home.write("workspace/dos.sh", "one\r\ntwo\r\ntwo\r\n");
         std::fs::set_permissions(home.path("workspace/dos.sh"), PermissionsExt::from_mode(0o755))
             .unwrap();
-        home.write("workspace/long.txt", "123456789\n".repeat(7000) + "the end\n");
+        home.write("workspace/long.txt", "123456789\n".repeat(30_000) + "the end\n");
         home.write("workspace/image", b"two\0");
     };
     let (home, results) = check(
@@ -171,7 +171,7 @@ fn the_shell_is_bounded_in_time_and_output_and_gets_a_clean_environment() {
     assert!(
         results[2].starts_with("first")
             && results[2].ends_with("last\n")
-            && results[2].len() < 66_000
+            && results[2].len() < 33_000
     );
     assert!(!home.read("workspace/pids").unwrap().lines().any(is_running));
 }
