@@ -2,11 +2,13 @@
 
 mod orders;
 mod requests;
+mod usage;
 
 use futures_util::future::join_all;
 
 pub use self::orders::*;
 pub use self::requests::*;
+pub use self::usage::*;
 pub use super::audit_conformance::*;
 use super::*;
 use crate::domain::sample::{self, id};
@@ -34,6 +36,9 @@ macro_rules! conforms {
             a_start_is_refused_exactly_while_a_pause_stands,
             a_grant_counts_each_use_until_it_expires_or_is_lifted,
             a_session_takes_its_own_orders_with_it_and_no_others,
+            charges_and_reports_merge_in_any_order_and_only_with_their_commit,
+            usage_comes_by_day_however_many_lines_a_day_has,
+            a_meter_goes_with_its_run_or_session_and_the_report_stays,
             audit_filters_equal_a_plain_filter,
             the_chain_holds_through_racing_and_refused_commits);
 
@@ -41,6 +46,12 @@ macro_rules! conforms {
         async fn an_imported_audit_verifies_and_is_indexed() {
             let ((from, _keep), (to, _keep_too)) = ($open, $open);
             $crate::store::conformance::an_imported_audit_verifies_and_is_indexed(&from, &to).await;
+        }
+
+        #[tokio::test]
+        async fn meters_and_usage_are_exported_as_of_one_moment_and_restored() {
+            let ((from, _keep), (to, _keep_too)) = ($open, $open);
+            $crate::store::conformance::export_and_restore_usage(&from, &to).await;
         }
 
         #[tokio::test]
