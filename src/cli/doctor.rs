@@ -196,12 +196,23 @@ async fn service(home: &Home) -> Finding {
     match health.await {
         Ok(reply) if reply.status().is_success() => {
             let status = async { Client::new(home)?.get::<StatusView>("/v1/status").await };
-            match status.await.ok().and_then(|status| status.paused) {
-                Some(pause) => warning(super::output::paused(&pause)),
-                None => good(format!("healthy at {url}")),
-            }
+            status
+                .await
+                .ok()
+                .and_then(concerns)
+                .unwrap_or_else(|| good(format!("healthy at {url}")))
         }
         Ok(reply) => failure(format!("unhealthy at {url} ({}); see its log", reply.status())),
         Err(error) => failure(format!("no answer from {url}: {}", net::explain(error))),
     }
+}
+
+/// The service can refuse a file that loads here, since it has an environment and a past of its own.
+fn concerns(StatusView { config, paused, .. }: StatusView) -> Option<Finding> {
+    let (problem, keys) = config.map(|it| (it.problem, it.needs_restart)).unwrap_or_default();
+    let refused = problem.map(|it| failure(format!("It goes on with its last good config: {it}.")));
+    let waiting = keys.iter().map(|key| warning(format!("The edit of {key} needs a restart.")));
+    let paused = paused.map(|pause| warning(super::output::paused(&pause)));
+    let both = |one: Finding, other: Finding| Finding(one.0.max(other.0), one.1 + " " + &other.1);
+    refused.into_iter().chain(waiting).chain(paused).reduce(both)
 }

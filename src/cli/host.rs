@@ -35,14 +35,14 @@ impl Host {
         // Caught, so that a limit on file size is a failed write like any other and does not kill us.
         let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()));
         let edges = Edges::new(home.prepare(&lock, STARTER_AGENTS)?)?;
-        if edges.models.main().scripted {
-            tracing::info!("replies come from a {}, not from a model", edges.models.main().name);
+        let settings = edges.settings();
+        if settings.models.main().scripted {
+            tracing::info!("replies come from a {}, not from a model", settings.models.main().name);
         }
-        edges.sandbox.clear_scratch();
+        settings.sandbox.clear_scratch();
         if let Some(shortfall) = sandbox::status().shortfall() {
-            let requires = |it: &&Audience| {
-                edges.policies.in_force(**it).file.sandbox == Some(Sandbox::Required)
-            };
+            let requires =
+                |it: &&Audience| edges.policy(**it).file.sandbox == Some(Sandbox::Required);
             if let Some(audience) = Audience::ALL.iter().find(requires) {
                 let problem = format!("sandbox = \"required\", but {shortfall}");
                 return Err(ConfigError::in_file(&home.policy(*audience), problem).into());
@@ -50,7 +50,7 @@ impl Host {
             tracing::warn!("{shortfall}");
         }
         // Before any run is woken, so that a taken port interrupts none.
-        let listen = listen.unwrap_or(edges.config.listen);
+        let listen = listen.unwrap_or(settings.config.listen);
         let cannot_listen = |error| Fault::Failed(format!("cannot listen on {listen}: {error}"));
         let listener = TcpListener::bind(listen).map_err(cannot_listen)?;
         // The standard library's backlog of 128 drops connections in a burst.

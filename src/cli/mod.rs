@@ -11,6 +11,7 @@ mod host;
 mod output;
 mod policy;
 mod runs;
+mod usage;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -62,6 +63,8 @@ enum Command {
     /// See and cancel runs
     #[command(subcommand)]
     Runs(runs::Command),
+    /// Report the tokens and money that models have used
+    Usage(usage::Options),
     /// See, give and revoke stored consent
     #[command(subcommand)]
     Grants(grants::Command),
@@ -152,6 +155,7 @@ async fn run(arguments: Arguments, output: Output) -> Result<ExitCode, Fault> {
         Command::Pause { note } => {
             set_pause(&home, "/v1/pause", json!({"note": note}), output).await?
         }
+        Command::Usage(options) => usage::run(&Client::new(&home)?, options, output).await?,
         Command::Resume => set_pause(&home, "/v1/resume", json!({}), output).await?,
         Command::Runs(command) => runs::run(&Client::new(&home)?, command, output).await?,
     }

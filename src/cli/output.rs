@@ -44,6 +44,11 @@ pub fn table<const COLUMNS: usize>(
 
 /// The first row sets the number of columns.
 pub fn columns(rows: impl Iterator<Item = Vec<String>>) -> String {
+    columns_of_figures(usize::MAX, rows)
+}
+
+/// The columns after the first `names` are set flush right.
+pub fn columns_of_figures(names: usize, rows: impl Iterator<Item = Vec<String>>) -> String {
     let rows: Vec<Vec<_>> =
         rows.map(|row| row.iter().map(|cell| text::one_line(cell)).collect()).collect();
     let mut widths = vec![0; rows.first().map_or(0, Vec::len)];
@@ -53,9 +58,12 @@ pub fn columns(rows: impl Iterator<Item = Vec<String>>) -> String {
             .zip(row)
             .for_each(|(width, cell)| *width = cell.chars().count().max(*width));
     }
-    let line = |row: &Vec<String>| {
-        row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+    let padded = |(column, (cell, width)): (usize, (&String, &usize))| match column < names {
+        true => format!("{cell:width$}  "),
+        false => format!("{cell:>width$}  "),
     };
+    let line =
+        |row: &Vec<String>| row.iter().zip(&widths).enumerate().map(padded).collect::<String>();
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
 }
 

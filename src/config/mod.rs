@@ -10,6 +10,7 @@ mod policies;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
 mod redaction;
+mod reload;
 mod sandbox;
 mod schema;
 mod secret;
@@ -32,6 +33,7 @@ pub use self::models::{ModelConfig, OpenAiConfig};
 pub use self::outline::Outline;
 pub use self::people::People;
 pub use self::policies::{Policies, parse_policy, read_policy};
+pub use self::reload::{Edits, Reloading};
 pub use self::sandbox::{Resources, SandboxConfig};
 use self::schema::ConfigFile;
 pub use self::schema::{Channel, Listen};

@@ -8,7 +8,6 @@ use crate::policy::{Flaw, Layout, Policy, Site};
 
 /// The policy files. Each is looked at whenever it is asked for, so an edit governs the very next call.
 pub struct Policies {
-    layout: Layout,
     personal: Watched,
     team: Watched,
     public: Watched,
@@ -21,6 +20,8 @@ struct Watched {
 
 struct Reading {
     stamp: Stamp,
+    /// Which files are closed follows the config, and bears on what a policy may open.
+    layout: Layout,
     good: Arc<Policy>,
     /// What is wrong with the file as it is now.
     problem: Option<ConfigError>,
@@ -31,26 +32,26 @@ impl Policies {
         let watch = |audience| {
             let path = home.policy(audience);
             let (stamp, good) = (Stamp::of(&path), Arc::new(read_policy(&path, layout)?));
-            Ok(Watched { last: Mutex::new(Reading { stamp, good, problem: None }), path })
+            let last = Reading { stamp, layout: layout.clone(), good, problem: None };
+            Ok(Watched { last: Mutex::new(last), path })
         };
         Ok(Self {
-            layout: layout.clone(),
             personal: watch(Audience::Personal)?,
             team: watch(Audience::Team)?,
             public: watch(Audience::Public)?,
         })
     }
 
-    pub fn in_force(&self, audience: Audience) -> Arc<Policy> {
-        self.refreshed(audience).good.clone()
+    pub fn in_force(&self, audience: Audience, layout: &Layout) -> Arc<Policy> {
+        self.refreshed(audience, layout).good.clone()
     }
 
     /// Why the file is not the policy in force, if it is not.
-    pub fn problem(&self, audience: Audience) -> Option<ConfigError> {
-        self.refreshed(audience).problem.clone()
+    pub fn problem(&self, audience: Audience, layout: &Layout) -> Option<ConfigError> {
+        self.refreshed(audience, layout).problem.clone()
     }
 
-    fn refreshed(&self, audience: Audience) -> MutexGuard<'_, Reading> {
+    fn refreshed(&self, audience: Audience, layout: &Layout) -> MutexGuard<'_, Reading> {
         let Watched { path, last } = match audience {
             Audience::Personal => &self.personal,
             Audience::Team => &self.team,
@@ -58,10 +59,11 @@ impl Policies {
         };
         let stamp = Stamp::of(path);
         let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
-        if std::mem::replace(&mut last.stamp, stamp) == stamp {
+        if std::mem::replace(&mut last.stamp, stamp) == stamp && last.layout == *layout {
             return last;
         }
-        match read_policy(path, &self.layout) {
+        last.layout = layout.clone();
+        match read_policy(path, layout) {
             // An editor that saves in place has emptied it, and is about to fill it.
             Ok(policy) if policy.text.is_empty() && matches!(Stamp::of(path), Stamp::Fresh(_)) => {}
             Ok(policy) => (last.good, last.problem) = (Arc::new(policy), None),

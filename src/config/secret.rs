@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -71,6 +71,15 @@ impl Secrets {
         self.values.push(secret.clone());
         self.redactor = Arc::default();
         secret
+    }
+
+    /// Keeps the secrets of an earlier config out of sight too: one that is no longer used may
+    /// still be good.
+    pub fn inherit(&mut self, earlier: &Self) {
+        let mut known: HashSet<_> = self.values.iter().map(ExposeSecret::expose_secret).collect();
+        let retired = earlier.values.iter().filter(|it| known.insert(it.expose_secret()));
+        let retired: Vec<_> = retired.take(limits::RETIRED_SECRETS).cloned().collect();
+        retired.into_iter().for_each(|secret| drop(self.keep(secret)));
     }
 
     pub fn files(&self) -> &[PathBuf] {

@@ -3,9 +3,14 @@ use std::io::Read;
 use std::path::Path;
 
 use super::ConfigError;
+use super::watch::Source;
 
 /// Reads a file as editors save it: UTF-8 or UTF-16, with or without a byte order mark, with any line ends.
 pub fn read_text(path: &Path, limit: usize) -> Result<String, ConfigError> {
+    Source::noting(path, || read(path, limit))
+}
+
+fn read(path: &Path, limit: usize) -> Result<String, ConfigError> {
     let fault = |problem: String| ConfigError::in_file(path, problem);
     // Opening a named pipe would block for ever.
     if !fs::metadata(path).map_err(|error| fault(error.to_string()))?.is_file() {

@@ -70,3 +70,4 @@ pub const AUDIT_FINDINGS: usize = 100;
 pub const SETTINGS_FILE: usize = 32 * MIB;
 pub const MARKDOWN_FILE: usize = 256 * KIB;
 pub const AGENT_FOLDER_DEPTH: usize = 8;
+pub const RETIRED_SECRETS: usize = 1_000;

@@ -16,11 +16,11 @@ const DEADLINE: Duration = Duration::from_millis(2500);
 
 pub async fn receive(request: HttpRequest, payload: web::Payload) -> Reply {
     let (hub, path) = (request::hub(&request)?, request.match_info());
-    let platform = hub
-        .edges
+    let body = request::body(&request, payload).await?;
+    let settings = hub.edges.settings();
+    let platform = settings
         .platform(path.query("platform"))
         .ok_or_else(|| Problem::not_found("chat platform in the config"))?;
-    let body = request::body(&request, payload).await?;
     let callback = Callback {
         endpoint: path.query("endpoint"),
         header: &|name| request::header(&request, name),

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::fmt::Write;
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use actix_web::HttpResponse;
@@ -14,8 +14,9 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::capacity::Capacity;
 use super::problem::{Problem, Reply};
 use super::request::{Call, header};
-use crate::domain::SessionId;
-use crate::runtime::{Hub, Watch};
+use crate::config::Edits;
+use crate::domain::{PersonId, Session, SessionId};
+use crate::runtime::{Settings, Watch};
 use crate::store::Window;
 
 /// Keeps proxies from closing a quiet stream, and finds out clients that are gone.
@@ -23,7 +24,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
 pub async fn follow(call: Call) -> Reply {
-    let session = call.session().await?.id;
+    let Session { id: session, creator, .. } = call.session().await?;
     let mut window = call.window()?;
     if let Some(last) =
         header(&call.request, "last-event-id").map(str::trim).filter(|last| !last.is_empty())
@@ -36,8 +37,10 @@ pub async fn follow(call: Call) -> Reply {
     let follower = Follower {
         _place: Capacity::waiter(&call.request)?,
         watch: call.hub.watch(session.0),
-        hub: call.hub,
+        edits: call.hub.edges.edits(),
+        call,
         session,
+        creator,
         window,
     };
     let frames = stream::unfold(follower, async |mut follower| {
@@ -51,9 +54,11 @@ pub async fn follow(call: Call) -> Reply {
 }
 
 struct Follower {
-    hub: Arc<Hub>,
+    call: Call,
     watch: Watch,
+    edits: Edits<Settings>,
     session: SessionId,
+    creator: PersonId,
     window: Window<u64>,
     _place: OwnedSemaphorePermit,
 }
@@ -63,7 +68,8 @@ impl Follower {
     async fn next_frames(&mut self) -> Option<Bytes> {
         loop {
             let mut frames = String::new();
-            let page = self.hub.store.events(self.session, self.window).await.ok()?;
+            let page = self.call.hub.store.events(self.session, self.window).await.ok()?;
+            self.call.renew().ok().filter(|()| self.call.person.may_see(&self.creator))?;
             for (id, event) in page.items {
                 self.window.after = Some(id);
                 let event = event.map_or_else(|| json!({"type": "damaged"}), |event| json!(event));
@@ -75,8 +81,9 @@ impl Follower {
             }
             tokio::select! {
                 () = self.watch.changed() => {}
+                () = self.edits.next() => {}
                 () = tokio::time::sleep(KEEP_ALIVE) => return Some(COMMENT),
-                () = self.hub.until_draining() => return None,
+                () = self.call.hub.until_draining() => return None,
             }
         }
     }

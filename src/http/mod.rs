@@ -11,6 +11,7 @@ mod request;
 mod runs;
 mod service;
 mod sessions;
+mod usage;
 pub mod view;
 
 use std::io;
@@ -42,6 +43,7 @@ pub fn serve(listener: TcpListener, service: Service, tenure: view::Tenure) -> i
             .service(get("/v1/audit", audit::list))
             .service(get("/v1/audit/head", audit::head))
             .service(get("/v1/audit/unindexed", audit::unindexed))
+            .service(get("/v1/usage", usage::report))
             .service(get("/v1/export", service::export))
             .service(post("/v1/pause", service::pause))
             .service(post("/v1/resume", service::resume))

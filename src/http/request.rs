@@ -31,27 +31,33 @@ impl FromRequest for Call {
 
     fn from_request(request: &HttpRequest, _: &mut dev::Payload) -> Self::Future {
         ready(hub(request).and_then(|hub| {
-            let credentials =
-                header(request, "authorization").and_then(|value| value.trim().split_once(' '));
-            let token = credentials
-                .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-                .map(|(_, token)| token.trim());
-            let person = token
-                .and_then(|token| hub.edges.config.people.by_token(token))
-                .cloned()
-                .ok_or_else(|| {
-                Problem::new(
-                    StatusCode::UNAUTHORIZED,
-                    "unauthorized",
-                    "send `Authorization: Bearer <token>` with a token that the service knows",
-                )
-            })?;
-            Ok(Self { hub, person, request: request.clone() })
+            Ok(Self { person: caller(&hub, request)?, hub, request: request.clone() })
         }))
     }
 }
 
+fn caller(hub: &Hub, request: &HttpRequest) -> Result<Person, Problem> {
+    let credentials =
+        header(request, "authorization").and_then(|value| value.trim().split_once(' '));
+    let token = credentials
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| token.trim());
+    token.and_then(|token| hub.edges.settings().config.people.by_token(token).cloned()).ok_or_else(
+        || unauthorized("send `Authorization: Bearer <token>` with a token that the service knows"),
+    )
+}
+
+fn unauthorized(detail: &str) -> Problem {
+    Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail)
+}
+
 impl Call {
+    /// For a request that lasts: the config may since have taken away its token or a role.
+    pub fn renew(&mut self) -> Result<(), Problem> {
+        self.person = caller(&self.hub, &self.request)?;
+        Ok(())
+    }
+
     /// The id in the path. What is no id names nothing.
     pub fn id<Id: FromStr>(&self, what: &'static str) -> Result<Id, Problem> {
         self.request.match_info().query("id").parse().map_err(|_| Problem::not_found(what))
@@ -110,6 +116,12 @@ impl Call {
         payload: web::Payload,
     ) -> Result<(Body, Option<Claim>), Problem> {
         let bytes = body(&self.request, payload).await?;
+        // A body can take its time, and what the caller may do has been checked already.
+        if caller(&self.hub, &self.request)? != self.person {
+            return Err(unauthorized(
+                "your entry in the config has just changed; send the request again",
+            ));
+        }
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
         let parsed = serde_json::from_slice(if json.is_empty() { b"{}" } else { json });
         let claim = self.request.headers().get("idempotency-key").map(|key| Claim {
@@ -128,7 +140,7 @@ pub fn note(call: &Call, mut note: Option<String>) -> Result<Option<String>, Pro
             limits::NOTE
         )));
     }
-    note.iter_mut().for_each(|note| call.hub.edges.secrets.withhold(note));
+    note.iter_mut().for_each(|note| call.hub.edges.settings().config.secrets.withhold(note));
     Ok(note.filter(|note| !note.trim().is_empty()))
 }
 

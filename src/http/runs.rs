@@ -29,11 +29,11 @@ struct ShowQuery {
     wait: Option<Span>,
 }
 
-pub async fn show(call: Call) -> Reply {
+pub async fn show(mut call: Call) -> Reply {
     let id: RunId = call.id("run")?;
     let wait = call.query::<ShowQuery>()?.wait.map_or(Duration::ZERO, |wait| wait.0);
     let mut deadline = std::pin::pin!(tokio::time::sleep(wait.min(limits::WAIT)));
-    let mut watch = call.hub.watch(id.0);
+    let (mut watch, mut edits) = (call.hub.watch(id.0), call.hub.edges.edits());
     let mut may_wait = !wait.is_zero();
     loop {
         let status = call.hub.store.run(id).await?.and_then(|status| visible(&call, status));
@@ -45,9 +45,11 @@ pub async fn show(call: Call) -> Reply {
         let _place = Capacity::waiter(&call.request)?;
         tokio::select! {
             () = watch.changed() => {}
+            () = edits.next() => {}
             () = &mut deadline => may_wait = false,
             () = call.hub.until_draining() => may_wait = false,
         }
+        call.renew()?;
     }
 }
 

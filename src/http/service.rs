@@ -3,12 +3,12 @@
 use actix_web::web::Bytes;
 use actix_web::{HttpRequest, HttpResponse, web};
 use chrono::Utc;
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use serde_json::json;
 
 use super::problem::Reply;
 use super::request::{self, Call};
-use super::view::{PolicyStatus, StatusView, Tenure};
+use super::view::{ConfigStatus, PolicyStatus, StatusView, Tenure};
 use crate::domain::{Audience, Pause};
 use crate::store::backup;
 
@@ -18,18 +18,24 @@ pub async fn health(request: HttpRequest) -> Reply {
 }
 
 pub async fn status(call: Call) -> Reply {
-    let (version, model) =
-        (env!("CARGO_PKG_VERSION").to_owned(), call.hub.edges.models.main().clone());
+    let edges = &call.hub.edges;
+    let (settings, problem) = edges.settings_and_problem();
+    let (version, model) = (env!("CARGO_PKG_VERSION").to_owned(), settings.models.main().clone());
     let tenure = call.request.app_data().copied().unwrap_or(Tenure::Lasting);
-    let policy = |audience: &Audience| {
-        let policies = &call.hub.edges.policies;
-        let problem = policies.problem(*audience).map(|problem| problem.to_string());
-        PolicyStatus { audience: *audience, policy: policies.in_force(*audience).digest, problem }
+    let config = call.person.sees_all().then(|| ConfigStatus {
+        loaded_at: settings.loaded_at,
+        problem,
+        needs_restart: settings.needs_restart(),
+    });
+    let policy = |&audience: &Audience| {
+        let problem = edges.policy_problem(audience).map(|problem| problem.to_string());
+        PolicyStatus { audience, policy: edges.policy(audience).digest, problem }
     };
     let policies = Audience::ALL.iter().filter(|_| call.person.sees_all()).map(policy).collect();
     let paused = call.hub.standing().pause().cloned();
     let person = call.person.id;
-    Ok(HttpResponse::Ok().json(StatusView { version, person, model, tenure, paused, policies }))
+    let status = StatusView { version, person, model, tenure, paused, config, policies };
+    Ok(HttpResponse::Ok().json(status))
 }
 
 #[derive(serde::Deserialize)]
@@ -54,10 +60,13 @@ pub async fn resume(call: Call, payload: web::Payload) -> Reply {
     status(call).await
 }
 
-pub async fn export(call: Call) -> Reply {
+pub async fn export(mut call: Call) -> Reply {
     call.require_admin()?;
     call.hub.health()?;
     let chunks = backup::stream(call.hub.store.clone()).map_ok(Bytes::from);
+    // Without its last line, what they have got so far is refused as a backup.
+    let mut is_admin_still = move || call.renew().and_then(|()| call.require_admin()).is_ok();
+    let chunks = chunks.take_while(move |_| std::future::ready(is_admin_still()));
     // An empty chunk would read as the end of the body.
     let chunks = chunks
         .try_filter(|chunk| std::future::ready(!chunk.is_empty()))

@@ -1,10 +1,15 @@
 //! The API's replies. The command line reads the same types.
 
+mod config;
+mod usage;
+
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::config::ConfigStatus;
+pub use self::usage::{Dimension, Grouping, UsageRow};
 use crate::domain::{
     Approval, ApprovalId, ApprovalState, Audience, CallId, CallStatus, Choice, Digest, Grant,
     ModelName, Outcome, Pause, PersonId, Reason, RunId, RunState, RunStatus, Scope, SessionId,
@@ -47,6 +52,8 @@ pub struct StatusView {
     pub model: ModelName,
     pub tenure: Tenure,
     pub paused: Option<Pause>,
+    /// Only for admins and auditors.
+    pub config: Option<ConfigStatus>,
     /// Empty for someone who is neither admin nor auditor.
     pub policies: Vec<PolicyStatus>,
 }

@@ -17,10 +17,10 @@ impl Hub {
     /// A thread is one session. If its channel's audience is changed, it becomes a new one.
     pub async fn chat_message(self: Arc<Self>, message: ChatMessage) -> Result<(), Refusal> {
         let ChatMessage { address, user, id, text, addressed_to_us } = message;
-        let people = &self.edges.config.people;
+        let settings = self.edges.settings();
+        let people = &settings.config.people;
         let person = people.by_account(&address.platform, &user);
-        let channel = self
-            .edges
+        let channel = settings
             .platform(&address.platform)
             .and_then(|platform| platform.channel(&address.channel));
         let Some(audience) = channel
@@ -63,7 +63,8 @@ impl Hub {
     /// A click that decides is answered by the redrawn prompt, and any other in private.
     pub async fn chat_click(self: Arc<Self>, click: Click) -> Result<(), Refusal> {
         let attempt = async move |hub: &Arc<Self>| {
-            let person = hub.edges.config.people.by_account(&click.address.platform, &click.user);
+            let settings = hub.edges.settings();
+            let person = settings.config.people.by_account(&click.address.platform, &click.user);
             let clicked = Clicked::read(&*hub.store, &click).await?;
             let changes = hub.with_env(clicked.audience(), |env| clicked.changes(&person, env));
             hub.commit(changes.await?).await?;

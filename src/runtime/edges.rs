@@ -1,61 +1,72 @@
 use std::sync::Arc;
 
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 
+use super::Settings;
 use crate::catalog::Library;
-use crate::chat::{self, Platform};
-use crate::config::{Config, ConfigError, Home, ModelConfig, Policies, RealFiles, Secrets};
-use crate::domain::AuditKey;
-use crate::model::Models;
-use crate::policy::{Layout, Site};
-use crate::tools::{Sandbox, Toolbox};
+use crate::config::{ConfigError, Edits, Home, Policies, RealFiles, Reloading};
+use crate::domain::{Audience, AuditKey};
+use crate::policy::{Policy, Site};
+use crate::tools::Toolbox;
 
 /// Everything outside but the store.
 pub struct Edges {
     pub home: Home,
-    pub config: Config,
-    pub audit_key: AuditKey,
-    pub policies: Policies,
     pub library: Library,
     pub toolbox: Toolbox,
-    pub layout: Arc<Layout>,
-    /// Those of the config, to share with each call.
-    pub secrets: Arc<Secrets>,
-    pub sandbox: Arc<Sandbox>,
-    pub models: Models,
-    platforms: Vec<Box<dyn Platform>>,
+    audit_secret: SecretString,
+    policies: Policies,
+    settings: Reloading<Settings>,
 }
 
 impl Edges {
     pub fn new(home: Home) -> Result<Self, ConfigError> {
-        let mut config = Config::load(&home)?;
-        let audit_key = AuditKey::new(config.secrets.keep(home.audit_secret()?).expose_secret());
-        let layout = Arc::new(home.layout(config.secrets.files()));
+        let audit_secret = home.audit_secret()?;
+        let settings =
+            Reloading::new(home.config(), || Settings::load(&home, &audit_secret, None))?;
         Ok(Self {
-            audit_key,
-            policies: Policies::load(&home, &layout)?,
+            policies: Policies::load(&home, &settings.as_last_read().layout)?,
             library: Library::load(&home),
             toolbox: Toolbox::new(),
-            layout,
-            secrets: Arc::new(config.secrets.clone()),
-            sandbox: Arc::new(Sandbox::new(&home, &config.sandbox, &config.secrets)),
-            models: Models::new(&config)?,
-            platforms: chat::platforms(&config)?,
+            audit_secret,
+            settings,
             home,
-            config,
         })
     }
 
-    pub fn with_site<T>(&self, look: impl FnOnce(Site) -> T) -> T {
-        let files = &RealFiles(Some(&self.config.secrets));
-        look(Site { layout: &self.layout, files, tools: self.toolbox.infos() })
+    pub fn audit_key(&self) -> AuditKey {
+        AuditKey::new(self.audit_secret.expose_secret())
     }
 
-    pub fn is_touring(&self) -> bool {
-        matches!(self.config.main_model, ModelConfig::Tour)
+    /// Looks at the file, so an edit governs the very next request.
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings_and_problem().0
     }
 
-    pub fn platform(&self, name: &str) -> Option<&dyn Platform> {
-        self.platforms.iter().map(AsRef::as_ref).find(|platform| platform.name() == name)
+    /// The problem is why the files are not the settings in force.
+    pub fn settings_and_problem(&self) -> (Arc<Settings>, Option<String>) {
+        self.settings.look(|earlier| {
+            Settings::load(&self.home, &self.audit_secret, Some(earlier))
+                .map_err(|error| earlier.config.secrets.redact(error.to_string()))
+        })
+    }
+
+    /// Take it before the settings that it is to follow, so that no edit falls between.
+    pub fn edits(&self) -> Edits<Settings> {
+        self.settings.edits()
+    }
+
+    pub fn policy(&self, audience: Audience) -> Arc<Policy> {
+        self.policies.in_force(audience, &self.settings().layout)
+    }
+
+    /// Why the file is not the policy in force, if it is not.
+    pub fn policy_problem(&self, audience: Audience) -> Option<ConfigError> {
+        self.policies.problem(audience, &self.settings().layout)
+    }
+
+    pub fn with_site<T>(&self, settings: &Settings, look: impl FnOnce(Site) -> T) -> T {
+        let files = &RealFiles(Some(&settings.config.secrets));
+        look(Site { layout: &settings.layout, files, tools: self.toolbox.infos() })
     }
 }

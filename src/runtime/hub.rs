@@ -12,6 +12,7 @@ use uuid::Uuid;
 
 use super::directory::Directory;
 use super::signal::Signal;
+use super::slots::Slots;
 use super::watchers::{Watch, Watchers};
 use super::{Edges, outbox, retention};
 use crate::domain::{Audience, Change, Commit, IdMint, limits};
@@ -37,7 +38,7 @@ pub struct Hub {
     pub store: Arc<dyn Store>,
     pub edges: Arc<Edges>,
     pub(super) directory: Directory,
-    pub(super) child_slots: Arc<Semaphore>,
+    pub(super) child_slots: Arc<Slots>,
     pub(super) new_errands: Notify,
     pub(super) new_deadlines: Notify,
     /// Held from reading an order to replacing it, so that it is replaced once.
@@ -66,7 +67,7 @@ impl Hub {
             ordering: Mutex::new(()),
             copying: Mutex::new(()),
             new_deadlines: Notify::new(),
-            child_slots: Arc::new(Semaphore::new(edges.config.max_concurrent_children)),
+            child_slots: Slots::new(edges.settings().config.max_concurrent_children),
             store,
             edges,
             directory: Directory::new(arbiters),
@@ -81,12 +82,29 @@ impl Hub {
             tracing::warn!("{} paused the service: no tool starts until `layby resume`", pause.by);
         }
         actix::spawn(hub.clone().watch_policies());
+        actix::spawn(hub.clone().follow_edits());
         actix::spawn(hub.clone().meet_deadlines());
         actix::spawn(hub.clone().look_for_work());
         actix::spawn(outbox::drain(hub.clone()));
         actix::spawn(retention::enforce(hub.clone()));
         with_work.into_iter().for_each(|actor| hub.wake(actor));
         Ok(hub)
+    }
+
+    /// For what does not read the settings at each use. Runs until work is stopped.
+    async fn follow_edits(self: Arc<Self>) {
+        let mut edits = self.edges.edits();
+        loop {
+            let settings = self.edges.settings();
+            self.child_slots.resize(settings.config.max_concurrent_children);
+            for key in settings.needs_restart() {
+                tracing::warn!("{key} was edited, and takes effect only at the next start");
+            }
+            tokio::select! {
+                () = edits.next() => {}
+                () = self.until_stopped() => return,
+            }
+        }
     }
 
     /// A wake-up is only a hint, so nothing may depend on one for ever.
@@ -115,18 +133,19 @@ impl Hub {
         step: impl FnOnce(&Env) -> T,
     ) -> Result<T> {
         let (edges, policy) = (&self.edges, self.policy(audience).await?);
-        Ok(edges.with_site(|site| {
+        let settings = edges.settings();
+        Ok(edges.with_site(&settings, |site| {
             step(&Env {
                 now: Utc::now(),
                 ids: IdMint::new(Uuid::now_v7()),
                 epoch: self.store.epoch(),
                 policy: &policy,
                 standing: &self.standing(),
-                people: &edges.config.people.roster,
+                people: &settings.config.people.roster,
                 site,
                 catalog: &edges.library.catalog(),
-                delegation: &edges.config.delegation,
-                touring: edges.is_touring(),
+                delegation: &settings.config.delegation,
+                touring: settings.is_touring(),
                 draining: !self.is_serving(),
             })
         }))
@@ -207,8 +226,9 @@ impl Hub {
     /// the store. No run counts this as a crash.
     pub async fn shut_down(&self, hurry: impl Future<Output = ()>) {
         self.stage.send_replace(Stage::Draining);
+        let grace = self.edges.settings().config.shutdown_grace;
         tokio::select! {
-            _ = tokio::time::timeout(self.edges.config.shutdown_grace, self.until_at_rest()) => {}
+            _ = tokio::time::timeout(grace, self.until_at_rest()) => {}
             () = hurry => {}
         }
         self.stop_work();

@@ -148,7 +148,7 @@ impl Hub {
         session: SessionId,
         said: Said,
     ) -> Result<RunId, Refusal> {
-        if self.directory.active_runs() >= self.edges.config.max_active_runs {
+        if self.directory.active_runs() >= self.edges.settings().config.max_active_runs {
             return Err(Refusal::Overloaded(
                 "as many runs are at work as `max_active_runs` allows",
             ));

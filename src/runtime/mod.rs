@@ -12,7 +12,9 @@ pub mod outbox;
 pub mod retention;
 mod run_actor;
 mod session_actor;
+mod settings;
 pub mod signal;
+mod slots;
 mod tool_call;
 mod watchers;
 
@@ -26,6 +28,7 @@ pub use self::edges::Edges;
 pub use self::hub::Hub;
 pub use self::ingress::Refusal;
 pub use self::orders::NewGrant;
+pub use self::settings::Settings;
 pub use self::watchers::Watch;
 use crate::domain::{Epoch, RunId};
 use crate::store::{SledStore, Store, StoreError};
@@ -100,14 +103,14 @@ async fn open(
     arbiters: Arc<[ArbiterHandle]>,
     after: Option<Epoch>,
 ) -> Result<Arc<Hub>, StartError> {
-    let (folder, key) = (edges.home.store(), edges.audit_key.clone());
+    let (folder, key) = (edges.home.store(), edges.audit_key());
     let opened = tokio::task::spawn_blocking(move || match after {
         Some(epoch) => SledStore::reopen(&folder, epoch, key),
         None => SledStore::open(&folder, key),
     })
     .await;
     let store = opened.map_err(|panic| StoreError::Unavailable(panic.to_string()))??;
-    if edges.is_touring()
+    if edges.settings().is_touring()
         && let Some(run) = load::unfinished_real_run(&store).await?
     {
         store.close().await;

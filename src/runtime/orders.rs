@@ -18,7 +18,7 @@ use crate::machine;
 use crate::policy::{self, Call, Caller, Policy, Site};
 use crate::store::Result;
 
-/// So that an edit is recorded, or its error reported, although no call comes.
+/// So that an edit of a policy or of the config is taken up, or its error reported, although no call comes.
 const LOOK_AT_POLICIES: Duration = Duration::from_secs(2);
 
 /// A grant that an admin gives without being asked.
@@ -39,7 +39,7 @@ impl Hub {
     /// The policy in force, which is on record before anything is decided by it.
     pub(super) async fn policy(self: &Arc<Self>, audience: Audience) -> Result<Arc<Policy>> {
         let look = || {
-            let policy = self.edges.policies.in_force(audience);
+            let policy = self.edges.policy(audience);
             (self.standing().holds(&Order::Policy(audience, policy.digest)), policy)
         };
         if let (true, policy) = look() {
@@ -102,7 +102,8 @@ impl Hub {
     ) -> std::result::Result<GrantId, Refusal> {
         let attempt = async move |hub: &Arc<Self>| {
             let policy = hub.policy(new.audience).await?;
-            let grant = hub.edges.with_site(|site| new.read(&by, &policy, &site));
+            let settings = hub.edges.settings();
+            let grant = hub.edges.with_site(&settings, |site| new.read(&by, &policy, &site));
             let grant = grant.map_err(Refusal::NotGrantable)?;
             let _ordering = hub.ordering.lock().await;
             let twin = hub.standing().including(&grant).map(|twin| twin.id);

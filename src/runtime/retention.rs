@@ -20,24 +20,20 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// Runs until the store fails or is closed.
 pub async fn enforce(hub: Arc<Hub>) {
-    let retention = hub.edges.config.retention;
-    let shortest = retention
-        .sessions
-        .into_iter()
-        .chain(retention.children)
-        .min()
-        .and_then(|age| age.to_std().ok());
-    let pause =
-        shortest.map_or(LONGEST_PAUSE, |age| (age / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+    let mut edits = hub.edges.edits();
+    let in_force = || hub.edges.settings().config.retention;
     loop {
-        tokio::time::sleep(pause).await;
-        if sweep(&*hub.store, retention, Utc::now(), async |changes| hub.commit(changes).await)
-            .await
-            .is_err()
-        {
+        let _ = tokio::time::timeout(pause(in_force()), edits.next()).await;
+        let commit = async |changes| hub.commit(changes).await;
+        if sweep(&*hub.store, in_force(), Utc::now(), commit).await.is_err() {
             return;
         }
     }
+}
+
+fn pause(Retention { sessions, children }: Retention) -> Duration {
+    let shortest = sessions.into_iter().chain(children).min().and_then(|age| age.to_std().ok());
+    shortest.map_or(LONGEST_PAUSE, |age| (age / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
 }
 
 pub async fn sweep(

@@ -8,9 +8,10 @@ use actix::{
     Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle,
     WrapFuture,
 };
-use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::sync::watch;
 
 use super::directory::{Seat, Wake};
+use super::slots::Slot;
 use super::{Hub, load, tool_call};
 use crate::domain::{Failure, Reply, Run, RunId, Setup};
 use crate::machine::{Effect, Input, Inquiry, RunMachine};
@@ -24,7 +25,7 @@ pub struct RunActor {
     work: Option<SpawnHandle>,
     stop_tool: watch::Sender<bool>,
     /// Unloading gives it back, so a parked child holds none.
-    slot: Rc<OnceCell<OwnedSemaphorePermit>>,
+    slot: Rc<OnceCell<Slot>>,
 }
 
 impl Actor for RunActor {
@@ -97,12 +98,7 @@ impl RunActor {
             Effect::AwaitSlot => {
                 let slot = self.slot.clone();
                 let admitted = async move {
-                    let _ = hub
-                        .child_slots
-                        .clone()
-                        .acquire_owned()
-                        .await
-                        .map(|permit| slot.set(permit));
+                    let _ = slot.set(hub.child_slots.take().await);
                     Ok(Input::Admitted)
                 };
                 self.begin(admitted, context);
@@ -175,11 +171,11 @@ async fn call_model(hub: Arc<Hub>, run: Run, setup: Arc<Setup>) -> Result<Input>
                 plan: &run.plan,
                 purpose: crate::domain::Purpose::Reply,
             };
-            hub.edges.models.reply(casting, &context).await.reply
+            hub.edges.settings().models.reply(casting, &context).await.reply
         }
         Err(failure) => Err(failure),
     };
-    let secrets = &hub.edges.secrets;
+    let secrets = &hub.edges.settings().config.secrets;
     // From here a call goes to the audit, to approvers and to a tool.
     let withhold = |mut reply: Reply| {
         secrets.withhold(&mut reply.text);

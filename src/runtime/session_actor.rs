@@ -108,7 +108,7 @@ async fn hear(
     mut machine: SessionMachine,
     mut said: Said,
 ) -> Result<(SessionMachine, RunId), Refusal> {
-    hub.edges.secrets.withhold(&mut said.text);
+    hub.edges.settings().config.secrets.withhold(&mut said.text);
     hub.edges.library.refresh();
     let (run, changes) = hub.with_env(machine.audience(), |env| machine.hear(said, env)).await??;
     hub.commit(changes).await?;

@@ -31,6 +31,7 @@ mod pause;
 mod policy_diff;
 mod policy_tools;
 mod prompts;
+mod reload;
 mod retention;
 mod rules;
 #[cfg(target_os = "linux")]
@@ -42,3 +43,4 @@ mod sweep;
 mod tidy;
 mod tools;
 mod upgrade;
+mod usage_report;

@@ -109,6 +109,7 @@ impl Outbox {
     async fn see_through(&self, job: Job) -> store::Result<Lane> {
         let mut progress = chat::Progress::new(job.inherited);
         let (mut pause, mut last_cause) = (FIRST_PAUSE, String::new());
+        let mut edits = self.hub.edges.edits();
         let mut changes = loop {
             match self.attempt(job.errand.as_ref(), &mut progress).await {
                 Ok(changes) => break changes,
@@ -121,7 +122,9 @@ impl Outbox {
                     if cause != last_cause {
                         tracing::warn!("{cause}; trying again until it works");
                     }
-                    tokio::time::sleep(after.map_or(pause, |after| after.max(FIRST_PAUSE))).await;
+                    // An edit of the config may be just what it waits for.
+                    let wait = after.map_or(pause, |after| after.max(FIRST_PAUSE));
+                    let _ = tokio::time::timeout(wait, edits.next()).await;
                     (pause, last_cause) = (LONGEST_PAUSE.min(pause * 2), cause);
                 }
             }
@@ -139,15 +142,16 @@ impl Outbox {
         match errand {
             Some(Errand::Chat { address, post }) => {
                 let _permit = self.posts.acquire().await;
-                let Hub { store, edges, .. } = &*self.hub;
-                let platform = edges.platform(&address.platform).ok_or_else(|| Setback::Retry {
-                    cause: format!(
-                        "a post waits for [chat.{}], which the config lacks",
-                        address.platform
-                    ),
-                    after: Some(chat::UNTIL_MENDED),
-                })?;
-                chat::Thread::new(&**store, platform, &edges.config.people, address, progress)
+                let (store, settings) = (&*self.hub.store, self.hub.edges.settings());
+                let platform =
+                    settings.platform(&address.platform).ok_or_else(|| Setback::Retry {
+                        cause: format!(
+                            "a post waits for [chat.{}], which the config lacks",
+                            address.platform
+                        ),
+                        after: Some(chat::UNTIL_MENDED),
+                    })?;
+                chat::Thread::new(store, platform, &settings.config.people, address, progress)
                     .deliver(post, Utc::now())
                     .await
             }

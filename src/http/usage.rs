@@ -1,0 +1,82 @@
+//! The usage report: the store's lines, summed by what the caller names.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use actix_web::HttpResponse;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use chrono::{NaiveDate, Utc};
+use serde::Deserialize;
+
+use super::problem::{Problem, Reply};
+use super::request::Call;
+use super::view::{Grouping, List, UsageRow};
+use crate::domain::{Time, parse_since, parse_until, to_json};
+
+/// A row's value in each dimension. It is the cursor too, so a new row shifts no page.
+type Key = Vec<Option<String>>;
+
+/// A misspelt parameter is refused: ignored, it would answer another question.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Query {
+    by: Option<String>,
+    since: Option<String>,
+    until: Option<String>,
+    after: Option<String>,
+    #[serde(rename = "limit")]
+    _limit: Option<String>,
+}
+
+pub async fn report(call: Call) -> Reply {
+    let (query, limit) = (call.query::<Query>()?, call.window::<String>()?.limit);
+    let Grouping(by) = parameter("by", &query.by, str::parse)?.unwrap_or_default();
+    let after = parameter("after", &query.after, |cursor| key_of(cursor, by.len()))?;
+    let lines = call.hub.store.usage(query.days()?).await?;
+
+    let mut rows = BTreeMap::<Key, UsageRow>::new();
+    for line in lines.iter().filter(|line| call.person.may_see(&line.heading.person)) {
+        let key: Key = by.iter().map(|dimension| dimension.of(&line.heading)).collect();
+        if after.as_ref().is_none_or(|after| key > *after) {
+            rows.entry(key).or_default().add(&line.into());
+        }
+    }
+    let last = rows.keys().take(limit).next_back().filter(|_| rows.len() > limit);
+    let next = last.map(|key| URL_SAFE_NO_PAD.encode(to_json(key)));
+    let headed = |(key, row)| UsageRow { heading: by.iter().copied().zip(key).collect(), ..row };
+    let items = rows.into_iter().take(limit).map(headed).collect();
+    Ok(HttpResponse::Ok().json(List { items, next }))
+}
+
+impl Query {
+    /// Usage is kept by the day, so a time stands for its whole day.
+    fn days(&self) -> Result<RangeInclusive<NaiveDate>, Problem> {
+        let now = Utc::now();
+        let since = parameter("since", &self.since, |text| parse_since(text, now))?;
+        let until = parameter("until", &self.until, |text| parse_until(text, now))?;
+        let [first, last] = [since.unwrap_or(Time::MIN_UTC), until.unwrap_or(Time::MAX_UTC)]
+            .map(|time| time.date_naive());
+        match first <= last {
+            true => Ok(first..=last),
+            false => {
+                Err(Problem::bad_request(format!("`since` is {first}, which is after `until`")))
+            }
+        }
+    }
+}
+
+fn parameter<T>(
+    name: &str,
+    given: &Option<String>,
+    read: impl FnOnce(&str) -> Result<T, String>,
+) -> Result<Option<T>, Problem> {
+    let value = given.as_deref().map(read).transpose();
+    value.map_err(|problem| Problem::bad_request(format!("`{name}`: {problem}")))
+}
+
+fn key_of(cursor: &str, dimensions: usize) -> Result<Key, String> {
+    let json = URL_SAFE_NO_PAD.decode(cursor).unwrap_or_default();
+    let key = serde_json::from_slice::<Key>(&json).ok().filter(|key| key.len() == dimensions);
+    key.ok_or_else(|| "it must be the `next` of a page with the same `by`".to_owned())
+}
