@@ -135,6 +135,8 @@ pub struct UsageLine {
     #[serde(flatten)]
     pub heading: UsageHeading,
     pub calls: u64,
+    /// Those whose model had no price, and which the cost therefore leaves out.
+    pub unpriced_calls: u64,
     pub usage: Usage,
 }
 
@@ -152,6 +154,7 @@ pub struct UsageHeading {
 impl UsageLine {
     pub fn merge(&mut self, more: &Self) {
         self.calls = self.calls.saturating_add(more.calls);
+        self.unpriced_calls = self.unpriced_calls.saturating_add(more.unpriced_calls);
         self.usage.add(more.usage);
     }
 }

@@ -9,10 +9,11 @@ use actix::{
     WrapFuture,
 };
 use chrono::Utc;
-use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::sync::watch;
 
 use super::directory::{Seat, Wake};
 use super::load::{self, Asker};
+use super::slots::Slot;
 use super::{Hub, model_call, tool_call};
 use crate::domain::{Run, RunId, Setup, Time};
 use crate::machine::{Effect, Found, Input, Inquiry, RunMachine};
@@ -27,7 +28,7 @@ pub struct RunActor {
     alarm: Option<SpawnHandle>,
     stop_tool: watch::Sender<bool>,
     /// Unloading gives it back, so a parked child holds none.
-    slot: Rc<OnceCell<OwnedSemaphorePermit>>,
+    slot: Rc<OnceCell<Slot>>,
 }
 
 impl Actor for RunActor {
@@ -112,12 +113,7 @@ impl RunActor {
             Effect::AwaitSlot => {
                 let slot = self.slot.clone();
                 let admitted = async move {
-                    let _ = hub
-                        .child_slots
-                        .clone()
-                        .acquire_owned()
-                        .await
-                        .map(|permit| slot.set(permit));
+                    let _ = slot.set(hub.child_slots.take().await);
                     Ok(Input::Admitted)
                 };
                 self.begin(admitted, context);
@@ -186,14 +182,15 @@ async fn call_model(hub: Arc<Hub>, run: Run, setup: Arc<Setup>) -> Result<Input>
         // The notice names the file, and the model may read it before the outbox has got to it.
         hub.ensure_result_file(run.session(), child).await;
     }
-    let edges = &hub.edges;
-    let budgets = &edges.config.bounds.of(run.authority.audience).budgets;
+    let settings = hub.edges.settings();
+    let budgets = &settings.config.bounds.of(run.authority.audience).budgets;
     let asker = Asker { run: &run, setup: &setup, budgets, now: Utc::now() };
-    model_call::call(&*hub.store, &asker, &edges.models, &edges.config.secrets).await
+    model_call::call(&*hub.store, &asker, &settings.models, &settings.config.secrets).await
 }
 
 async fn inquire(hub: Arc<Hub>, run: Run, setup: Arc<Setup>, inquiry: Inquiry) -> Result<Input> {
-    let budgets = &hub.edges.config.bounds.of(run.authority.audience).budgets;
+    let settings = hub.edges.settings();
+    let budgets = &settings.config.bounds.of(run.authority.audience).budgets;
     let asker = Asker { run: &run, setup: &setup, budgets, now: Utc::now() };
     let input = load::inquire(&*hub.store, &asker, inquiry).await?;
     if let Input::Found(Found::Runs(children)) = &input {

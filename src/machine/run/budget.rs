@@ -23,7 +23,13 @@ impl Transition<'_> {
             }
             let (person, agent) = (person.clone(), run.agent().map(str::to_owned));
             let heading = UsageHeading { day, audience, person, agent, model };
-            self.ledger.push(Change::Report(UsageLine { heading, calls: 1, usage }));
+            let unpriced_calls = usage.cost.is_none().into();
+            self.ledger.push(Change::Report(UsageLine {
+                heading,
+                calls: 1,
+                unpriced_calls,
+                usage,
+            }));
         }
     }
 
