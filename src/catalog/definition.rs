@@ -46,6 +46,8 @@ pub fn parse(text: &str) -> Result<(Agent, Vec<String>), String> {
         name: field("name")?,
         description: field("description")?,
         prompt: lines.collect::<Vec<_>>().join("\n").trim().to_owned(),
+        level: crate::domain::Level::Home,
+        ..Agent::default()
     };
     if agent.name.contains(char::is_control) {
         return Err("its `name` runs over more than one line".into());

@@ -71,7 +71,8 @@ impl Library {
             false => String::new(),
         };
         let mut catalog = Catalog {
-            agents: Vec::new(),
+            agents: Default::default(),
+            skipped: Vec::new(),
             conventions: optional(self.home.conventions()),
             persona: optional(self.home.persona()),
         };
@@ -86,7 +87,7 @@ fn add_agent(catalog: &mut Catalog, path: &Path) -> Result<(), ConfigError> {
     let text = read_text(path, limits::MARKDOWN_FILE)?;
     let (agent, ignored) =
         definition::parse(&text).map_err(|problem| ConfigError::in_file(path, problem))?;
-    if catalog.agent(&agent.name).is_some() {
+    if catalog.agents.contains_key(&crate::domain::Agent::key(&agent.name)) {
         return Err(ConfigError::in_file(
             path,
             format!("an earlier file already defines `{}`", agent.name),
@@ -99,7 +100,7 @@ fn add_agent(catalog: &mut Catalog, path: &Path) -> Result<(), ConfigError> {
             text::one_line(&ignored.join(", "))
         );
     }
-    catalog.agents.push(agent);
+    catalog.agents.insert(crate::domain::Agent::key(&agent.name), Arc::new(agent));
     Ok(())
 }
 

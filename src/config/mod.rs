@@ -15,6 +15,7 @@ mod reload;
 mod sandbox;
 mod schema;
 mod secret;
+mod subagents;
 mod text;
 mod toml_file;
 mod watch;
@@ -124,7 +125,8 @@ impl Config {
         }
         // A span too long for the calendar is as good as for ever.
         let age = |span: Option<Span>| TimeDelta::from_std(span?.0).ok();
-        subagents.check()?;
+        let (delegation, max_concurrent_children) =
+            (subagents.delegation()?, subagents.max_concurrent()?);
         let mut secrets = Secrets::new(home.root());
         let admin_token = secrets.keep(admin_token);
         for (name, written) in &lendable {
@@ -175,12 +177,8 @@ impl Config {
             sandbox: SandboxConfig::new(&tools, home)?,
             main_model,
             child_model,
-            delegation: Delegation {
-                enabled: subagents.enabled,
-                max_children: subagents.max_children,
-                spawn_while_asking: subagents.spawn_while_asking,
-            },
-            max_concurrent_children: subagents.max_concurrent,
+            delegation,
+            max_concurrent_children,
             people,
             slack: slack.transpose()?,
             secrets,

@@ -34,7 +34,7 @@ impl Outline {
             secret_files: written.filter_map(|it| file_named(it, home.root())).collect(),
             lendable: secrets.into_keys().collect(),
             platforms: chat.slack.iter().map(|_| "slack".to_owned()).collect(),
-            delegation: subagents.enabled,
+            delegation: subagents.enabled.unwrap_or(true),
         })
     }
 }

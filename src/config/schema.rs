@@ -16,7 +16,7 @@ pub struct ConfigFile {
     pub server: ServerSection,
     pub providers: BTreeMap<String, ProviderSection>,
     pub models: ModelsSection,
-    pub subagents: SubagentsSection,
+    pub subagents: super::subagents::SubagentsSection,
     pub tools: ToolsSection,
     pub secrets: BTreeMap<String, String>,
     pub people: BTreeMap<String, PersonSection>,
@@ -68,47 +68,6 @@ keywords! {
 #[serde(default, deny_unknown_fields)]
 pub struct ModelsSection {
     pub main: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct SubagentsSection {
-    pub enabled: bool,
-    pub model: Option<String>,
-    pub max_depth: usize,
-    pub max_children: usize,
-    pub max_concurrent: usize,
-    pub spawn_while_asking: bool,
-}
-
-impl Default for SubagentsSection {
-    fn default() -> Self {
-        Self {
-            enabled: true,
-            model: None,
-            max_depth: 1,
-            max_children: 5,
-            max_concurrent: 8,
-            spawn_while_asking: false,
-        }
-    }
-}
-
-impl SubagentsSection {
-    pub fn check(&self) -> Result<(), String> {
-        if self.max_depth != 1 {
-            return Err("subagents.max_depth must be 1: children cannot spawn".into());
-        }
-        for (key, value, most) in [
-            ("max_children", self.max_children, 20),
-            ("max_concurrent", self.max_concurrent, 10_000),
-        ] {
-            if !(1..=most).contains(&value) {
-                return Err(format!("subagents.{key} must be from 1 to {most}"));
-            }
-        }
-        Ok(())
-    }
 }
 
 #[derive(Deserialize)]

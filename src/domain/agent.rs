@@ -1,68 +1,141 @@
-use schemars::JsonSchema;
-use serde::Deserialize;
+//! Agent definitions, and the other Markdown that runs are given.
 
-/// An agent definition.
-#[derive(Debug, Clone, PartialEq)]
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Plan;
+
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Agent {
     pub name: String,
     pub description: String,
     pub prompt: String,
-    pub plan: super::Plan,
+    pub level: Level,
+    /// The file that it was read from.
+    pub file: Option<String>,
+    /// As written: `main`, `compaction`, `inherit`, an alias or an id.
+    pub model: Option<String>,
+    pub plan: Plan,
+    /// Names of our tools, which may end in `*`. `None` is all that the policy offers.
+    pub tools: Option<Vec<String>>,
+    pub disallowed_tools: Vec<String>,
+    pub mode: Mode,
+    /// Whom it may spawn; `*` or `None` is anyone.
+    pub allow_agents: Option<Vec<String>>,
+    /// Nobody waits for it.
+    pub background: bool,
+    /// It is neither listed nor spawned.
+    pub internal: bool,
+    pub omit_conventions: bool,
+    pub emit_findings: bool,
+    pub initial_prompt: Option<String>,
+    pub skills: Vec<String>,
+    pub memory: Option<String>,
+    pub mcp_servers: Vec<String>,
 }
 
-/// What the home's Markdown files say.
+impl Agent {
+    /// Takes the spawns that name no agent.
+    pub const GENERAL_PURPOSE: &str = "general-purpose";
+
+    /// Names are the same in any letter case.
+    pub fn key(name: &str) -> String {
+        name.trim().to_lowercase()
+    }
+}
+
+super::keywords! {
+    /// Where a definition comes from, from the highest precedence to the lowest.
+    #[derive(Default)]
+    Level {
+        Managed = "managed",
+        #[default]
+        Code = "code",
+        Project = "project",
+        Home = "home",
+        Extra = "extra",
+        BuiltIn = "built-in",
+    }
+}
+
+super::keywords! {
+    /// How far a definition tightens the policy, from least to most.
+    #[derive(Default)]
+    Mode {
+        #[default]
+        Default = "default",
+        /// What would ask is denied.
+        DontAsk = "dontAsk",
+        /// So is whatever could change something.
+        Plan = "plan",
+    }
+}
+
+/// A definition that is not in use.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Skipped {
+    pub file: String,
+    /// As far as it can be told, and otherwise the file's.
+    pub name: String,
+    pub reason: String,
+}
+
+/// What the files say to the runs that work in one folder.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Catalog {
-    pub agents: Vec<Agent>,
-    /// `AGENTS.md`, which every run gets.
+    /// By [`Agent::key`].
+    pub agents: BTreeMap<String, Arc<Agent>>,
+    pub skipped: Vec<Skipped>,
+    /// The home's `AGENTS.md` and `TOOLS.md`, and the project's convention file.
     pub conventions: String,
     /// `SOUL.md`, which only turns get.
     pub persona: String,
 }
 
-impl Catalog {
-    pub fn agent(&self, name: &str) -> Option<&Agent> {
-        self.agents.iter().find(|agent| agent.name.eq_ignore_ascii_case(name.trim()))
+/// Gives the catalog for a project, which is a run's working directory.
+pub trait Shelf {
+    fn catalog(&self, project: &Path) -> Arc<Catalog>;
+}
+
+/// The same for every project.
+impl Shelf for Arc<Catalog> {
+    fn catalog(&self, _: &Path) -> Arc<Catalog> {
+        self.clone()
     }
 }
 
-/// The settings that govern children.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Delegation {
-    pub enabled: bool,
-    /// Children of one session that may be unfinished at once.
-    pub max_children: usize,
-    /// Allows `spawn_agent` while a child's request is open.
-    pub spawn_while_asking: bool,
+/// The definitions of one session: a catalog, and those that were passed when it was made.
+pub struct Agents<'a> {
+    pub catalog: Arc<Catalog>,
+    pub passed: &'a [Agent],
 }
 
-// The doc comments on the fields of these two are what a model reads in the tools' schemas.
+impl Agents<'_> {
+    pub fn named(&self, name: &str) -> Option<&Agent> {
+        let key = Agent::key(name);
+        let passed = self.passed.iter().find(|agent| Agent::key(&agent.name) == key);
+        let filed = self.catalog.agents.get(&key).map(Arc::as_ref);
+        passed.into_iter().chain(filed).min_by_key(|agent| agent.level).filter(|it| !it.internal)
+    }
 
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct SpawnAgent {
-    /// The agent's name.
-    pub agent: String,
-    /// What it should do and report.
-    pub task: String,
-    /// Background that it needs. It sees nothing of this conversation.
-    pub context: Option<String>,
+    /// Those in force, the passed ones first.
+    pub fn listed(&self) -> impl Iterator<Item = &Agent> {
+        let all = self.passed.iter().chain(self.catalog.agents.values().map(Arc::as_ref));
+        all.filter(|agent| match self.passed {
+            [] => !agent.internal,
+            _ => self.named(&agent.name).is_some_and(|winner| std::ptr::eq(winner, *agent)),
+        })
+    }
 }
 
-impl SpawnAgent {
-    pub const NAME: &str = "spawn_agent";
-}
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct CheckAgentRun {
-    /// The `run_id` that `spawn_agent` returned.
-    pub run_id: String,
-    /// Stop the run.
-    #[serde(default)]
-    pub cancel: bool,
-}
-
-impl CheckAgentRun {
-    pub const NAME: &str = "check_agent_run";
+/// Whether a list of names, each of which may end in `*`, has this one.
+pub fn is_listed(list: &[impl AsRef<str>], name: &str) -> bool {
+    list.iter().any(|entry| match entry.as_ref().strip_suffix('*') {
+        Some(start) => name.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start)),
+        None => entry.as_ref().eq_ignore_ascii_case(name),
+    })
 }

@@ -3,7 +3,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalId, Authority, CallStatus, Digest, PersonId, RunId, Scope, Terms, Time, ToolCall,
+    ApprovalId, Authority, CallId, CallStatus, Digest, PersonId, RunId, Scope, Terms, Time,
+    ToolCall,
 };
 
 super::keywords! {
@@ -12,6 +13,8 @@ super::keywords! {
         Approval = "approval",
         /// Leave to go on past a budget. Its call is none of a model's, and only names the budget.
         Budget = "budget",
+        /// Its call is to `ask_user`, and the answer is the note of a yes.
+        Question = "question",
     }
 }
 
@@ -20,6 +23,7 @@ impl RequestKind {
     pub fn wish(self, tool: &str) -> String {
         match self {
             Self::Approval => format!("asks to call {tool}"),
+            Self::Question => "has a question".to_owned(),
             Self::Budget => "asks to go on past a budget".to_owned(),
         }
     }
@@ -33,6 +37,7 @@ pub struct Approval {
     pub run: RunId,
     pub agent: Option<String>,
     pub depth: u8,
+    pub spawn_call: Option<CallId>,
     pub authority: Authority,
     pub call: ToolCall,
     pub digest: Digest,

@@ -3,9 +3,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Account, Address, Approval, ApprovalId, AuditHead, AuditLine, Change, Digest, Errand, Event,
-    HistoryEntry, Mark, Message, Meter, Order, Receipt, Run, RunId, RunMail, Session, SessionId,
-    SessionMail, Setup, ToolOutput, UsageLine,
+    Account, Address, Agent, Approval, ApprovalId, AuditHead, AuditLine, Change, Digest, Errand,
+    Event, HistoryEntry, Mark, Message, Meter, Order, Receipt, Run, RunId, RunMail, Session,
+    SessionId, SessionMail, Setup, ToolOutput, UsageLine,
 };
 
 /// One stored thing, in a form that is the same for every store. A snapshot has a run
@@ -14,6 +14,7 @@ use super::{
 #[serde(rename_all = "snake_case")]
 pub enum Record {
     Session(Session),
+    Agents(SessionId, Vec<Agent>),
     History {
         session: SessionId,
         position: u32,
@@ -60,6 +61,7 @@ impl Record {
             }
             Self::Setup(digest, setup) => Change::Setup(digest, setup),
             Self::Message { run, position, message } => Change::Message { run, position, message },
+            Self::Agents(session, agents) => Change::Agents(session, agents),
             Self::Output(output) => Change::Output(output),
             Self::Approval(approval) => Change::Ask(approval),
             Self::PromptPosted { approval, address, message } => {

@@ -45,7 +45,8 @@ impl Budgets {
             (Account::Session(run.session()), &self.session),
             (Account::Tree(run.root()), &self.run),
         ];
-        let limited = all.into_iter().filter(|(_, budget)| !budget.is_unlimited());
+        let caps = run.caps.iter().map(|(id, budget)| (Account::Tree(*id), budget));
+        let limited = all.into_iter().chain(caps).filter(|(_, budget)| !budget.is_unlimited());
         limited.map(|(account, budget)| (account, budget.clone())).collect()
     }
 }

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Account, ActorId, Address, Answer, Approval, ApprovalId, AuditRecord, CallStatus, CommitId,
-    Digest, Epoch, Errand, Event, HistoryEntry, Mark, Marked, Message, Meter, Order, OrderKey, Run,
-    RunId, RunMail, Session, SessionId, SessionMail, Settlement, Setup, Time, ToolOutput,
-    UsageLine,
+    Account, ActorId, Address, Agent, Answer, Approval, ApprovalId, AuditRecord, CallStatus,
+    CommitId, Digest, Epoch, Errand, Event, HistoryEntry, Mark, Marked, Message, Meter, Order,
+    OrderKey, Run, RunId, RunMail, Session, SessionId, SessionMail, Settlement, Setup, Time,
+    ToolOutput, UsageLine,
 };
 
 /// Changes that are stored together or not at all.
@@ -27,6 +27,18 @@ pub enum Change {
     /// Needs the stored revision to be one less; none counts as 0.
     Run(Box<Run>),
     Setup(Digest, Arc<Setup>),
+    /// The definitions that were passed with a session, and are forgotten with it.
+    Agents(SessionId, Vec<Agent>),
+    /// Needs the run not to have ended. It writes nothing.
+    Unended(RunId),
+    /// Needs the run's inbox to be empty. It writes nothing.
+    NoMail(RunId),
+    /// Counts children in the account of their tree. Needs the sum to stay within `most`.
+    Enrol {
+        root: RunId,
+        children: u32,
+        most: u32,
+    },
     /// Needs the position to be free.
     Message {
         run: RunId,

@@ -9,6 +9,9 @@ use super::{
 pub struct Event {
     pub at: Time,
     pub run: RunId,
+    /// For a child: the call that spawned it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spawn_call: Option<CallId>,
     #[serde(flatten)]
     pub kind: EventKind,
 }
@@ -21,7 +24,10 @@ pub enum EventKind {
         requester: PersonId,
         parent: Option<RunId>,
         agent: Option<String>,
-        notice_of: Option<RunId>,
+        label: Option<String>,
+        resumes: Option<RunId>,
+        /// The children whose notice opens it.
+        notice_of: Vec<RunId>,
     },
     /// Words that came with tool calls. A final reply is in `run.ended`.
     #[serde(rename = "run.said")]
@@ -30,8 +36,22 @@ pub enum EventKind {
     RunCompacted,
     #[serde(rename = "run.parked")]
     RunParked { approvals: Vec<ApprovalId> },
+    #[serde(rename = "run.waiting")]
+    RunWaiting,
+    /// It no longer waits for children.
+    #[serde(rename = "run.resumed")]
+    RunResumed,
+    /// Its owner has taken in its outcome.
+    #[serde(rename = "run.delivered")]
+    RunDelivered,
     #[serde(rename = "run.ended")]
-    RunEnded { outcome: Outcome, reason: Option<Reason>, detail: Option<String>, output: String },
+    RunEnded {
+        outcome: Outcome,
+        reason: Option<Reason>,
+        detail: Option<String>,
+        output: String,
+        footer: Option<String>,
+    },
     #[serde(rename = "call.started")]
     CallStarted { call: CallId, tool: String },
     #[serde(rename = "call.ended")]

@@ -45,6 +45,17 @@ pub const SUMMARY: usize = 16 * KIB;
 pub const SUMMARY_REQUESTS: usize = 32;
 pub const HANDOVER: usize = 12 * KIB;
 
+// Delegation
+pub const DEPTH: u8 = 5;
+pub const BATCH_TASKS: usize = 50;
+pub const BATCH_OUTPUT: usize = 24 * KIB;
+pub const LABEL: usize = 64;
+pub const ROSTER_AGENTS: usize = 30;
+pub const ROSTER_DESCRIPTION: usize = 400;
+pub const STEERING: usize = 64 * KIB;
+pub const HISTORY_MESSAGES: u32 = 200;
+pub const OPTIONS: usize = 10;
+
 // Tools
 pub const TOOL_OUTPUT_SHOWN: usize = 32 * KIB;
 pub const SHELL_OUTPUT: usize = 8 * MIB;

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, ApprovalId, Authority, Consent, Failure, Floor, Horizon, PersonId, Reason, RunId, Turn,
+    Answer, ApprovalId, Consent, Failure, Floor, Group, Horizon, PersonId, Report, RunId, Turn,
 };
 
 /// An entry of a stored inbox. Its reader removes it in the commit that acts on it.
@@ -24,7 +24,18 @@ pub enum RunMail {
     Expired(ApprovalId),
     Cancel {
         by: PersonId,
+        /// All of the session is being stopped, so no model need hear of it.
+        is_quiet: bool,
     },
+    /// The run that it reports to is ending.
+    OwnerStopped,
+    /// It has its place in its batch.
+    Released,
+    Steer {
+        text: String,
+        is_from_sibling: bool,
+    },
+    ChildEnded(Box<Report>),
     /// Someone tried to answer a request of this run and found it damaged.
     RequestDamaged,
     /// All before this letter comes from a backup.
@@ -34,9 +45,10 @@ pub enum RunMail {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SessionMail {
-    TurnParked {
+    TurnSteppedAside {
         run: RunId,
         again: bool,
+        for_children: bool,
     },
     TurnWantsFloor {
         run: RunId,
@@ -52,11 +64,7 @@ pub enum SessionMail {
         run: RunId,
         agent: String,
     },
-    ChildEnded {
-        run: RunId,
-        authority: Authority,
-        root: RunId,
-        reason: Option<Reason>,
-        notice: String,
-    },
+    /// Comes before the report of any of its members.
+    BatchSpawned(Group),
+    ChildEnded(Box<Report>),
 }

@@ -4,13 +4,18 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CallId, Digest, PersonId, Recap, ToolCall, ToolResult, ToolSpec, Usage, to_json};
+use super::{
+    CallId, Digest, Mode, PersonId, Recap, ToolCall, ToolResult, ToolSpec, Usage, to_json,
+};
 
-/// The system prompt and tools that a run began with, and keeps.
+/// The system prompt, tools and narrowing that a run began with, and keeps.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Setup {
     pub system: String,
     pub tools: Vec<Arc<ToolSpec>>,
+    pub mode: Mode,
+    /// Whom it may spawn; `None` is anyone.
+    pub allow_agents: Option<Vec<String>>,
 }
 
 impl Setup {
@@ -40,6 +45,10 @@ pub enum Message {
         recap: Option<Recap>,
         history: Range<u32>,
     },
+    /// What a child is told later on: steering, or the notice of a child of its own.
+    Heard(String),
+    /// The conversation that a forked or resumed child goes on from. It is shown before the opening.
+    Inherited(Vec<Shown>),
     /// A line from the runtime.
     Note(String),
     /// It is shown in place of what it stands for, and not at its own position.
@@ -54,7 +63,8 @@ impl Message {
     /// About how many bytes it adds to what a model is shown.
     pub fn size(&self) -> usize {
         match self {
-            Self::Opening { text, .. } | Self::Note(text) => text.len(),
+            Self::Opening { text, .. } | Self::Heard(text) | Self::Note(text) => text.len(),
+            Self::Inherited(entries) => entries.iter().map(Shown::size).sum::<u64>() as usize,
             Self::Result { result, .. } => result.text.len(),
             Self::Reply(reply) => to_json(reply).len(),
             Self::Meanwhile { .. } | Self::Summary(_) => 0,
@@ -92,7 +102,8 @@ impl ModelName {
 }
 
 /// One entry of what a model is shown. A call and its result are one value, so nothing can part them.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Shown {
     User(String),
     /// A line from the runtime.

@@ -13,6 +13,9 @@ super::keywords! {
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Plan {
+    /// `main`, `compaction` or `<provider>/<model>`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thinking: Option<Thinking>,
     /// How long a model may take over its first token.
@@ -28,6 +31,7 @@ pub struct Plan {
 impl Plan {
     pub fn or(&self, other: &Self) -> Self {
         Self {
+            model: self.model.clone().or_else(|| other.model.clone()),
             thinking: self.thinking.or(other.thinking),
             first_token: self.first_token.or(other.first_token),
             max_turns: self.max_turns.or(other.max_turns),

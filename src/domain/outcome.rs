@@ -77,6 +77,8 @@ pub struct Ending {
     pub at: Time,
     pub failure: Option<Failure>,
     pub output: String,
+    /// The runtime's lines on the children whose notice the turn answers.
+    pub footer: Option<String>,
 }
 
 impl Ending {

@@ -28,6 +28,8 @@ pub enum Marked {
     Receipt(Digest),
     /// A request's next reminder, or its expiry.
     Deadline(ApprovalId),
+    /// When a child that has been delivered is archived.
+    Archive(RunId),
 }
 
 super::keywords! {
@@ -40,7 +42,7 @@ impl Marked {
             Self::Session(_) => MarkKind::Session,
             Self::Child(_) => MarkKind::Child,
             Self::Receipt(_) => MarkKind::Receipt,
-            Self::Deadline(_) => MarkKind::Deadline,
+            Self::Deadline(_) | Self::Archive(_) => MarkKind::Deadline,
         }
     }
 }

@@ -1,8 +1,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, ApprovalId, Audience, Digest, Ending, Epoch, Failure, Fit, Horizon, Loan, LoopGuard,
-    ModelName, Overdraft, PersonId, Plan, Recap, RunId, SessionId, Tally, Time, Usage,
+    Address, ApprovalId, Audience, Budget, CallId, Child, Digest, Ending, Epoch, Failure, Fit,
+    Groups, Horizon, Loan, LoopGuard, ModelName, Notice, Overdraft, PersonId, Plan, Recap,
+    RequestKind, RunId, SessionId, Tally, Time, Usage,
 };
 
 /// One model-and-tools loop. Its transcript is stored apart, so this record stays small.
@@ -32,6 +33,16 @@ pub struct Run {
     pub usage: Usage,
     pub tally: Tally,
     pub children: Vec<RunId>,
+    /// The children that report to it and not to its session.
+    pub groups: Groups,
+    /// Those of them that have reported since the model's last reply.
+    pub just_reported: Vec<RunId>,
+    /// What they have used.
+    pub usage_below: Usage,
+    /// Budgets that spawns have set for it and for its ancestors.
+    pub caps: Vec<(RunId, Budget)>,
+    /// Steering and notices, which wait for its next model call.
+    pub unread: Vec<String>,
     pub changed_files: Vec<String>,
 }
 
@@ -48,6 +59,8 @@ pub struct Course {
     pub was_cut_off: bool,
     /// This work has been refused leave to pass a budget, so nobody is asked again.
     pub leave_refused: bool,
+    /// It was cancelled with all of its session.
+    pub is_quiet: bool,
 }
 
 /// Where a run acts and for whom. Children and notice turns inherit it unchanged.
@@ -71,19 +84,19 @@ super::keywords! {
 #[serde(rename_all = "snake_case")]
 pub enum RunKind {
     Turn(Turn),
-    Child { parent: RunId, agent: String },
+    Child(Child),
 }
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Turn {
-    /// The child whose notice opened it, if no person did.
-    pub notice_of: Option<RunId>,
+    /// Set if no person opened it.
+    pub notice: Option<Notice>,
     pub floor: Option<Floor>,
     /// The session as the turn first found it.
     pub began: Floor,
     /// The session as the turn last read it.
     pub read: Floor,
-    /// It has parked, so its opening message is in the history already.
+    /// It has parked or waited, so its opening message is in the history already.
     pub stepped_aside: bool,
 }
 
@@ -103,8 +116,12 @@ pub enum Phase {
     Thinking,
     Calling(Batch),
     Parked(Batch),
+    /// For children. With no stages, the model has had its say and the next notice calls it again.
+    Waiting(Batch),
     /// It ends as soon as no tool of its own is running.
     Stopping(Batch, Failure),
+    /// It has its outcome, and ends once the children that report to it have.
+    Closing(Ending),
     /// Its stored state cannot be read. Only a store returns this.
     Damaged,
     Ended(Ending),
@@ -141,8 +158,12 @@ pub enum Stage {
     Held,
     /// Its approval no longer holds, so it is asked for again before any later call runs.
     Lapsed(Lapse),
+    /// A question, which is put together with the batch's requests for approval.
+    Question,
     Asked(ApprovalId),
     Started(Option<Consent>),
+    /// Its children's reports will be its result, after these warnings.
+    Joined(Option<Consent>, Vec<String>),
     Done,
 }
 
@@ -150,6 +171,7 @@ pub enum Stage {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Consent {
     pub approval: ApprovalId,
+    pub kind: RequestKind,
     pub digest: Digest,
     pub by: Vec<PersonId>,
     #[serde(default, skip_serializing_if = "Loan::is_empty")]
@@ -183,11 +205,14 @@ super::keywords! {
 impl Run {
     pub fn state(&self) -> RunState {
         match &self.phase {
-            Phase::Thinking if self.turn().is_some_and(|turn| turn.floor.is_none()) => {
-                RunState::Queued
-            }
-            Phase::Thinking | Phase::Calling(_) | Phase::Stopping(..) => RunState::Running,
+            Phase::Thinking => match &self.kind {
+                RunKind::Turn(turn) if turn.floor.is_some() => RunState::Running,
+                RunKind::Child(_) if self.live_in.is_some() => RunState::Running,
+                _ => RunState::Queued,
+            },
+            Phase::Calling(_) | Phase::Stopping(..) | Phase::Closing(_) => RunState::Running,
             Phase::Parked(_) | Phase::Damaged => RunState::Parked,
+            Phase::Waiting(_) => RunState::Waiting,
             Phase::Ended(_) => RunState::Ended,
         }
     }
@@ -214,40 +239,75 @@ impl Run {
     pub fn turn(&self) -> Option<&Turn> {
         match &self.kind {
             RunKind::Turn(turn) => Some(turn),
-            RunKind::Child { .. } => None,
+            RunKind::Child(_) => None,
+        }
+    }
+
+    pub fn child(&self) -> Option<&Child> {
+        match &self.kind {
+            RunKind::Turn(_) => None,
+            RunKind::Child(child) => Some(child),
+        }
+    }
+
+    pub fn child_mut(&mut self) -> Option<&mut Child> {
+        match &mut self.kind {
+            RunKind::Turn(_) => None,
+            RunKind::Child(child) => Some(child),
         }
     }
 
     pub fn agent(&self) -> Option<&str> {
-        match &self.kind {
-            RunKind::Turn(_) => None,
-            RunKind::Child { agent, .. } => Some(agent),
-        }
+        self.child().map(|child| child.agent.as_str())
     }
 
     pub fn parent(&self) -> Option<RunId> {
-        match &self.kind {
-            RunKind::Turn(_) => None,
-            RunKind::Child { parent, .. } => Some(*parent),
-        }
+        self.child().map(|child| child.parent)
     }
 
-    /// How many spawns lie between it and a turn.
+    pub fn spawn_call(&self) -> Option<CallId> {
+        self.child().map(|child| child.call)
+    }
+
     pub fn depth(&self) -> u8 {
-        self.parent().is_some().into()
+        self.child().map_or(0, |child| child.depth)
+    }
+
+    /// Whether the other is a child of this orchestrator or, for a turn, of its session.
+    pub fn is_above(&self, other: &Run) -> bool {
+        other.session() == self.session()
+            && other.depth() == self.depth() + 1
+            && (self.turn().is_some() || other.parent() == Some(self.id))
+    }
+
+    /// Whether both are children of one orchestrator, or of one session.
+    pub fn is_beside(&self, other: &Run) -> bool {
+        let place =
+            |run: &Run| (run.session(), run.depth(), run.parent().filter(|_| run.depth() > 1));
+        self.id != other.id && self.depth() > 0 && place(self) == place(other)
+    }
+
+    pub fn notice(&self) -> Option<&Notice> {
+        self.turn()?.notice.as_ref()
     }
 
     pub fn batch(&self) -> Option<&Batch> {
         match &self.phase {
-            Phase::Calling(batch) | Phase::Parked(batch) | Phase::Stopping(batch, _) => Some(batch),
-            Phase::Thinking | Phase::Damaged | Phase::Ended(_) => None,
+            Phase::Calling(batch)
+            | Phase::Parked(batch)
+            | Phase::Waiting(batch)
+            | Phase::Stopping(batch, _) => Some(batch),
+            Phase::Thinking | Phase::Closing(_) | Phase::Damaged | Phase::Ended(_) => None,
         }
     }
 
     pub fn batch_mut(&mut self) -> Option<&mut Batch> {
         match &mut self.phase {
-            Phase::Calling(batch) | Phase::Parked(batch) | Phase::Stopping(batch, _) => Some(batch),
-            Phase::Thinking | Phase::Damaged | Phase::Ended(_) => None,
+            Phase::Calling(batch)
+            | Phase::Parked(batch)
+            | Phase::Waiting(batch)
+            | Phase::Stopping(batch, _) => Some(batch),
+            Phase::Thinking | Phase::Closing(_) | Phase::Damaged | Phase::Ended(_) => None,
         }
     }
 

@@ -28,6 +28,8 @@ pub fn session(number: u128) -> Session {
         recap: None,
         floor: None,
         queue: Default::default(),
+        groups: Groups::default(),
+        agent: None,
     }
 }
 
@@ -45,7 +47,23 @@ pub fn run(number: u128) -> Run {
             origin: Origin::Api,
             address: None,
         },
-        kind: RunKind::Child { parent: id(0), agent: "worker".into() },
+        kind: RunKind::Child(Child {
+            parent: id(0),
+            call: id(number),
+            owner: Owner::Session,
+            agent: "worker".into(),
+            label: None,
+            depth: 1,
+            role: Role::Leaf,
+            cleanup: Cleanup::Keep,
+            isolation: Isolation::Shared,
+            batch_len: 1,
+            batch_places: 1,
+            is_held: false,
+            inherits: false,
+            resumes: None,
+            is_archived: false,
+        }),
         created_at: Time::UNIX_EPOCH,
         setup: Digest::of(&Setup::default()),
         plan: Plan::default(),
@@ -54,13 +72,18 @@ pub fn run(number: u128) -> Run {
         message_count: 1,
         horizon: Horizon::default(),
         course: Course::default(),
-        live_in: None,
+        live_in: Some(Epoch(1)),
         crashes: 0,
         in_tour: false,
         model: None,
         usage: Usage::default(),
         tally: Tally::default(),
         children: Vec::new(),
+        groups: Groups::default(),
+        just_reported: Vec::new(),
+        usage_below: Usage::default(),
+        caps: Vec::new(),
+        unread: Vec::new(),
         changed_files: Vec::new(),
     }
 }
@@ -81,6 +104,7 @@ pub fn approval(number: u128, run: &Run, command: &str) -> Approval {
         run: run.id,
         agent: None,
         depth: 0,
+        spawn_call: None,
         authority,
         call,
         digest,
@@ -97,7 +121,12 @@ pub fn approval(number: u128, run: &Run, command: &str) -> Approval {
 }
 
 pub fn ended(output: &str) -> Phase {
-    Phase::Ended(Ending { at: Time::UNIX_EPOCH, failure: None, output: output.into() })
+    Phase::Ended(Ending {
+        at: Time::UNIX_EPOCH,
+        failure: None,
+        output: output.into(),
+        footer: None,
+    })
 }
 
 pub fn withdrawal() -> Settlement {

@@ -3,7 +3,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audience, PersonId, Recap, RunId, SessionId, Time};
+use super::{Audience, Groups, PersonId, Recap, RunId, SessionId, Time};
 
 /// One conversation. Its history is stored apart, so this record stays small.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,9 @@ pub struct Session {
     pub floor: Option<RunId>,
     /// Turns that wait for the floor.
     pub queue: VecDeque<RunId>,
+    pub groups: Groups,
+    /// The definition that its turns follow, if any.
+    pub agent: Option<String>,
 }
 
 /// A thread on a chat platform.

@@ -79,6 +79,12 @@ impl Offer {
 }
 
 impl Terms {
+    /// A yes or a no from any one of them.
+    pub fn once_by(approvers: Vec<String>) -> Self {
+        let panels = vec![Panel { approvers, quorum: 1, exclude_requester: false }];
+        Self { panels, choices: vec![Choice::Once, Choice::Deny], ..Self::default() }
+    }
+
     /// The scopes in which `always` can be given, the narrowest first.
     pub fn scopes(&self) -> Vec<Scope> {
         let fits = |scope: &Scope| self.offers.iter().all(|offer| offer.extent(*scope).is_some());

@@ -115,6 +115,8 @@ pub enum Account {
 #[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
 pub struct Meter {
     pub used: Usage,
+    /// Children, in the account of a message's turn.
+    pub spawned: u32,
     /// Where it stood when someone last allowed the work to go on. A budget counts from here.
     pub excused_tokens: u64,
     pub excused_cost: Money,
@@ -124,6 +126,7 @@ impl Meter {
     /// The order of merging makes no difference, so no charge needs a precondition.
     pub fn merge(&mut self, more: Self) {
         self.used.add(more.used);
+        self.spawned = self.spawned.saturating_add(more.spawned);
         self.excused_tokens = self.excused_tokens.max(more.excused_tokens);
         self.excused_cost = self.excused_cost.max(more.excused_cost);
     }

@@ -85,7 +85,7 @@ impl From<Refusal> for Problem {
         let (status, code) = match &refusal {
             Refusal::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
             Refusal::NotGrantable(_) => (StatusCode::BAD_REQUEST, "not_grantable"),
-            Refusal::Answer(AnswerRefusal::NotOffered(_)) => {
+            Refusal::Answer(AnswerRefusal::NotOffered(_) | AnswerRefusal::NeedsText) => {
                 (StatusCode::BAD_REQUEST, "not_offered")
             }
             Refusal::Answer(AnswerRefusal::Voted(_)) => (StatusCode::CONFLICT, "already_voted"),

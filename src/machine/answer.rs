@@ -34,6 +34,8 @@ pub enum AnswerRefusal {
     NotOffered(String),
     #[error("you have approved this request already; it waits for {0}")]
     Voted(String),
+    #[error("this is a question, and its answer is a text")]
+    NeedsText,
     #[error("this request was already {0}")]
     Settled(Settlement),
     #[error("the stored request is damaged, so its run is being ended and the call will not run")]
@@ -49,7 +51,7 @@ pub fn answer(
     verdict: &Verdict,
     env: &Env,
 ) -> (Result<(), AnswerRefusal>, Vec<Change>) {
-    let ledger = Ledger::new(env.now, approval.run, &approval.authority);
+    let ledger = Ledger::of_request(env.now, approval);
     let mut answering = Answering { ledger, person, verdict, env };
     let outcome = answering.answer(approval);
     for other in others.iter().filter(|_| outcome.is_ok()) {
@@ -84,8 +86,10 @@ pub fn terms_in_force(approval: &Approval, env: &Env) -> Terms {
 }
 
 fn caller(Approval { authority, run, agent, depth, .. }: &Approval, env: &Env) -> Caller {
+    // A leaf could not have asked to spawn.
     Caller {
         unattended: false,
+        orchestrates: true,
         ..Caller::new(authority, *run, agent.as_deref(), *depth, env.people)
     }
 }
@@ -95,7 +99,7 @@ pub fn meet_deadline(mark: Mark, approval: Option<&Approval>, now: Time) -> Vec<
     let Some(approval) = approval.filter(|approval| approval.settlement.is_none()) else {
         return vec![Change::Unmark(mark)];
     };
-    let mut ledger = Ledger::new(now, approval.run, &approval.authority);
+    let mut ledger = Ledger::of_request(now, approval);
     ledger.push(Change::Unmark(mark));
     if expire_if_due(approval, &mut ledger, now).is_none() {
         ledger.event(EventKind::ApprovalReminder { approval: approval.id });
@@ -182,6 +186,11 @@ impl Answering<'_> {
         let is_always = choice == Choice::Always;
         if !terms.choices.contains(&choice) {
             return Err(not_offered(&terms.choices));
+        } else if approval.kind == RequestKind::Question
+            && choice == Choice::Once
+            && self.verdict.note.is_none()
+        {
+            return Err(AnswerRefusal::NeedsText);
         } else if is_always && !terms.scopes().contains(&self.scope()) {
             return Err(not_offered(&terms.scopes()));
         } else if is_always && !panel::may_give_always(terms, person, requester) {
@@ -215,6 +224,7 @@ impl Answering<'_> {
         self.ledger.settle(approval.id, settlement, &approval.terms.post_to);
         let request = Box::new(Consent {
             approval: approval.id,
+            kind: approval.kind,
             digest: approval.digest,
             by: approval.approvers().chain([&answer.by]).cloned().collect(),
             loan: approval.terms.loan.clone(),

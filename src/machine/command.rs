@@ -13,9 +13,9 @@ pub fn cancel(run: &Run, by: &PersonId, now: Time) -> Option<Vec<Change>> {
     if run.ending().is_some() {
         return None;
     }
-    let mut ledger = Ledger::new(now, run.id, &run.authority);
+    let mut ledger = Ledger::of_run(now, run);
     ledger.audit(Fact::CancelRequested { person: by.clone() });
-    ledger.push(Change::MailRun(run.id, RunMail::Cancel { by: by.clone() }));
+    ledger.push(Change::MailRun(run.id, RunMail::Cancel { by: by.clone(), is_quiet: false }));
     Some(ledger.changes)
 }
 

@@ -98,10 +98,9 @@ impl Conversation {
         const DETAIL: usize = 400;
         let entries = &self.context.entries;
         let summary = entries.first().filter(|_| run.horizon.own_from > 0);
-        let is_notice = run.turn().is_some_and(|turn| turn.notice_of.is_some());
+        let is_notice = run.notice().is_some();
         let notice = entries.get(self.opening.start).filter(|_| is_notice);
-        let work =
-            entries.iter().skip(self.opening.end).filter(|it| matches!(it, Shown::Exchange { .. }));
+        let work = entries.iter().skip(self.opening.end).filter(|it| !matches!(it, Shown::Note(_)));
         let retell = |entry: &Shown| match entry {
             Shown::User(notice) => notice.clone(),
             other => wording::retell(other, DETAIL),
@@ -149,7 +148,7 @@ impl Summariser {
         let request =
             fill!("summary_request.md", conversation = wording::fenced(&piece, "conversation"));
         let system = fill!("summary_prompt.md", words = self.longest() / BYTES_PER_WORD);
-        let setup = Arc::new(Setup { system, tools: Vec::new() });
+        let setup = Arc::new(Setup { system, ..Setup::default() });
         Some(Context { setup, entries: vec![Shown::User(request)], hidden_replies: 0 })
     }
 

@@ -42,9 +42,13 @@ pub struct Conversation {
 }
 
 pub fn assemble(run: &Run, setup: Arc<Setup>, sources: Sources) -> Conversation {
-    let Sources { summary, history, own, mut meanwhile } = sources;
+    let Sources { summary, history, mut own, mut meanwhile } = sources;
     let mut entries: Vec<_> = summary.into_iter().flat_map(show_past).collect();
     let mut starts = Vec::new();
+    if let Some((_, Message::Inherited(earlier))) = own.get_mut(1) {
+        starts.push((entries.len(), 0));
+        entries.append(earlier);
+    }
     for (position, past) in history {
         starts.push((entries.len(), position));
         entries.extend(show_past(past));
@@ -94,7 +98,8 @@ fn show(
                 meanwhile(position).into_iter().map(Shown::Note).for_each(add)
             }
             Message::Note(line) => add(Shown::Note(line)),
-            Message::Summary(_) => {}
+            Message::Heard(text) => add(Shown::User(text)),
+            Message::Summary(_) | Message::Inherited(_) => {}
             Message::Result { call, result } => drop(results.insert(call, result)),
             Message::Reply(reply) => {
                 let lost = || ToolResult::new(CallStatus::Uncertain, wording::UNCERTAIN.trim_end());

@@ -2,9 +2,9 @@ use std::sync::Arc;
 
 use super::Env;
 use crate::domain::{
-    Address, ApprovalId, AuditRecord, Authority, Change, Course, Digest, Errand, Event, EventKind,
-    Fact, Floor, Horizon, Message, Phase, Plan, Post, Run, RunId, RunKind, Settlement, Setup,
-    Tally, Time, Usage,
+    Address, Approval, ApprovalId, AuditRecord, Authority, Budget, CallId, Change, Course, Digest,
+    Errand, Event, EventKind, Fact, Floor, Groups, Horizon, Message, Phase, Plan, Post, Run, RunId,
+    RunKind, Settlement, Setup, Shown, Tally, Time, Usage,
 };
 
 /// Collects the changes of one step on behalf of one run.
@@ -12,12 +12,25 @@ pub struct Ledger {
     pub changes: Vec<Change>,
     now: Time,
     run: RunId,
+    spawn_call: Option<CallId>,
     authority: Authority,
 }
 
 impl Ledger {
-    pub fn new(now: Time, run: RunId, authority: &Authority) -> Self {
-        Self { changes: Vec::new(), now, run, authority: authority.clone() }
+    pub fn of_run(now: Time, run: &Run) -> Self {
+        let (authority, spawn_call) = (run.authority.clone(), run.spawn_call());
+        Self { changes: Vec::new(), now, run: run.id, spawn_call, authority }
+    }
+
+    pub fn of_request(now: Time, request: &Approval) -> Self {
+        let Approval { run, spawn_call, authority, .. } = request;
+        Self {
+            changes: Vec::new(),
+            now,
+            run: *run,
+            spawn_call: *spawn_call,
+            authority: authority.clone(),
+        }
     }
 
     pub fn push(&mut self, change: Change) {
@@ -31,7 +44,7 @@ impl Ledger {
     pub fn event(&mut self, kind: EventKind) {
         self.push(Change::Event(
             self.authority.session,
-            Event { at: self.now, run: self.run, kind },
+            Event { at: self.now, run: self.run, spawn_call: self.spawn_call, kind },
         ));
     }
 
@@ -72,14 +85,28 @@ pub struct NewRun {
     pub course: Course,
     pub floor: Option<Floor>,
     pub opening: Message,
+    pub inherited: Option<Vec<Shown>>,
+    pub caps: Vec<(RunId, Budget)>,
     pub tally: Tally,
 }
 
 impl NewRun {
     pub fn into_changes(self, env: &Env) -> Vec<Change> {
-        let Self { id, authority, kind, lineage, setup, plan, course, floor, opening, tally } =
-            self;
-        let mut ledger = Ledger::new(env.now, id, &authority);
+        let Self {
+            id,
+            authority,
+            kind,
+            lineage,
+            setup,
+            plan,
+            course,
+            floor,
+            opening,
+            inherited,
+            caps,
+            tally,
+        } = self;
+
         let mut run = Run {
             id,
             revision: 1,
@@ -92,7 +119,7 @@ impl NewRun {
             course,
             horizon: Horizon::default(),
             phase: Phase::Thinking,
-            message_count: 1,
+            message_count: 1 + u32::from(inherited.is_some()),
             live_in: None,
             crashes: 0,
             in_tour: env.touring,
@@ -100,22 +127,36 @@ impl NewRun {
             usage: Usage::default(),
             tally,
             children: Vec::new(),
+            groups: Groups::default(),
+            just_reported: Vec::new(),
+            usage_below: Usage::default(),
+            caps,
+            unread: Vec::new(),
             changed_files: Vec::new(),
         };
         floor.into_iter().for_each(|floor| run.take_floor(floor));
         // A turn with the floor is live from birth, so that its first model call needs no commit of its own.
         run.live_in = floor.map(|_| env.epoch);
+        let mut ledger = Ledger::of_run(env.now, &run);
         ledger.event(EventKind::RunCreated {
             requester: run.authority.requester.clone(),
             parent: run.parent(),
             agent: run.agent().map(str::to_owned),
-            notice_of: run.turn().and_then(|turn| turn.notice_of),
+            label: run.child().and_then(|child| child.label.clone()),
+            resumes: run.child().and_then(|child| child.resumes),
+            notice_of: run.notice().map(|it| it.children.clone()).unwrap_or_default(),
         });
         if run.parent().is_some() {
             ledger.update_folder();
         }
         ledger.push(Change::Setup(run.setup, Arc::new(setup)));
         ledger.push(Change::Message { run: id, position: 0, message: opening });
+        let inherited = inherited.map(Message::Inherited);
+        ledger.changes.extend(inherited.map(|message| Change::Message {
+            run: id,
+            position: 1,
+            message,
+        }));
         ledger.push(Change::Run(Box::new(run)));
         ledger.changes
     }

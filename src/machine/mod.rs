@@ -9,8 +9,10 @@ mod answer;
 mod command;
 mod compaction;
 mod context;
+mod delivery;
 mod ledger;
 mod preview;
+mod report;
 mod restore;
 mod run;
 mod session;
@@ -21,12 +23,13 @@ pub use answer::{AnswerRefusal, Verdict, answer, meet_deadline, terms_in_force};
 pub use command::{adopt_policy, cancel, give_grant, pause, resume, revoke_grant};
 pub use compaction::{Compaction, Summariser};
 pub use context::{Conversation, Past, Sources, assemble};
+pub use delivery::archive;
+pub use report::{brief_record, log, result_record, truncated_record};
 pub use restore::Restoration;
-pub use run::{Compacted, Effect, Found, Input, Inquiry, RunMachine};
-pub use session::{QueueFull, Said, SessionMachine};
-pub use wording::{brief_record, result_record, truncated_record};
+pub use run::{Compacted, Effect, Family, Found, Input, Inquiry, RunMachine, Target};
+pub use session::{NewSession, QueueFull, Said, SessionMachine};
 
-use crate::domain::{Bounds, Catalog, Delegation, Epoch, IdMint, Roster, Time};
+use crate::domain::{Bounds, Delegation, Epoch, IdMint, Roster, Shelf, Time};
 use crate::policy::{Policy, Site, Standing};
 
 /// All that a step may know of the world.
@@ -39,7 +42,9 @@ pub struct Env<'a> {
     pub standing: &'a Standing,
     pub people: &'a Roster,
     pub site: Site<'a>,
-    pub catalog: &'a Catalog,
+    pub shelf: &'a dyn Shelf,
+    /// What a plan calls the model that someone has named, if there is such a model.
+    pub model_named: &'a dyn Fn(&str) -> Option<String>,
     pub delegation: &'a Delegation,
     /// Those of the session's audience.
     pub bounds: &'a Bounds,

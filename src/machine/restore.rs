@@ -20,7 +20,9 @@ impl Restoration {
         let errands: Vec<_> = match &mut record {
             Record::Run(run) => {
                 run.live_in = None;
-                let at_rest = |stage: &Stage| matches!(stage, Stage::Asked(_) | Stage::Done);
+                let at_rest = |stage: &Stage| {
+                    matches!(stage, Stage::Asked(_) | Stage::Joined(..) | Stage::Done)
+                };
                 let under_way = run.batch().is_some_and(|batch| !batch.stages.iter().all(at_rest));
                 if under_way || run.phase == Phase::Damaged {
                     self.poised.insert(run.id);

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::mem;
 
 use super::ledger::NewRun;
-use super::{Env, setup, wording};
+use super::{Env, delivery, report, setup, wording};
 use crate::domain::{
-    ActorId, Address, Audience, Authority, Change, Claim, Course, Floor, HistoryContent,
-    HistoryEntry, Horizon, Letter, Mark, Marked, Message, Origin, PersonId, Plan, Reason, RunId,
-    RunKind, RunMail, Session, SessionId, SessionMail, Tally, Time, Turn, limits,
+    ActorId, Address, Agent, Audience, Authority, Change, Claim, Course, Floor, Groups,
+    HistoryContent, HistoryEntry, Horizon, Letter, Mark, Marked, Message, Mode, Notice, Origin,
+    PersonId, Plan, Reason, Report, RunId, RunKind, RunMail, Session, SessionId, SessionMail,
+    Tally, Time, Turn, limits,
 };
 use crate::policy::Caller;
 
@@ -28,19 +29,23 @@ pub struct Said {
 )]
 pub struct QueueFull;
 
-pub struct SessionMachine {
-    session: Session,
-    changes: Vec<Change>,
+pub struct NewSession {
+    pub audience: Audience,
+    pub creator: PersonId,
+    pub address: Option<Address>,
+    /// Definitions for this session alone.
+    pub agents: Vec<Agent>,
+    /// The definition that its turns follow.
+    pub agent: Option<String>,
 }
 
-impl SessionMachine {
-    pub fn create(
-        id: SessionId,
-        audience: Audience,
-        creator: PersonId,
-        address: Option<Address>,
-        now: Time,
-    ) -> [Change; 2] {
+impl NewSession {
+    pub fn plain(audience: Audience, creator: PersonId, address: Option<Address>) -> Self {
+        Self { audience, creator, address, agents: Vec::new(), agent: None }
+    }
+
+    pub fn into_changes(self, id: SessionId, now: Time) -> Vec<Change> {
+        let Self { audience, creator, address, agents, agent } = self;
         let session = Session {
             id,
             revision: 1,
@@ -55,12 +60,24 @@ impl SessionMachine {
             recap: None,
             floor: None,
             queue: VecDeque::new(),
+            groups: Groups::default(),
+            agent,
         };
-        [Change::Session(session), Change::Mark(Mark { since: now, subject: Marked::Session(id) })]
+        let mark = Change::Mark(Mark { since: now, subject: Marked::Session(id) });
+        let agents = (!agents.is_empty()).then_some(Change::Agents(id, agents));
+        [Change::Session(session), mark].into_iter().chain(agents).collect()
     }
+}
 
-    pub fn load(session: Session) -> Self {
-        Self { session, changes: Vec::new() }
+pub struct SessionMachine {
+    session: Session,
+    passed: Vec<Agent>,
+    changes: Vec<Change>,
+}
+
+impl SessionMachine {
+    pub fn load(session: Session, passed: Vec<Agent>) -> Self {
+        Self { session, passed, changes: Vec::new() }
     }
 
     pub fn audience(&self) -> Audience {
@@ -112,10 +129,10 @@ impl SessionMachine {
 
     fn take_in(&mut self, mail: SessionMail, env: &Env) {
         match mail {
-            SessionMail::TurnParked { run, again } => {
+            SessionMail::TurnSteppedAside { run, again, for_children } => {
                 if !again {
                     self.append(run, HistoryContent::Messages(0..1));
-                    self.append(run, HistoryContent::Line(wording::turn_parked(run)));
+                    self.append(run, HistoryContent::Line(wording::turn_aside(run, for_children)));
                 }
                 self.release(run);
             }
@@ -130,16 +147,44 @@ impl SessionMachine {
             SessionMail::ChildParked { run, agent } => {
                 self.append(run, HistoryContent::Line(wording::child_parked(run, &agent)));
             }
-            // A notice is never turned away, however long the queue.
-            SessionMail::ChildEnded { run, authority, root, reason, notice } => {
-                let mut turn = self.new_turn(authority, Message::opening(notice), Some(run), env);
-                // Or a turn that spawns, and whose notice spawns again, would escape every run budget.
-                turn.lineage = vec![root];
-                turn.tally.failed_children = reason.is_some().into();
-                turn.course.leave_refused = reason == Some(Reason::BudgetExhausted);
-                self.changes.extend(turn.into_changes(env));
+            SessionMail::BatchSpawned(group) => self.session.groups.0.push(group),
+            SessionMail::ChildEnded(report) => {
+                let reports = delivery::take(&mut self.session.groups, *report, &mut self.changes);
+                self.announce(&reports, env);
+                self.changes.extend(reports.iter().flat_map(|it| delivery::delivered(it, env)));
             }
         }
+    }
+
+    /// A notice is never turned away, however long the queue.
+    fn announce(&mut self, reports: &[Report], env: &Env) {
+        let Some(first) = reports.first() else {
+            return;
+        };
+        let text = report::joined(reports);
+        if reports.iter().any(|report| report.is_quiet) {
+            let mark =
+                |it: &Report| Change::Mark(Mark { since: env.now, subject: Marked::Child(it.run) });
+            self.changes.extend(reports.iter().map(mark));
+            return self.append(first.run, HistoryContent::Line(text));
+        }
+        let reasons: Vec<_> = reports.iter().filter_map(|report| report.reason).collect();
+        let notice = Notice {
+            children: reports.iter().map(|report| report.run).collect(),
+            footer: wording::lines_or_none(reports.iter().map(|report| report.footer.clone())),
+            all_completed: reasons.is_empty(),
+        };
+        let text = match reasons.is_empty() {
+            true => format!("{text}\n{}", wording::fill!("may_skip.md", skip = Notice::SKIP)),
+            false => text,
+        };
+        let mut turn =
+            self.new_turn(first.authority.clone(), Message::opening(text), Some(notice), env);
+        // Or a turn that spawns, and whose notice spawns again, would escape every run budget.
+        turn.lineage = vec![first.root];
+        turn.tally.failed_children = reasons.len() as u32;
+        turn.course.leave_refused = reasons.contains(&Reason::BudgetExhausted);
+        self.changes.extend(turn.into_changes(env));
     }
 
     /// Adds an ended turn to the history, less what it has compacted. The session takes its summary
@@ -171,7 +216,7 @@ impl SessionMachine {
         &mut self,
         authority: Authority,
         opening: Message,
-        notice_of: Option<RunId>,
+        notice: Option<Notice>,
         env: &Env,
     ) -> NewRun {
         let id = env.ids.next();
@@ -181,13 +226,24 @@ impl SessionMachine {
         } else {
             self.session.queue.push_back(id);
         }
+        let caller = Caller::new(&authority, id, None, 0, env.people);
+        let agents = setup::agents(&caller, &self.passed, env);
+        // If its file has gone, the turn must not get back the tools that the definition took away.
+        let missing = Agent { tools: Some(Vec::new()), mode: Mode::Plan, ..Agent::default() };
+        let agent = self.session.agent.as_ref().map(|name| agents.named(name).unwrap_or(&missing));
+        let plan = |it: &Agent| Plan {
+            model: it.model.as_deref().and_then(env.model_named),
+            ..it.plan.clone()
+        };
         NewRun {
             id,
-            setup: setup::for_turn(&Caller::new(&authority, id, None, 0, env.people), env),
+            setup: setup::for_turn(agent, &agents, &caller, env),
             authority,
-            kind: RunKind::Turn(Turn { notice_of, ..Turn::default() }),
+            kind: RunKind::Turn(Turn { notice, ..Turn::default() }),
             lineage: Vec::new(),
-            plan: Plan::default(),
+            plan: agent.map(plan).unwrap_or_default(),
+            inherited: None,
+            caps: Vec::new(),
             course: Course::default(),
             floor: is_free.then(|| self.floor()),
             opening,

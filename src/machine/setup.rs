@@ -1,39 +1,136 @@
-//! The system prompt and tool list that a new run gets.
+//! The system prompt and tool list that a new run gets. A definition narrows them, and never widens.
 
 use std::sync::Arc;
 
-use super::{Env, wording};
-use crate::domain::{Agent, RunFolder, Setup, SpawnAgent, Subject, ToolInfo, ToolKind, ToolSpec};
+use super::Env;
+use super::wording::{self, fill};
+use crate::domain::{
+    Agent, Agents, AgentsList, AskUser, Mode, RunFolder, SendToAgent, Setup, SpawnAgent, Subject,
+    ToolInfo, ToolKind, ToolSpec, is_listed, limits,
+};
 use crate::policy::Caller;
 
-pub fn for_turn(caller: &Caller, env: &Env) -> Setup {
-    let tools = offered(caller, env);
-    let spawns = tools.iter().any(|tool| tool.name == SpawnAgent::NAME);
-    let roster = if spawns { wording::roster(&env.catalog.agents) } else { String::new() };
-    let folders = folders(caller, &tools, env);
-    let Env { catalog, .. } = env;
-    let parts = [wording::TURN_PROMPT, &catalog.persona, &catalog.conventions, &folders, &roster];
-    Setup { system: paragraphs(&parts), tools }
+/// The definitions that a run can use, given those that were passed with its session.
+pub fn agents<'a>(caller: &Caller, passed: &'a [Agent], env: &Env) -> Agents<'a> {
+    let project = env.policy.confinement(caller, env.site.layout).directory;
+    Agents { catalog: env.shelf.catalog(&project), passed }
 }
 
-pub fn for_child(agent: &Agent, folder: &RunFolder, caller: &Caller, env: &Env) -> Setup {
-    let tools = offered(caller, env);
-    let folders = folders(caller, &tools, env);
-    let parts: [&str; 4] =
-        [&agent.prompt, &env.catalog.conventions, &folders, &wording::child_prompt(folder)];
-    Setup { system: paragraphs(&parts), tools }
+/// `agent` is the definition that the session's turns follow, if any.
+pub fn for_turn(agent: Option<&Agent>, agents: &Agents, caller: &Caller, env: &Env) -> Setup {
+    let plain = Agent::default();
+    let agent = agent.unwrap_or(&plain);
+    let own = if agent.prompt.is_empty() { &agents.catalog.persona } else { &agent.prompt };
+    let mut setup = narrowed(agent, Mode::Default, None, caller, env);
+    let shared = shared_parts(agent, &mut setup, agents, caller, env);
+    Setup { system: paragraphs(&[wording::TURN_PROMPT, own, &shared]), ..setup }
+}
+
+/// What a spawn adds to a definition.
+pub struct Narrowing<'a> {
+    /// The parent's, which no child escapes.
+    pub mode: Mode,
+    pub tools: Option<&'a [String]>,
+}
+
+pub fn for_child(
+    agent: &Agent,
+    Narrowing { mode, tools }: Narrowing,
+    agents: &Agents,
+    caller: &Caller,
+    env: &Env,
+) -> Setup {
+    let mut setup = narrowed(agent, mode, tools, caller, env);
+    let shared = shared_parts(agent, &mut setup, agents, caller, env);
+    let orchestrator = setup.offers(SpawnAgent::NAME).then(|| fill!("orchestrator.md"));
+    let findings = agent.emit_findings.then(|| fill!("findings.md"));
+    // Last, since it differs from run to run and all before it can be cached.
+    let own = wording::child_prompt(&RunFolder::new(
+        &env.site.layout.sessions,
+        caller.session,
+        caller.run,
+    ));
+    let parts = [
+        &agent.prompt,
+        &shared,
+        &orchestrator.unwrap_or_default(),
+        &findings.unwrap_or_default(),
+        &own,
+    ];
+    Setup { system: paragraphs(&parts.map(String::as_str)), ..setup }
 }
 
 /// The rule by which no call of the tool can run for this caller, if there is one.
 pub fn bar(tool: &ToolInfo, caller: &Caller, env: &Env) -> Option<String> {
-    let is_off = tool.kind == ToolKind::Delegation && !env.delegation.enabled;
-    let by_policy = env.policy.bar(&tool.spec.name, caller, &env.site);
-    by_policy.or_else(|| is_off.then(|| "subagents_disabled".to_owned()))
+    let (name, settings) = (&tool.spec.name, env.delegation);
+    let is_barred = is_listed(&settings.deny_tools, name)
+        || settings.allow_tools.as_ref().is_some_and(|allowed| !is_listed(allowed, name));
+    let by_settings = match tool.kind {
+        ToolKind::Delegation if !settings.enabled => Some("subagents_disabled"),
+        _ => (caller.depth > 0 && is_barred).then_some("barred_to_children"),
+    };
+    env.policy.bar(name, caller, &env.site).or(by_settings.map(str::to_owned))
 }
 
-fn offered(caller: &Caller, env: &Env) -> Vec<Arc<ToolSpec>> {
-    let usable = env.site.tools.iter().filter(|tool| bar(tool, caller, env).is_none());
-    usable.map(|tool| tool.spec.clone()).collect()
+fn narrowed(
+    agent: &Agent,
+    mode: Mode,
+    only: Option<&[String]>,
+    caller: &Caller,
+    env: &Env,
+) -> Setup {
+    let mode = mode.max(agent.mode);
+    let is_usable = |tool: &&ToolInfo| {
+        let name = tool.spec.name.as_str();
+        let binding = agent.tools.as_deref().filter(|_| !env.delegation.advisory_tools);
+        let is_opt_in = caller.depth > 0
+            && (name == AskUser::NAME || (name == SendToAgent::NAME && !caller.orchestrates));
+        let is_named = || agent.tools.iter().flatten().any(|listed| listed == name);
+        // The gate tells the commands that only read from the others.
+        let only_writes = tool.kind == ToolKind::SideEffects && tool.subject != Subject::Command;
+        binding.into_iter().chain(only).all(|list| is_listed(list, name))
+            && !is_listed(&agent.disallowed_tools, name)
+            && (!is_opt_in || is_named())
+            && !(mode == Mode::Plan && only_writes)
+            && bar(tool, caller, env).is_none()
+    };
+    let tools = env.site.tools.iter().filter(is_usable).map(|tool| tool.spec.clone()).collect();
+    Setup { system: String::new(), tools, mode, allow_agents: agent.allow_agents.clone() }
+}
+
+/// Those of them that a run may spawn.
+pub fn spawnable<'a>(agents: &'a Agents, setup: &Setup) -> Vec<&'a Agent> {
+    let is_allowed =
+        |agent: &&Agent| setup.allow_agents.as_ref().is_none_or(|it| is_listed(it, &agent.name));
+    agents.listed().filter(is_allowed).collect()
+}
+
+/// It also takes `agents_list` away where the roster is whole.
+fn shared_parts(
+    agent: &Agent,
+    setup: &mut Setup,
+    agents: &Agents,
+    caller: &Caller,
+    env: &Env,
+) -> String {
+    let spawns = setup.offers(SpawnAgent::NAME);
+    let mut listed = if spawns { spawnable(agents, setup) } else { Vec::new() };
+    let more = listed.len().saturating_sub(limits::ROSTER_AGENTS);
+    if more == 0 {
+        setup.tools.retain(|tool| tool.name != AgentsList::NAME);
+    } else {
+        listed.sort_by_key(|agent| (agent.name != Agent::GENERAL_PURPOSE, agent.level));
+    }
+    let shown =
+        wording::roster(listed.into_iter().take(limits::ROSTER_AGENTS), limits::ROSTER_DESCRIPTION);
+    let roster = if spawns { fill!("roster.md", agents = shown) } else { String::new() };
+    let rest = match (more, setup.offers(AgentsList::NAME)) {
+        (0, _) => String::new(),
+        (_, true) => fill!("roster_more.md", count = more),
+        (_, false) => fill!("roster_cut.md", count = more),
+    };
+    let conventions = if agent.omit_conventions { "" } else { &agents.catalog.conventions };
+    paragraphs(&[conventions, &folders(caller, &setup.tools, env), &roster, &rest])
 }
 
 /// The roots that a model could not guess: all but its working directory.

@@ -2,9 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::domain::{
-    Agent, Answer, Ending, Failure, Run, RunFolder, RunId, Shown, Tally, limits, text,
-};
+use crate::domain::{Agent, Answer, Failure, RunFolder, RunId, Shown, text};
 
 macro_rules! fill {
     ($file:literal $(, $name:ident = $value:expr)* $(,)?) => {
@@ -19,9 +17,13 @@ pub(super) use fill;
 pub const TURN_PROMPT: &str = include_str!("wording/turn_prompt.md");
 pub const UNCERTAIN: &str = include_str!("wording/uncertain.md");
 
-pub fn roster(agents: &[Agent]) -> String {
-    let line = |agent: &Agent| format!("- {}: {}", agent.name, text::one_line(&agent.description));
-    fill!("roster.md", agents = lines_or_none(agents.iter().map(line)))
+pub fn roster<'a>(agents: impl Iterator<Item = &'a Agent>, description: usize) -> String {
+    let line = |agent: &Agent| {
+        let described = text::one_line(text::head(&agent.description, description));
+        let cut = if agent.description.len() > description { "…" } else { "" };
+        format!("- {}: {described}{cut}", agent.name)
+    };
+    lines_or_none(agents.map(line))
 }
 
 pub fn child_prompt(folder: &RunFolder) -> String {
@@ -40,8 +42,8 @@ pub fn disarmed(text: &str) -> String {
     defuse(text, '[', "layby]", "[quoted ")
 }
 
-pub fn turn_parked(run: RunId) -> String {
-    fill!("turn_parked.md", run = run)
+pub fn turn_aside(run: RunId, for_children: bool) -> String {
+    fill!("turn_aside.md", run = run, what = if for_children { "its children" } else { "a person" })
 }
 
 pub fn turn_resumed(run: RunId) -> String {
@@ -56,6 +58,13 @@ pub fn child_parked(run: RunId, agent: &str) -> String {
     fill!("child_parked.md", run = run, agent = agent)
 }
 
+pub fn answered(answer: &Answer) -> String {
+    match &answer.note {
+        Some(text) => fill!("answered.md", person = answer.by, text = text),
+        None => fill!("declined.md", person = answer.by),
+    }
+}
+
 pub fn denied_by_person(answer: &Answer) -> String {
     match &answer.note {
         Some(note) => fill!("denied_with_note.md", person = answer.by, note = note),
@@ -64,7 +73,7 @@ pub fn denied_by_person(answer: &Answer) -> String {
 }
 
 pub fn recap(summary: &str) -> String {
-    fill!("recap.md", summary = fenced(&disarmed(summary), "summary"))
+    fill!("recap.md", summary = fenced(&disarmed(summary), "earlier_conversation"))
 }
 
 /// An entry as plain text, with each call and each result cut to `detail` bytes.
@@ -86,11 +95,6 @@ pub fn retell(entry: &Shown, detail: usize) -> String {
     }
 }
 
-/// The text of `truncated-output.md`.
-pub fn truncated_record(run: RunId, ending: &Ending) -> String {
-    fill!("truncated_file.md", run = run, output = ending.output) + "\n"
-}
-
 pub fn meanwhile(entries: &[Shown]) -> String {
     let mut said = String::new();
     for entry in entries {
@@ -108,76 +112,7 @@ pub fn meanwhile(entries: &[Shown]) -> String {
     fill!("meanwhile.md", said = fenced(said.trim_end(), "meanwhile"))
 }
 
-pub fn notice(child: &Run, ending: &Ending, folder: &RunFolder) -> String {
-    fill!(
-        "notice.md",
-        run = child.id,
-        agent = child.agent().unwrap_or_default(),
-        summary = summary(ending, child.tally),
-        result = folder.result().display(),
-        output = child_output(ending),
-    )
-}
-
-pub fn child_output(ending: &Ending) -> String {
-    fenced(&text::bounded(&ending.output, limits::NOTICE_OUTPUT), "child_output")
-}
-
-/// The text of a child's `task.md`.
-pub fn brief_record(child: &Run, brief: &str) -> String {
-    let agent = child.agent().unwrap_or_default();
-    let (requester, at) = (&child.authority.requester, child.created_at.to_rfc3339());
-    fill!(
-        "task_file.md",
-        run = child.id,
-        agent = agent,
-        requester = requester,
-        at = at,
-        brief = brief
-    ) + "\n"
-}
-
-/// The text of a child's `result.md`. The output comes last, so it cannot pose as a section above it.
-pub fn result_record(
-    child: &Run,
-    ending: &Ending,
-    folder: &RunFolder,
-    artifacts: &[String],
-) -> String {
-    let bullets = |paths: &[String]| {
-        lines_or_none(paths.iter().map(|path| format!("- {}", text::one_line(path))))
-    };
-    fill!(
-        "result_file.md",
-        run = child.id,
-        agent = child.agent().unwrap_or_default(),
-        summary = summary(ending, child.tally),
-        log = folder.log().display(),
-        artifacts_folder = folder.artifacts().display(),
-        artifacts = bullets(artifacts),
-        files = bullets(&child.changed_files),
-        output = ending.output,
-    ) + "\n"
-}
-
-/// Names a count only when it is not zero.
-fn summary(ending: &Ending, tally: Tally) -> String {
-    let reason =
-        ending.failure.as_ref().map_or("none".to_owned(), |it| text::one_line(&it.to_string()));
-    let mut summary = fill!("summary.md", outcome = ending.outcome(), reason = reason);
-    for (name, count) in [
-        ("Denied calls", tally.denied_calls),
-        ("Expired calls", tally.expired_calls),
-        ("Uncertain calls", tally.uncertain_calls),
-    ] {
-        if count > 0 {
-            let _ = write!(summary, "\n- {name}: {count}");
-        }
-    }
-    summary
-}
-
-fn lines_or_none(lines: impl Iterator<Item = String>) -> String {
+pub fn lines_or_none(lines: impl Iterator<Item = String>) -> String {
     lines.reduce(|all, line| all + "\n" + &line).unwrap_or_else(|| "None.".to_owned())
 }
 
@@ -187,7 +122,7 @@ pub fn fenced(data: &str, tag: &str) -> String {
 }
 
 /// Replaces each `opener` that leads to `name`, in any letter case.
-fn defuse(data: &str, opener: char, name: &str, replacement: &str) -> String {
+pub fn defuse(data: &str, opener: char, name: &str, replacement: &str) -> String {
     let mut pieces = data.split(opener);
     let mut defused = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

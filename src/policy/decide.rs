@@ -11,7 +11,8 @@ use super::rule::READER;
 use super::site::Snapshot;
 use super::{Policy, Site, Standing, ask};
 use crate::domain::{
-    Audience, Choice, Confinement, Digest, Grant, Offer, Permission, Terms, Time, ToolKind, limits,
+    Audience, Choice, Confinement, Digest, Grant, Offer, Permission, SendToAgent, Terms, Time,
+    ToolKind, limits,
 };
 
 /// Remarks are for people to read, and a long line can have one for each of its words.
@@ -82,7 +83,7 @@ impl Policy {
         site: &Site,
     ) -> Option<&'static str> {
         let delegates = site.tool(tool).is_some_and(|tool| tool.kind == ToolKind::Delegation);
-        if delegates && caller.depth > 0 {
+        if delegates && caller.depth > 0 && !caller.orchestrates && tool != SendToAgent::NAME {
             Some("children_cannot_delegate")
         } else if delegates && caller.audience == Audience::Public {
             Some("public_cannot_delegate")

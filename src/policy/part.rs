@@ -23,6 +23,8 @@ pub struct Caller {
     pub requester: Person,
     pub agent: Option<String>,
     pub depth: u8,
+    /// It is a child that may have children.
+    pub orchestrates: bool,
     pub origin: Origin,
     pub unattended: bool,
 }
@@ -44,6 +46,7 @@ impl Caller {
                 .unwrap_or_else(|| Person::unlisted(of.requester.clone())),
             agent: agent.map(str::to_owned),
             depth,
+            orchestrates: false,
             origin: of.origin,
             unattended: of.unattended,
         }
@@ -53,7 +56,17 @@ impl Caller {
     pub fn direct(audience: Audience, requester: Person) -> Self {
         let (session, run) = (Uuid::nil().into(), Uuid::nil().into());
         let origin = Origin::Api;
-        Self { audience, session, run, requester, agent: None, depth: 0, origin, unattended: false }
+        Self {
+            audience,
+            session,
+            run,
+            requester,
+            agent: None,
+            depth: 0,
+            orchestrates: false,
+            origin,
+            unattended: false,
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Expires requests and reminds of them. One task serves all, from an index by time, so a
+//! Expires requests, reminds of them and archives children. One task serves all, from an index by time, so a
 //! parked run holds no timer.
 
 use std::sync::Arc;
@@ -36,11 +36,18 @@ impl Hub {
 
     async fn meet(self: &Arc<Self>, mark: Mark) -> Result<()> {
         let attempt = async {
-            let approval = match mark.subject {
-                Marked::Deadline(id) => self.store.approval(id).await?,
-                _ => None,
+            let changes = match mark.subject {
+                Marked::Deadline(id) => machine::meet_deadline(
+                    mark,
+                    self.store.approval(id).await?.as_ref(),
+                    Utc::now(),
+                ),
+                Marked::Archive(id) => {
+                    machine::archive(mark, self.store.run(id).await?.map(|it| it.run))
+                }
+                _ => machine::meet_deadline(mark, None, Utc::now()),
             };
-            self.commit(machine::meet_deadline(mark, approval.as_ref(), Utc::now())).await
+            self.commit(changes).await
         };
         match attempt.await {
             // The request has just been settled, or cannot be read.

@@ -11,7 +11,7 @@ use super::{Hub, load};
 use crate::domain::{
     Address, Approval, ApprovalId, Audience, Change, Claim, Person, Run, RunId, SessionId,
 };
-use crate::machine::{self, AnswerRefusal, Env, QueueFull, Said, SessionMachine, Verdict};
+use crate::machine::{self, AnswerRefusal, Env, NewSession, QueueFull, Said, Verdict};
 use crate::store::StoreError;
 
 /// A conflict means that a rival has won, and only the voters of a quorum can win in turn.
@@ -138,7 +138,8 @@ impl Hub {
         claim: Option<Claim>,
     ) -> Result<SessionId, Refusal> {
         let id = SessionId(Uuid::now_v7());
-        let created = SessionMachine::create(id, audience, by.id.clone(), address, Utc::now());
+        let created =
+            NewSession::plain(audience, by.id.clone(), address).into_changes(id, Utc::now());
         self.commit(created.into_iter().chain(receipt(claim, id.0)).collect()).await?;
         Ok(id)
     }

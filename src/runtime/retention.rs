@@ -124,7 +124,7 @@ impl Sweeper<'_> {
         let again = |since| vec![Change::Mark(Mark { since, ..mark })];
         let remove_folder = |session, run| Change::Errand(Errand::RemoveFolder { session, run });
         Ok(match mark.subject {
-            Marked::Deadline(_) => again(mark.since),
+            Marked::Deadline(_) | Marked::Archive(_) => again(mark.since),
             Marked::Receipt(key) => vec![Change::ForgetReceipt(key)],
             Marked::Child(id) => match self.store.run(id).await?.map(|status| status.run.authority)
             {

@@ -178,9 +178,11 @@ async fn commit_step(
 }
 
 async fn call_model(hub: Arc<Hub>, run: Run, setup: Arc<Setup>) -> Result<Input> {
-    if let Some(child) = run.turn().and_then(|turn| turn.notice_of) {
-        // The notice names the file, and the model may read it before the outbox has got to it.
-        hub.ensure_result_file(run.session(), child).await;
+    // A notice names the file, and the model may read it before the outbox has got to it.
+    for child in
+        run.notice().into_iter().flat_map(|notice| &notice.children).chain(&run.just_reported)
+    {
+        hub.ensure_result_file(run.session(), *child).await;
     }
     let settings = hub.edges.settings();
     let budgets = &settings.config.bounds.of(run.authority.audience).budgets;
@@ -192,11 +194,11 @@ async fn inquire(hub: Arc<Hub>, run: Run, setup: Arc<Setup>, inquiry: Inquiry) -
     let settings = hub.edges.settings();
     let budgets = &settings.config.bounds.of(run.authority.audience).budgets;
     let asker = Asker { run: &run, setup: &setup, budgets, now: Utc::now() };
-    let input = load::inquire(&*hub.store, &asker, inquiry).await?;
-    if let Input::Found(Found::Runs(children)) = &input {
-        for child in children {
-            hub.mend_folder(&child.run).await;
-        }
+    let found = load::inquire(&*hub.store, &asker, inquiry).await?;
+    if let Found::Family(family) = &found
+        && let Some(target) = &family.target
+    {
+        hub.mend_folder(&target.status.run).await;
     }
-    Ok(input)
+    Ok(Input::Found(found))
 }

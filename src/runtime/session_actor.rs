@@ -8,7 +8,7 @@ use actix::{
 use tokio::sync::oneshot;
 
 use super::directory::{Seat, Ticket, Wake};
-use super::{Hub, Refusal};
+use super::{Hub, Refusal, load};
 use crate::domain::{RunId, SessionId};
 use crate::machine::{Said, SessionMachine};
 use crate::store;
@@ -45,7 +45,7 @@ impl SessionActor {
         let (hub, id, loaded) = (self.seat.hub.clone(), self.id, self.machine.take());
         async move {
             match loaded {
-                None => Ok(hub.store.session(id).await?.map(SessionMachine::load)),
+                None => load::session(&*hub.store, id).await,
                 loaded => Ok(loaded),
             }
         }

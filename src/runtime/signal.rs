@@ -18,6 +18,11 @@ impl Signal {
             Change::MailSession(session, _) => Some(Self::Wake(ActorId::Session(*session))),
             Change::Run(run) => match run.state() {
                 RunState::Running if run.revision == 1 => Some(Self::Wake(ActorId::Run(run.id))),
+                RunState::Queued
+                    if run.revision == 1 && run.child().is_some_and(|it| !it.is_held) =>
+                {
+                    Some(Self::Wake(ActorId::Run(run.id)))
+                }
                 RunState::Parked | RunState::Ended => Some(Self::Watchers(run.id.0)),
                 _ => None,
             },

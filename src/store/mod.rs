@@ -18,7 +18,7 @@ use tokio::sync::mpsc;
 
 pub use self::sled::{SledStore, barrier};
 use crate::domain::{
-    Account, ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
+    Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
     AuditHead, AuditLine, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry, Letter, Mark,
     MarkKind, Message, Meter, Order, Receipt, Record, RunId, RunMail, RunState, RunStatus, Session,
     SessionId, SessionMail, Setup, Time, ToolOutput, UsageLine,
@@ -83,6 +83,8 @@ pub trait Store: Send + Sync {
         session: SessionId,
         positions: Range<u32>,
     ) -> Result<Vec<Option<HistoryEntry>>>;
+    /// Damage is an error, since files of the same names would otherwise take their place.
+    async fn session_agents(&self, session: SessionId) -> Result<Vec<Agent>>;
     async fn session_inbox(&self, session: SessionId) -> Result<Vec<Letter<SessionMail>>>;
 
     /// A run whose record is damaged comes back as it was created, in `Phase::Damaged`,
@@ -93,7 +95,10 @@ pub trait Store: Send + Sync {
         filter: RunFilter,
         window: Window<RunId>,
     ) -> Result<Page<RunStatus, RunId>>;
+    /// At any depth, oldest first.
     async fn live_children(&self, session: SessionId) -> Result<Vec<RunStatus>>;
+    /// Those, and the ended ones that are not archived.
+    async fn listed_children(&self, session: SessionId) -> Result<Vec<RunStatus>>;
     async fn setup(&self, digest: Digest) -> Result<Arc<Setup>>;
     async fn messages(&self, run: RunId, positions: Range<u32>) -> Result<Vec<Message>>;
     async fn output(&self, call: CallId) -> Result<Option<ToolOutput>>;
@@ -126,7 +131,7 @@ pub trait Store: Send + Sync {
     /// The lines of these days, earliest day first.
     async fn usage(&self, days: RangeInclusive<NaiveDate>) -> Result<Vec<UsageLine>>;
 
-    /// Running runs, and whoever has mail. Its cost does not grow with parked or ended runs.
+    /// Running and queued runs, and whoever has mail. Its cost does not grow with the other runs.
     async fn actors_with_work(&self) -> Result<Vec<ActorId>>;
 
     /// The oldest marks of a kind, up to that time.

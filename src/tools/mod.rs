@@ -17,14 +17,15 @@ use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
 pub use self::sandbox::Sandbox;
 use crate::config::Secrets;
 use crate::domain::{
-    CallId, CallStatus, CheckAgentRun, Confinement, RATIONALE, ReportFailure, Rewrite, SpawnAgent,
-    Subject, ToolCall, ToolInfo, ToolKind, ToolOutputRead, ToolResult, ToolSpec,
+    AgentsList, AskUser, CallId, CallStatus, CheckAgentRun, Confinement, RATIONALE, ReportFailure,
+    Rewrite, RunHistory, SendToAgent, SpawnAgent, Subject, ToolCall, ToolInfo, ToolKind,
+    ToolOutputRead, ToolResult, ToolSpec,
 };
 use crate::policy::Layout;
 
@@ -75,27 +76,26 @@ impl Toolbox {
         tools.add::<edit::FileEdit>();
         tools.add::<read::FileList>();
         tools.add::<search::FileSearch>();
+        macro_rules! built_in {
+            ($tool:ty, $file:literal, $kind:ident) => {
+                info::<$tool>(<$tool>::NAME, include_str!($file), ToolKind::$kind)
+            };
+        }
         tools.infos.extend([
-            info::<SpawnAgent>(
-                SpawnAgent::NAME,
-                include_str!("descriptions/spawn_agent.md"),
-                ToolKind::Delegation,
-            ),
-            info::<CheckAgentRun>(
-                CheckAgentRun::NAME,
-                include_str!("descriptions/check_agent_run.md"),
-                ToolKind::Delegation,
-            ),
-            info::<ToolOutputRead>(
-                ToolOutputRead::NAME,
-                include_str!("descriptions/tool_output_read.md"),
-                ToolKind::Internal,
-            ),
-            info::<ReportFailure>(
-                ReportFailure::NAME,
-                include_str!("descriptions/report_failure.md"),
-                ToolKind::Internal,
-            ),
+            ToolInfo {
+                check: |call| call.parse::<SpawnAgent>()?.into_tasks().map(drop),
+                ..built_in!(SpawnAgent, "descriptions/spawn_agent.md", Delegation)
+            },
+            built_in!(CheckAgentRun, "descriptions/check_agent_run.md", Delegation),
+            built_in!(SendToAgent, "descriptions/send_to_agent.md", Delegation),
+            built_in!(RunHistory, "descriptions/run_history.md", Delegation),
+            built_in!(AgentsList, "descriptions/agents_list.md", Delegation),
+            ToolInfo {
+                check: |call| call.parse::<AskUser>()?.check(),
+                ..built_in!(AskUser, "descriptions/ask_user.md", Internal)
+            },
+            built_in!(ToolOutputRead, "descriptions/tool_output_read.md", Internal),
+            built_in!(ReportFailure, "descriptions/report_failure.md", Internal),
         ]);
         tools
     }
@@ -143,21 +143,28 @@ fn info<Arguments: DeserializeOwned + JsonSchema>(
     }
 }
 
-/// Only the plainest JSON Schema, which every provider and grammar takes.
 fn schema<Arguments: JsonSchema>() -> Value {
-    let full = SchemaSettings::openapi3().into_generator().into_root_schema_for::<Arguments>();
-    let declared = full.get("properties").and_then(Value::as_object).into_iter().flatten();
-    let mut properties: serde_json::Map<_, _> = declared
-        .map(|(name, property)| {
-            (
-                name.clone(),
-                json!({"type": property.get("type"), "description": property.get("description")}),
-            )
-        })
-        .collect();
+    let settings = SchemaSettings::openapi3().with(|it| it.inline_subschemas = true);
+    let full = settings.into_generator().into_root_schema_for::<Arguments>();
+    let mut properties = plain_properties(full.as_value());
     let rationale = include_str!("descriptions/rationale.md").trim();
     properties.insert(RATIONALE.to_owned(), json!({"type": "string", "description": rationale}));
     json!({"type": "object", "properties": properties, "required": full.get("required").unwrap_or(&json!([]))})
+}
+
+fn plain_properties(schema: &Value) -> Map<String, Value> {
+    let declared = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
+    declared.map(|(name, property)| (name.clone(), plain(property))).collect()
+}
+
+/// Only the plainest JSON Schema, which every provider and grammar takes.
+fn plain(schema: &Value) -> Value {
+    let kept = ["type", "description", "enum", "required"].into_iter();
+    let kept = kept.filter_map(|key| Some((key, schema.get(key)?.clone())));
+    let items = schema.get("items").map(|items| ("items", plain(items)));
+    let properties =
+        schema.get("properties").map(|_| ("properties", plain_properties(schema).into()));
+    kept.chain(items).chain(properties).collect()
 }
 
 fn failure(problem: impl std::fmt::Display) -> ToolResult {

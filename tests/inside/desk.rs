@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
@@ -10,7 +11,9 @@ use super::sim::world::{LAYOUT, at_once};
 use crate::config::parse_policy;
 use crate::domain::sample::id;
 use crate::domain::*;
-use crate::machine::{self, Effect, Env, Input, RunMachine, Said, SessionMachine, Verdict};
+use crate::machine::{
+    self, Effect, Env, Input, NewSession, RunMachine, Said, SessionMachine, Verdict,
+};
 use crate::policy::{Files, Policy, Site};
 use crate::runtime::load::{self, Asker};
 use crate::runtime::model_call::{Next, prepare};
@@ -44,7 +47,7 @@ pub struct Desk {
     pub draining: bool,
     policy: Policy,
     tools: Toolbox,
-    catalog: Catalog,
+    pub catalog: Catalog,
     machines: BTreeMap<RunId, RunMachine>,
     /// The effects that each run has asked for and that are left to the test.
     pub effects: BTreeMap<RunId, Vec<Effect>>,
@@ -57,12 +60,12 @@ impl Desk {
             name: "worker".into(),
             description: "Does one job.".into(),
             prompt: "You are the worker.".into(),
-            plan: Plan::default(),
+            ..Agent::default()
         };
         let mut desk = Self {
             file: OneFile(String::new()),
             store: MemoryStore::new(),
-            delegation: Delegation { enabled: true, max_children: 2, spawn_while_asking: false },
+            delegation: Delegation { max_children: 2, ..Delegation::default() },
             bounds: Bounds::default(),
             now: Time::UNIX_EPOCH,
             window: 100_000,
@@ -70,7 +73,8 @@ impl Desk {
             policy: parse_policy("", &LAYOUT).unwrap(),
             tools: Toolbox::new(),
             catalog: Catalog {
-                agents: vec![agent],
+                agents: [(agent.name.clone(), Arc::new(agent))].into(),
+                skipped: Vec::new(),
                 conventions: "House rules.".into(),
                 persona: "A persona.".into(),
             },
@@ -80,14 +84,8 @@ impl Desk {
         };
         desk.set_policy(tools);
         desk.commit(
-            SessionMachine::create(
-                id(1),
-                audience,
-                PersonId("alice".into()),
-                None,
-                Time::UNIX_EPOCH,
-            )
-            .into(),
+            NewSession::plain(audience, PersonId("alice".into()), None)
+                .into_changes(id(1), Time::UNIX_EPOCH),
         );
         desk
     }
@@ -114,7 +112,8 @@ impl Desk {
                 .into_iter()
                 .collect(),
             site: Site { layout: &LAYOUT, files: &self.file, tools: self.tools.infos() },
-            catalog: &self.catalog,
+            shelf: &Arc::new(self.catalog.clone()),
+            model_named: &|name| name.contains('/').then(|| name.to_owned()),
             delegation: &self.delegation,
             touring: false,
             draining: self.draining,
@@ -143,7 +142,7 @@ impl Desk {
     }
 
     fn session(&self) -> SessionMachine {
-        SessionMachine::load(at_once(self.store.session(id(1))).unwrap().unwrap())
+        at_once(load::session(&self.store, id(1))).unwrap().unwrap()
     }
 
     pub fn step(&mut self, run: RunId, input: Input) {
@@ -160,7 +159,7 @@ impl Desk {
                 Effect::AwaitSlot => self.step(run, Input::Admitted),
                 Effect::Inquire(inquiry) => {
                     let input = at_once(load::inquire(&self.store, &self.asker(run), inquiry));
-                    self.step(run, input.unwrap())
+                    self.step(run, Input::Found(input.unwrap()))
                 }
                 other => self.effects.entry(run).or_default().push(other),
             }

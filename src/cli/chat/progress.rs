@@ -71,8 +71,7 @@ impl Progress {
         let agent = self.live.get(&run).and_then(|run| run.agent.clone());
         let actor = agent.as_ref().map(|agent| format!("{agent}: ")).unwrap_or_default();
         match kind {
-            EventKind::RunCreated { agent, notice_of, .. } => {
-                notice_of.map(|child| self.unreported.remove(&child));
+            EventKind::RunCreated { agent, .. } => {
                 self.live.insert(run, Live { agent: agent.clone(), open: Vec::new() });
                 agent
                     .map(|agent| self.with_children(format!("[subagent:start] {agent} {run}")))
@@ -98,7 +97,7 @@ impl Progress {
             EventKind::CallEnded { tool, status, .. } if status != CallStatus::Ok => {
                 vec![Line::Activity(format!("[{actor}{tool}: {status}]"))]
             }
-            EventKind::RunEnded { outcome, reason, detail, output } => {
+            EventKind::RunEnded { outcome, reason, detail, output, footer } => {
                 self.live.remove(&run);
                 let why =
                     reason.map(|reason| format!(" ({reason}: {})", detail.unwrap_or_default()));
@@ -113,10 +112,22 @@ impl Progress {
                 let reply = (!output.is_empty()).then_some(Line::Reply(output));
                 reply
                     .into_iter()
+                    .chain(
+                        footer
+                            .iter()
+                            .flat_map(|it| it.lines())
+                            .map(|it| Line::Activity(it.to_owned())),
+                    )
                     .chain(why.map(|why| Line::Status(format!("[turn:{outcome}]{why}"))))
                     .collect()
             }
-            EventKind::RunSaid { .. }
+            EventKind::RunDelivered => {
+                self.unreported.remove(&run);
+                Vec::new()
+            }
+            EventKind::RunWaiting
+            | EventKind::RunResumed
+            | EventKind::RunSaid { .. }
             | EventKind::CallEnded { .. }
             | EventKind::ApprovalReminder { .. }
             | EventKind::DeliveryFailed { .. } => Vec::new(),

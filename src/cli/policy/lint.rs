@@ -89,7 +89,7 @@ fn agents(desk: &Desk) -> Vec<String> {
     let catalog = Library::load(&desk.home).catalog();
     let starters = STARTER_AGENTS.iter().filter(|_| desk.home.is_new());
     let starters = starters.map(|(file, _)| file.trim_end_matches(".md").to_owned());
-    catalog.agents.iter().map(|agent| agent.name.clone()).chain(starters).collect()
+    catalog.agents.values().map(|agent| agent.name.clone()).chain(starters).collect()
 }
 
 fn describe(Item { file, line, kind, problem, example, .. }: &Item) -> String {

@@ -144,6 +144,7 @@ impl Replay<'_> {
 
         let requester = record.requester?;
         let caller = &Caller {
+            orchestrates: true,
             audience: self.loaded.audience,
             session: record.session?,
             run: record.run?,

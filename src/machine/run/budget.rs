@@ -4,8 +4,8 @@ use serde_json::{Map, json};
 
 use super::{Moved, Transition};
 use crate::domain::{
-    Account, Approval, ApprovalId, Change, Choice, Failure, Leave, Meter, Overdraft, Panel, Phase,
-    Reason, RequestKind, Spend, Terms, ToolCall, UsageHeading, UsageLine,
+    Account, Approval, ApprovalId, Change, Failure, Leave, Meter, Overdraft, Phase, Reason,
+    RequestKind, Spend, Terms, ToolCall, UsageHeading, UsageLine,
 };
 
 impl Transition<'_> {
@@ -67,9 +67,7 @@ impl Transition<'_> {
             remarks: vec![
                 "A yes allows as much again. A no ends the run with what it has.".to_owned(),
             ],
-            panels: vec![Panel { approvers, quorum: 1, exclude_requester: false }],
-            choices: vec![Choice::Once, Choice::Deny],
-            ..Terms::default()
+            ..Terms::once_by(approvers)
         };
         let request = Approval { kind: RequestKind::Budget, ..self.new_request(call, terms) };
         if let Some(leave) = self.machine.run.batch_mut().and_then(|batch| batch.leave.as_mut()) {

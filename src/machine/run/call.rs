@@ -65,10 +65,7 @@ impl Transition<'_> {
         let may_have_run =
             matches!(status, CallStatus::Ok | CallStatus::Error | CallStatus::Uncertain);
         self.holds_result |= may_have_run && !self.is_repeatable(index);
-        let stage = self.machine.run.batch().and_then(|batch| batch.stages.get(index).cloned());
-        if let Some(Stage::Ready(consent) | Stage::Started(consent)) = stage {
-            self.report_to_prompt(consent.as_ref(), status);
-        }
+        self.report_to_prompt(self.consent(index).as_ref(), status);
         self.set_stage(index, Stage::Done);
         let Some(call) = self.machine.calls.get(index) else {
             return;
@@ -118,6 +115,13 @@ impl Transition<'_> {
         let (run, session) = (self.machine.run.id, self.machine.run.session());
         self.ledger.push(Change::Output(ToolOutput { call, run, session, text: whole }));
         shown
+    }
+
+    pub(super) fn consent(&self, index: usize) -> Option<Consent> {
+        match self.machine.run.batch()?.stages.get(index)? {
+            Stage::Ready(it) | Stage::Started(it) | Stage::Joined(it, _) => it.clone(),
+            _ => None,
+        }
     }
 
     pub(super) fn report_to_prompt(&mut self, consent: Option<&Consent>, status: CallStatus) {

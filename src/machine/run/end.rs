@@ -4,16 +4,21 @@ use std::mem;
 
 use super::{Effect, Found, Inquiry, Moved, Transition, Work};
 use crate::domain::{
-    CallStatus, Change, Ending, EventKind, Fact, Failure, Mark, Marked, Outcome, PersonId, Phase,
-    Post, Reason, RunFolder, RunKind, RunMail, SessionMail, Settlement, Stage, ToolResult,
+    CallStatus, Change, Child, Ending, EventKind, Fact, Failure, Mark, Marked, Notice, Outcome,
+    Owner, Phase, Post, Reason, RunFolder, RunKind, RunMail, SessionMail, Settlement, Stage,
+    ToolResult, Turn,
 };
-use crate::machine::wording::{self, fill};
+use crate::machine::report;
+use crate::machine::wording::fill;
 
 impl Transition<'_> {
     /// Marks the run to end. The end itself waits for a running tool, and for the rest of
     /// the inbox, which may hold answers that can no longer be withdrawn.
     pub(super) fn stop(&mut self, failure: Failure) {
-        if matches!(self.machine.run.phase, Phase::Stopping(..) | Phase::Ended(_)) {
+        if matches!(
+            self.machine.run.phase,
+            Phase::Stopping(..) | Phase::Closing(_) | Phase::Ended(_)
+        ) {
             return;
         }
         match self.machine.work {
@@ -25,12 +30,6 @@ impl Transition<'_> {
             None => {}
         }
         self.carry_batch(|batch| Phase::Stopping(batch, failure));
-    }
-
-    pub(super) fn cancel_children(&mut self, by: &PersonId) {
-        for child in &self.machine.run.children {
-            self.ledger.push(Change::MailRun(*child, RunMail::Cancel { by: by.clone() }));
-        }
     }
 
     pub(super) fn fail(&mut self, failure: Failure) -> Moved {
@@ -57,8 +56,14 @@ impl Transition<'_> {
     /// Withdraws every open request and gives every call a result.
     pub(super) fn close_batch(&mut self, failure: &Failure) {
         for (index, stage) in self.stages() {
-            if stage != Stage::Done {
-                self.close_call(index, ToolResult::new(CallStatus::NotRun, fill!("not_run.md")));
+            match stage {
+                Stage::Done => {}
+                Stage::Joined(..) => {
+                    self.close_call(index, ToolResult::error(fill!("join_stopped.md")))
+                }
+                _ => {
+                    self.close_call(index, ToolResult::new(CallStatus::NotRun, fill!("not_run.md")))
+                }
             }
         }
         let why = match failure.reason {
@@ -72,55 +77,84 @@ impl Transition<'_> {
         }
     }
 
-    /// The outcome and the letter to the owner are one commit.
+    /// A final reply is no end while the run has more to read, or children that will report to it.
     pub(super) fn end(&mut self, failure: Option<Failure>, output: String) {
-        let ending = Ending { at: self.env.now, failure, output };
+        let run = &mut self.machine.run;
+        if failure.is_none() && !(run.groups.is_empty() && run.unread.is_empty()) {
+            if run.unread.is_empty() {
+                self.wait();
+            }
+            return;
+        }
+        let stop = |child| Change::MailRun(child, RunMail::OwnerStopped);
+        self.ledger.changes.extend(run.groups.unreported().map(stop));
+        run.phase = Phase::Closing(Ending { at: self.env.now, failure, output, footer: None });
+    }
+
+    /// The outcome and the letter to the owner are one commit.
+    pub(super) fn close(&mut self, ending: Ending) -> Moved {
+        if !self.machine.run.groups.is_empty() {
+            return Moved::No;
+        }
+        // A run that resumes it is to have this too.
+        self.read_unread();
+        let run = &self.machine.run;
+        let mut ending = Ending { at: self.env.now, ..ending };
+        if let Some(notice) = run.notice() {
+            if ending.output.trim() == Notice::SKIP {
+                ending.output.clear();
+            }
+            let is_silent =
+                ending.failure.is_none() && ending.output.is_empty() && notice.all_completed;
+            ending.footer = (!is_silent).then(|| notice.footer.clone());
+        }
         let (outcome, reason) = (ending.outcome(), ending.reason());
         self.ledger.audit(Fact::RunEnded { outcome, reason });
-        let detail = ending.failure.as_ref().map(|failure| failure.detail.clone());
-        self.ledger.event(EventKind::RunEnded {
-            outcome,
-            reason,
-            detail,
-            output: ending.output.clone(),
-        });
+        let Ending { failure, output, footer, .. } = ending.clone();
+        let detail = failure.map(|failure| failure.detail);
+        self.ledger.event(EventKind::RunEnded { outcome, reason, detail, output, footer });
+        match run.kind.clone() {
+            RunKind::Turn(turn) => self.tell_session(turn, &ending),
+            RunKind::Child(child) => self.tell_owner(&child, &ending),
+        }
+        self.machine.run.phase = Phase::Ended(ending);
+        Moved::Yes
+    }
 
+    fn tell_session(&mut self, turn: Turn, ending: &Ending) {
         let run = &self.machine.run;
-        let mail = match &run.kind {
-            RunKind::Turn(turn) => {
-                if ending.failure.is_some() || !ending.output.is_empty() {
-                    self.ledger.post(Post::Ending(run.id));
-                }
-                if reason == Some(Reason::OutputTruncated) {
-                    self.ledger.update_folder();
-                }
-                if let Some(child) = turn.notice_of {
-                    self.ledger.push(Change::Mark(Mark {
-                        since: self.env.now,
-                        subject: Marked::Child(child),
-                    }));
-                }
-                SessionMail::TurnEnded {
-                    run: run.id,
-                    message_count: run.message_count,
-                    turn: Box::new(turn.clone()),
-                    horizon: run.horizon,
-                    failure: ending.failure.clone(),
-                }
-            }
-            RunKind::Child { .. } => {
-                self.ledger.update_folder();
-                let folder = RunFolder::new(&self.env.site.layout.sessions, run.session(), run.id);
-                SessionMail::ChildEnded {
-                    run: run.id,
-                    authority: run.authority.clone(),
-                    root: run.root(),
-                    reason,
-                    notice: wording::notice(run, &ending, &folder),
-                }
-            }
+        if ending.failure.is_some() || ending.footer.is_some() || !ending.output.is_empty() {
+            self.ledger.post(Post::Ending(run.id));
+        }
+        if ending.reason() == Some(Reason::OutputTruncated) {
+            self.ledger.update_folder();
+        }
+        for child in turn.notice.iter().flat_map(|notice| &notice.children) {
+            self.ledger
+                .push(Change::Mark(Mark { since: self.env.now, subject: Marked::Child(*child) }));
+        }
+        let mail = SessionMail::TurnEnded {
+            run: run.id,
+            turn: Box::new(turn),
+            horizon: run.horizon,
+            message_count: run.message_count,
+            failure: ending.failure.clone(),
         };
         self.ledger.push(Change::MailSession(run.session(), mail));
-        self.machine.run.phase = Phase::Ended(ending);
+    }
+
+    fn tell_owner(&mut self, child: &Child, ending: &Ending) {
+        let run = &self.machine.run;
+        // Steering that has been acknowledged must not find it completed without having read that.
+        if ending.failure.is_none() {
+            self.ledger.push(Change::NoMail(run.id));
+        }
+        self.ledger.update_folder();
+        let folder = RunFolder::new(&self.env.site.layout.sessions, run.session(), run.id);
+        let report = Box::new(report::report(run, child, ending, &folder));
+        self.ledger.push(match child.owner {
+            Owner::Session => Change::MailSession(run.session(), SessionMail::ChildEnded(report)),
+            Owner::Parent => Change::MailRun(child.parent, RunMail::ChildEnded(report)),
+        });
     }
 }

@@ -2,8 +2,8 @@
 
 use super::{Effect, Moved, Transition, Work};
 use crate::domain::{
-    CallStatus, Consent, Fact, Lapse, Permission, Stage, Terms, ToolCall, ToolKind, ToolResult,
-    limits, to_json,
+    CallStatus, Consent, Fact, Lapse, Mode, Permission, Stage, Terms, ToolCall, ToolKind,
+    ToolResult, limits, to_json,
 };
 use crate::machine::preview::Preview;
 use crate::machine::setup;
@@ -26,12 +26,14 @@ impl Transition<'_> {
         let stages = self.stages();
         let next =
             stages.iter().find(|(_, stage)| matches!(stage, Stage::Ready(_) | Stage::Lapsed(_)));
+        let any = |is: fn(&Stage) -> bool| stages.iter().any(|(_, stage)| is(stage));
         match next {
             Some((_, Stage::Ready(_))) if self.env.draining => Moved::No,
             Some((index, Stage::Ready(consent))) => self.pass_gate(*index, consent.as_ref()),
             _ if self.gathers_reads => Moved::No,
             Some(_) => self.park(),
-            None if stages.iter().any(|(_, stage)| *stage == Stage::Held) => self.park(),
+            None if any(|it| matches!(it, Stage::Held | Stage::Question)) => self.park(),
+            None if any(|it| matches!(it, Stage::Joined(..))) => self.wait(),
             None => self.end_round(),
         }
     }
@@ -112,7 +114,9 @@ impl Transition<'_> {
         let bar = setup::bar(tool, &self.caller(), self.env).or_else(not_offered);
         let mut decision = match (bar, (tool.check)(call)) {
             (Some(rule), _) => Decision::deny(&rule),
-            (None, Ok(())) => self.decide(call, consent.is_some()),
+            (None, Ok(())) => {
+                tightened(self.decide(call, consent.is_some()), tool.kind, offered.mode)
+            }
             (None, Err(problem)) => {
                 let text = fill!("bad_arguments.md", tool = call.tool, problem = problem);
                 return (Decision::deny("bad_arguments"), Passage::Refuse(ToolResult::error(text)));
@@ -164,6 +168,17 @@ impl Transition<'_> {
         let preview = Preview::of(call, &decision.confinement.directory, &self.env.site)?;
         (Some(preview.basis()) != consent.basis && !preview.changes_nothing())
             .then_some(Lapse::File)
+    }
+}
+
+fn tightened(decision: Decision, kind: ToolKind, mode: Mode) -> Decision {
+    let may_change = kind == ToolKind::SideEffects && !decision.only_reads;
+    match (mode, decision.effect) {
+        (Mode::Plan, Permission::Allow | Permission::Ask) if may_change => {
+            Decision::deny("agent_only_reads")
+        }
+        (Mode::Plan | Mode::DontAsk, Permission::Ask) => Decision::deny("agent_does_not_ask"),
+        _ => decision,
     }
 }
 

@@ -1,24 +1,38 @@
 //! Calls that the machine carries out itself. What they do is stored with their result.
 
+use std::sync::Arc;
+
 use super::Transition;
 use crate::domain::{
-    CallId, CheckAgentRun, Failure, Reason, ReportFailure, RunId, RunStatus, SpawnAgent, ToolCall,
-    ToolOutput, ToolOutputRead, ToolResult, limits, text,
+    Agent, AgentsList, AskUser, CallId, CallStatus, CheckAgentRun, Failure, Message, Overdraft,
+    Reason, ReportFailure, RunHistory, RunStatus, SendToAgent, Setup, Shown, SpawnAgent, Stage,
+    ToolCall, ToolOutput, ToolOutputRead, ToolResult, limits, text,
 };
 use crate::machine::Conversation;
 use crate::machine::wording::fill;
 
 /// Leaves room for the line that says which page it is.
 const PAGE: usize = limits::TOOL_OUTPUT_SHOWN - 128;
+const USUAL_HISTORY: u32 = 40;
 
-/// What the machine must learn from the store.
+/// What the machine must learn from the store. A child is named by its id or its label.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Inquiry {
-    /// For a call that needs nothing, or whose id is no id at all.
     Nothing,
-    /// The session's children that have not ended, unless a budget forbids another.
-    RoomForChild,
-    Run(RunId),
+    /// The definitions that were passed with the session.
+    Agents,
+    Spawn {
+        forks: bool,
+    },
+    Send {
+        to: String,
+    },
+    /// With this many of its messages, from `offset` on or else the latest.
+    Child {
+        name: String,
+        offset: Option<u32>,
+        messages: u32,
+    },
     Output(CallId),
     /// The run's own.
     Conversation,
@@ -27,18 +41,61 @@ pub enum Inquiry {
 #[derive(Debug)]
 pub enum Found {
     Nothing,
-    Runs(Vec<RunStatus>),
+    Family(Box<Family>),
     Output(ToolOutput),
     Conversation(Conversation),
+}
+
+/// As much of this as the inquiry needs.
+#[derive(Debug, Default)]
+pub struct Family {
+    pub passed: Vec<Agent>,
+    /// The session's children that have not ended, at any depth.
+    pub live: Vec<RunStatus>,
+    /// How many children the asker's tree has had.
+    pub spawned: u32,
+    pub overdraft: Option<Overdraft>,
+    /// The asker's.
+    pub conversation: Option<Vec<Shown>>,
+    pub target: Option<Target>,
+}
+
+#[derive(Debug)]
+pub struct Target {
+    pub status: RunStatus,
+    /// A position, and the messages from there on.
+    pub page: (u32, Vec<Option<Message>>),
+    /// What a run that resumes it goes on from.
+    pub past: Option<(Arc<Setup>, Vec<Shown>)>,
+}
+
+/// How far the machine has got with a call.
+pub(super) enum Handled {
+    Done(String),
+    /// It waits for its children, and has these warnings.
+    Joined(Vec<String>),
+    OverBudget(Box<Overdraft>),
 }
 
 impl Inquiry {
     pub(super) fn of(call: &ToolCall) -> Self {
         let inquiry = || match call.tool.as_str() {
-            SpawnAgent::NAME => Some(Self::RoomForChild),
-            CheckAgentRun::NAME => {
-                call.parse::<CheckAgentRun>().ok()?.run_id.parse().ok().map(Self::Run)
+            SpawnAgent::NAME => {
+                let tasks = call.parse::<SpawnAgent>().ok()?.into_tasks().ok()?;
+                Some(Self::Spawn { forks: tasks.iter().any(|task| task.fork == Some(true)) })
             }
+            CheckAgentRun::NAME => Some(Self::Child {
+                name: call.parse::<CheckAgentRun>().ok()?.run_id,
+                offset: None,
+                messages: 0,
+            }),
+            RunHistory::NAME => {
+                let RunHistory { run_id: name, offset, limit } = call.parse().ok()?;
+                let messages = limit.unwrap_or(USUAL_HISTORY).min(limits::HISTORY_MESSAGES);
+                Some(Self::Child { name, offset, messages })
+            }
+            SendToAgent::NAME => Some(Self::Send { to: call.parse::<SendToAgent>().ok()?.run_id }),
+            AgentsList::NAME => Some(Self::Agents),
             ToolOutputRead::NAME => {
                 call.parse::<ToolOutputRead>().ok()?.call_id.parse().ok().map(Self::Output)
             }
@@ -48,33 +105,60 @@ impl Inquiry {
     }
 }
 
-impl Found {
-    fn runs(&self) -> &[RunStatus] {
-        match self {
-            Self::Runs(runs) => runs,
-            _ => &[],
-        }
-    }
-}
-
 impl Transition<'_> {
     pub(super) fn carry_out(&mut self, index: usize, found: Found) {
         let calls = self.machine.calls.clone();
         let Some(call) = calls.get(index) else {
             return self.stop(super::recover::damage());
         };
-        let result = match call.tool.as_str() {
-            SpawnAgent::NAME => call.parse().and_then(|spawn| self.spawn(spawn, found.runs())),
-            CheckAgentRun::NAME => {
-                call.parse().and_then(|check| self.check(check, found.runs().first()))
-            }
-            ToolOutputRead::NAME => call.parse().and_then(|read| self.read_output(&read, &found)),
-            _ => match call.parse() {
+        let handled = match (call.tool.as_str(), found) {
+            (ReportFailure::NAME, _) => match call.parse() {
                 Ok(report) => return self.give_up(index, report),
                 Err(problem) => Err(problem),
             },
+            (AskUser::NAME, _) => return self.put_question(index),
+            (ToolOutputRead::NAME, found) => {
+                call.parse().and_then(|read| self.read_output(&read, &found)).map(Handled::Done)
+            }
+            (_, Found::Family(family)) => self.delegate(call, *family),
+            _ => Err(fill!("unreadable.md")),
         };
-        self.end_call(index, result.map_or_else(ToolResult::error, ToolResult::ok));
+        match handled {
+            Ok(Handled::Done(text)) => self.end_call(index, ToolResult::ok(text)),
+            Ok(Handled::Joined(warnings)) => {
+                self.machine.run.crashes = 0;
+                self.set_stage(index, Stage::Joined(self.consent(index), warnings));
+            }
+            Ok(Handled::OverBudget(overdraft)) => self.meet_budget(*overdraft),
+            Err(problem) => self.end_call(index, ToolResult::error(problem)),
+        }
+    }
+
+    fn delegate(&mut self, call: &ToolCall, mut family: Family) -> Result<Handled, String> {
+        let target = family.target.as_ref();
+        match call.tool.as_str() {
+            CheckAgentRun::NAME => self.check(&call.parse()?, target).map(Handled::Done),
+            RunHistory::NAME => {
+                self.history(&call.parse::<RunHistory>()?.run_id, target).map(Handled::Done)
+            }
+            AgentsList::NAME => Ok(Handled::Done(self.list_agents(&call.parse()?, &family))),
+            SendToAgent::NAME => self.send(call, family),
+            _ => match family.overdraft.take() {
+                Some(overdraft) => Ok(Handled::OverBudget(Box::new(overdraft))),
+                None => self.spawn(call, family),
+            },
+        }
+    }
+
+    fn put_question(&mut self, index: usize) {
+        if self.machine.run.authority.unattended {
+            return self.end_call(
+                index,
+                ToolResult::new(CallStatus::Denied, fill!("question_unattended.md")),
+            );
+        }
+        self.report_to_prompt(self.consent(index).as_ref(), CallStatus::Ok);
+        self.set_stage(index, Stage::Question);
     }
 
     /// The model's words are the output and not the detail, which others read as the runtime's.

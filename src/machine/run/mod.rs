@@ -3,18 +3,21 @@
 mod budget;
 mod call;
 mod clock;
-mod delegate;
+mod control;
 mod end;
 mod gate;
 mod guard;
+mod hire;
 mod internal;
+mod join;
 mod park;
 mod recover;
+mod spawn;
 mod think;
 
 use std::sync::Arc;
 
-pub use internal::{Found, Inquiry};
+pub use internal::{Family, Found, Inquiry, Target};
 pub use think::Compacted;
 
 use self::clock::Stopwatch;
@@ -23,8 +26,8 @@ use super::Env;
 use super::ledger::Ledger;
 use crate::domain::{
     ActorId, ApprovalId, Attempt, Batch, CallId, Change, Confinement, Failure, Letter, Message,
-    Overdraft, Phase, Plan, Reason, Run, RunKind, RunMail, RunStatus, Setup, Stage, Time, ToolCall,
-    ToolResult, Turn,
+    Overdraft, Phase, Plan, Reason, Role, Run, RunKind, RunMail, RunStatus, Setup, Stage, Time,
+    ToolCall, ToolResult, Turn,
 };
 use crate::policy::Caller;
 
@@ -37,7 +40,7 @@ pub enum Input {
     Replied(Attempt),
     /// The conversation was too long, so a model was asked for a summary and not for a reply.
     Compacted(Compacted),
-    /// The model was not called, or the inquiry not made.
+    /// The model was not called.
     OverBudget(Overdraft),
     ToolEnded(CallId, ToolResult),
     Found(Found),
@@ -144,7 +147,7 @@ impl RunMachine {
 
     pub fn step(&mut self, input: Input, env: &Env) -> Result<Step, Unexpected> {
         let before = self.run.clone();
-        let ledger = Ledger::new(env.now, self.run.id, &self.run.authority);
+        let ledger = Ledger::of_run(env.now, &self.run);
         self.stopwatch.stop(env.now);
         let mut transition = Transition {
             plan: self.run.plan.or(&env.bounds.plan),
@@ -211,7 +214,7 @@ impl Transition<'_> {
                 self.machine.work = None;
                 self.take_summary(compacted);
             }
-            (Input::OverBudget(overdraft), Some(Work::Model | Work::Inquiry(_))) => {
+            (Input::OverBudget(overdraft), Some(Work::Model)) => {
                 self.machine.work = None;
                 self.meet_budget(overdraft);
             }
@@ -252,15 +255,33 @@ impl Transition<'_> {
 
     fn read(&mut self, Letter { sequence, mail }: Letter<RunMail>) {
         self.ledger.push(Change::Consume { inbox: ActorId::Run(self.machine.run.id), sequence });
-        if self.machine.run.ending().is_some() {
-            return;
+        // Its children may outlive it.
+        if let Some(cancel @ RunMail::Cancel { .. }) = &mail {
+            let children = self.machine.run.children.iter();
+            self.ledger
+                .changes
+                .extend(children.map(|child| Change::MailRun(*child, cancel.clone())));
         }
         match mail {
+            Some(RunMail::ChildEnded(report)) => self.take_report(*report),
+            _ if self.machine.run.ending().is_some() => {}
             Some(RunMail::Floor(floor)) => self.machine.run.take_floor(floor),
             Some(RunMail::Answered { request, answer }) => self.take_answer(*request, &answer),
             Some(RunMail::Expired(approval)) => self.take_expiry(approval),
-            Some(RunMail::Cancel { by }) => {
-                self.cancel_children(&by);
+            Some(RunMail::Released) => {
+                self.machine.run.child_mut().into_iter().for_each(|it| it.is_held = false)
+            }
+            Some(RunMail::Steer { text, is_from_sibling }) => {
+                if !is_from_sibling {
+                    self.machine.run.course.guard.reset();
+                }
+                self.machine.run.unread.push(text);
+            }
+            Some(RunMail::OwnerStopped) => {
+                self.stop(Failure::new(Reason::Cancelled, "cancelled with the run that spawned it"))
+            }
+            Some(RunMail::Cancel { by, is_quiet }) => {
+                self.machine.run.course.is_quiet |= is_quiet;
                 self.stop(Failure::new(Reason::Cancelled, format!("cancelled by {by}")));
             }
             Some(RunMail::Restored) => self.doubt_pending_calls(),
@@ -276,6 +297,8 @@ impl Transition<'_> {
                 Phase::Calling(_) => self.next_call(),
                 Phase::Parked(_) => self.resume(),
                 Phase::Stopping(_, failure) => self.fail(failure.clone()),
+                Phase::Waiting(_) => self.stop_waiting(),
+                Phase::Closing(ending) => self.close(ending.clone()),
                 Phase::Damaged => self.fail(recover::damage()),
                 Phase::Ended(_) => Moved::No,
             };
@@ -299,13 +322,17 @@ impl Transition<'_> {
     fn turn(&mut self) -> Option<&mut Turn> {
         match &mut self.machine.run.kind {
             RunKind::Turn(turn) => Some(turn),
-            RunKind::Child { .. } => None,
+            RunKind::Child(_) => None,
         }
     }
 
     fn caller(&self) -> Caller {
         let run = &self.machine.run;
-        Caller::new(&run.authority, run.id, run.agent(), run.depth(), self.env.people)
+        let is_orchestrator = run.child().is_some_and(|child| child.role == Role::Orchestrator);
+        Caller {
+            orchestrates: is_orchestrator && self.env.delegation.nests_below(run.depth()),
+            ..Caller::new(&run.authority, run.id, run.agent(), run.depth(), self.env.people)
+        }
     }
 
     /// The batch's stages with their positions.

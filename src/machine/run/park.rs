@@ -3,8 +3,8 @@
 use super::{Moved, Transition};
 use crate::domain::{
     Address, Answer, Approval, ApprovalId, CallStatus, Change, Choice, Consent, EventKind, Fact,
-    Failure, Lapse, Phase, Post, Reason, RequestKind, RunKind, SessionMail, Stage, Terms, ToolCall,
-    ToolResult, limits, to_json,
+    Failure, Lapse, Panel, Phase, Post, Reason, RequestKind, RunKind, SessionMail, Stage, Terms,
+    ToolCall, ToolResult, limits, to_json,
 };
 use crate::machine::answer;
 use crate::machine::preview::Preview;
@@ -56,7 +56,7 @@ impl Transition<'_> {
             Phase::Parked(batch)
         });
         self.machine.run.crashes = 0;
-        self.tell_owner_of_park();
+        self.step_aside(false);
     }
 
     fn ask(&mut self, request: Approval) {
@@ -74,14 +74,21 @@ impl Transition<'_> {
     /// The error is the position of a call that no longer asks, and must pass the gate again.
     fn requests(&self) -> Result<Vec<(usize, Approval)>, usize> {
         let calls = self.stages().into_iter().zip(self.machine.calls.iter());
-        let waiting = calls.filter_map(|((index, stage), call)| match stage {
-            Stage::Held => Some((index, call, None)),
-            Stage::Lapsed(lapse) => Some((index, call, Some(lapse))),
-            _ => None,
-        });
-        waiting
-            .map(|(index, call, lapse)| Ok((index, self.request(call, lapse).ok_or(index)?)))
-            .collect()
+        let request = |((index, stage), call)| {
+            let request = match stage {
+                Stage::Held => self.request(call, None),
+                Stage::Lapsed(lapse) => self.request(call, Some(lapse)),
+                Stage::Question => Some(self.question(call)),
+                _ => return None,
+            };
+            Some(request.map(|request| (index, request)).ok_or(index))
+        };
+        calls.filter_map(request).collect()
+    }
+
+    fn question(&self, call: &ToolCall) -> Approval {
+        let terms = Terms::once_by(vec![Panel::REQUESTER.to_owned()]);
+        Approval { kind: RequestKind::Question, ..self.new_request(call.clone(), terms) }
     }
 
     fn request(&self, call: &ToolCall, lapse: Option<Lapse>) -> Option<Approval> {
@@ -111,6 +118,7 @@ impl Transition<'_> {
             run: run.id,
             agent: run.agent().map(str::to_owned),
             depth: run.depth(),
+            spawn_call: run.spawn_call(),
             authority: run.authority.clone(),
             digest: call.digest(),
             call,
@@ -131,16 +139,16 @@ impl Transition<'_> {
         all.filter(|(id, _)| *id == approval).map(|(_, place)| place.clone()).collect()
     }
 
-    fn tell_owner_of_park(&mut self) {
+    /// A turn gives up the floor. A session also hears when a child of its own parks.
+    pub(super) fn step_aside(&mut self, for_children: bool) {
         let (run, session) = (self.machine.run.id, self.machine.run.session());
         let mail = match &mut self.machine.run.kind {
-            RunKind::Child { agent, .. } => SessionMail::ChildParked { run, agent: agent.clone() },
+            RunKind::Child(child) if for_children || child.depth > 1 => return,
+            RunKind::Child(child) => SessionMail::ChildParked { run, agent: child.agent.clone() },
             RunKind::Turn(turn) => {
                 turn.floor = None;
-                SessionMail::TurnParked {
-                    run,
-                    again: std::mem::replace(&mut turn.stepped_aside, true),
-                }
+                let again = std::mem::replace(&mut turn.stepped_aside, true);
+                SessionMail::TurnSteppedAside { run, again, for_children }
             }
         };
         self.ledger.push(Change::MailSession(session, mail));
@@ -162,6 +170,9 @@ impl Transition<'_> {
         }
         match (self.take_settled(request.approval), answer.choice) {
             (None, _) => {}
+            (Some(index), _) if request.kind == RequestKind::Question => {
+                self.end_call(index, ToolResult::ok(wording::answered(answer)))
+            }
             (Some(index), Choice::Deny) => {
                 let denied = wording::denied_by_person(answer);
                 self.close_call(index, ToolResult::new(CallStatus::Denied, denied));
@@ -190,6 +201,10 @@ impl Transition<'_> {
         {
             return Moved::No;
         }
+        self.go_on()
+    }
+
+    pub(super) fn go_on(&mut self) -> Moved {
         self.carry_batch(Phase::Calling);
         let run = &self.machine.run;
         if run.turn().is_some() {

@@ -28,7 +28,8 @@ impl Transition<'_> {
             ));
             return Moved::Yes;
         }
-        if self.env.draining || self.turn().is_some_and(|turn| turn.floor.is_none()) {
+        let is_held = self.machine.run.child().is_some_and(|child| child.is_held);
+        if self.env.draining || is_held || self.turn().is_some_and(|turn| turn.floor.is_none()) {
             return Moved::No;
         }
         if self.turn().is_none() && !self.machine.has_slot {
@@ -36,6 +37,7 @@ impl Transition<'_> {
             return Moved::Yes;
         }
         self.catch_up();
+        self.read_unread();
         self.begin(Work::Model, Effect::CallModel);
         Moved::Yes
     }
@@ -99,6 +101,7 @@ impl Transition<'_> {
 
     fn take_reply(&mut self, mut reply: Reply) {
         let run = &mut self.machine.run;
+        run.just_reported.clear();
         run.model = Some(reply.model.clone());
         run.course.rounds = run.course.rounds.saturating_add(1);
         // A model gets one chance to say it more briefly.
@@ -115,7 +118,8 @@ impl Transition<'_> {
         if !reply.text.trim().is_empty() {
             self.ledger.event(EventKind::RunSaid { text: reply.text.clone() });
             let run = &self.machine.run;
-            if run.turn().is_some() {
+            // The reply to a notice is one message.
+            if run.turn().is_some() && run.notice().is_none() {
                 self.ledger.post(Post::Said { run: run.id, position: run.message_count });
             }
         }
@@ -129,7 +133,9 @@ impl Transition<'_> {
 
     fn take_last_reply(&mut self, reply: Reply) {
         let silent = reply.text.trim().is_empty();
-        let may_be_silent = self.turn().is_some_and(|turn| turn.notice_of.is_some());
+        let run = &self.machine.run;
+        let may_be_silent =
+            run.notice().is_some() || !run.groups.is_empty() || !run.unread.is_empty();
         let failure = if reply.truncated {
             Some(Failure::new(
                 Reason::OutputTruncated,

@@ -10,7 +10,9 @@ use crate::store::{Result, Store, StoreError};
 /// Damage to the run's own messages is an error. Any other leaves a gap.
 pub async fn conversation(store: &dyn Store, run: &Run, setup: Arc<Setup>) -> Result<Conversation> {
     let mut sources = Sources::default();
-    let first = run.horizon.own_from.max(1);
+    // Any summary of a child stands for all that it inherited.
+    let is_disinherited = run.horizon.recap.is_some() && run.child().is_some_and(|it| it.inherits);
+    let first = run.horizon.own_from.max(1 + u32::from(is_disinherited));
     for positions in [0..1, first..run.message_count] {
         sources.own.extend(positions.clone().zip(store.messages(run.id, positions).await?));
     }

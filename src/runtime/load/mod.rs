@@ -1,15 +1,17 @@
 //! Reading from the store what the machines need. Recovery is this and a first step.
 
 mod conversation;
+mod inquiry;
 
 use std::sync::Arc;
 
 pub use self::conversation::conversation;
+pub use self::inquiry::{inquire, transcript};
 use crate::domain::{
-    ActorId, Approval, Budgets, Message, Overdraft, Run, RunId, RunState, Setup, Time, ToolCall,
-    limits,
+    ActorId, Approval, Budgets, Message, Overdraft, Run, RunId, RunState, SessionId, Setup, Time,
+    ToolCall, limits,
 };
-use crate::machine::{Found, Input, Inquiry, RunMachine};
+use crate::machine::{RunMachine, SessionMachine};
 use crate::store::{Result, RunFilter, Store, StoreError, Window};
 
 /// A run that has work in hand.
@@ -19,6 +21,14 @@ pub struct Asker<'a> {
     pub setup: &'a Arc<Setup>,
     pub budgets: &'a Budgets,
     pub now: Time,
+}
+
+/// `None` if retention has taken it.
+pub async fn session(store: &dyn Store, id: SessionId) -> Result<Option<SessionMachine>> {
+    let Some(session) = store.session(id).await? else {
+        return Ok(None);
+    };
+    Ok(Some(SessionMachine::load(session, store.session_agents(id).await?)))
 }
 
 pub async fn run(store: &dyn Store, id: RunId) -> Result<RunMachine> {
@@ -60,28 +70,6 @@ pub async fn overdraft(
         }
     }
     Ok(None)
-}
-
-/// What cannot be read is not found.
-pub async fn inquire(store: &dyn Store, asker: &Asker<'_>, inquiry: Inquiry) -> Result<Input> {
-    let Asker { run, setup, budgets, now } = *asker;
-    let found = match inquiry {
-        Inquiry::Nothing => Ok(None),
-        Inquiry::RoomForChild => match overdraft(store, run, budgets, now).await? {
-            Some(overdraft) => return Ok(Input::OverBudget(overdraft)),
-            None => Ok(Some(Found::Runs(store.live_children(run.session()).await?))),
-        },
-        Inquiry::Run(id) => store.run(id).await.map(|it| it.map(|it| Found::Runs(vec![it]))),
-        Inquiry::Output(call) => store.output(call).await.map(|it| it.map(Found::Output)),
-        Inquiry::Conversation => {
-            conversation(store, run, setup.clone()).await.map(|it| Some(Found::Conversation(it)))
-        }
-    };
-    match found {
-        Ok(None) | Err(StoreError::Damaged(_)) => Ok(Input::Found(Found::Nothing)),
-        Ok(Some(found)) => Ok(Input::Found(found)),
-        Err(error) => Err(error),
-    }
 }
 
 /// The other open requests of an open request's park.

@@ -84,7 +84,9 @@ impl<'a> Thread<'a> {
                 let kind = EventKind::DeliveryFailed { cause };
                 Ok(self
                     .subject
-                    .map(|(session, run)| Change::Event(session, Event { at: now, run, kind }))
+                    .map(|(session, run)| {
+                        Change::Event(session, Event { at: now, run, spawn_call: None, kind })
+                    })
                     .into_iter()
                     .collect())
             }
@@ -161,6 +163,8 @@ impl<'a> Thread<'a> {
             }
             None => ending.output.clone(),
         });
+        let footer = run.ending().and_then(|ending| ending.footer.as_ref());
+        let text = footer.map_or(text.clone(), |footer| format!("{text}\n\n{footer}"));
         Ok(self
             .post_text(&id.to_string(), &text, run.model.is_some_and(|model| model.scripted))
             .await?)

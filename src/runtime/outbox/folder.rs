@@ -1,7 +1,6 @@
 //! Writes a child's folder from the store. A shell command can plant links in it, so no
 //! write here follows one.
 
-use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -11,10 +10,9 @@ use cap_std::fs::{Dir, OpenOptions};
 use uuid::Uuid;
 
 use super::Setback;
-use crate::domain::{Message, Reason, Run, RunFolder, RunId, SessionId, limits, text};
-use crate::machine::{brief_record, result_record, truncated_record};
-use crate::runtime::Hub;
-use crate::store::StoreError;
+use crate::domain::{Message, Reason, Run, RunFolder, RunId, SessionId, limits};
+use crate::machine::{brief_record, log, result_record, truncated_record};
+use crate::runtime::{Hub, load};
 
 impl Hub {
     /// Writes an ended child's folder again if its result file is missing.
@@ -73,14 +71,9 @@ pub(super) async fn update(hub: &Hub, id: RunId) -> Result<(), Setback> {
     let Some(run) = hub.store.run(id).await?.map(|status| status.run) else {
         return Ok(());
     };
-    let mut transcript = Vec::new();
     let is_logged = run.ending().is_some() && run.parent().is_some();
-    for position in 0..if is_logged { run.message_count } else { 1 } {
-        match hub.store.messages(id, position..position + 1).await {
-            Err(StoreError::Damaged(_)) => transcript.push(None),
-            message => transcript.push(message?.pop()),
-        }
-    }
+    let transcript =
+        load::transcript(&*hub.store, id, 0..if is_logged { run.message_count } else { 1 }).await?;
     let sessions = hub.edges.home.sessions();
     on_disk(format!("of run {id} cannot be written"), move || write(&sessions, &run, &transcript))
         .await
@@ -153,37 +146,4 @@ fn list_files(folder: &Dir, path: &Path, depth: usize, found: &mut Vec<String>) 
             _ => found.push(path.display().to_string()),
         }
     }
-}
-
-fn log(transcript: &[Option<Message>]) -> String {
-    let mut log = String::new();
-    let mut entry = |heading: &str, body: &str| {
-        let _ = writeln!(
-            log,
-            "[{}]\n    {}",
-            text::one_line(heading),
-            text::visible(body.trim_end()).replace('\n', "\n    ")
-        );
-    };
-    for message in transcript {
-        match message {
-            Some(Message::Opening { text: brief, .. }) => entry("brief", brief),
-            Some(Message::Reply(reply)) => {
-                if !reply.text.trim().is_empty() {
-                    entry(&format!("reply from {}", reply.model.name), &reply.text);
-                }
-                reply.calls.iter().for_each(|call| {
-                    entry(&format!("call {} {}", call.id, call.tool), &call.arguments.to_string())
-                });
-            }
-            Some(Message::Result { call, result }) => {
-                entry(&format!("result {call} {}", result.status), &result.text)
-            }
-            Some(Message::Note(line)) => entry("note", line),
-            Some(Message::Summary(summary)) => entry("summary", summary),
-            Some(Message::Meanwhile { .. }) => {}
-            None => entry("damaged", ""),
-        }
-    }
-    log
 }

@@ -206,6 +206,7 @@ pub async fn indexes_follow_a_runs_state(store: &dyn Store) {
 
 pub async fn inboxes_and_logs_keep_their_order(store: &dyn Store) {
     let said = |number: u128| Event {
+        spawn_call: None,
         at: Time::UNIX_EPOCH,
         run: id(number),
         kind: EventKind::RunSaid { text: String::new() },
@@ -244,7 +245,7 @@ pub async fn long_and_awkward_values_read_back_unchanged(store: &dyn Store) {
     let long = "\0'\"\\\u{2028}😀".repeat(50_000);
     let mut run = Run { phase: sample::ended(&long), ..sample::run(2) };
     let (approval, message) = (sample::approval(3, &run, &long), Message::opening(long.clone()));
-    let setup = Arc::new(Setup { system: long, tools: Vec::new() });
+    let setup = Arc::new(Setup { system: long, ..Setup::default() });
     let changes = [
         put(&run),
         Change::Ask(Box::new(approval.clone())),
@@ -314,7 +315,12 @@ pub async fn fill(store: &dyn Store) {
         Change::MailSession(id(1), SessionMail::ChildParked { run: run.id, agent: long }),
         Change::Event(
             id(1),
-            Event { at, run: run.id, kind: EventKind::RunParked { approvals: vec![id(3)] } },
+            Event {
+                at,
+                run: run.id,
+                spawn_call: None,
+                kind: EventKind::RunParked { approvals: vec![id(3)] },
+            },
         ),
         audited(&run),
         Change::Errand(Errand::Folder { session: id(1), run: run.id }),

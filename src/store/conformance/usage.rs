@@ -23,7 +23,7 @@ fn used(times: u64) -> Usage {
 }
 
 fn meter(times: u64) -> Meter {
-    Meter { used: used(times), ..Meter::default() }
+    Meter { spawned: 0, used: used(times), ..Meter::default() }
 }
 
 fn line(number: u64, person: &str, calls: u64) -> UsageLine {
@@ -59,8 +59,12 @@ pub async fn charges_and_reports_merge_in_any_order_and_only_with_their_commit(s
     let twice = || commit(store, [once.clone(), once.clone()].concat());
     assert!(join_all((0..20).map(|_| twice())).await.iter().all(Result::is_ok));
     let guess = Usage { input_tokens: 7, estimated: true, ..Usage::default() };
-    let excused =
-        |used, excused_tokens, cost| Meter { used, excused_tokens, excused_cost: Money(cost) };
+    let excused = |used, excused_tokens, cost| Meter {
+        spawned: 0,
+        used,
+        excused_tokens,
+        excused_cost: Money(cost),
+    };
     let more = [
         Change::Charge(account, excused(guess, 9, 1)),
         Change::Charge(account, excused(Usage::default(), 2, 5)),

@@ -89,11 +89,19 @@ impl Draft<'_> {
                     ActorId::Run(_) => self.remove(key),
                 }
             }
-            Change::Charge(account, mut meter) => {
-                let stored = unless_damaged(self.load::<(Account, Meter)>(&keys::meter(account)))?;
-                meter.merge(stored.map(|(_, stored)| stored).unwrap_or_default());
-                self.put(keys::meter(account), &(account, meter));
-                Ok(())
+            Change::Charge(account, meter) => self.charge(account, meter).map(drop),
+            Change::Enrol { root, children, most } => {
+                let sum = self
+                    .charge(Account::Tree(root), Meter { spawned: children, ..Meter::default() })?;
+                ensure(sum.spawned <= most, "the tree is full")
+            }
+            Change::Agents(session, agents) => self.replace_twice(keys::agents(session), &agents),
+            Change::Unended(id) => ensure(
+                spare::run(self, id)?.is_some_and(|run| run.ending().is_none()),
+                "the run has ended",
+            ),
+            Change::NoMail(id) => {
+                ensure(self.has_none_under(&keys::inbox(ActorId::Run(id)))?, "the run has mail")
             }
             Change::Report(mut line) => {
                 let key = keys::usage(&line.heading);
@@ -135,6 +143,9 @@ impl Draft<'_> {
     pub fn run(&mut self, mut run: Run, stored: Option<Run>) -> Result<()> {
         self.replace(keys::run(run.id), &run)?;
         let (id, state, is_new) = (run.id.0, run.state(), stored.is_none());
+        if let Some(child) = run.child().filter(|child| is_new || child.is_archived) {
+            self.index(&keys::listed_children(run.session()), id, !child.is_archived);
+        }
         let left = match stored {
             None => Vec::new(),
             Some(Run { phase: Phase::Damaged, .. }) => RunState::ALL.to_vec(),
@@ -157,6 +168,13 @@ impl Draft<'_> {
             self.replace(keys::spare_run(run.id), &run)?;
         }
         Ok(())
+    }
+
+    fn charge(&mut self, account: Account, mut meter: Meter) -> Result<Meter> {
+        let stored = unless_damaged(self.load::<(Account, Meter)>(&keys::meter(account)))?;
+        meter.merge(stored.map(|(_, stored)| stored).unwrap_or_default());
+        self.put(keys::meter(account), &(account, meter));
+        Ok(meter)
     }
 
     fn ask(&mut self, mut approval: Approval) -> Result<()> {

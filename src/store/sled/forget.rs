@@ -20,6 +20,7 @@ impl Draft<'_> {
         }
         self.remove_under(&keys::histories(id))?;
         self.remove_under(&keys::events(id))?;
+        self.remove_twice(keys::agents(id))?;
         self.remove(keys::meter(Account::Session(id)))?;
         for order in self.keys_under(&keys::orders_of(Some(id)))? {
             self.remove_twice(order)?;
@@ -50,6 +51,7 @@ impl Draft<'_> {
         for index in [
             keys::runs_in(RunState::Ended),
             keys::runs_of(run.session()),
+            keys::listed_children(run.session()),
             keys::users_of(run.setup),
         ] {
             self.index(&index, id.0, false);

@@ -21,6 +21,7 @@ pub const AUDIT_HEAD: &[u8] = b"!audit/head";
 pub const AUDIT_INDEXED: &[u8] = b"!indexed";
 
 pub const SESSIONS: &[u8] = b"s";
+pub const AGENTS: &[u8] = b"d";
 pub const HISTORIES: &[u8] = b"h";
 pub const EVENTS: &[u8] = b"e";
 pub const SETUPS: &[u8] = b"p";
@@ -118,6 +119,14 @@ pub fn runs_of(session: SessionId) -> Key {
 
 pub fn live_children(session: SessionId) -> Key {
     with_id(b"C", session.0)
+}
+
+pub fn listed_children(session: SessionId) -> Key {
+    with_id(b"D", session.0)
+}
+
+pub fn agents(session: SessionId) -> Key {
+    with_id(AGENTS, session.0)
 }
 
 pub fn setup(digest: Digest) -> Key {

@@ -37,7 +37,7 @@ use self::record::{Source, unless_damaged};
 use self::writer::{Job, Shared, Tree};
 use super::{LogPage, Page, Result, RunFilter, Store, StoreError, Window};
 use crate::domain::{
-    Account, ActorId, Address, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
+    Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
     AuditHead, AuditKey, AuditLine, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry,
     Letter, Mark, MarkKind, Message, Meter, Order, Receipt, Record, RunId, RunMail, RunState,
     RunStatus, Session, SessionId, SessionMail, Setup, Time, ToolOutput, UsageLine, limits,
@@ -196,6 +196,13 @@ impl Store for SledStore {
         self.read(|reader| positions.map(|position| entry(reader, position)).collect()).await
     }
 
+    async fn session_agents(&self, session: SessionId) -> Result<Vec<Agent>> {
+        Ok(self
+            .read(|reader| reader.load_either(&keys::agents(session)))
+            .await?
+            .unwrap_or_default())
+    }
+
     async fn session_inbox(&self, session: SessionId) -> Result<Vec<Letter<SessionMail>>> {
         self.read(|reader| reader.inbox(ActorId::Session(session))).await
     }
@@ -223,11 +230,11 @@ impl Store for SledStore {
     }
 
     async fn live_children(&self, session: SessionId) -> Result<Vec<RunStatus>> {
-        self.read(|reader| {
-            let ids = reader.ids(&keys::live_children(session))?.into_iter();
-            ids.filter_map(|id| unless_damaged(reader.run(id)).transpose()).collect()
-        })
-        .await
+        self.read(|reader| reader.runs_in(&keys::live_children(session))).await
+    }
+
+    async fn listed_children(&self, session: SessionId) -> Result<Vec<RunStatus>> {
+        self.read(|reader| reader.runs_in(&keys::listed_children(session))).await
     }
 
     async fn setup(&self, digest: Digest) -> Result<Arc<Setup>> {
@@ -345,7 +352,8 @@ impl Store for SledStore {
 
     async fn actors_with_work(&self) -> Result<Vec<ActorId>> {
         self.read(|reader| {
-            let running = reader.ids(&keys::runs_in(RunState::Running))?;
+            let mut running = reader.ids(&keys::runs_in(RunState::Running))?;
+            running.extend(reader.ids::<RunId>(&keys::runs_in(RunState::Queued))?);
             let mut actors: BTreeSet<_> = running.into_iter().map(ActorId::Run).collect();
             for letter in reader.scan(keys::RUN_INBOXES, None, usize::MAX)? {
                 actors.insert(ActorId::Run(keys::first_id(&letter).into()));

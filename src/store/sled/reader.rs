@@ -125,6 +125,13 @@ impl<'a> Reader<'a> {
         Ok(Some(RunStatus { run, open }))
     }
 
+    pub fn runs_in(&self, index: &[u8]) -> Result<Vec<RunStatus>> {
+        self.ids(index)?
+            .into_iter()
+            .filter_map(|id| unless_damaged(self.run(id)).transpose())
+            .collect()
+    }
+
     pub fn approval(&self, id: ApprovalId) -> Result<Option<Approval>> {
         let Some(mut approval) = spare::approval_head(self, id)? else {
             return Ok(None);

@@ -46,8 +46,11 @@ impl OldValues {
 
 type Load = fn(&Reader, &[u8]) -> Result<Record>;
 
-const TABLES: [(&[u8], Load); 19] = [
+const TABLES: [(&[u8], Load); 20] = [
     (keys::SESSIONS, |view, key| view.require_either(key).map(Record::Session)),
+    (keys::AGENTS, |view, key| {
+        Ok(Record::Agents(keys::first_id(key).into(), view.require_either(key)?))
+    }),
     (keys::HISTORIES, |view, key| {
         Ok(Record::History {
             session: keys::first_id(key).into(),

@@ -74,6 +74,10 @@ impl Store for MemoryStore {
         Ok(positions.map(|position| tables.history.get(&(session, position)).cloned()).collect())
     }
 
+    async fn session_agents(&self, session: SessionId) -> Result<Vec<Agent>> {
+        Ok(self.tables().agents.get(&session).cloned().unwrap_or_default())
+    }
+
     async fn session_inbox(&self, session: SessionId) -> Result<Vec<Letter<SessionMail>>> {
         let tables = self.tables();
         Ok(tables
@@ -109,6 +113,14 @@ impl Store for MemoryStore {
             run.session() == session && run.parent().is_some() && run.ending().is_none()
         });
         Ok(live.filter_map(|run| tables.status(run.id)).collect())
+    }
+
+    async fn listed_children(&self, session: SessionId) -> Result<Vec<RunStatus>> {
+        let tables = self.tables();
+        let listed = tables.runs.values().filter(|run| {
+            run.session() == session && run.child().is_some_and(|it| !it.is_archived)
+        });
+        Ok(listed.filter_map(|run| tables.status(run.id)).collect())
     }
 
     async fn setup(&self, digest: Digest) -> Result<Arc<Setup>> {
@@ -204,8 +216,11 @@ impl Store for MemoryStore {
 
     async fn actors_with_work(&self) -> Result<Vec<ActorId>> {
         let tables = self.tables();
-        let running =
-            tables.runs.values().filter(|run| run.state() == RunState::Running).map(|run| run.id);
+        let running = tables
+            .runs
+            .values()
+            .filter(|run| matches!(run.state(), RunState::Running | RunState::Queued))
+            .map(|run| run.id);
         let runs = running.chain(tables.run_mail.keys().map(|(run, _)| *run)).map(ActorId::Run);
         let actors: BTreeSet<_> = runs
             .chain(tables.session_mail.keys().map(|(session, _)| ActorId::Session(*session)))

@@ -89,6 +89,7 @@ macro_rules! tables {
 
 tables! {
     sessions: SessionId => Session,
+    agents: SessionId => Vec<Agent>,
     history: (SessionId, u32) => HistoryEntry,
     setups: Digest => Arc<Setup>,
     runs: RunId => Run,
@@ -149,6 +150,16 @@ impl Tables {
                 !self.history.put((session, position), entry)
             }
             Change::Output(output) => always(self.outputs.put(output.call, output)),
+            Change::Agents(session, agents) => always(self.agents.put(session, agents)),
+            Change::Unended(id) => self.runs.get(&id).is_some_and(|run| run.ending().is_none()),
+            Change::NoMail(id) => self.run_mail.of(id).next().is_none(),
+            Change::Enrol { root, children, most } => {
+                let account = Account::Tree(root);
+                self.change(
+                    commit,
+                    Change::Charge(account, Meter { spawned: children, ..Meter::default() }),
+                ) && self.meters[&account].spawned <= most
+            }
             Change::Ask(approval) => !self.approvals.put(approval.id, *approval),
             Change::Vote { approval, position, answer } => self.approvals.update(approval, |it| {
                 it.votes.push(answer);
@@ -210,6 +221,7 @@ impl Tables {
                     .map(|run| run.id)
                     .collect();
                 self.sessions.set(id, None);
+                self.agents.set(id, None);
                 self.meters.set(Account::Session(id), None);
                 self.orders.remove_where(|key, _| key.session == Some(id));
                 self.history.remove_where(|(session, _), _| *session == id);
@@ -309,6 +321,7 @@ impl Tables {
                 position,
                 entry,
             }),
+            each(&self.agents, Record::Agents),
             each(&self.setups, Record::Setup),
             self.runs.keys().filter_map(|id| Some(Record::Run(Box::new(self.run(*id)?)))).collect(),
             each(&self.messages, |(run, position), message| Record::Message {

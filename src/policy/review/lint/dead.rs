@@ -11,9 +11,6 @@ use crate::policy::review::suspects::essence;
 use crate::policy::review::{Setting, Version};
 use crate::policy::rule::{READER, Rule, WRITER};
 
-/// Children cannot spawn.
-const DEEPEST: u8 = 1;
-
 pub struct Autopsy<'a> {
     setting: &'a Setting<'a>,
     version: Version<'a>,
@@ -95,10 +92,10 @@ impl<'a> Autopsy<'a> {
             _ if text.host.is_some() && all(&has_no_url) => {
                 never("host", "none of its tools takes a URL")
             }
-            _ if !binds_turns && !at_depth(DEEPEST) => {
-                never("depth", "a turn has depth 0 and no agent, and a child has depth 1")
-            }
-            _ if !binds_turns && all(&delegates) => never("tool", "children cannot delegate"),
+            _ if !binds_turns && !(1..=crate::domain::limits::DEPTH).any(at_depth) => never(
+                "depth",
+                "a turn has depth 0 and no agent, and a child has a depth from 1 to 5",
+            ),
             _ if self.version.audience == Audience::Public && (!binds_turns || all(&delegates)) => {
                 never("", "public sessions cannot delegate")
             }

@@ -1,0 +1,98 @@
+//! Finds what a run's machine has asked to know.
+
+use std::ops::Range;
+
+use super::{Asker, conversation, overdraft};
+use crate::domain::{Account, Message, Run, RunId, RunStatus};
+use crate::machine::{Family, Found, Inquiry, Target};
+use crate::store::{Result, Store, StoreError};
+
+/// What cannot be read is not found.
+pub async fn inquire(store: &dyn Store, asker: &Asker<'_>, inquiry: Inquiry) -> Result<Found> {
+    match find(store, asker, inquiry).await {
+        Err(StoreError::Damaged(_)) => Ok(Found::Nothing),
+        found => found,
+    }
+}
+
+async fn find(store: &dyn Store, asker: &Asker<'_>, inquiry: Inquiry) -> Result<Found> {
+    let own = || conversation(store, asker.run, asker.setup.clone());
+    let mut family = Family::default();
+    match inquiry {
+        Inquiry::Nothing => return Ok(Found::Nothing),
+        Inquiry::Output(call) => {
+            return Ok(store.output(call).await?.map_or(Found::Nothing, Found::Output));
+        }
+        Inquiry::Conversation => return own().await.map(Found::Conversation),
+        Inquiry::Agents => family.passed = store.session_agents(asker.run.session()).await?,
+        Inquiry::Spawn { forks } => {
+            family = room(store, asker).await?;
+            if forks {
+                family.conversation = Some(own().await?.context.entries);
+            }
+        }
+        Inquiry::Child { name, offset, messages } => {
+            if let Some(status) = child(store, asker.run, &name).await? {
+                let total = status.run.message_count;
+                let start = offset.unwrap_or(total.saturating_sub(messages)).min(total);
+                let page =
+                    transcript(store, status.run.id, start..total.min(start + messages)).await?;
+                family.target = Some(Target { status, page: (start, page), past: None });
+            }
+        }
+        Inquiry::Send { to } => {
+            if let Some(status) = child(store, asker.run, &to).await? {
+                let mut past = None;
+                if status.run.ending().is_some() && asker.run.is_above(&status.run) {
+                    family = room(store, asker).await?;
+                    let setup = store.setup(status.run.setup).await?;
+                    let entries =
+                        conversation(store, &status.run, setup.clone()).await?.context.entries;
+                    past = Some((setup, entries));
+                }
+                family.target = Some(Target { status, page: (0, Vec::new()), past });
+            }
+        }
+    }
+    Ok(Found::Family(Box::new(family)))
+}
+
+/// All that decides whether there may be another child.
+async fn room(store: &dyn Store, &Asker { run, budgets, now, .. }: &Asker<'_>) -> Result<Family> {
+    Ok(Family {
+        passed: store.session_agents(run.session()).await?,
+        live: store.live_children(run.session()).await?,
+        spawned: store.meter(Account::Tree(run.root())).await?.spawned,
+        overdraft: overdraft(store, run, budgets, now).await?,
+        ..Family::default()
+    })
+}
+
+/// A label means the latest child or sibling of the asker that has it.
+async fn child(store: &dyn Store, asker: &Run, name: &str) -> Result<Option<RunStatus>> {
+    if let Ok(id) = name.parse() {
+        return store.run(id).await;
+    }
+    let is_it = |run: &Run| {
+        let label = run.child().and_then(|child| child.label.as_ref());
+        label.is_some_and(|it| it.eq_ignore_ascii_case(name.trim()))
+            && (asker.is_above(run) || asker.is_beside(run))
+    };
+    Ok(store.listed_children(asker.session()).await?.into_iter().rfind(|it| is_it(&it.run)))
+}
+
+/// `None` for a damaged message.
+pub async fn transcript(
+    store: &dyn Store,
+    run: RunId,
+    positions: Range<u32>,
+) -> Result<Vec<Option<Message>>> {
+    let mut messages = Vec::new();
+    for position in positions {
+        match store.messages(run, position..position + 1).await {
+            Err(StoreError::Damaged(_)) => messages.push(None),
+            message => messages.push(message?.pop()),
+        }
+    }
+    Ok(messages)
+}
