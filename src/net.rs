@@ -1,7 +1,7 @@
 //! The HTTP client that the edges share.
 
 use std::error::Error;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use reqwest::{Client, ClientBuilder, Response, Url};
 
@@ -28,11 +28,22 @@ pub fn explain(error: reqwest::Error) -> String {
     causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
 }
 
+pub fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
+    Some(response.headers().get(name)?.to_str().ok()?.trim())
+}
+
+/// How long the server asks us to wait, in milliseconds, in seconds or until a date.
 pub fn retry_after(response: &Response) -> Option<Duration> {
-    let number = |name| response.headers().get(name)?.to_str().ok()?.trim().parse::<f64>().ok();
-    let seconds =
-        number("retry-after-ms").map(|millis| millis / 1000.0).or_else(|| number("retry-after"))?;
-    Duration::try_from_secs_f64(seconds).ok()
+    let span = |name, per_second: f64| {
+        let number = header(response, name)?.parse::<f64>().ok().filter(|it| *it >= 0.0)?;
+        Some(Duration::try_from_secs_f64(number / per_second).unwrap_or(Duration::MAX))
+    };
+    let date = |name| httpdate::parse_http_date(header(response, name)?).ok();
+    span("retry-after-ms", 1000.0).or_else(|| span("retry-after", 1.0)).or_else(|| {
+        // By the server's own clock where it gives it, since ours may differ.
+        let now = date("date").unwrap_or_else(SystemTime::now);
+        Some(date("retry-after")?.duration_since(now).unwrap_or_default())
+    })
 }
 
 /// The start of a body, so that a huge one costs nothing.

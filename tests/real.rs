@@ -25,17 +25,32 @@ steps = [
 "#;
 
 #[test]
-fn a_real_model_parks_and_resumes_after_kill_9_and_a_signed_click() {
+fn over_chat_completions() {
+    parks_and_resumes_after_kill_9_and_a_signed_click("kind = 'openai'\ndialect = 'llama.cpp'");
+}
+
+#[test]
+fn over_anthropic_messages() {
+    parks_and_resumes_after_kill_9_and_a_signed_click("kind = 'anthropic'");
+}
+
+#[test]
+fn over_responses() {
+    parks_and_resumes_after_kill_9_and_a_signed_click("kind = 'openai'\napi = 'responses'");
+}
+
+fn parks_and_resumes_after_kill_9_and_a_signed_click(protocol: &str) {
     let url = std::env::var("REAL_MODEL_URL").expect("run this through scripts/test-real");
     let slack = FakeSlack::start();
     let model = format!(
-        "[providers.real]\nkind = 'openai'\nbase_url = '{url}'\nmax_tokens = 96\n[subagents]\nmodel = 'real/smollm2'\n"
+        "[providers.real]\n{protocol}\nbase_url = '{url}'\nmax_tokens = 96\n[subagents]\nmodel = 'real/smollm2'\n"
     );
     let home = Home::scripted(PARENT, &(model + &slack.config()));
     home.write(
         "agents/helper.md",
         "---\nname: helper\ndescription: Runs a command.\n---\nYou are a helpful assistant.",
     );
+    // A tool that the policy does not name is not offered, and more of them confuse this model.
     home.team_policy("shell = 'ask'\nspawn_agent = 'allow'");
 
     let service = home.serve();
@@ -60,7 +75,9 @@ fn a_real_model_parks_and_resumes_after_kill_9_and_a_signed_click() {
     println!("the model said: {}", ended["output"]);
     assert_has(&text(&ended["output"]), &["hello"]);
     assert!(
-        ended["model"]["scripted"] == false && ended["usage"]["output_tokens"].as_u64() > Some(0)
+        ended["model"]["scripted"] == false
+            && ended["usage"]["estimated"] == false
+            && ended["usage"]["output_tokens"].as_u64() > Some(0)
     );
 
     slack.await_words("The child has reported.");

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::output::Output;
 use crate::cli::Client;
-use crate::config::{Config, ConfigError, Home, ModelConfig, Policies};
+use crate::config::{Config, ConfigError, Home, ModelConfig, Policies, Source};
 use crate::domain::{Audience, text};
 use crate::http::view::StatusView;
 use crate::model::Models;
@@ -164,15 +164,23 @@ fn model(config: Option<&Config>) -> Finding {
     if let Err(error) = Models::new(config) {
         return bad_config(&error);
     }
-    match &config.main_model {
-        ModelConfig::OpenAi(model) => good(
-            config.secrets.redact(format!("{} at {} (not contacted)", model.model, model.base_url)),
-        ),
-        ModelConfig::Script(file) => good(format!("the script {}", file.display())),
-        ModelConfig::Tour => {
-            warning("none is set, so the scripted tour plays; set OPENAI_API_KEY, or [models] main")
-        }
+    if config.models.is_tour() {
+        return warning(
+            "none is set, so the scripted tour plays; set OPENAI_API_KEY, ANTHROPIC_API_KEY or [models] main",
+        );
     }
+    let describe = |(role, model): (String, &ModelConfig)| match &model.source {
+        Source::Remote(remote) => format!(
+            "{role}: {} at {} ({}, {} tokens, not contacted)",
+            model.id,
+            remote.base_url,
+            remote.protocol.name(),
+            model.window
+        ),
+        Source::Script(file) => format!("{role}: the script {}", file.display()),
+        Source::Tour => format!("{role}: the tour"),
+    };
+    good(config.secrets.redact(config.models.in_use().map(describe).collect::<Vec<_>>().join("; ")))
 }
 
 fn sandbox() -> Finding {

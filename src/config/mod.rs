@@ -20,6 +20,7 @@ mod watch;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::TimeDelta;
@@ -28,7 +29,11 @@ use secrecy::SecretString;
 pub use self::files::RealFiles;
 pub use self::home::{Home, HomeLock, default_policy};
 pub use self::links::{real_path, trail};
-pub use self::models::{ModelConfig, OpenAiConfig};
+#[cfg(test)]
+pub use self::models::WatchdogsSection;
+pub use self::models::{
+    Dialect, ModelConfig, ModelsConfig, Price, Protocol, Remote, Source, Watchdogs,
+};
 pub use self::outline::Outline;
 pub use self::people::People;
 pub use self::policies::{Policies, parse_policy, read_policy};
@@ -67,8 +72,7 @@ pub struct Config {
     pub retention: Retention,
     pub shell_timeout: Duration,
     pub sandbox: SandboxConfig,
-    pub main_model: ModelConfig,
-    pub child_model: Option<ModelConfig>,
+    pub models: Arc<ModelsConfig>,
     pub delegation: Delegation,
     pub max_concurrent_children: usize,
     pub people: People,
@@ -105,6 +109,8 @@ impl Config {
             server,
             providers,
             models,
+            agents,
+            watchdogs,
             subagents,
             tools,
             secrets: lendable,
@@ -123,27 +129,11 @@ impl Config {
         for (name, written) in &lendable {
             secrets.add_lendable(name, written)?;
         }
-        // The key of a provider that no model uses need not be there, but is a secret if it is.
-        for key in providers.values().filter_map(|provider| provider.api_key.as_ref()) {
-            let _ = secrets.resolve("", key);
-        }
-        let from_env = models::from_env(&mut secrets);
-        let mut model = |key: &str, choice: Option<String>| {
-            let resolved =
-                choice.map(|choice| models::from_file(&choice, &providers, home, &mut secrets));
-            resolved.transpose().map_err(|problem| format!("{key}: {problem}"))
-        };
-        let child_model = model("subagents.model", subagents.model)?;
-        let main_model = match model("models.main", models.main)? {
-            Some(model) => model,
-            None if providers.is_empty() || !matches!(from_env, Ok(ModelConfig::Tour)) => from_env?,
-            None => {
-                return Err(
-                    "there are providers, but no `main = \"<provider>/<model>\"` under [models]"
-                        .into(),
-                );
-            }
-        };
+        let child = subagents.model;
+        let sections =
+            models::Sections { providers, models, child, agents: &agents, watchdogs: &watchdogs };
+        let models =
+            ModelsConfig::new(sections, |name| std::env::var(name).ok(), home, &mut secrets)?;
         let people = People::new(people, admin_token, &mut secrets)?;
         let slack = chat.slack.map(|slack| {
             people.check_channels(&slack.channels)?;
@@ -165,8 +155,7 @@ impl Config {
             },
             shell_timeout: tools.shell_timeout.0,
             sandbox: SandboxConfig::new(&tools, home)?,
-            main_model,
-            child_model,
+            models: Arc::new(models),
             delegation: Delegation {
                 enabled: subagents.enabled,
                 max_children: subagents.max_children,

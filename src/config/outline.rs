@@ -21,10 +21,11 @@ impl Outline {
     pub fn load(home: &Home) -> Result<Self, ConfigError> {
         let path = home.config();
         let file = path.symlink_metadata().is_ok().then(|| read_toml(&path)).transpose()?;
-        let ConfigFile { providers, subagents, secrets, mut people, chat, .. } =
+        let ConfigFile { providers, agents, subagents, secrets, mut people, chat, .. } =
             file.unwrap_or_default();
         let tokens: Vec<_> = people.values_mut().filter_map(|person| person.token.take()).collect();
         let keys = providers.values().filter_map(|provider| provider.api_key.as_ref());
+        let keys = keys.chain(agents.values().filter_map(|agent| agent.api_key.as_ref()));
         let of_chat = chat.slack.iter().flat_map(|slack| [&slack.bot_token, &slack.signing_secret]);
         let written = secrets.values().chain(&tokens).chain(keys).chain(of_chat);
         let people = People::new(people, Default::default(), &mut Secrets::new(home.root()))

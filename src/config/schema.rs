@@ -8,7 +8,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess};
 
-use crate::domain::{Audience, Span, keywords};
+use super::models::{AgentSection, ModelsSection, ProviderSection, WatchdogsSection};
+use crate::domain::{Audience, Span};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -16,6 +17,8 @@ pub struct ConfigFile {
     pub server: ServerSection,
     pub providers: BTreeMap<String, ProviderSection>,
     pub models: ModelsSection,
+    pub agents: BTreeMap<String, AgentSection>,
+    pub watchdogs: WatchdogsSection,
     pub subagents: SubagentsSection,
     pub tools: ToolsSection,
     pub secrets: BTreeMap<String, String>,
@@ -40,32 +43,6 @@ impl Default for ServerSection {
             max_active_runs: 2000,
         }
     }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ProviderSection {
-    pub kind: ProviderKind,
-    pub base_url: Option<String>,
-    pub api_key: Option<String>,
-    pub max_tokens: Option<u32>,
-    pub max_tokens_field: Option<TokenField>,
-    pub file: Option<PathBuf>,
-}
-
-keywords! {
-    ProviderKind { OpenAi = "openai", Script = "script" }
-}
-
-keywords! {
-    /// Servers disagree on the name of the output cap.
-    TokenField { MaxTokens = "max_tokens", MaxCompletionTokens = "max_completion_tokens" }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ModelsSection {
-    pub main: Option<String>,
 }
 
 #[derive(Deserialize)]

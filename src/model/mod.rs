@@ -1,188 +1,159 @@
 //! Language models, and the script that stands in for one.
+//!
+//! [`Models`] fails over from model to model, `call` retries one model, and `stream` reads one
+//! response under the watchdogs. Each protocol has a `request` to write and a `decode` to read.
 
-mod openai;
-mod script;
-
-use std::time::Duration;
-
-use async_trait::async_trait;
-use serde_json::{Map, Value};
-use uuid::Uuid;
-
+mod anthropic;
+mod backoff;
+mod call;
+mod chat;
+mod completion;
+mod error;
+mod history;
 #[cfg(any(test, fuzzing))]
-pub use self::openai::properties;
-use crate::config::{Config, ConfigError, ModelConfig};
-use crate::domain::{
-    Attempt, Casting, Context, Digest, Failure, ModelName, Reason, Reply, Spend, ToolCall, Usage,
-    limits,
-};
+pub mod properties;
+mod responses;
+mod script;
+mod stream;
+mod tally;
+mod watchdog;
+mod wire;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
 
-#[async_trait]
-trait Provider: Send + Sync {
-    /// Returns only a reply that reached its proper end.
-    async fn complete(&self, context: &Context) -> Result<Completion, ProviderError>;
-}
+use reqwest::Client;
 
-#[derive(Debug, Default, PartialEq)]
-struct Completion {
-    text: String,
-    calls: Vec<RawCall>,
-    truncated: bool,
-    usage: Usage,
-    extra: Map<String, Value>,
-}
-
-#[derive(Debug, Default, PartialEq)]
-struct RawCall {
-    id: String,
-    tool: String,
-    arguments: String,
-    extra: Map<String, Value>,
-}
-
-#[derive(Debug, PartialEq)]
-enum ProviderError {
-    Passing { cause: String, retry_after: Option<Duration> },
-    Final(Failure),
-}
-
-impl ProviderError {
-    fn passing(cause: impl Into<String>) -> Self {
-        Self::Passing { cause: cause.into(), retry_after: None }
-    }
-
-    fn lasting(cause: impl Into<String>) -> Self {
-        Self::Final(Failure::new(Reason::ModelError, cause))
-    }
-}
+use self::call::Call;
+use self::completion::Answer;
+use self::script::Script;
+use crate::config::{Config, ConfigError, ModelConfig, ModelsConfig, Source, Watchdogs};
+use crate::domain::{Attempt, Casting, Context, Failure, ModelName, Reason, Spend, Usage};
+use crate::net;
 
 /// The configured models, and which of them answers whom.
 pub struct Models {
-    main: Model,
-    child: Option<Model>,
+    config: Arc<ModelsConfig>,
+    main: ModelName,
+    /// A script that nothing names may be broken, like a key that nothing uses.
+    scripts: BTreeMap<PathBuf, Result<Script, ConfigError>>,
+    tour: Script,
+    /// By base URL. Each is made at its first use, because loading TLS roots is slow.
+    clients: Mutex<BTreeMap<String, Client>>,
 }
 
 impl Models {
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
-        let child = config.child_model.as_ref().map(Model::new).transpose()?;
-        Ok(Self { main: Model::new(&config.main_model)?, child })
+        let config = config.models.clone();
+        let models = Self {
+            main: name_of(config.main()),
+            scripts: config.scripts().map(|file| (file.clone(), Script::read(file))).collect(),
+            tour: Script::tour()?,
+            clients: Mutex::default(),
+            config,
+        };
+        for (_, model) in models.config.in_use() {
+            if let Source::Script(file) = &model.source {
+                models.script(file)?;
+            }
+        }
+        Ok(models)
     }
 
     pub fn main(&self) -> &ModelName {
-        &self.main.name
+        &self.main
     }
 
-    /// How many tokens a request may have.
-    pub fn window(&self, _: Casting<'_>) -> u64 {
-        128_000
+    /// How many tokens a request may have, for the first model that would answer.
+    pub fn window(&self, casting: Casting<'_>) -> u64 {
+        self.config.cast(casting).0.window
     }
 
     pub async fn reply(&self, casting: Casting<'_>, context: &Context) -> Attempt {
-        let model = self.child.as_ref().filter(|_| casting.agent.is_some()).unwrap_or(&self.main);
-        let reply = model.reply(context).await;
-        let spend = |it: &Reply| Spend { model: it.model.name.clone(), usage: it.usage };
-        Attempt { spent: reply.iter().map(spend).collect(), reply }
-    }
-}
-
-struct Model {
-    name: ModelName,
-    provider: Box<dyn Provider>,
-}
-
-impl Model {
-    pub fn new(config: &ModelConfig) -> Result<Self, ConfigError> {
-        let (name, provider): (String, Box<dyn Provider>) = match config {
-            ModelConfig::OpenAi(config) => {
-                (config.model.clone(), Box::new(openai::OpenAi::new(config)?))
-            }
-            ModelConfig::Script(path) => {
-                let file = path.file_name().unwrap_or_default().display();
-                (format!("script {file}"), Box::new(script::Script::read(path)?))
-            }
-            ModelConfig::Tour => (ModelName::TOUR.to_owned(), Box::new(script::Script::tour()?)),
-        };
-        Ok(Self {
-            name: ModelName { name, scripted: !matches!(config, ModelConfig::OpenAi(_)) },
-            provider,
-        })
-    }
-
-    pub async fn reply(&self, context: &Context) -> Result<Reply, Failure> {
-        let Completion { text, calls, truncated, usage, extra } = self.complete(context).await?;
-        if calls.len() > limits::CALLS_PER_REPLY {
-            let detail = format!(
-                "the reply has {} calls; the limit is {}",
-                calls.len(),
-                limits::CALLS_PER_REPLY
-            );
-            return Err(Failure::new(Reason::ModelError, detail));
-        }
-        let calls = calls.into_iter().map(|call| ToolCall {
-            id: Uuid::now_v7().into(),
-            tool: call.tool,
-            arguments: arguments(call.arguments),
-            provider_id: call.id,
-            extra: storable(call.extra),
-        });
-        let (model, prefix) = (self.name.clone(), Digest::of(context));
-        Ok(Reply {
-            text,
-            calls: calls.collect(),
-            truncated,
-            usage,
-            context_size: context.size(),
-            model,
-            prefix,
-            extra: storable(extra),
-        })
-    }
-
-    async fn complete(&self, context: &Context) -> Result<Completion, Failure> {
-        let mut attempt = 1;
+        let (mut model, spares) = self.config.cast(casting);
+        let (mut spares, mut spent, mut causes) = (spares.into_iter(), Vec::new(), Vec::new());
         loop {
-            let (cause, retry_after) = match self.provider.complete(context).await {
-                Ok(completion) => return Ok(completion),
-                Err(ProviderError::Final(failure)) => return Err(failure),
-                Err(ProviderError::Passing { cause, retry_after }) => (cause, retry_after),
+            let mut used = Vec::new();
+            let answer = self.ask(model, casting, context, &mut used).await;
+            let usage = used.last().copied().unwrap_or_default();
+            spent.extend(used.into_iter().map(|usage| Spend { model: model.id.clone(), usage }));
+            let mut failure =
+                match answer.and_then(|it| it.into_reply(name_of(model), usage, context)) {
+                    Ok(reply) => return Attempt { reply: Ok(reply), spent },
+                    Err(failure) => failure,
+                };
+            causes.push(format!("{}: {}", model.id, failure.detail));
+            // An overflow is for compaction to mend.
+            let Some(spare) = spares.next().filter(|_| failure.reason != Reason::ContextOverflow)
+            else {
+                failure.detail = causes.join("; then ");
+                return Attempt { reply: Err(failure), spent };
             };
-            if attempt == limits::MODEL_ATTEMPTS {
-                return Err(Failure::new(
-                    Reason::ModelError,
-                    format!("{cause} (tried {attempt} times)"),
-                ));
+            // Not the detail: it quotes the provider, who may quote a key.
+            tracing::warn!("{} failed with {}; asking {}", model.id, failure.reason, spare.id);
+            model = spare;
+        }
+    }
+
+    /// Adds to `used` what each request used.
+    async fn ask(
+        &self,
+        model: &ModelConfig,
+        casting: Casting<'_>,
+        context: &Context,
+        used: &mut Vec<Usage>,
+    ) -> Result<Answer, Failure> {
+        let script = match &model.source {
+            Source::Tour => &self.tour,
+            Source::Script(file) => self.script(file).map_err(error::model_error)?,
+            Source::Remote(remote) => {
+                let set = self.config.watchdogs;
+                let first_token = casting.plan.first_token.map_or(set.first_token, |span| span.0);
+                let call = Call {
+                    client: self.client(&remote.base_url)?,
+                    watchdogs: Watchdogs { first_token, ..set },
+                    purpose: casting.purpose,
+                    model,
+                    remote,
+                    context,
+                };
+                return call.answer(self.config.thinking(casting), used).await;
             }
-            tokio::time::sleep(retry_after.unwrap_or(FIRST_PAUSE * attempt).min(LONGEST_PAUSE))
-                .await;
-            attempt += 1;
+        };
+        let (answer, tally) = script.play(casting.purpose, context)?;
+        used.push(tally.usage(context, model.price));
+        Ok(answer)
+    }
+
+    fn script(&self, file: &PathBuf) -> Result<&Script, ConfigError> {
+        let unknown = || ConfigError::in_file(file, "no provider plays this script");
+        self.scripts.get(file).ok_or_else(unknown)?.as_ref().map_err(Clone::clone)
+    }
+
+    fn client(&self, base_url: &str) -> Result<Client, Failure> {
+        let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(client) = clients.get(base_url) {
+            return Ok(client.clone());
         }
+        let client = net::client_for(base_url).build().map_err(|error| {
+            error::model_error(format!("the model's client: {}", net::explain(error)))
+        })?;
+        clients.insert(base_url.to_owned(), client.clone());
+        Ok(client)
     }
 }
 
-/// What is not a usable object stays text, which the gate hands back as bad arguments.
-fn arguments(text: String) -> Value {
-    match serde_json::from_str(&text) {
-        Ok(object @ Value::Object(_)) if is_shallow(&object, limits::ARGUMENT_DEPTH) => object,
-        _ if text.trim().is_empty() => Value::Object(Map::new()),
-        _ => Value::String(text),
-    }
-}
-
-fn storable(mut extra: Map<String, Value>) -> Map<String, Value> {
-    extra.retain(|_, value| is_shallow(value, limits::ARGUMENT_DEPTH));
-    extra
-}
-
-/// A value near the JSON parser's own depth limit could be stored but never read back.
-fn is_shallow(value: &Value, depth: usize) -> bool {
-    match value {
-        Value::Array(items) => depth > 0 && items.iter().all(|item| is_shallow(item, depth - 1)),
-        Value::Object(fields) => {
-            depth > 0 && fields.values().all(|field| is_shallow(field, depth - 1))
+fn name_of(model: &ModelConfig) -> ModelName {
+    let name = match &model.source {
+        Source::Remote(remote) => remote.model.clone(),
+        Source::Script(file) => {
+            format!("script {}", file.file_name().unwrap_or_default().display())
         }
-        _ => true,
-    }
+        Source::Tour => ModelName::TOUR.to_owned(),
+    };
+    ModelName { name, scripted: !matches!(model.source, Source::Remote(_)) }
 }
+
+#[cfg(test)]
+mod tests;

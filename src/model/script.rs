@@ -3,13 +3,16 @@
 
 use std::path::Path;
 
-use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Completion, Provider, ProviderError, RawCall};
+use super::completion::{Answer, Completion, RawCall};
+use super::error::model_error;
+use super::tally::Tally;
 use crate::config::{ConfigError, parse_toml, read_toml};
-use crate::domain::{CallStatus, Context, Shown};
+use crate::domain::{CallStatus, Context, Digest, Failure, Purpose, Shown};
+
+const SUMMARY: &str = include_str!("wording/script_summary.md");
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -57,15 +60,29 @@ impl Script {
         parse_toml(include_str!("tour.toml"))
             .map_err(|problem| ConfigError::new("the built-in tour", problem))
     }
-}
 
-#[async_trait]
-impl Provider for Script {
-    async fn complete(&self, context: &Context) -> Result<Completion, ProviderError> {
-        let (mut message, mut replies, mut went_wrong) = ("", 0, false);
+    pub fn play(&self, purpose: Purpose, context: &Context) -> Result<(Answer, Tally), Failure> {
+        let completion = match purpose {
+            Purpose::Reply => self.next_step(context)?,
+            Purpose::Summary => {
+                Completion { text: SUMMARY.trim_end().into(), ..Completion::default() }
+            }
+        };
+        let mut tally = Tally::default();
+        let calls = completion.calls.iter().flat_map(|call| [&call.tool, &call.arguments]);
+        calls.chain([&completion.text]).for_each(|piece| tally.output(piece));
+        // A script attaches nothing to its replies, so nothing depends on what preceded them.
+        Ok((Answer { completion, prefix: Digest::of_bytes(&[]) }, tally))
+    }
+
+    fn next_step(&self, context: &Context) -> Result<Completion, Failure> {
+        let mut hidden = context.hidden_replies as usize;
+        let (mut message, mut replies, mut went_wrong) = ("", hidden, false);
         for entry in &context.entries {
             match entry {
-                Shown::User(text) => (message, replies, went_wrong) = (text, 0, false),
+                Shown::User(text) => {
+                    (message, replies, went_wrong) = (text, std::mem::take(&mut hidden), false);
+                }
                 Shown::Exchange { results, .. } => {
                     replies += 1;
                     went_wrong = results.iter().any(|result| result.status != CallStatus::Ok);
@@ -74,10 +91,8 @@ impl Provider for Script {
             }
         }
         let turn = self.turn.iter().find(|turn| message.contains(&turn.when));
-        let turn =
-            turn.ok_or_else(|| ProviderError::lasting("no turn of the script fits this message"))?;
-        let missing =
-            || ProviderError::lasting(format!("the script's turn has no step {}", replies + 1));
+        let turn = turn.ok_or_else(|| model_error("no turn of the script fits this message"))?;
+        let missing = || model_error(format!("the script's turn has no step {}", replies + 1));
         let step = turn.steps.get(replies).ok_or_else(missing)?;
 
         let single = step.call.iter().map(|tool| (tool, &step.arguments));

@@ -4,7 +4,7 @@ use secrecy::ExposeSecret;
 
 use crate::catalog::Library;
 use crate::chat::{self, Platform};
-use crate::config::{Config, ConfigError, Home, ModelConfig, Policies, RealFiles, Secrets};
+use crate::config::{Config, ConfigError, Home, Policies, RealFiles, Secrets};
 use crate::domain::AuditKey;
 use crate::model::Models;
 use crate::policy::{Layout, Site};
@@ -52,7 +52,7 @@ impl Edges {
     }
 
     pub fn is_touring(&self) -> bool {
-        matches!(self.config.main_model, ModelConfig::Tour)
+        self.config.models.is_tour()
     }
 
     pub fn platform(&self, name: &str) -> Option<&dyn Platform> {

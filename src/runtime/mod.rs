@@ -38,7 +38,7 @@ pub enum StartError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(
-        "no model is configured, but run {0} began with one and is unfinished. Set OPENAI_API_KEY, or LAYBY_MODEL and LAYBY_BASE_URL, or [models] main. To see the tour, choose another --home"
+        "no model is configured, but run {0} began with one and is unfinished. Set OPENAI_API_KEY or ANTHROPIC_API_KEY, or LAYBY_MODEL and LAYBY_BASE_URL, or [models] main. To see the tour, choose another --home"
     )]
     ModelNeeded(RunId),
 }

@@ -21,6 +21,7 @@ mod commands;
 mod config;
 mod crashes;
 mod doctor;
+mod failover;
 mod grants;
 #[cfg(target_os = "linux")]
 mod loans;
@@ -31,6 +32,7 @@ mod pause;
 mod policy_diff;
 mod policy_tools;
 mod prompts;
+mod protocols;
 mod retention;
 mod rules;
 #[cfg(target_os = "linux")]

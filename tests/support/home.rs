@@ -56,7 +56,7 @@ impl Home {
         home
     }
 
-    fn configured(config: &str) -> Self {
+    pub fn configured(config: &str) -> Self {
         let home = Self::empty();
         home.write("layby.toml", format!("{config}\n{PEOPLE}"));
         home.write(

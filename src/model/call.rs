@@ -1,0 +1,129 @@
+//! Asks one model until it has answered or is given up on.
+
+use futures_util::stream::try_unfold;
+use reqwest::{Client, RequestBuilder, Response};
+
+use super::backoff;
+use super::completion::{Answer, Completion, Stop};
+use super::error::{ProviderError, model_error};
+use super::history::History;
+use super::stream::Reader;
+use super::tally::Tally;
+use super::watchdog::Watch;
+use super::wire::{self, Options, Request};
+use crate::config::{Dialect, ModelConfig, Protocol, Remote, Watchdogs};
+use crate::domain::{Context, Failure, Purpose, Reason, Thinking, Usage, limits};
+
+/// Words with which servers object to reasoning that is sent back, and to a thinking level.
+const ABOUT_REPLAY: [&str; 4] =
+    ["signature", "encrypted", "bound to a different", "cannot be modified"];
+const ABOUT_LEVEL: [&str; 3] = ["think", "reasoning", "effort"];
+
+pub struct Call<'a> {
+    pub model: &'a ModelConfig,
+    pub remote: &'a Remote,
+    pub client: Client,
+    pub watchdogs: Watchdogs,
+    pub purpose: Purpose,
+    pub context: &'a Context,
+}
+
+impl Call<'_> {
+    /// Adds to `used` what each request used.
+    pub async fn answer(
+        &self,
+        thinking: Option<Thinking>,
+        used: &mut Vec<Usage>,
+    ) -> Result<Answer, Failure> {
+        self.check_window()?;
+        let Self { remote, purpose, context, .. } = *self;
+        let mut options = Options { thinking, replay: true };
+        let (mut begun, mut tries, mut pauses) = (None::<Completion>, 0, 0);
+        loop {
+            let (post, prefix) = {
+                let history = History::new(context, remote, options.replay);
+                let request = Request { remote, history, purpose, options, begun: begun.as_ref() };
+                (request.post(&self.client), request.history.prefix)
+            };
+            let mut tally = Tally::default();
+            let outcome = self.send(post, &mut tally).await;
+            if outcome.is_ok() || !tally.is_empty() {
+                used.push(tally.usage(context, self.model.price));
+            }
+            match outcome {
+                Ok(more) => {
+                    let completion = begun.take().unwrap_or_default().followed_by(more);
+                    if completion.stop != Stop::Paused || !completion.calls.is_empty() {
+                        return Ok(Answer { completion, prefix });
+                    }
+                    (begun, pauses) = (Some(completion), pauses + 1);
+                    if pauses > limits::MODEL_PAUSES {
+                        return Err(model_error(format!(
+                            "the provider paused the reply {pauses} times"
+                        )));
+                    }
+                }
+                Err(ProviderError::Passing { cause, retry_after }) => {
+                    tries += 1;
+                    let pause = backoff::pause(tries, retry_after);
+                    tokio::time::sleep(
+                        pause.map_err(|why| model_error(format!("{cause} ({why})")))?,
+                    )
+                    .await;
+                }
+                Err(ProviderError::Rejected(cause)) => {
+                    options = self.concede(options, &cause).ok_or_else(|| model_error(cause))?;
+                }
+                Err(ProviderError::Final(failure)) => return Err(failure),
+            }
+        }
+    }
+
+    async fn send(
+        &self,
+        post: RequestBuilder,
+        tally: &mut Tally,
+    ) -> Result<Completion, ProviderError> {
+        let watch = Watch::start(self.watchdogs);
+        let response = watch.guard(post.send()).await?.map_err(ProviderError::connection)?;
+        if !response.status().is_success() {
+            return Err(watch.guard(ProviderError::of_response(response)).await?);
+        }
+        let body = try_unfold(response, |mut response: Response| async {
+            let bytes = response.chunk().await.map_err(ProviderError::connection)?;
+            Ok(bytes.map(|bytes| (bytes, response)))
+        });
+        Reader::new(wire::decoder(self.remote.protocol), tally).read(body, watch).await
+    }
+
+    /// Leaves out what the server objects to. Some models cannot think and some cannot stop, and
+    /// reasoning that is refused once would be refused for the rest of the conversation.
+    fn concede(&self, options: Options, cause: &str) -> Option<Options> {
+        let (cause, model) = (cause.to_lowercase(), &self.model.id);
+        let is_about = |words: &[&str]| words.iter().any(|word| cause.contains(word));
+        if options.replay && is_about(&ABOUT_REPLAY) {
+            tracing::warn!("{model} refuses its earlier reasoning; asking again without it");
+            return Some(Options { replay: false, ..options });
+        }
+        let level = options.thinking.filter(|_| is_about(&ABOUT_LEVEL))?;
+        if self.purpose == Purpose::Reply {
+            tracing::warn!("{model} refuses thinking = \"{level}\"; asking again without it");
+        }
+        Some(Options { thinking: None, ..options })
+    }
+
+    /// Ollama reports no overflow: it drops messages and answers what is left.
+    fn check_window(&self) -> Result<(), Failure> {
+        let Protocol::Chat { dialect: Dialect::Ollama, .. } = self.remote.protocol else {
+            return Ok(());
+        };
+        let (tokens, window) = (self.context.size() / Usage::BYTES_PER_TOKEN, self.model.window);
+        if tokens <= window {
+            return Ok(());
+        }
+        let detail = format!(
+            "the request has about {tokens} tokens, and Ollama would drop what is past {window}; raise OLLAMA_CONTEXT_LENGTH and the model's context_window"
+        );
+        Err(Failure::new(Reason::ContextOverflow, detail))
+    }
+}

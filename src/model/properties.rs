@@ -1,0 +1,36 @@
+//! What must hold for any input. Property tests and the fuzzer both call it.
+
+use super::completion::{Completion, arguments};
+use super::error::ProviderError;
+use super::stream::{Decoder, Reader};
+use super::tally::{Tally, Tokens};
+use super::{anthropic, chat, responses};
+use crate::domain::to_json;
+
+pub(super) type Read = (Result<Completion, ProviderError>, Tokens);
+
+pub(super) fn read<'a, Protocol: Decoder + Default + 'static>(
+    pieces: impl IntoIterator<Item = &'a [u8]>,
+) -> Read {
+    let mut tally = Tally::default();
+    let mut reader = Reader::new(Box::<Protocol>::default(), &mut tally);
+    let fed = pieces.into_iter().try_for_each(|piece| reader.feed(piece));
+    (fed.and_then(|()| reader.finish()), tally.tokens)
+}
+
+pub fn model_stream(input: &[u8]) {
+    stream::<chat::Chunks>(input);
+    stream::<anthropic::Blocks>(input);
+    stream::<responses::Items>(input);
+}
+
+fn stream<Protocol: Decoder + Default + 'static>(input: &[u8]) {
+    let whole = read::<Protocol>([input]);
+    let in_pieces = read::<Protocol>(input.chunks(1 + input.len() % 7));
+    assert_eq!(whole, in_pieces, "where the reads fall changes nothing");
+    for call in whole.0.into_iter().flat_map(|completion| completion.calls) {
+        let stored = to_json(&[[[[&arguments(call.arguments)]]]]);
+        let read_back: serde_json::Value = serde_json::from_slice(&stored).unwrap();
+        assert_eq!(to_json(&read_back), stored, "stored arguments keep their digest");
+    }
+}

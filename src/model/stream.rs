@@ -1,0 +1,107 @@
+//! Reads a stream of server-sent events into a reply, in any protocol.
+
+use std::pin::pin;
+
+use futures_util::{Stream, StreamExt};
+use serde_json::Value;
+
+use super::completion::Completion;
+use super::error::ProviderError;
+use super::tally::Tally;
+use super::watchdog::Watch;
+use crate::domain::limits;
+use crate::net::SseLines;
+
+pub enum Flow {
+    More,
+    End,
+}
+
+/// Puts a reply together from one protocol's events.
+pub trait Decoder: Send {
+    fn event(&mut self, event: Value, tally: &mut Tally) -> Result<Flow, ProviderError>;
+
+    /// Gives only a reply that reached its proper end.
+    fn finish(self: Box<Self>) -> Result<Completion, ProviderError>;
+}
+
+pub struct Reader<'a> {
+    lines: SseLines,
+    decoder: Box<dyn Decoder>,
+    tally: &'a mut Tally,
+    done: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(decoder: Box<dyn Decoder>, tally: &'a mut Tally) -> Self {
+        Self { lines: SseLines::default(), decoder, tally, done: false }
+    }
+
+    pub async fn read<Bytes: AsRef<[u8]>>(
+        mut self,
+        body: impl Stream<Item = Result<Bytes, ProviderError>>,
+        mut watch: Watch,
+    ) -> Result<Completion, ProviderError> {
+        let mut body = pin!(body);
+        while !self.done
+            && let Some(bytes) = watch.guard(body.next()).await?
+        {
+            self.feed(bytes?.as_ref())?;
+            watch.saw(self.tally.take_sign());
+        }
+        self.finish()
+    }
+
+    pub fn feed(&mut self, bytes: &[u8]) -> Result<(), ProviderError> {
+        self.lines.feed(bytes).into_iter().try_for_each(|line| self.line(line))?;
+        let most = limits::MODEL_REPLY;
+        if self.tally.size().max(self.lines.pending()) > most {
+            return Err(ProviderError::lasting(format!(
+                "the reply is past the limit of {most} bytes"
+            )));
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Completion, ProviderError> {
+        self.lines.finish().map_or(Ok(()), |line| self.line(line))?;
+        self.decoder.finish()
+    }
+
+    fn line(&mut self, (field, value): (String, String)) -> Result<(), ProviderError> {
+        match (field.as_str(), value.as_str()) {
+            // Whether it arrives in the same read is chance.
+            _ if self.done => {}
+            ("data", "[DONE]") => self.done = true,
+            ("data", "") => {}
+            ("data", json) => {
+                let event = serde_json::from_str(json).map_err(unreadable)?;
+                if is_error(&event) {
+                    return Err(ProviderError::in_stream(&event));
+                }
+                self.done = matches!(self.decoder.event(event, self.tally)?, Flow::End);
+            }
+            // An old llama.cpp.
+            ("error", json) => {
+                let error = serde_json::from_str(json).unwrap_or_else(|_| json.into());
+                return Err(ProviderError::in_stream(&error));
+            }
+            // A plain error where a stream should be, under HTTP 200.
+            ("{\"error\"", rest) => {
+                let error = serde_json::from_str(&format!("{field}:{rest}"));
+                return Err(ProviderError::in_stream(&error.unwrap_or_else(|_| rest.into())));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn is_error(event: &Value) -> bool {
+    event.get("error").is_some_and(|error| !error.is_null())
+        || ["type", "object"].iter().any(|key| event.get(key).is_some_and(|it| it == "error"))
+}
+
+pub fn unreadable(error: serde_json::Error) -> ProviderError {
+    ProviderError::passing(format!("the model's stream has an unreadable chunk: {error}"))
+}
