@@ -7,7 +7,7 @@ use chrono::Utc;
 use secrecy::SecretString;
 
 use crate::chat::{self, Platform};
-use crate::config::{Config, ConfigError, Home, ModelConfig};
+use crate::config::{Config, ConfigError, Home};
 use crate::domain::Time;
 use crate::model::Models;
 use crate::policy::Layout;
@@ -54,7 +54,7 @@ impl Settings {
     }
 
     pub fn is_touring(&self) -> bool {
-        matches!(self.config.main_model, ModelConfig::Tour)
+        self.config.models.is_tour()
     }
 
     pub fn platform(&self, name: &str) -> Option<&dyn Platform> {

@@ -24,6 +24,7 @@ mod config;
 mod crashes;
 mod doctor;
 mod ends;
+mod failover;
 mod grants;
 #[cfg(target_os = "linux")]
 mod loans;
@@ -35,6 +36,7 @@ mod policy_diff;
 mod policy_tools;
 mod prompts;
 mod reload;
+mod protocols;
 mod retention;
 mod rules;
 #[cfg(target_os = "linux")]
