@@ -51,8 +51,10 @@ impl Transition<'_> {
         if floor.heard != read.heard {
             self.machine.run.course.guard.reset();
         }
-        let recap = floor.recap.filter(|recap| recap.history_from > read.history_len);
-        let history = recap.map_or(read.history_len, |recap| recap.history_from)..floor.history_len;
+        // Any new summary may stand for work of the turn that made it, which the history leaves out.
+        let recap = floor.recap.filter(|_| floor.recap != read.recap);
+        let summarised = recap.map_or(0, |recap| recap.history_from);
+        let history = summarised.max(read.history_len)..floor.history_len;
         if floor.history_len > read.history_len {
             self.append(Message::Meanwhile { recap, history });
         }
