@@ -2,11 +2,12 @@
 
 use std::mem;
 
-use super::{Effect, Found, Inquiry, Moved, Transition, Work};
+use super::{Effect, Inquiry, Moved, Transition, Work};
 use crate::domain::{
     CallStatus, Change, Ending, EventKind, Fact, Failure, Mark, Marked, Outcome, PersonId, Phase,
     Post, Reason, RunFolder, RunKind, RunMail, SessionMail, Settlement, Stage, ToolResult,
 };
+use crate::machine::Conversation;
 use crate::machine::wording::{self, fill};
 
 impl Transition<'_> {
@@ -43,12 +44,9 @@ impl Transition<'_> {
         Moved::Yes
     }
 
-    pub(super) fn hand_over(&mut self, found: &Found) {
+    pub(super) fn hand_over(&mut self, conversation: Option<Conversation>) {
         let run = &self.machine.run;
-        let output = match found {
-            Found::Conversation(conversation) => conversation.handover(run),
-            _ => String::new(),
-        };
+        let output = conversation.map(|it| it.handover(run)).unwrap_or_default();
         if let Phase::Stopping(_, failure) = &run.phase {
             self.end(Some(failure.clone()), output);
         }

@@ -29,7 +29,8 @@ pub enum Found {
     Nothing,
     Runs(Vec<RunStatus>),
     Output(ToolOutput),
-    Conversation(Conversation),
+    /// `None` if it is damaged.
+    Conversation(Option<Conversation>),
 }
 
 impl Inquiry {

@@ -224,9 +224,9 @@ impl Transition<'_> {
                 self.machine.work = None;
                 self.carry_out(index, found);
             }
-            (Input::Found(found), Some(Work::Recall)) => {
+            (Input::Found(Found::Conversation(conversation)), Some(Work::Recall)) => {
                 self.machine.work = None;
-                self.hand_over(&found);
+                self.hand_over(conversation);
             }
             (Input::Tick, _) => {}
             (Input::Proceeded, Some(Work::Interlude)) => self.machine.work = None,

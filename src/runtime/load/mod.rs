@@ -73,9 +73,10 @@ pub async fn inquire(store: &dyn Store, asker: &Asker<'_>, inquiry: Inquiry) -> 
         },
         Inquiry::Run(id) => store.run(id).await.map(|it| it.map(|it| Found::Runs(vec![it]))),
         Inquiry::Output(call) => store.output(call).await.map(|it| it.map(Found::Output)),
-        Inquiry::Conversation => {
-            conversation(store, run, setup.clone()).await.map(|it| Some(Found::Conversation(it)))
-        }
+        Inquiry::Conversation => match conversation(store, run, setup.clone()).await {
+            Err(StoreError::Damaged(_)) => Ok(Some(Found::Conversation(None))),
+            loaded => loaded.map(|it| Some(Found::Conversation(Some(it)))),
+        },
     };
     match found {
         Ok(None) | Err(StoreError::Damaged(_)) => Ok(Input::Found(Found::Nothing)),
