@@ -197,6 +197,8 @@ impl Transition<'_> {
                 SessionMail::TurnWantsFloor { run: run.id },
             ));
         }
+        // Its limit may have been lowered meanwhile.
+        self.stop_if_out_of_time();
         Moved::Yes
     }
 }
