@@ -2,11 +2,13 @@
 
 mod orders;
 mod requests;
+mod transcripts;
 
 use futures_util::future::join_all;
 
 pub use self::orders::*;
 pub use self::requests::*;
+pub use self::transcripts::*;
 pub use super::audit_conformance::*;
 use super::*;
 use crate::domain::sample::{self, id};
@@ -23,6 +25,8 @@ macro_rules! conforms {
             indexes_follow_a_runs_state,
             inboxes_and_logs_keep_their_order,
             long_and_awkward_values_read_back_unchanged,
+            history_is_read_by_range_with_a_gap_for_what_is_missing,
+            an_output_reads_back_whole_and_goes_with_its_run,
             only_what_is_finished_can_be_forgotten,
             marks_come_oldest_first_and_by_kind,
             a_vote_needs_its_position_and_an_open_request,

@@ -8,15 +8,17 @@ use chrono::TimeDelta;
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::checker::{Author, Cause};
+use super::ceilings::Ceilings;
+use super::checker::{Author, Checker};
 use super::coverage::Rare;
 use super::disk::{FILES, VERSIONS};
 use super::policies::subjects;
-use super::service::{Delivery, Process, Work, Write};
+use super::service::{Delivery, Process, Write};
 use super::store::MemoryStore;
+use super::work::Work;
 use super::world::{World, at_once, trace};
 use crate::domain::*;
-use crate::machine::{Input, Restoration};
+use crate::machine::{Input, Inquiry, Restoration};
 use crate::runtime::retention;
 use crate::store::{Store, StoreError};
 
@@ -40,6 +42,11 @@ pub struct Weather {
     sweep: u32,
     chat_trouble: u32,
     pub model_trouble: u32,
+    pub obsession: u32,
+    pub delegation: u32,
+    pub long_output: u32,
+    ceiling_edit: u32,
+    ambush: u32,
 }
 
 impl Weather {
@@ -63,7 +70,12 @@ impl Weather {
             backup: up_to(10),
             sweep: up_to(20),
             chat_trouble: up_to(300),
-            model_trouble: up_to(200),
+            model_trouble: up_to(250),
+            obsession: up_to(300),
+            delegation: up_to(500),
+            long_output: up_to(150),
+            ceiling_edit: up_to(6),
+            ambush: up_to(300),
         }
     }
 }
@@ -73,8 +85,16 @@ impl World {
     pub fn misfortune(&mut self) -> bool {
         let weather = self.weather;
         let pause_ends = if self.checker.paused { 4 } else { 1 };
+        let is_overtaken = |(_, then): &(_, Checker)| self.checker.has_run_what_waited(then);
+        let restore_is_apt = if self.backup.as_ref().is_some_and(is_overtaken) { 30 } else { 1 };
         type Fault = fn(&mut World);
-        let kinds: [(u32, Fault); 11] = [
+        let ceiling_edit: Fault = |world| {
+            let ceilings = Ceilings::draw(&mut world.rng);
+            world.set_ceilings(ceilings)
+        };
+        let kinds: [(u32, Fault); 13] = [
+            (if self.exposed_run().is_some() { weather.ambush } else { 0 }, Self::ambush),
+            (weather.ceiling_edit, ceiling_edit),
             (weather.crash, Self::crash),
             (weather.clean_stop, Self::stop_cleanly),
             (weather.policy_edit, Self::edit_policy),
@@ -82,8 +102,8 @@ impl World {
             (weather.pause * pause_ends, Self::pause_or_resume),
             (weather.grant, Self::grant_something),
             (weather.revocation, Self::revoke_some),
-            (weather.damage, Self::damage),
-            (weather.backup, Self::back_up_or_restore),
+            (weather.damage, Self::damage_some),
+            (weather.backup * restore_is_apt, Self::back_up_or_restore),
             (weather.sweep, |world| world.sweep(TimeDelta::seconds(30))),
             (weather.odd_wake_up / 20, Self::wake_all_with_work),
         ];
@@ -93,6 +113,25 @@ impl World {
         befall(self);
         self.check_invariants();
         true
+    }
+
+    /// One in a state so brief that chance alone would hardly ever strike it.
+    fn exposed_run(&self) -> Option<RunId> {
+        let exposed = self.process.actors.values().find(|actor| {
+            matches!(actor.work[..], [_, _, ..] | [Work::Inquiry(_, Inquiry::Conversation)])
+        });
+        Some(exposed?.run.as_ref()?.run().id)
+    }
+
+    fn ambush(&mut self) {
+        let run = self.exposed_run().unwrap();
+        match self.rng.u8(..5) {
+            0 => self.crash(),
+            1 => self.stop_cleanly(),
+            2 => self.cancel(run, &PersonId(Person::ADMIN.into())),
+            3 => self.damage(run),
+            _ => self.back_up_or_restore(),
+        }
     }
 
     pub fn calm(&mut self) {
@@ -121,11 +160,12 @@ impl World {
         }
         let mut at_work = Vec::new();
         for (id, actor) in &self.process.actors {
-            let (ActorId::Run(run), Some(work @ (Work::Tool { .. } | Work::Model { .. }))) =
-                (id, &actor.work)
+            let (ActorId::Run(run), [work @ (Work::Tool { .. } | Work::Model { .. }), others @ ..]) =
+                (id, &actor.work[..])
             else {
                 continue;
             };
+            (!others.is_empty()).then(|| self.coverage.count(Rare::CrashInReads));
             // A commit that is stored and not yet acted on may already have ended this work.
             if !self
                 .process
@@ -142,6 +182,7 @@ impl World {
             });
         }
         self.checker.crashed(&at_work);
+        self.checker.count_handovers(Rare::CrashInHandover, &mut self.coverage);
         self.start();
     }
 
@@ -171,10 +212,9 @@ impl World {
         self.chat.state().down = false;
         loop {
             for actor in self.process.actors.values_mut() {
-                if actor.work.take().is_some() {
-                    actor
-                        .mailbox
-                        .push_back(Delivery::Input(Box::new(Input::Suspended), Cause::Mail));
+                (actor.work.len() > 1).then(|| self.coverage.count(Rare::StopInReads));
+                for _ in actor.work.drain(..) {
+                    actor.mailbox.push_back(Delivery::Input(Box::new(Input::Suspended)));
                     self.coverage.count(Rare::CleanStop);
                 }
             }
@@ -183,6 +223,7 @@ impl World {
             }
         }
         self.weather = weather;
+        self.checker.count_handovers(Rare::StopInHandover, &mut self.coverage);
         self.start();
     }
 
@@ -234,8 +275,10 @@ impl World {
     /// By choice the rule under which a request waits.
     fn edit_policy(&mut self) {
         let store = self.store.clone();
-        let request =
-            self.pick(store.tables().open_approvals()).cloned().filter(|_| self.rng.bool());
+        let request = self
+            .pick(store.tables().open_approvals())
+            .cloned()
+            .filter(|it| it.kind == RequestKind::Approval && self.rng.bool());
         let audience =
             request.as_ref().map_or_else(|| self.some_audience(), |it| it.authority.audience);
         let bears = |subject: &&str| {
@@ -252,16 +295,25 @@ impl World {
         self.disk.0[file] = text;
     }
 
-    fn damage(&mut self) {
+    fn damage_some(&mut self) {
+        let store = self.store.clone();
+        let live = store
+            .tables()
+            .runs
+            .values()
+            .filter(|it| it.ending().is_none())
+            .map(|it| it.id)
+            .collect::<Vec<_>>();
+        if let Some(run) = self.pick(live) {
+            self.damage(run);
+        }
+    }
+
+    fn damage(&mut self, run: RunId) {
         let store = self.store.clone();
         let mut tables = store.tables();
-        let Some((run, length)) = self.pick(
-            tables
-                .runs
-                .values()
-                .filter(|run| run.ending().is_none())
-                .map(|run| (run.id, run.message_count)),
-        ) else {
+        let live = tables.runs.get(&run).filter(|run| run.ending().is_none());
+        let Some(length) = live.map(|run| run.message_count) else {
             return;
         };
         let request = tables.open_approvals().find(|approval| approval.run == run).cloned();
@@ -277,10 +329,10 @@ impl World {
         };
         tables.settle(true);
         trace!(self, "a record of run {run} is DAMAGED");
-        self.checker.damaged(run);
+        self.checker.damaged(run, &mut self.coverage);
     }
 
-    fn back_up_or_restore(&mut self) {
+    pub fn back_up_or_restore(&mut self) {
         let Some((records, then)) = self.backup.take() else {
             trace!(self, "backup");
             self.backup = Some((self.store.tables().records(), self.checker.clone()));
@@ -294,6 +346,7 @@ impl World {
         self.store = Arc::new(MemoryStore::new());
         at_once(self.store.restore([records, restoration.finish()].concat())).unwrap();
         self.checker.restored(then, &self.store.tables());
+        self.checker.count_handovers(Rare::RestoredHandover, &mut self.coverage);
         self.start();
     }
 

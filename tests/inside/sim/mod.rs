@@ -5,6 +5,7 @@
 //!
 //! `scripts/simulate` runs as many seeds as asked.
 
+mod ceilings;
 mod chat;
 mod checker;
 mod coverage;
@@ -14,10 +15,12 @@ mod model;
 mod orders;
 mod people;
 mod policies;
+mod races;
 mod service;
 mod staff;
 pub mod store;
 mod tables;
+mod work;
 pub mod world;
 
 use std::ops::Range;
@@ -92,15 +95,6 @@ fn the_promises_hold() {
     println!("{}{count} seeds from {first}, {ticks} steps, no promise broken", coverage.report());
     if count >= FIXED_SEEDS {
         assert_eq!(coverage.never_reached(), [""; 0], "never reached");
-    }
-}
-
-/// Too rare for the fixed seeds: a prompt that shows a result from after a restored backup, and
-/// one that is still owed to a second channel when retention takes its run.
-#[test]
-fn two_rare_races_with_prompts_end_well() {
-    for seed in [62_035, 540_742] {
-        run(seed).unwrap_or_else(|report| panic!("{report}"));
     }
 }
 

@@ -47,7 +47,7 @@ impl World {
     pub fn perhaps_race(&mut self, changes: &[Change]) {
         for change in changes {
             if let Change::UseGrant(key, _) = change
-                && self.chance(20 * self.weather.revocation)
+                && self.chance(100 * self.weather.revocation)
             {
                 self.revoke(*key);
             }

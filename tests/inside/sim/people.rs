@@ -21,7 +21,7 @@ pub struct People {
 
 impl World {
     /// `None` for someone who has been taken out of the config.
-    fn person(&self, name: &str) -> Option<Person> {
+    pub fn person(&self, name: &str) -> Option<Person> {
         self.roster.find(&PersonId(name.into()))
     }
 
@@ -56,13 +56,13 @@ impl World {
         self.stage(Author::Opening, changes.into(), Vec::new());
     }
 
-    fn speak(&mut self, session: SessionId, who: &Person) {
-        let text = format!("message {}", self.people.sent.len());
+    pub fn speak(&mut self, session: SessionId, who: &Person) {
+        let text = format!("message {}", self.tag());
         let key = Digest::of(&text);
         let said = Said {
             by: who.id.clone(),
             text,
-            unattended: self.chance(100),
+            unattended: !self.weather.calm && self.chance(100),
             claim: Some(Claim { key, request: key }),
         };
         trace!(self, "{} says {:?} in session {session}", said.by, said.text);
@@ -175,12 +175,16 @@ impl World {
     }
 
     fn cancel_some(&mut self, who: Person) {
-        let store = self.store.clone();
-        let run = self.pick(store.tables().runs.values().rev().take(6)).cloned();
-        if let Some((id, changes)) =
-            run.and_then(|run| Some((run.id, machine::cancel(&run, &who.id, self.now)?)))
-        {
-            trace!(self, "{} cancels run {id}", who.id);
+        let recent: Vec<_> = self.store.tables().runs.keys().rev().take(6).copied().collect();
+        if let Some(run) = self.pick(recent) {
+            self.cancel(run, &who.id);
+        }
+    }
+
+    pub fn cancel(&mut self, id: RunId, by: &PersonId) {
+        let run = self.store.tables().runs.get(&id).cloned();
+        if let Some(changes) = run.and_then(|run| machine::cancel(&run, by, self.now)) {
+            trace!(self, "{by} cancels run {id}");
             self.stage(Author::Cancel(id), changes, Vec::new());
         }
     }
@@ -194,7 +198,9 @@ impl World {
         let terms = self.with_env(audience, |env| machine::terms_in_force(&approval, env));
         let mut awaited = panel::members(&terms, &approval.authority.requester, &self.roster);
         awaited.retain(|member| approval.approvers().all(|voter| voter != member));
-        let voter = awaited.first().and_then(|id| self.person(&id.0));
+        // Where many runs wait on one budget, each yes uses up the others', so patience ends.
+        let is_weary = approval.kind == RequestKind::Budget && self.chance(300);
+        let voter = awaited.first().and_then(|id| self.person(&id.0)).filter(|_| !is_weary);
         if !voter.is_some_and(|who| self.answer(&approval, who, Choice::Once.into())) {
             self.answer(&approval, self.person(Person::ADMIN).unwrap(), Choice::Deny.into());
         }

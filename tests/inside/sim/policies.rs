@@ -2,10 +2,19 @@
 
 use fastrand::Rng;
 
+use super::model::LOOK;
 use crate::domain::{Address, Choice, Permission};
 
 /// One of each kind of tool.
-pub const TOOLS: [&str; 5] = ["shell", "file_write", "file_read", "spawn_agent", "check_agent_run"];
+pub const TOOLS: [&str; 7] = [
+    "shell",
+    "file_write",
+    "file_read",
+    "spawn_agent",
+    "check_agent_run",
+    "tool_output_read",
+    "report_failure",
+];
 /// The commands that can have a rule of their own.
 const COMMANDS: [&str; 3] = ["git push", "git fetch", "deploy"];
 const LOANS: [&[&str]; 3] = [&[], &["KEY"], &["KEY", "TOKEN"]];
@@ -125,10 +134,14 @@ impl Rules {
         self.0[subjects().position(|known| known == subject)?]
     }
 
+    pub fn slot(&mut self, subject: &str) -> &mut Option<Rule> {
+        &mut self.0[subjects().position(|known| known == subject).unwrap()]
+    }
+
     pub fn edit(&mut self, subject: &str, rng: &mut Rng) {
         use Permission::{Allow, Ask, Deny};
         let effect = rng.choice([None, Some(Allow), Some(Deny), Some(Ask), Some(Ask), Some(Ask)]);
-        let slot = &mut self.0[subjects().position(|known| known == subject).unwrap()];
+        let slot = self.slot(subject);
         match slot {
             // Any other change would mostly be what makes the call ask again.
             Some(rule) if subject == "deploy" && rule.effect == Ask && rng.bool() => {
@@ -139,7 +152,9 @@ impl Rules {
     }
 
     pub fn text(&self) -> String {
-        let (mut tools, mut rules) = ("[tools]\n".to_owned(), String::new());
+        let mut tools = "[tools]\n".to_owned();
+        let mut rules =
+            format!("[[rule]]\ncommand = '{LOOK}'\nread_only = true\neffect = 'allow'\n");
         for (subject, rule) in subjects().filter_map(|it| Some((it, self.get(it)?))) {
             if COMMANDS.contains(&subject) {
                 rules += &format!("[[rule]]\ncommand = '{subject}'\n{}\n", rule.keys());

@@ -3,19 +3,17 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::checker::{Author, Cause};
+use super::checker::{Author, Cause, Stepped};
 use super::coverage::Rare;
-use super::disk::Disk;
+use super::work::Work;
 use super::world::{World, at_once, trace};
 use crate::domain::*;
-use crate::machine::{self, Effect, Input, Inquiry, RunMachine, Said, SessionMachine};
+use crate::machine::{self, Effect, Input, RunMachine, Said, SessionMachine};
 use crate::policy::Standing;
 use crate::runtime::load;
 use crate::runtime::outbox::chat::{Progress, Thread};
 use crate::runtime::signal::Signal;
 use crate::store::Store;
-
-const CHILD_SLOTS: usize = 2;
 
 /// All that a crash loses.
 #[derive(Default)]
@@ -36,24 +34,18 @@ pub struct Actor {
     pub mailbox: VecDeque<Delivery>,
     pub run: Option<RunMachine>,
     session: Option<SessionMachine>,
-    pub work: Option<Work>,
+    pub work: Vec<Work>,
+    /// When the run's time is up.
+    alarm: Option<Time>,
     /// It waits for a commit, and takes nothing from its mailbox.
     committing: bool,
-    has_slot: bool,
+    pub has_slot: bool,
 }
 
 pub enum Delivery {
     Wake,
-    Input(Box<Input>, Cause),
+    Input(Box<Input>),
     Hear(Said),
-}
-
-pub enum Work {
-    Slot,
-    Model { stalled_until: u64 },
-    Tool { call: ToolCall, ran: bool, stopped: bool },
-    Inquiry(Inquiry),
-    Interlude,
 }
 
 /// A commit on its way.
@@ -68,7 +60,8 @@ pub struct Write {
 #[derive(Clone, Copy)]
 enum Activity {
     Receive(ActorId),
-    Work(RunId),
+    Work(RunId, usize),
+    Alarm(ActorId),
     Write(usize),
     Errand(u64),
     Deadline(Mark),
@@ -81,7 +74,11 @@ impl World {
         match self.rng.choice(activities) {
             None => return false,
             Some(Activity::Receive(actor)) => self.receive(actor),
-            Some(Activity::Work(run)) => self.advance_work(run),
+            Some(Activity::Work(run, index)) => self.advance_work(run, index),
+            Some(Activity::Alarm(actor)) => {
+                self.actor(actor).alarm = None;
+                self.send(actor, Delivery::Input(Box::new(Input::Tick)));
+            }
             Some(Activity::Write(index)) => self.advance_write(index),
             Some(Activity::Errand(sequence)) => self.attempt_errand(sequence),
             Some(Activity::Deadline(mark)) => self.meet_deadline(mark),
@@ -93,18 +90,16 @@ impl World {
     fn activities(&self) -> Vec<Activity> {
         let process = &self.process;
         let mut activities: Vec<_> = (0..process.writes.len()).map(Activity::Write).collect();
-        let slot_is_free =
-            process.actors.values().filter(|actor| actor.has_slot).count() < CHILD_SLOTS;
         for (id, actor) in &process.actors {
             if !actor.committing && !actor.mailbox.is_empty() {
                 activities.push(Activity::Receive(*id));
             }
-            match (id, &actor.work) {
-                (_, Some(Work::Slot)) if !slot_is_free => {}
-                (_, Some(Work::Model { stalled_until }))
-                    if *stalled_until > self.ticks && !self.weather.calm => {}
-                (ActorId::Run(run), Some(_)) => activities.push(Activity::Work(*run)),
-                _ => {}
+            if actor.alarm.is_some_and(|due| due <= self.now) {
+                activities.push(Activity::Alarm(*id));
+            }
+            if let ActorId::Run(run) = id {
+                let ready = actor.work.iter().enumerate().filter(|(_, it)| self.can_advance(it));
+                activities.extend(ready.map(|(index, _)| Activity::Work(*run, index)));
             }
         }
         let tables = self.store.tables();
@@ -151,7 +146,7 @@ impl World {
         self.process.writes.push(Write { author, changes, effects, stored: None });
     }
 
-    fn actor(&mut self, id: ActorId) -> &mut Actor {
+    pub fn actor(&mut self, id: ActorId) -> &mut Actor {
         self.process.actors.get_mut(&id).unwrap()
     }
 
@@ -165,32 +160,35 @@ impl World {
     }
 
     fn step_run(&mut self, id: RunId, message: Delivery) {
-        let loaded = self
-            .actor(ActorId::Run(id))
-            .run
-            .take()
-            .map_or_else(|| at_once(load::run(&*self.store, id)), Ok);
+        let actor = ActorId::Run(id);
+        let loaded = self.actor(actor).run.take().map(Ok).unwrap_or_else(|| {
+            at_once(load::run(&*self.store, id)).inspect(|_| self.checker.loaded(id))
+        });
         let Ok(mut machine) = loaded else {
-            return drop(self.process.actors.remove(&ActorId::Run(id)));
+            return drop(self.process.actors.remove(&actor));
         };
-        let (input, cause) = match message {
-            Delivery::Input(input, cause) => (*input, cause),
-            _ => (Input::Mail(at_once(self.store.run_inbox(id)).unwrap()), Cause::Mail),
+        let input = match message {
+            Delivery::Input(input) => *input,
+            _ => Input::Mail(at_once(self.store.run_inbox(id)).unwrap()),
         };
         trace!(self, "run {id} takes {input:?}");
-        let audience = machine.run().authority.audience;
+        let (audience, (cause, spent)) = (machine.run().authority.audience, Cause::of(&input));
         let Ok(step) = self.with_env(audience, |env| machine.step(input, env)) else {
             assert!(
-                machine.run().ending().is_some() || machine.is_idle(),
+                matches!(machine.run().phase, Phase::Stopping(..)) || machine.is_idle(),
                 "a run refused the end of its own work"
             );
-            return self.reload(ActorId::Run(id));
+            self.coverage.count(Rare::AbandonedWorkEnded);
+            return self.reload(actor);
         };
-        self.actor(ActorId::Run(id)).run = Some(machine);
+        let at = Box::new(self.moment(audience));
+        let stepped =
+            Stepped { run: machine.run(), cause, effects: &step.effects, deadline: step.deadline };
+        self.checker.stepped(&stepped, &at, &mut self.coverage);
+        (self.actor(actor).run, self.actor(actor).alarm) = (Some(machine), step.deadline);
         (!self.process.unfollowed.is_empty()).then(|| self.coverage.count(Rare::StaleOrders));
         self.perhaps_race(&step.changes);
-        let at = Box::new(self.moment(audience));
-        self.stage(Author::Run { id, cause, at }, step.changes, step.effects);
+        self.stage(Author::Run { id, cause, spent, at }, step.changes, step.effects);
     }
 
     fn step_session(&mut self, id: SessionId, message: Delivery) {
@@ -203,6 +201,7 @@ impl World {
         let Some(mut machine) = loaded else {
             return self.rest(actor);
         };
+        let mut read = Vec::new();
         let (said, changes) = if let Delivery::Hear(said) = message {
             let Ok((_, changes)) =
                 self.with_env(machine.audience(), |env| machine.hear(said.clone(), env))
@@ -214,10 +213,11 @@ impl World {
         } else {
             let letters = at_once(self.store.session_inbox(id)).unwrap();
             trace!(self, "session {id} reads {letters:?}");
+            read.extend(letters.iter().filter_map(|letter| letter.mail.clone()));
             (None, self.with_env(machine.audience(), |env| machine.read(letters, env)))
         };
         self.actor(actor).session = Some(machine);
-        self.stage(Author::Session { id, said }, changes, Vec::new());
+        self.stage(Author::Session { id, said, read }, changes, Vec::new());
     }
 
     fn rest(&mut self, id: ActorId) {
@@ -292,10 +292,10 @@ impl World {
         }
         self.checker.acknowledged(&author, &changes);
         match author {
-            Author::Run { id, .. } => {
+            Author::Run { id, at, .. } => {
                 for effect in effects {
                     trace!(self, "run {id} begins {effect:?}");
-                    self.checker.effect(id, &effect, &mut self.coverage);
+                    self.checker.effect(id, &effect, &at, &mut self.coverage);
                     self.begin(id, effect);
                 }
                 self.rest(ActorId::Run(id));
@@ -304,89 +304,6 @@ impl World {
             Author::Switch { pauses: false } => self.wake_all_with_work(),
             _ => {}
         }
-    }
-
-    fn begin(&mut self, id: RunId, effect: Effect) {
-        let work = match effect {
-            Effect::AwaitSlot => {
-                if self.process.actors.values().filter(|actor| actor.has_slot).count()
-                    == CHILD_SLOTS
-                {
-                    self.coverage.count(Rare::SlotAwaited);
-                }
-                Some(Work::Slot)
-            }
-            Effect::CallModel => Some(Work::Model { stalled_until: self.ticks + self.stall() }),
-            Effect::RunTool(call, _) => Some(Work::Tool { call, ran: false, stopped: false }),
-            Effect::Inquire(inquiry) => Some(Work::Inquiry(inquiry)),
-            Effect::Proceed => Some(Work::Interlude),
-            Effect::Abandon => None,
-            Effect::StopTool => {
-                if let Some(Work::Tool { stopped, .. }) = &mut self.actor(ActorId::Run(id)).work {
-                    *stopped = true;
-                    self.coverage.count(Rare::CancelledInTool);
-                }
-                return;
-            }
-        };
-        let actor = self.actor(ActorId::Run(id));
-        assert!(work.is_none() || actor.work.is_none(), "a run has two things in hand");
-        actor.work = work;
-    }
-
-    fn advance_work(&mut self, id: RunId) {
-        let actor = self.actor(ActorId::Run(id));
-        let machine = actor.run.as_ref().unwrap();
-        let (run, setup) = (machine.run().clone(), machine.setup().clone());
-        let (input, cause) = match actor.work.take().unwrap() {
-            Work::Slot => {
-                actor.has_slot = true;
-                (Input::Admitted, Cause::Mail)
-            }
-            Work::Model { .. } => {
-                let reply = match at_once(load::conversation(&*self.store, &run, setup)) {
-                    Ok(conversation) => {
-                        self.checker.shown(id, &conversation.context, &mut self.coverage);
-                        self.reply(&run)
-                    }
-                    Err(damage) => Err(Failure::new(Reason::ParkDamaged, damage.to_string())),
-                };
-                let cause = Cause::of(&reply);
-                (Input::Replied(Attempt { reply, spent: Vec::new() }), cause)
-            }
-            Work::Tool { call, ran: false, stopped } => {
-                actor.work = Some(Work::Tool { call: call.clone(), ran: true, stopped });
-                trace!(self, "the tool of call {} runs", call.id);
-                if let Some((file, text)) = Disk::written_by(&call) {
-                    self.disk.0[file] = text;
-                }
-                return self.checker.ran(&call, &mut self.coverage);
-            }
-            Work::Tool { stopped, call, .. } => {
-                let status = if stopped {
-                    CallStatus::Uncertain
-                } else {
-                    self.pick([CallStatus::Ok, CallStatus::Ok, CallStatus::Error]).unwrap()
-                };
-                (Input::ToolEnded(call.id, ToolResult::new(status, "output")), Cause::ToolEnded)
-            }
-            Work::Interlude => (Input::Proceeded, Cause::Mail),
-            Work::Inquiry(inquiry) => (
-                at_once(load::inquire(
-                    &*self.store,
-                    &load::Asker {
-                        run: &run,
-                        setup: &setup,
-                        budgets: &Budgets::default(),
-                        now: self.now,
-                    },
-                    inquiry,
-                ))
-                .unwrap(),
-                Cause::Found,
-            ),
-        };
-        self.send(ActorId::Run(id), Delivery::Input(Box::new(input), cause));
     }
 
     fn meet_deadline(&mut self, mark: Mark) {

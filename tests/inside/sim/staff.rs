@@ -35,8 +35,11 @@ impl Staff {
 
     pub fn roster(&self) -> Roster {
         let person = |name: &str| {
-            let roles =
-                [("ops", self.ops.contains(&name)), (Person::AUDITOR, self.auditor == name)];
+            let roles = [
+                ("ops", self.ops.contains(&name)),
+                (Person::ADMIN, name == Person::ADMIN),
+                (Person::AUDITOR, self.auditor == name),
+            ];
             Person {
                 id: PersonId(name.into()),
                 accounts: Vec::from_iter(

@@ -6,8 +6,10 @@ use std::sync::{Arc, LazyLock};
 use chrono::TimeDelta;
 use fastrand::Rng;
 use futures_util::FutureExt;
+use serde_json::Value;
 use uuid::Uuid;
 
+use super::ceilings::{Ceilings, HASTY, Pace};
 use super::chat::Chat;
 use super::checker::{Checker, Moment};
 use super::coverage::Coverage;
@@ -48,13 +50,13 @@ pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| Layout {
     ..Layout::default()
 });
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
-    let agent = Agent {
-        name: "worker".into(),
+    let agent = |(name, pace): (&str, Pace)| Agent {
+        name: name.into(),
         description: "Works.".into(),
         prompt: "Work.".into(),
-        plan: Plan::default(),
+        plan: pace.plan(),
     };
-    Catalog { agents: vec![agent], ..Catalog::default() }
+    Catalog { agents: [("worker", Pace::default()), HASTY].map(agent).into(), ..Catalog::default() }
 });
 
 macro_rules! trace {
@@ -82,13 +84,19 @@ pub struct World {
     pub process: Process,
     pub chat: Chat,
     pub people: People,
-    rules: [Rules; 3],
+    pub rules: [Rules; 3],
     /// Compiled when they are first needed.
     policies: BTreeMap<Audience, Policy>,
     staff: Staff,
     pub roster: Roster,
     pub disk: Disk,
     pub delegation: Delegation,
+    pub child_slots: usize,
+    pub ceilings: Ceilings,
+    pub bounds: Bounds,
+    /// The calls of the next reply in a calm.
+    pub script: Vec<(String, Value)>,
+    pub tags: u32,
     pub backup: Option<(Vec<Record>, Checker)>,
     pub checker: Checker,
     pub coverage: Coverage,
@@ -99,11 +107,12 @@ pub struct World {
 impl World {
     pub fn new(seed: u64, traced: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let staff = Staff::draw(&mut rng);
+        let (staff, ceilings) = (Staff::draw(&mut rng), Ceilings::draw(&mut rng));
         let mut world = Self {
             seed,
             ticks: 0,
-            now: Time::UNIX_EPOCH,
+            // Many seeds see the day of a budget end.
+            now: Time::UNIX_EPOCH + TimeDelta::days(1) - TimeDelta::seconds(rng.i64(0..1000)),
             weather: Weather::draw(&mut rng),
             store: Arc::new(MemoryStore::new()),
             process: Process::default(),
@@ -119,6 +128,11 @@ impl World {
                 max_children: rng.usize(1..5),
                 spawn_while_asking: rng.bool(),
             },
+            ceilings,
+            bounds: ceilings.bounds(),
+            script: Vec::new(),
+            tags: 0,
+            child_slots: rng.usize(1..3),
             backup: None,
             checker: Checker::default(),
             coverage: Coverage::default(),
@@ -131,6 +145,7 @@ impl World {
     }
 
     pub fn play(&mut self) {
+        trace!(self, "{:?}", self.ceilings);
         for _ in 0..self.rng.u32(50..500) {
             self.tick();
             if !self.misfortune() && (self.chance(120) || !self.work()) {
@@ -201,6 +216,11 @@ impl World {
         self.policies.remove(&audience);
     }
 
+    pub fn set_ceilings(&mut self, ceilings: Ceilings) {
+        trace!(self, "{ceilings:?}");
+        (self.ceilings, self.bounds) = (ceilings, ceilings.bounds());
+    }
+
     pub fn change_staff(&mut self) {
         self.staff = Staff::draw(&mut self.rng);
         self.roster = self.staff.roster();
@@ -214,6 +234,7 @@ impl World {
             rules: self.rules[audience as usize],
             staff: self.staff,
             disk: self.disk,
+            ceilings: self.ceilings,
             commits_known: unfollowed.map_or(self.checker.commits, |(commit, _)| commit - 1),
         }
     }
@@ -231,7 +252,7 @@ impl World {
             site: Site { layout: &LAYOUT, files: &self.disk, tools: &TOOL_INFOS },
             catalog: &CATALOG,
             delegation: &self.delegation,
-            bounds: &Bounds::default(),
+            bounds: &self.bounds,
             touring: false,
             draining: self.process.draining,
         })

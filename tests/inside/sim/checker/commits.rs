@@ -2,6 +2,7 @@
 
 use super::entitlement::{deeds, has_side_effects};
 use super::*;
+use crate::inside::sim::ceilings::HASTY;
 use crate::inside::sim::coverage::{Coverage, Rare};
 
 /// One commit.
@@ -44,6 +45,10 @@ impl Checker {
         (self.unchecked, self.commits) = (true, self.commits + 1);
         let seen = Seen { author, changes };
         match author {
+            Author::Run { id, cause, spent, at } => {
+                self.spent(*id, spent, at.now);
+                self.took(*id, *cause, at, coverage);
+            }
             Author::Answer(given) => self.answered(&seen, given, coverage),
             Author::Switch { pauses } => self.switched(&seen, *pauses),
             Author::Revocation(grant) => self.revoked(&seen, *grant, coverage),
@@ -56,8 +61,15 @@ impl Checker {
                 }
                 Change::Run(run) => self.moved(&seen, run, coverage),
                 Change::Message { run, message: Message::Reply(reply), .. } => {
-                    self.replied(&seen, *run, reply)
+                    self.replied(&seen, *run, reply, coverage)
                 }
+                Change::Message { run, message: Message::Note(_), .. } => {
+                    self.run(*run).is_nudged(coverage)
+                }
+                Change::Charge(account, meter) if meter.used == Usage::default() => {
+                    self.excused(&seen, *account)
+                }
+                Change::MailRun(run, RunMail::Floor(_)) => self.got_floor(*run),
                 Change::Message { message: Message::Result { call, result }, .. } => {
                     self.resulted(&seen, *call, result, coverage)
                 }
@@ -67,9 +79,9 @@ impl Checker {
                     self.cancel_sent(author, *run, coverage)
                 }
                 Change::History {
-                    entry: HistoryEntry { run, content: HistoryContent::Messages(_) },
+                    entry: HistoryEntry { run, content: HistoryContent::Messages(messages) },
                     ..
-                } => self.joined_history(&seen, *run),
+                } => self.joined_history(&seen, *run, messages),
                 Change::Vote { approval, answer, .. } => {
                     self.took_answer(&seen, *approval, answer, false)
                 }
@@ -92,6 +104,7 @@ impl Checker {
                 }
                 Change::ForgetSession { id, .. } => {
                     coverage.count(Rare::SessionForgotten);
+                    self.meters.remove(&Account::Session(*id));
                     self.grants.retain(|_, it| !matches!(it.extent, Extent::Session { session, .. } if session == *id));
                     let runs: Vec<_> = self
                         .runs
@@ -125,9 +138,11 @@ impl Checker {
             _ => None,
         });
         let (opening, mut tally) = (opening.unwrap(), Tally::default());
+        let (mut purse, mut pace) = (Purse::default(), Pace::default());
         let notice_of = run.turn().and_then(|turn| turn.notice_of);
         let authority = match (seen.author, notice_of) {
-            (Author::Session { id, said: Some(said) }, None) => {
+            (Author::Session { id, said: Some(said), .. }, None) => {
+                self.chronicles.entry(*id).or_default().heard += 1;
                 assert!(
                     self.messages.insert(said.text.clone()),
                     "promise 3: one message began two turns"
@@ -148,6 +163,9 @@ impl Checker {
                 );
                 tally.failed_children =
                     child.ending.iter().filter(|ending| ending.failure.is_some()).count() as u32;
+                purse.payers.push(child.purse.payers[0]);
+                purse.was_refused =
+                    child.ending.as_ref().and_then(Ending::reason) == Some(Reason::BudgetExhausted);
                 child.authority.clone()
             }
             (Author::Run { id, .. }, None) => {
@@ -156,13 +174,23 @@ impl Checker {
                     call.start_stored && !std::mem::replace(&mut call.spawned, true),
                     "promise 2: one call made two children"
                 );
-                self.runs[id].authority.clone()
+                if call.call.arguments["agent"] == HASTY.0 {
+                    pace = HASTY.1;
+                }
+                let parent = self.run(*id);
+                assert!(
+                    std::mem::take(&mut parent.purse.may_spawn),
+                    "a run spawns with no look at its budgets"
+                );
+                purse.payers.clone_from(&parent.purse.payers);
+                parent.authority.clone()
             }
             _ => panic!("a run that nobody asked for"),
         };
         assert_eq!(run.authority, authority, "promise 1: a run has another's authority");
         coverage.count(run.state());
         let (parent, is_notice) = (run.parent(), notice_of.is_some());
+        purse.payers.push(run.id);
         let known = KnownRun {
             authority,
             parent,
@@ -173,23 +201,39 @@ impl Checker {
             cancelled: false,
             damaged: false,
             parked: false,
-            shows_a_start: false,
+            shown_starts: Vec::new(),
+            hands_over: false,
+            grounds: Vec::new(),
+            must_stop: false,
+            pace,
+            replies: 0,
+            was_cut_off: false,
+            hands: Hands::default(),
+            purse,
+            circles: Circles::default(),
+            story: Story::default(),
             parks: 0,
             tally,
             crashes: (0, 0),
         };
         self.runs.insert(run.id, known);
+        if run.turn().is_some_and(|turn| turn.floor.is_some()) {
+            self.got_floor(run.id);
+        }
     }
 
-    fn replied(&mut self, seen: &Seen, run: RunId, reply: &Reply) {
-        assert!(
-            reply.calls.is_empty() || seen.cause() == Some(Cause::Calls),
-            "the calls of an unfinished reply were kept"
-        );
-        for call in &reply.calls {
+    fn replied(&mut self, seen: &Seen, run: RunId, reply: &Reply, coverage: &mut Coverage) {
+        let known = self.run(run);
+        known.story.add(reply);
+        let is_whole = seen.cause() == Some(Cause::Calls);
+        let barred = !is_whole || known.begins_round(seen, &reply.calls, coverage);
+        for (place, call) in reply.calls.iter().enumerate() {
             let known = KnownCall {
                 run,
                 call: call.clone(),
+                place,
+                barred,
+                given: None,
                 request: None,
                 may_borrow: Vec::new(),
                 warned: false,
@@ -204,18 +248,17 @@ impl Checker {
 
     fn moved(&mut self, seen: &Seen, run: &Run, coverage: &mut Coverage) {
         coverage.count(run.state());
-        let has_stage =
-            |is_it: fn(&Stage) -> bool| run.batch().is_some_and(|it| it.stages.iter().any(is_it));
-        self.run(run.id).shows_a_start = has_stage(|stage| matches!(stage, Stage::Started(_)));
-        let has_lapsed = has_stage(|stage| matches!(stage, Stage::Lapsed(_)));
+        let stages = run.batch().map_or(&[][..], |batch| &batch.stages);
+        let has_lapsed = stages.iter().any(|stage| matches!(stage, Stage::Lapsed(_)));
         if has_lapsed && run.turn().is_some_and(|turn| turn.floor.is_none()) {
             coverage.count(Rare::AwaitedFloorToPark);
         }
-        let huge = self.calls.values().any(|it| {
-            it.run == run.id
-                && it.call.arguments["command"].as_str().is_some_and(|it| it.len() >= limits::PARK)
-        });
         let known = self.run(run.id);
+        known.shown_starts =
+            (0..stages.len()).filter(|it| matches!(stages[*it], Stage::Started(_))).collect();
+        known.hands_over =
+            matches!(&run.phase, Phase::Stopping(_, it) if it.reason.outcome() == Outcome::Partial);
+        known.hands.store_time();
         assert!(known.ending.is_none(), "promise 4: a run changed after its end");
         let was_parked =
             std::mem::replace(&mut known.parked, matches!(run.phase, Phase::Parked(_)));
@@ -227,48 +270,19 @@ impl Checker {
             !(was_parked || known.parked) || run.crashes == 0 || known.damaged,
             "promise 6: a parked run is charged for a crash"
         );
-        let Some(ending) = run.ending() else {
-            return;
-        };
-        seen.audits(
-            "an outcome",
-            |fact| matches!(fact, Fact::RunEnded { reason, .. } if *reason == ending.reason()),
-        );
-        let cause = seen.cause().unwrap();
-        let earned = match ending.reason() {
-            None => cause == Cause::FinalReply || (cause == Cause::Silence && known.is_notice),
-            Some(Reason::EmptyReply) => cause == Cause::Silence && !known.is_notice,
-            Some(Reason::Cancelled) => known.cancelled,
-            Some(Reason::OwnerRestarted) => known.crashes.0 >= 3,
-            Some(Reason::ParkDamaged) => known.damaged,
-            Some(Reason::ParkTooLarge) => huge,
-            Some(reason) => cause == Cause::ModelFailed(reason),
-        };
-        assert!(
-            earned,
-            "promise 5: the outcome {:?} does not follow from {cause:?}",
-            ending.reason()
-        );
-        assert!(
-            known.damaged || run.tally == known.tally,
-            "promise 5: {:?} hides some of {:?}",
-            run.tally,
-            known.tally
-        );
-        match ending.reason() {
-            Some(reason) => coverage.count(reason),
-            None => coverage.count(Rare::Completed),
+        if let Some(ending) = run.ending() {
+            self.ended(seen, run, ending, coverage);
         }
-        known.ending = Some(ending.clone());
     }
 
     fn resulted(&mut self, seen: &Seen, id: CallId, result: &ToolResult, coverage: &mut Coverage) {
         coverage.count(result.status);
         seen.audits("a result", |fact| matches!(fact, Fact::CallEnded { call, status, .. } if (*call, *status) == (id, result.status)));
+        let whole = self.check_output(seen, id, result, coverage);
         let call = self.calls.get_mut(&id).unwrap();
         assert!(call.result.replace(result.status).is_none(), "promise 2: a call has two results");
-        let came_back =
-            call.start_stored && matches!(seen.cause(), Some(Cause::ToolEnded | Cause::Found));
+        let came_back = call.start_stored
+            && [Some(Cause::ToolEnded(id)), Some(Cause::Found)].contains(&seen.cause());
         if has_side_effects(&call.call) && call.start_stored && !came_back {
             assert_eq!(
                 result.status,
@@ -316,6 +330,10 @@ impl Checker {
             "a call that never started is called uncertain"
         );
         let run = self.runs.get_mut(&call.run).unwrap();
+        run.notes_result(call.place, result.status, whole, coverage);
+        if (call.call.tool.as_str(), result.status) == ("report_failure", CallStatus::Ok) {
+            run.must_stop = true;
+        }
         run.tally.denied_calls += u32::from(result.status == CallStatus::Denied);
         run.tally.expired_calls += u32::from(result.status == CallStatus::Expired);
         run.tally.uncertain_calls += u32::from(result.status == CallStatus::Uncertain);
@@ -355,26 +373,8 @@ impl Checker {
             );
             (*cause == Cause::Mail).then(|| coverage.count(Rare::CancelCascaded));
         }
+        self.run(target).hands_over.then(|| coverage.count(Rare::CancelInHandover));
         self.run(target).cancelled = true;
-    }
-
-    /// A turn is taken in when its history gets the last of its messages.
-    fn joined_history(&mut self, seen: &Seen, id: RunId) {
-        let steps_aside = |change: &Change| matches!(change, Change::History { entry: HistoryEntry { run, content: HistoryContent::Line(line) }, .. } if *run == id && line.contains("waits for approval"));
-        let joins = |change: &&Change| matches!(change, Change::History { entry: HistoryEntry { run, content: HistoryContent::Messages(_) }, .. } if *run == id);
-        let (joined, aside) = (
-            seen.changes.iter().filter(joins).count(),
-            seen.changes.iter().filter(|change| steps_aside(change)).count(),
-        );
-        let run = self.run(id);
-        assert!(aside <= 1 && joined - aside <= 1, "promise 4: a turn joins the history twice");
-        if joined > aside && (joined == 1 || run.taken_in == 0) {
-            run.taken_in += 1;
-            assert!(
-                run.ending.is_some() && run.taken_in == 1,
-                "promise 4: a turn joins the history twice"
-            );
-        }
     }
 
     fn forget(&mut self, id: RunId) {
@@ -382,6 +382,7 @@ impl Checker {
             self.runs[&id].taken_in, 1,
             "promise 3: retention takes a run whose outcome is not delivered"
         );
+        self.meters.remove(&Account::Tree(id));
         self.forgotten.insert(id);
     }
 }

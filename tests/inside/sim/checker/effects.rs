@@ -3,7 +3,7 @@
 use super::*;
 use crate::inside::sim::coverage::{Coverage, Rare};
 use crate::inside::sim::tables::Tables;
-use crate::machine::Effect;
+use crate::machine::{Effect, Inquiry};
 
 impl Checker {
     pub fn acknowledged(&mut self, author: &Author, changes: &[Change]) {
@@ -15,7 +15,7 @@ impl Checker {
                 (Author::Answer(_), Change::Settle(id, settlement)) => {
                     self.acknowledged.push(Acknowledged::Answer(
                         *id,
-                        self.calls[&self.requests[id].call].run,
+                        self.requests[id].run,
                         settlement.state(),
                     ));
                 }
@@ -24,12 +24,15 @@ impl Checker {
         }
     }
 
-    pub fn effect(&mut self, id: RunId, effect: &Effect, coverage: &mut Coverage) {
+    pub fn effect(&mut self, id: RunId, effect: &Effect, at: &Moment, coverage: &mut Coverage) {
         let run = &self.runs[&id];
         let pending =
             |call: &&KnownCall| call.run == id && call.start_stored && call.result.is_none();
         let call = match effect {
             Effect::AwaitSlot | Effect::Abandon | Effect::StopTool => return,
+            Effect::Inquire(Inquiry::Conversation) => {
+                return assert!(run.hands_over, "a run hands over that has not stopped");
+            }
             Effect::CallModel | Effect::Proceed => None,
             Effect::RunTool(call, _) => Some(
                 self.calls
@@ -48,6 +51,15 @@ impl Checker {
             run.ending.is_none() && run.crashes.1 < 3,
             "promise 4: a run goes on that should have ended"
         );
+        assert!(
+            !(run.must_stop && steps::is_headway(effect)),
+            "promise 4: a run goes on that should have stopped for {:?}",
+            run.grounds
+        );
+        if *effect == Effect::CallModel {
+            assert!(!run.is_out_of_replies(at), "promise 4: a run goes on past `max_turns`");
+            assert!(!run.circles.owes_nudge, "a model whose calls keep failing is not told so");
+        }
         let Some(call) = call else {
             return;
         };
@@ -72,46 +84,6 @@ impl Checker {
         }
     }
 
-    /// What a model is shown is its own run's story, with each call's true result, and no message twice.
-    pub fn shown(&self, id: RunId, context: &Context, coverage: &mut Coverage) {
-        let run = &self.runs[&id];
-        let mut openings = Vec::new();
-        for entry in &context.entries {
-            match entry {
-                Shown::User(text) => openings.push(text),
-                Shown::Note(note) => {
-                    note.contains("<meanwhile>").then(|| coverage.count(Rare::ReadMeanwhile));
-                }
-                Shown::Exchange { reply, results } => {
-                    for (call, result) in
-                        reply.calls.iter().map(|call| &self.calls[&call.id]).zip(results)
-                    {
-                        assert_eq!(
-                            self.runs[&call.run].authority.session, run.authority.session,
-                            "a model sees another session"
-                        );
-                        assert!(
-                            call.result == Some(result.status) || self.runs[&call.run].damaged,
-                            "a model is shown a false result"
-                        );
-                    }
-                }
-            }
-        }
-        assert!(
-            openings.last() == Some(&&run.opening) && (run.parent.is_none() || openings.len() == 1),
-            "a model is shown another run"
-        );
-        let twice =
-            openings.iter().enumerate().find(|(index, text)| openings[..*index].contains(text));
-        let excused =
-            |text: &String| self.runs.values().any(|run| run.damaged && run.opening == *text);
-        assert!(
-            twice.is_none_or(|(_, text)| excused(text)),
-            "promise 4: a model is shown a message twice"
-        );
-    }
-
     pub fn crashed(&mut self, at_work: &[RunId]) {
         for (id, run) in self.runs.iter_mut().filter(|(_, run)| !run.parked) {
             run.crashes =
@@ -119,8 +91,16 @@ impl Checker {
         }
     }
 
-    pub fn damaged(&mut self, run: RunId) {
+    pub fn damaged(&mut self, run: RunId, coverage: &mut Coverage) {
+        self.run(run).hands_over.then(|| coverage.count(Rare::DamageInHandover));
+        self.chronicle(run).has_gaps = true;
         self.run(run).damaged = true;
+    }
+
+    pub fn has_run_what_waited(&self, then: &Self) -> bool {
+        then.requests
+            .values()
+            .any(|it| it.state == ApprovalState::Open && self.ran.contains(&it.call.id))
     }
 
     /// All that was stored since the backup is gone, but what ran has run.
@@ -131,7 +111,7 @@ impl Checker {
             self.replayed.insert(*id);
         }
         self.calls.values_mut().for_each(|call| call.in_doubt = call.result.is_none());
-        for approval in tables.open_approvals() {
+        for approval in tables.open_approvals().filter(|it| it.kind == RequestKind::Approval) {
             self.calls.get_mut(&approval.call.id).unwrap().warned = approval.may_have_run;
             self.calls.get_mut(&approval.call.id).unwrap().in_doubt = false;
         }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::*;
 use crate::inside::sim::disk::WORKSPACE;
+use crate::inside::sim::model::LOOK;
 use crate::inside::sim::policies::Rule;
 use crate::inside::sim::staff::ACCOUNT;
 
@@ -18,6 +19,10 @@ pub struct Deed {
 
 pub fn has_side_effects(call: &ToolCall) -> bool {
     ["shell", "file_write"].contains(&call.tool.as_str())
+}
+
+pub fn only_reads(call: &ToolCall) -> bool {
+    call.tool == "file_read" || (call.tool == "shell" && call.arguments["command"] == LOOK)
 }
 
 pub fn deeds(call: &ToolCall) -> Vec<Deed> {
@@ -73,6 +78,7 @@ impl Rule {
 impl Moment {
     pub(super) fn rule(&self, deed: &Deed) -> Rule {
         match self.rules.get(&deed.tool) {
+            Some(_) if deed.subject == LOOK => Rule::plain(Permission::Allow),
             Some(baseline) => self.rules.get(&deed.subject).unwrap_or(baseline),
             None => Rule::plain(Permission::Deny),
         }

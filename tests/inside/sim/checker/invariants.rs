@@ -9,7 +9,7 @@ use super::Acknowledged;
 use crate::domain::*;
 use crate::inside::sim::chat::Shows;
 use crate::inside::sim::coverage::Rare;
-use crate::inside::sim::service::Work;
+use crate::inside::sim::work::Work;
 use crate::inside::sim::world::World;
 
 impl World {
@@ -19,6 +19,7 @@ impl World {
             return;
         }
         let (tables, checker) = (self.store.tables(), &self.checker);
+        checker.check_meters(&tables);
         for acknowledged in &checker.acknowledged {
             let (run, kept) = match acknowledged {
                 Acknowledged::Message(run) => (run, tables.runs.contains_key(run)),
@@ -83,12 +84,12 @@ impl World {
             .filter_map(|actor| Some((actor, actor.run.as_ref()?.run())))
         {
             assert!(
-                run.state() != RunState::Parked || actor.work.is_none(),
+                run.state() != RunState::Parked || actor.work.is_empty(),
                 "promise 6: a parked run has work in hand"
             );
-            if matches!(actor.work, Some(Work::Model { .. }))
+            if matches!(actor.work[..], [Work::Model { .. }])
                 && run.parent().is_none()
-                && run.ending().is_none()
+                && run.phase == Phase::Thinking
             {
                 assert!(
                     !talking.contains(&run.session()),
@@ -155,15 +156,14 @@ impl World {
                         .all(|due| *due > self.now),
                 "liveness: a deadline of request {id} has passed unmet"
             );
-            let run_id = checker.calls[&request.call].run;
-            let run = &checker.runs[&run_id];
+            let run = &checker.runs[&request.run];
             let votes = request.yeses.len() - usize::from(request.state == ApprovalState::Approved);
             let is_true = |shows: Shows| {
                 (shows.state, shows.votes) == (request.state, votes)
                     && (shows.went == request.went || run.damaged)
             };
             // A damaged run no longer knows where else it has asked, and retention waits only for its own thread.
-            let is_lost = run.damaged || checker.forgotten.contains(&run_id);
+            let is_lost = run.damaged || checker.forgotten.contains(&request.run);
             let is_own = |place: &Address| Some(place) == run.authority.address.as_ref();
             for place in request.places.iter().filter(|place| is_own(place) || !is_lost) {
                 posted(id.to_string(), place, false);
@@ -195,17 +195,18 @@ impl World {
         self.come_to_rest();
         let tables = self.store.tables();
         let left = [
-            tables.sessions.len(),
-            tables.runs.len(),
-            tables.messages.len(),
-            tables.approvals.len(),
-            tables.receipts.len(),
-            tables.marks.len(),
-            tables.orders.keys().filter(|key| key.session.is_some()).count(),
+            ("sessions", tables.sessions.len()),
+            ("runs", tables.runs.len()),
+            ("messages", tables.messages.len()),
+            ("outputs", tables.outputs.len()),
+            ("requests", tables.approvals.len()),
+            ("receipts", tables.receipts.len()),
+            ("marks", tables.marks.len()),
+            ("orders", tables.orders.keys().filter(|key| key.session.is_some()).count()),
+            ("meters", tables.meters.keys().filter(|it| !matches!(it, Account::Day(..))).count()),
         ];
-        assert_eq!(
-            left, [0; 7],
-            "retention leaves sessions, runs, messages, requests, receipts, marks or orders"
-        );
+        for (kind, count) in left {
+            assert_eq!(count, 0, "retention leaves {kind}");
+        }
     }
 }

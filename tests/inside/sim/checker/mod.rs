@@ -1,21 +1,33 @@
 //! Holds the seven promises against each commit and effect. It calls nothing of the machines or
 //! the policy: it knows what people and models really did, and reads what was stored.
 
+mod budgets;
+mod circles;
 mod commits;
 mod effects;
+mod endings;
 mod entitlement;
 mod invariants;
+mod outputs;
 mod requests;
 mod starts;
+mod steps;
+mod story;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use self::budgets::{KnownLeave, Purse, Reading};
+use self::circles::Circles;
+use self::steps::Hands;
+pub use self::steps::Stepped;
+use self::story::{Chronicle, Story};
+use super::ceilings::{Ceilings, Pace};
 use super::disk::Disk;
 use super::policies::Rules;
 use super::staff::Staff;
 use crate::domain::*;
-use crate::machine::{Said, Verdict};
+use crate::machine::{Input, Said, Verdict};
 
 /// How things really were when something was decided.
 #[derive(Clone)]
@@ -24,6 +36,7 @@ pub struct Moment {
     pub rules: Rules,
     pub staff: Staff,
     pub disk: Disk,
+    pub ceilings: Ceilings,
     /// The service's copy of the orders had followed this many commits.
     pub commits_known: u64,
 }
@@ -41,8 +54,8 @@ pub struct Given {
 
 /// Who made a commit, and what had really happened.
 pub enum Author {
-    Run { id: RunId, cause: Cause, at: Box<Moment> },
-    Session { id: SessionId, said: Option<Said> },
+    Run { id: RunId, cause: Cause, spent: Vec<Spend>, at: Box<Moment> },
+    Session { id: SessionId, said: Option<Said>, read: Vec<SessionMail> },
     Opening,
     Answer(Box<Given>),
     Timer { mark: Mark, now: Time },
@@ -75,23 +88,57 @@ impl fmt::Display for Author {
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Cause {
     Mail,
-    ToolEnded,
+    Tick,
+    Suspended,
+    /// Of a slot, or of a commit.
+    WaitEnded,
+    ToolEnded(CallId),
     Found,
+    OverBudget,
+    Summary,
+    SummaryFailed,
     Calls,
+    CutOffCalls,
+    CutOffText,
     FinalReply,
     Silence,
     ModelFailed(Reason),
 }
 
 impl Cause {
-    pub fn of(reply: &Result<Reply, Failure>) -> Self {
+    /// With what the model has used for it.
+    pub fn of(input: &Input) -> (Self, Vec<Spend>) {
+        let cause = match input {
+            Input::Mail(_) => Self::Mail,
+            Input::Tick => Self::Tick,
+            Input::Suspended => Self::Suspended,
+            Input::Admitted | Input::Proceeded => Self::WaitEnded,
+            Input::ToolEnded(call, _) => Self::ToolEnded(*call),
+            Input::Found(_) => Self::Found,
+            Input::OverBudget(_) => Self::OverBudget,
+            Input::Compacted(it) if it.summary.is_ok() => return (Self::Summary, it.spent.clone()),
+            Input::Compacted(it) => return (Self::SummaryFailed, it.spent.clone()),
+            Input::Replied(it) => return (Self::of_reply(&it.reply), it.spent.clone()),
+        };
+        (cause, Vec::new())
+    }
+
+    fn of_reply(reply: &Result<Reply, Failure>) -> Self {
         match reply {
             Err(failure) => Self::ModelFailed(failure.reason),
-            Ok(reply) if reply.truncated => Self::ModelFailed(Reason::OutputTruncated),
+            Ok(reply) if reply.truncated && reply.calls.is_empty() => Self::CutOffText,
+            Ok(reply) if reply.truncated => Self::CutOffCalls,
             Ok(reply) if !reply.calls.is_empty() => Self::Calls,
             Ok(reply) if reply.text.trim().is_empty() => Self::Silence,
             Ok(_) => Self::FinalReply,
         }
+    }
+
+    fn is_reply(self) -> bool {
+        matches!(
+            self,
+            Self::Calls | Self::CutOffCalls | Self::CutOffText | Self::FinalReply | Self::Silence
+        )
     }
 }
 
@@ -104,6 +151,10 @@ pub struct Checker {
     grants: BTreeMap<GrantId, Grant>,
     /// What has ended `uncertain` in a session, with the number of the commit that said so.
     doubts: BTreeMap<(SessionId, String, Shape), u64>,
+    chronicles: BTreeMap<SessionId, Chronicle>,
+    meters: BTreeMap<Account, Reading>,
+    /// All the tokens that models have used.
+    tokens: u64,
     pub paused: bool,
     /// How many there have been.
     pub commits: u64,
@@ -130,8 +181,22 @@ pub struct KnownRun {
     pub cancelled: bool,
     pub damaged: bool,
     parked: bool,
-    /// Its stored record has a call as started.
-    shows_a_start: bool,
+    /// The places in its batch that its stored record has as started.
+    shown_starts: Vec<usize>,
+    /// It has stopped early, and has yet to hand over what it has.
+    hands_over: bool,
+    /// The reasons for which it may end.
+    grounds: Vec<Reason>,
+    /// It may begin no model call and no tool.
+    must_stop: bool,
+    /// Its agent's own limits.
+    pace: Pace,
+    replies: u32,
+    was_cut_off: bool,
+    hands: Hands,
+    purse: Purse,
+    circles: Circles,
+    story: Story,
     parks: u32,
     tally: Tally,
     /// Since its last progress: the crashes that it lived through, and those that cut off its work.
@@ -142,6 +207,12 @@ pub struct KnownRun {
 pub struct KnownCall {
     pub run: RunId,
     call: ToolCall,
+    /// In its batch.
+    place: usize,
+    /// Its reply was cut off, or repeats earlier ones.
+    barred: bool,
+    /// By its tool, the last time that it ran.
+    given: Option<ToolResult>,
     /// The latest one.
     request: Option<ApprovalId>,
     /// The secrets that it may be lent.
@@ -157,7 +228,10 @@ pub struct KnownCall {
 
 #[derive(Clone)]
 pub struct KnownRequest {
-    pub call: CallId,
+    run: RunId,
+    call: ToolCall,
+    /// Set if it is about a budget, and not about a call of the model's.
+    leave: Option<KnownLeave>,
     pub state: ApprovalState,
     asked: Moment,
     /// As its prompt showed them.

@@ -15,8 +15,12 @@ impl KnownRequest {
     }
 
     /// The policy in force says who may answer, as long as it asks about the call at all.
-    fn governed_at<'a>(&'a self, call: &ToolCall, at: &'a Moment) -> &'a Moment {
-        if at.effect(call) == Permission::Ask { at } else { &self.asked }
+    fn governed_at<'a>(&'a self, at: &'a Moment) -> &'a Moment {
+        if at.effect(&self.call) == Permission::Ask { at } else { &self.asked }
+    }
+
+    fn panels(&self, at: &Moment) -> Vec<Rule> {
+        self.leave.map_or_else(|| self.governed_at(at).panels(&self.call), |it| vec![it.panel])
     }
 }
 
@@ -27,7 +31,42 @@ impl Checker {
             "a request",
             |it| matches!(it, Fact::Asked { approval: id, .. } if *id == approval.id),
         );
-        let (known, at, terms) = (&self.calls[&approval.call.id], seen.moment(), &approval.terms);
+        let (at, terms) = (seen.moment(), &approval.terms);
+        let leave = match approval.kind {
+            RequestKind::Budget => Some(self.asked_leave(seen, approval)),
+            RequestKind::Approval => {
+                self.asked_consent(approval, at, coverage);
+                None
+            }
+        };
+        let warns_of_doubt = terms.rules.iter().any(|rule| rule == "repeats_uncertain_call");
+        warns_of_doubt.then(|| coverage.count(Rare::GrantDoubted));
+        let elsewhere = (!terms.post_to.is_empty()).then(approvers_channel);
+        let request = KnownRequest {
+            run: approval.run,
+            call: approval.call.clone(),
+            leave,
+            state: ApprovalState::Open,
+            asked: at.clone(),
+            terms: terms.clone(),
+            places: self.runs[&approval.run]
+                .authority
+                .address
+                .iter()
+                .cloned()
+                .chain(elsewhere)
+                .collect(),
+            expires_at: terms.expires.map(|span| at.now + span.0),
+            remind_at: terms.remind.map(|span| at.now + span.0),
+            warns_of_doubt,
+            yeses: Vec::new(),
+            went: None,
+        };
+        self.requests.insert(approval.id, request);
+    }
+
+    fn asked_consent(&mut self, approval: &Approval, at: &Moment, coverage: &mut Coverage) {
+        let (known, terms) = (&self.calls[&approval.call.id], &approval.terms);
         let (call, authority) = (&known.call, &self.runs[&known.run].authority);
         assert!(
             approval.call == *call && approval.run == known.run,
@@ -61,22 +100,6 @@ impl Checker {
             assert!(diff.contains(&change), "promise 1: a request shows a false diff");
         }
         self.count_idle_grants(call, authority, at, coverage);
-        let warns_of_doubt = terms.rules.iter().any(|rule| rule == "repeats_uncertain_call");
-        warns_of_doubt.then(|| coverage.count(Rare::GrantDoubted));
-        let elsewhere = (!terms.post_to.is_empty()).then(approvers_channel);
-        let request = KnownRequest {
-            call: call.id,
-            state: ApprovalState::Open,
-            asked: at.clone(),
-            terms: terms.clone(),
-            places: authority.address.iter().cloned().chain(elsewhere).collect(),
-            expires_at: expires.map(|seconds| at.now + TimeDelta::seconds(seconds)),
-            remind_at: remind.map(|seconds| at.now + TimeDelta::seconds(seconds)),
-            warns_of_doubt,
-            yeses: Vec::new(),
-            went: None,
-        };
-        self.requests.insert(approval.id, request);
         self.calls.get_mut(&approval.call.id).unwrap().request = Some(approval.id);
     }
 
@@ -95,7 +118,7 @@ impl Checker {
         let Some(request) = self.requests.get(id).filter(|_| taken == 0) else {
             return;
         };
-        let KnownCall { run, call, .. } = &self.calls[&request.call];
+        let run = &request.run;
         if self.forgotten.contains(run) {
             return;
         }
@@ -106,7 +129,7 @@ impl Checker {
         let is_yes = verdict.choice != Choice::Deny;
         let reason = if request.state != ApprovalState::Open || request.is_overdue(at.now) {
             Rare::LateAnswer
-        } else if !self.is_entitled(request, call, given) {
+        } else if !self.is_entitled(request, given) {
             match by.0.as_str() {
                 Person::ADMIN => Rare::AdminNotNamed,
                 name if name == at.staff.auditor => Rare::AuditorsAnswer,
@@ -122,9 +145,9 @@ impl Checker {
         coverage.count(reason);
     }
 
-    fn is_entitled(&self, request: &KnownRequest, call: &ToolCall, given: &Given) -> bool {
+    fn is_entitled(&self, request: &KnownRequest, given: &Given) -> bool {
         let (Given { by, at, .. }, requester) = (given, &self.authority(request).requester);
-        let panels = request.governed_at(call, at).panels(call);
+        let panels = request.panels(at);
         if given.verdict.choice != Choice::Deny {
             return panels.iter().any(|panel| at.counts(panel, by, requester));
         }
@@ -133,7 +156,7 @@ impl Checker {
     }
 
     fn authority(&self, request: &KnownRequest) -> &Authority {
-        &self.runs[&self.calls[&request.call].run].authority
+        &self.runs[&request.run].authority
     }
 
     /// A vote, or the answer that settles.
@@ -148,17 +171,15 @@ impl Checker {
             panic!("promise 1: an answer that nobody gave")
         };
         let (Given { by, verdict, at, .. }, request) = (&**given, &self.requests[&id]);
-        let (KnownCall { run, call, .. }, aim) =
-            (&self.calls[&request.call], &self.requests[&given.approval]);
+        let aim = &self.requests[&given.approval];
         assert!(
             (&answer.by, answer.choice) == (by, verdict.choice)
-                && (id == given.approval
-                    || (given.whole_park && self.calls[&aim.call].run == *run)),
+                && (id == given.approval || (given.whole_park && aim.run == request.run)),
             "promise 3: the stored answer is not the one given"
         );
         assert_eq!(request.state, ApprovalState::Open, "promise 1: a settled request is answered");
         assert!(!request.is_overdue(at.now), "promise 1: a request is answered after its expiry");
-        assert!(self.is_entitled(request, call, given), "promise 1: a stranger has answered");
+        assert!(self.is_entitled(request, given), "promise 1: a stranger has answered");
         seen.audits("an answer", |fact| {
             matches!(fact, Fact::Answer { approval, person, choice, settles: said, .. }
                 if (*approval, person, *choice, *said) == (id, by, verdict.choice, settles))
@@ -167,7 +188,7 @@ impl Checker {
             return assert!(settles, "promise 1: a denial counts as a vote");
         }
         let yeses = [request.yeses.as_slice(), std::slice::from_ref(by)].concat();
-        let panels = request.governed_at(call, at).panels(call);
+        let panels = request.panels(at);
         assert_eq!(
             settles,
             at.are_enough(&panels, &yeses, &self.authority(request).requester),
@@ -175,7 +196,7 @@ impl Checker {
         );
         if settles && request.warns_of_doubt {
             let session = self.authority(request).session;
-            for deed in deeds(call) {
+            for deed in deeds(&request.call) {
                 self.doubts.remove(&(session, deed.tool, deed.shape));
             }
         }
@@ -195,7 +216,11 @@ impl Checker {
             Settlement::Answered(answer) => {
                 let is_joint = !request.yeses.is_empty() && answer.choice != Choice::Deny;
                 is_joint.then(|| coverage.count(Rare::QuorumReached));
+                let (run, leave) = (request.run, request.leave);
                 self.took_answer(seen, id, answer, true);
+                if let Some(leave) = leave {
+                    self.leave_answered(run, leave, answer.choice, coverage);
+                }
             }
             Settlement::Expired { .. } => {
                 assert!(request.is_overdue(seen.now()), "promise 6: a request expires early");
@@ -237,7 +262,7 @@ impl Checker {
             "promise 1: a grant comes before its request is approved"
         );
         let (Given { by, verdict, at, .. }, request) = (given, &self.requests[&id]);
-        let (call, authority) = (&self.calls[&request.call].call, self.authority(request));
+        let (call, authority) = (&request.call, self.authority(request));
         let deed =
             deeds(call).into_iter().find(|it| (&it.tool, &it.shape) == (&grant.tool, &grant.shape));
         let deed = deed.expect("promise 1: a grant for something that was not asked about");
@@ -251,8 +276,7 @@ impl Checker {
             (_, Some(Scope::Repository), _) => Extent::Repository(WORKSPACE.into()),
             (.., Some(folder)) => Extent::Directory(folder),
         };
-        let (shown, in_force) =
-            (request.asked.rule(&deed), request.governed_at(call, at).rule(&deed));
+        let (shown, in_force) = (request.asked.rule(&deed), request.governed_at(at).rule(&deed));
         let latest_end = shown.grant_expires.map(|seconds| at.now + TimeDelta::seconds(seconds));
         assert!(
             (&grant.extent, grant.audience, &grant.given_by) == (&extent, authority.audience, by)

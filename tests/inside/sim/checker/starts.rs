@@ -14,6 +14,7 @@ impl Checker {
         assert!(!self.paused, "promise 1: call {id} starts while the service is paused");
         let (known, at) = (&self.calls[&id], seen.moment());
         let (call, run) = (&known.call, &self.runs[&known.run]);
+        assert!(!known.barred, "promise 5: a call runs that was cut off, or refused as a repeat");
         let cited = seen.facts().find_map(|fact| match fact {
             Fact::Decision { call, effect: Permission::Allow, grants, .. } if *call == id => {
                 Some(grants)
@@ -22,9 +23,7 @@ impl Checker {
         });
         let cited = cited.expect("promise 7: a start has no decision in its commit");
         let request = known.request.map(|id| &self.requests[&id]);
-        let waits = |it: &KnownRequest| {
-            it.state == ApprovalState::Open && self.calls[&it.call].run == known.run
-        };
+        let waits = |it: &KnownRequest| it.state == ApprovalState::Open && it.run == known.run;
         assert!(
             request.is_none_or(|it| it.state == ApprovalState::Approved)
                 && !self.requests.values().any(waits),
@@ -67,7 +66,8 @@ impl Checker {
         for grant in cited {
             self.grants.get_mut(grant).unwrap().uses += 1;
         }
-        let (start_stored, call) = (run.shows_a_start, self.calls.get_mut(&id).unwrap());
+        let start_stored = run.shown_starts.contains(&known.place);
+        let call = self.calls.get_mut(&id).unwrap();
         (call.start_stored, call.may_borrow) = (start_stored, loan);
     }
 
@@ -142,14 +142,9 @@ impl Checker {
         let has = |is_it: fn(&Change) -> bool| changes.iter().any(is_it);
         match author {
             Author::Run { id, cause, .. } => {
-                let is_running =
-                    |it: &KnownCall| it.run == *id && it.start_stored && it.result.is_none();
-                let had_effect = self
-                    .calls
-                    .values()
-                    .any(|it| is_running(it) && entitlement::has_side_effects(&it.call));
+                let had_effect = matches!(cause, Cause::ToolEnded(call) if entitlement::has_side_effects(&self.calls[call].call));
                 assert!(
-                    *cause != Cause::ToolEnded || !had_effect || self.runs[id].damaged,
+                    !had_effect || self.runs[id].damaged,
                     "promise 2: the result of a call is lost with no crash"
                 );
                 if has(|it| matches!(it, Change::Settle(..))) {

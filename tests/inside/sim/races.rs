@@ -1,0 +1,72 @@
+//! Races that are too rare for the fixed seeds, played by hand before the same checker.
+
+use chrono::TimeDelta;
+use serde_json::json;
+
+use super::ceilings::Ceilings;
+use super::checker::Author;
+use super::policies::Rule;
+use super::world::World;
+use crate::domain::*;
+use crate::machine::SessionMachine;
+
+/// A calm world in which the admin has just spoken. The model will read a file, under this rule, and
+/// run a command that the admin must approve.
+fn asked_for(rule: Rule, thread: Option<Address>) -> (World, Person) {
+    let mut world = World::new(0, false);
+    world.calm();
+    world.set_ceilings(Ceilings::NONE);
+    *world.rules[Audience::Team as usize].slot("file_read") = Some(rule);
+    world.script = vec![
+        ("file_read".into(), json!({"path": "top"})),
+        ("shell".into(), json!({"command": "tidy"})),
+    ];
+    let (admin, session) = (world.person(Person::ADMIN).unwrap(), world.fresh());
+    let opening =
+        SessionMachine::create(session, Audience::Team, admin.id.clone(), thread, world.now);
+    world.stage(Author::Opening, opening.into(), Vec::new());
+    world.come_to_rest();
+    world.speak(session, &admin);
+    (world, admin)
+}
+
+#[test]
+fn a_prompt_shows_no_result_from_after_a_restored_backup() {
+    // With an approver each, no answer settles both.
+    let rule = Rule { approvers: &["alice"], ..Rule::plain(Permission::Ask) };
+    let (mut world, _) = asked_for(rule, Some(sample::address("t")));
+    let results_shown = |world: &World| {
+        world.chat.state().messages.iter().filter_map(|message| message.shows?.went).count()
+    };
+    world.come_to_rest();
+    assert!(world.people_settle_a_request());
+    world.back_up_or_restore();
+    assert!(world.people_settle_a_request());
+    assert_eq!(results_shown(&world), 2);
+
+    world.back_up_or_restore();
+    world.come_to_rest();
+    assert_eq!(results_shown(&world), 0);
+    world.check_at_rest(false);
+}
+
+#[test]
+fn a_prompt_that_is_still_owed_when_retention_takes_its_run_is_not_posted() {
+    let rule = Rule { posts_elsewhere: true, ..Rule::plain(Permission::Ask) };
+    let (mut world, admin) = asked_for(rule, None);
+    // The outbox never rests while chat is down.
+    let work_a_while = |world: &mut World| assert!((0..200).all(|_| world.work()));
+    world.chat.state().down = true;
+    work_a_while(&mut world);
+    let request = world.store.tables().open_approvals().next().cloned().unwrap();
+    world.cancel(request.run, &admin.id);
+    work_a_while(&mut world);
+    world.now += TimeDelta::days(1);
+    world.sweep(TimeDelta::hours(1));
+    assert!(world.store.tables().approvals.is_empty());
+
+    world.chat.state().down = false;
+    world.come_to_rest();
+    assert_eq!(world.chat.state().messages.len(), 0);
+    world.check_at_rest(true);
+}
