@@ -45,7 +45,7 @@ impl AllBounds {
         RunsSection { max_turns, timeout }: RunsSection,
         all: &BudgetsSection,
         people: &Roster,
-        unpriced: &[String],
+        unpriced: &[&str],
     ) -> Result<Self, String> {
         if max_turns == Some(0) || timeout.is_some_and(|span| span.0.is_zero()) {
             return Err(
@@ -87,7 +87,7 @@ impl AllBounds {
     }
 }
 
-fn check(budget: &Budget, people: &Roster, unpriced: &[String]) -> Result<(), String> {
+fn check(budget: &Budget, people: &Roster, unpriced: &[&str]) -> Result<(), String> {
     if budget.tokens == Some(0) || budget.cost.is_some_and(|cost| cost.0 == 0) {
         return Err("a limit must be more than 0; leave it out to have none".into());
     }

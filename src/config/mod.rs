@@ -160,7 +160,7 @@ impl Config {
                 sessions: age(retention.sessions),
                 children: age(retention.children),
             },
-            bounds: AllBounds::new(runs, &budgets, &people.roster, &[])?,
+            bounds: AllBounds::new(runs, &budgets, &people.roster, &models.unpriced())?,
             shell_timeout: tools.shell_timeout.0,
             sandbox: SandboxConfig::new(&tools, home)?,
             models: Arc::new(models),

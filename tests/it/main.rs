@@ -35,8 +35,8 @@ mod pause;
 mod policy_diff;
 mod policy_tools;
 mod prompts;
-mod reload;
 mod protocols;
+mod reload;
 mod retention;
 mod rules;
 #[cfg(target_os = "linux")]
