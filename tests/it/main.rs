@@ -24,6 +24,7 @@ mod config;
 mod crashes;
 mod doctor;
 mod ends;
+mod failover;
 mod grants;
 #[cfg(target_os = "linux")]
 mod loans;
@@ -34,6 +35,7 @@ mod pause;
 mod policy_diff;
 mod policy_tools;
 mod prompts;
+mod protocols;
 mod reload;
 mod retention;
 mod rules;

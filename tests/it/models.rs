@@ -8,8 +8,13 @@ fn error(status: u16, code: &str, message: &str) -> Step {
 fn the_outcome_follows_from_how_the_reply_ended_and_no_unfinished_call_runs() {
     let touch = call_deltas(&[("shell".into(), json!({"command": "touch ran"}))]);
     let cases = [
-        (Step::Raw(200, chunk(touch.clone(), None)), "model_error", "ended before", 3),
-        (Step::Raw(200, streamed(touch, "length")), "output_truncated", "output limit", 1),
+        (Step::Raw(200, chunk(touch, None)), "model_error", "ended before", 3),
+        (
+            Step::Raw(200, streamed(json!({"content": "Half"}), "length")),
+            "output_truncated",
+            "output limit",
+            1,
+        ),
         (say(" "), "empty_reply", "no text", 1),
         (error(400, "context_length_exceeded", "too long"), "context_overflow", "too long", 1),
         (
@@ -62,7 +67,7 @@ fn what_the_provider_wants_back_is_replayed_after_a_park_and_a_crash() {
     );
     let tools = first.0["tools"].as_array().unwrap();
     assert!(
-        tools.len() == 8
+        tools.len() == 10
             && tools
                 .iter()
                 .all(|tool| tool["function"]["parameters"]["properties"]["_rationale"].is_object())

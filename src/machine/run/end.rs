@@ -2,14 +2,14 @@
 
 use std::mem;
 
-use super::{Effect, Found, Inquiry, Moved, Transition, Work};
+use super::{Effect, Inquiry, Moved, Transition, Work};
 use crate::domain::{
     CallStatus, Change, Child, Ending, EventKind, Fact, Failure, Mark, Marked, Notice, Outcome,
     Owner, Phase, Post, Reason, RunFolder, RunKind, RunMail, SessionMail, Settlement, Stage,
     ToolResult, Turn,
 };
-use crate::machine::report;
 use crate::machine::wording::fill;
+use crate::machine::{Conversation, report};
 
 impl Transition<'_> {
     /// Marks the run to end. The end itself waits for a running tool, and for the rest of
@@ -42,12 +42,9 @@ impl Transition<'_> {
         Moved::Yes
     }
 
-    pub(super) fn hand_over(&mut self, found: &Found) {
+    pub(super) fn hand_over(&mut self, conversation: Option<Conversation>) {
         let run = &self.machine.run;
-        let output = match found {
-            Found::Conversation(conversation) => conversation.handover(run),
-            _ => String::new(),
-        };
+        let output = conversation.map(|it| it.handover(run)).unwrap_or_default();
         if let Phase::Stopping(_, failure) = &run.phase {
             self.end(Some(failure.clone()), output);
         }

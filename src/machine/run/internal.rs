@@ -43,7 +43,8 @@ pub enum Found {
     Nothing,
     Family(Box<Family>),
     Output(ToolOutput),
-    Conversation(Conversation),
+    /// `None` if it is damaged.
+    Conversation(Option<Conversation>),
 }
 
 /// As much of this as the inquiry needs.

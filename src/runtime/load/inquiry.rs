@@ -23,7 +23,12 @@ async fn find(store: &dyn Store, asker: &Asker<'_>, inquiry: Inquiry) -> Result<
         Inquiry::Output(call) => {
             return Ok(store.output(call).await?.map_or(Found::Nothing, Found::Output));
         }
-        Inquiry::Conversation => return own().await.map(Found::Conversation),
+        Inquiry::Conversation => {
+            return match own().await {
+                Err(StoreError::Damaged(_)) => Ok(Found::Conversation(None)),
+                loaded => loaded.map(|it| Found::Conversation(Some(it))),
+            };
+        }
         Inquiry::Agents => family.passed = store.session_agents(asker.run.session()).await?,
         Inquiry::Spawn { forks } => {
             family = room(store, asker).await?;
