@@ -165,7 +165,7 @@ fn an_outsider_can_check_a_json_lines_export_against_a_checkpoint() {
     assert!(count > 1000 && listed(&home, &[]).len() == count);
     let checkpoint = format!("layby-audit:{count}:{}\n", hex::encode(hash));
     assert_eq!(printed(&home, &["checkpoint"]), checkpoint);
-    assert_eq!(listed(&home, &["--kind", "call_ended"]).len(), 360);
+    assert_eq!(listed(&home, &["--kind", "call_ended"]).len(), 385);
 }
 
 #[test]

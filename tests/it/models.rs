@@ -9,7 +9,12 @@ fn the_outcome_follows_from_how_the_reply_ended_and_no_unfinished_call_runs() {
     let touch = call_deltas(&[("shell".into(), json!({"command": "touch ran"}))]);
     let cases = [
         (Step::Raw(200, chunk(touch, None)), "model_error", "ended before", 3),
-        (Step::Raw(200, streamed(json!({"content": "Half"}), "length")), "output_truncated", "output limit", 1),
+        (
+            Step::Raw(200, streamed(json!({"content": "Half"}), "length")),
+            "output_truncated",
+            "output limit",
+            1,
+        ),
         (say(" "), "empty_reply", "no text", 1),
         (error(400, "context_length_exceeded", "too long"), "context_overflow", "too long", 1),
         (

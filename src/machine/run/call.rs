@@ -107,14 +107,8 @@ impl Transition<'_> {
             false => String::new(),
         };
         let (total, bytes) = (whole.len(), whole.len() - head.len() - tail.len());
-        let shown = fill!(
-            "output_cut.md",
-            head = head,
-            bytes = bytes,
-            total = total,
-            how = how,
-            tail = tail
-        );
+        let mark = fill!("output_cut.md", bytes = bytes, total = total, how = how);
+        let shown = format!("{head}\n{mark}\n{tail}");
         let (run, session) = (self.machine.run.id, self.machine.run.session());
         self.ledger.push(Change::Output(ToolOutput { call, run, session, text: whole }));
         shown
