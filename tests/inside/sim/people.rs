@@ -7,7 +7,7 @@ use super::staff::NAMES;
 use super::world::{World, at_once, trace};
 use crate::chat::Click;
 use crate::domain::*;
-use crate::machine::{self, Said, SessionMachine, Verdict};
+use crate::machine::{self, Said, Verdict};
 use crate::policy::panel;
 use crate::runtime::chat_ingress::Clicked;
 use crate::runtime::load;

@@ -8,7 +8,6 @@ use super::checker::Author;
 use super::policies::Rule;
 use super::world::World;
 use crate::domain::*;
-use crate::machine::SessionMachine;
 
 /// A calm world in which the admin has just spoken. The model will read a file, under this rule, and
 /// run a command that the admin must approve.
