@@ -55,7 +55,12 @@ fn parks_and_resumes_after_kill_9_and_a_signed_click(protocol: &str) {
 
     let service = home.serve();
     service.slack_event(&slack_message("U01", "1700000001.000200", "<@UBOT> greet"));
-    let request = until_within(MODEL_PATIENCE, "the park", || service.items("/v1/approvals").pop());
+    let request = until_within(MODEL_PATIENCE, "the park", || {
+        let runs = service.items("/v1/runs");
+        let ended = runs.iter().find(|run| run["agent"] == "helper" && run["state"] == "ended");
+        assert_eq!(ended, None, "the child made no call");
+        service.items("/v1/approvals").pop()
+    });
     // A model this small can ask for anything, so nothing else is ever approved.
     assert_eq!(
         (&request["tool"], &request["arguments"]["command"]),
