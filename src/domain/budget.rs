@@ -38,6 +38,10 @@ impl Budget {
 }
 
 impl Budgets {
+    pub fn count_money(&self) -> bool {
+        [&self.run, &self.session, &self.day].iter().any(|budget| budget.cost.is_some())
+    }
+
     /// The limits that a run is held to now.
     pub fn of(&self, run: &Run, now: Time) -> Vec<(Account, Budget)> {
         let all = [

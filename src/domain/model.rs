@@ -29,6 +29,9 @@ pub struct Plan {
 }
 
 impl Plan {
+    pub const MAIN: &str = "main";
+    pub const COMPACTION: &str = "compaction";
+
     pub fn or(&self, other: &Self) -> Self {
         Self {
             model: self.model.clone().or_else(|| other.model.clone()),

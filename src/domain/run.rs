@@ -91,6 +91,8 @@ pub enum RunKind {
 pub struct Turn {
     /// Set if no person opened it.
     pub notice: Option<Notice>,
+    /// The definition that its session follows, if any.
+    pub agent: Option<String>,
     pub floor: Option<Floor>,
     /// The session as the turn first found it.
     pub began: Floor,

@@ -231,15 +231,27 @@ impl SessionMachine {
         // If its file has gone, the turn must not get back the tools that the definition took away.
         let missing = Agent { tools: Some(Vec::new()), mode: Mode::Plan, ..Agent::default() };
         let agent = self.session.agent.as_ref().map(|name| agents.named(name).unwrap_or(&missing));
-        let plan = |it: &Agent| Plan {
-            model: it.model.as_deref().and_then(env.model_named),
-            ..it.plan.clone()
+        let plan = |it: &Agent| {
+            let configured = env.delegation.agents.get(&Agent::key(&it.name));
+            let named = it
+                .model
+                .as_deref()
+                .and_then(env.model_named)
+                .unwrap_or_else(|| Plan::MAIN.to_owned());
+            Plan {
+                model: (!configured.is_some_and(|it| it.has_own_model)).then_some(named),
+                ..it.plan.clone()
+            }
         };
         NewRun {
             id,
             setup: setup::for_turn(agent, &agents, &caller, env),
             authority,
-            kind: RunKind::Turn(Turn { notice, ..Turn::default() }),
+            kind: RunKind::Turn(Turn {
+                notice,
+                agent: self.session.agent.clone(),
+                ..Turn::default()
+            }),
             lineage: Vec::new(),
             plan: agent.map(plan).unwrap_or_default(),
             inherited: None,

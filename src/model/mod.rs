@@ -75,11 +75,11 @@ impl Models {
         let (mut spares, mut spent, mut causes) = (spares.into_iter(), Vec::new(), Vec::new());
         loop {
             let mut used = Vec::new();
-            let answer = self.ask(model, casting, context, &mut used).await;
+            let answer = self.ask(&model, casting, context, &mut used).await;
             let usage = used.last().copied().unwrap_or_default();
             spent.extend(used.into_iter().map(|usage| Spend { model: model.id.clone(), usage }));
             let mut failure =
-                match answer.and_then(|it| it.into_reply(name_of(model), usage, context)) {
+                match answer.and_then(|it| it.into_reply(name_of(&model), usage, context)) {
                     Ok(reply) => return Attempt { reply: Ok(reply), spent },
                     Err(failure) => failure,
                 };

@@ -134,6 +134,7 @@ impl Hub {
     ) -> Result<T> {
         let (edges, policy) = (&self.edges, self.policy(audience).await?);
         let settings = edges.settings();
+        let bounds = settings.config.bounds.of(audience);
         Ok(edges.with_site(&settings, |site| {
             step(&Env {
                 now: Utc::now(),
@@ -144,9 +145,11 @@ impl Hub {
                 people: &settings.config.people.roster,
                 site,
                 shelf: &edges.library.catalog(),
-                model_named: &|_| None,
+                model_named: &|name| {
+                    settings.config.models.choose(name, bounds.budgets.count_money())
+                },
                 delegation: &settings.config.delegation,
-                bounds: settings.config.bounds.of(audience),
+                bounds,
                 touring: settings.is_touring(),
                 draining: !self.is_serving(),
             })

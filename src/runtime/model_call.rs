@@ -59,7 +59,8 @@ struct Caller<'a> {
 
 impl Caller<'_> {
     fn casting(&self, purpose: Purpose) -> Casting<'_> {
-        Casting { agent: self.run.agent(), plan: &self.run.plan, purpose }
+        let of_session = || self.run.turn()?.agent.as_deref();
+        Casting { agent: self.run.agent().or_else(of_session), plan: &self.run.plan, purpose }
     }
 
     /// From here a call goes to the audit, to approvers and to a tool, and a cut reply to a file.

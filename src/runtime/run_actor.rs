@@ -113,7 +113,7 @@ impl RunActor {
             Effect::AwaitSlot => {
                 let slot = self.slot.clone();
                 let admitted = async move {
-                    let _ = slot.set(hub.child_slots.take().await);
+                    let _ = hub.child_slots.ask(run.session()).await.map(|given| slot.set(given));
                     Ok(Input::Admitted)
                 };
                 self.begin(admitted, context);

@@ -112,7 +112,13 @@ fn a_child_gets_its_brief_and_nothing_else_and_leaves_its_records() {
     assert!(notice.len() < 17_500);
     assert_has(
         &last_result(&model, NOTICE),
-        &["Outcome: completed", "logs/session.log", "- artifacts/plot.txt", "- notes.txt", &output],
+        &[
+            "Outcome: completed",
+            "logs/session.log",
+            "- artifacts/plot.txt",
+            "- notes.txt",
+            &output.replace('<', "&lt;"),
+        ],
     );
     assert_has(&home.await_file(&format!("{folder}/logs/session.log")), &["file_write", "ALPHA"]);
 }
@@ -221,7 +227,7 @@ fn only_its_owner_checks_or_cancels_a_child_and_the_notice_still_follows() {
         [(&service.session("team"), child.as_str()), (&session, &turn), (&session, "nonsense")]
     {
         service.completed(&service.say(session, &format!("cancel run {target}")));
-        assert_has(&last_result(&model, "run "), &["is not a child of this session"]);
+        assert_has(&last_result(&model, "run "), &["is not a child of yours"]);
     }
     service.completed(&service.say(&session, &format!("look at run {child}")));
     assert_has(&last_result(&model, "look at"), &["\"parked\"", &request]);
@@ -284,7 +290,7 @@ fn a_spawn_past_the_cap_or_of_an_unknown_agent_says_why() {
     let service = home.serve();
     service.completed(&service.start("delegate").1);
     let results = model.last("delegate").results();
-    assert_has(&results[1], &["already has 1 unfinished"]);
+    assert_has(&results[1], &["under way and have 1"]);
     assert_has(
         &results[2],
         &["no agent `nobody`", "code-analyst, research-assistant, summarizer, worker"],

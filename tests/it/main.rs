@@ -22,6 +22,7 @@ mod commands;
 mod compaction;
 mod config;
 mod crashes;
+mod delegation;
 mod doctor;
 mod ends;
 mod failover;

@@ -1,5 +1,6 @@
 //! Which models answer whom: those that the config names, else the environment's, else the tour.
 
+mod choice;
 mod environment;
 mod provider;
 mod schema;
@@ -14,7 +15,7 @@ use self::provider::{Overrides, Provider};
 pub use self::schema::{AgentSection, Dialect, ModelsSection, Price, ProviderSection};
 pub use self::watchdogs::{Watchdogs, WatchdogsSection};
 use super::{Home, Secrets, base_url};
-use crate::domain::{Casting, Purpose, Thinking};
+use crate::domain::{Agent, Casting, Purpose, Thinking};
 
 pub struct Sections<'a> {
     pub providers: BTreeMap<String, ProviderSection>,
@@ -34,6 +35,8 @@ pub struct ModelsConfig {
     thinking: Option<Thinking>,
     /// By name, in lower case.
     agents: BTreeMap<String, AgentModel>,
+    /// Likewise.
+    aliases: BTreeMap<String, ModelConfig>,
     pub watchdogs: Watchdogs,
 }
 
@@ -41,6 +44,8 @@ struct AgentModel {
     model: ModelConfig,
     thinking: Option<Thinking>,
     isolated: bool,
+    has_own_model: bool,
+    children_model: Option<String>,
 }
 
 impl ModelsConfig {
@@ -78,6 +83,7 @@ impl ModelsConfig {
             fallback: role("models.fallback", models.fallback)?,
             thinking: models.thinking,
             agents: BTreeMap::new(),
+            aliases: BTreeMap::new(),
             watchdogs: watchdogs.resolve()?,
             providers,
         };
@@ -87,8 +93,25 @@ impl ModelsConfig {
                 model: model.map_err(|problem| format!("[agents.{name}]: {problem}"))?,
                 thinking: section.thinking,
                 isolated: section.isolated,
+                children_model: section.children_model.clone(),
+                has_own_model: section.model.is_some()
+                    || section.base_url.is_some()
+                    || section.api_key.is_some(),
             };
-            config.agents.insert(name.trim().to_lowercase(), agent);
+            config.agents.insert(Agent::key(name), agent);
+        }
+        for (alias, choice) in models.aliases {
+            let model = config
+                .named(&choice)
+                .map_err(|problem| format!("models.aliases.{alias}: {problem}"))?;
+            config.aliases.insert(Agent::key(&alias), model);
+        }
+        for (name, choice) in
+            agents.iter().filter_map(|(name, it)| Some((name, it.children_model.as_ref()?)))
+        {
+            config.choose(choice, false).ok_or_else(|| {
+                format!("[agents.{name}]: `children_model`: no child can use `{choice}`")
+            })?;
         }
         Ok(config)
     }
@@ -103,7 +126,7 @@ impl ModelsConfig {
             base_url: agent.base_url.as_ref().map(|url| base_url("base_url", url)).transpose()?,
             api_key: api_key.transpose()?,
         };
-        let shared = self.child.as_ref().unwrap_or(&self.main);
+        let shared = self.for_children();
         let choice = match &agent.model {
             Some(choice) => choice,
             None if shared.source != Source::Tour => &shared.id,
@@ -127,38 +150,12 @@ impl ModelsConfig {
         provider.is_ambient || self.roles().any(|(_, model)| split(&model.id).0 == provider.name)
     }
 
-    /// Any model of any provider, by its `provider/model` name.
-    pub fn find(&self, choice: &str) -> Result<ModelConfig, String> {
-        find(&self.providers, choice)
-    }
-
     pub fn main(&self) -> &ModelConfig {
         &self.main
     }
 
     pub fn is_tour(&self) -> bool {
         self.main.source == Source::Tour
-    }
-
-    /// The model to ask, and those to fail over to, in order.
-    pub fn cast(&self, casting: Casting) -> (&ModelConfig, Vec<&ModelConfig>) {
-        let shared = match (casting.purpose, casting.agent) {
-            (Purpose::Summary, _) => self.compaction.as_ref(),
-            (Purpose::Reply, Some(_)) => self.child.as_ref(),
-            (Purpose::Reply, None) => None,
-        };
-        let shared = shared.unwrap_or(&self.main);
-        let first = match self.agent(casting) {
-            Some(agent) if agent.isolated => return (&agent.model, Vec::new()),
-            Some(agent) if casting.purpose == Purpose::Reply => &agent.model,
-            _ => shared,
-        };
-        // The tour never takes over from a model.
-        let spares = [shared].into_iter().chain(&self.fallback);
-        let mut spares: Vec<_> =
-            spares.filter(|it| *it != first && it.source != Source::Tour).collect();
-        spares.dedup();
-        (first, spares)
     }
 
     pub fn thinking(&self, casting: Casting) -> Option<Thinking> {
@@ -170,7 +167,7 @@ impl ModelsConfig {
     }
 
     fn agent(&self, casting: Casting) -> Option<&AgentModel> {
-        self.agents.get(&casting.agent?.to_lowercase())
+        self.agents.get(&Agent::key(casting.agent?))
     }
 
     fn roles(&self) -> impl Iterator<Item = (&str, &ModelConfig)> {
@@ -183,17 +180,19 @@ impl ModelsConfig {
         [("main", &self.main)].into_iter().chain(set)
     }
 
-    /// Each role and agent, with its model.
+    /// Each role, agent and alias, with its model.
     pub fn in_use(&self) -> impl Iterator<Item = (String, &ModelConfig)> {
         let agents = self.agents.iter().map(|(name, it)| (format!("agent {name}"), &it.model));
-        self.roles().map(|(role, model)| (role.to_owned(), model)).chain(agents)
+        self.roles()
+            .map(|(role, model)| (role.to_owned(), model))
+            .chain(agents)
+            .chain(self.aliases.iter().map(|(alias, model)| (format!("alias {alias}"), model)))
     }
 
     /// The real models in use that have no price, as `provider/model`.
     pub fn unpriced(&self) -> Vec<&str> {
         let models = self.in_use().map(|(_, model)| model);
-        let unpriced =
-            models.filter(|it| it.price.is_none() && matches!(it.source, Source::Remote(_)));
+        let unpriced = models.filter(|it| it.is_unpriced());
         unpriced.map(|model| model.id.as_str()).collect::<BTreeSet<_>>().into_iter().collect()
     }
 

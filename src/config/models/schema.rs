@@ -14,6 +14,8 @@ pub struct ModelsSection {
     pub main: Option<String>,
     pub compaction: Option<String>,
     pub fallback: Option<String>,
+    /// From names such as `sonnet` to a model or a role.
+    pub aliases: std::collections::BTreeMap<String, String>,
     pub thinking: Option<Thinking>,
 }
 
@@ -25,6 +27,7 @@ pub struct AgentSection {
     pub api_key: Option<String>,
     pub thinking: Option<Thinking>,
     pub isolated: bool,
+    pub children_model: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -77,7 +77,7 @@ fn the_environment_picks_a_model_and_each_key_goes_only_to_its_vendor() {
     let elsewhere = "[providers.p]\nkind = 'anthropic'\nbase_url = 'http://p.test'\n[providers.q]\nkind = 'anthropic'\n[models]\nmain = 'p/m'";
     let config = load(elsewhere, &[anthropic]).unwrap();
     assert_eq!(
-        ["p/m", "q/m", "anthropic/m"].map(|it| key(&config.find(it).unwrap()).to_owned()),
+        ["p/m", "q/m", "anthropic/m"].map(|it| key(&config.named(it).unwrap()).to_owned()),
         ["", "a", "a"]
     );
 }
@@ -144,13 +144,13 @@ fn each_role_has_its_models_in_order() {
     ] {
         let casting = Casting { agent, plan, purpose };
         let (first, spares) = config.cast(casting);
-        let ids: Vec<_> = [first].iter().chain(&spares).map(|it| it.id.as_str()).collect();
+        let ids: Vec<_> = [&first].into_iter().chain(&spares).map(|it| it.id.as_str()).collect();
         assert_eq!(
             (ids.join(" ").as_str(), config.thinking(casting)),
             (expected, thinking),
             "{casting:?}"
         );
-        assert_eq!(key(first).is_empty(), agent == Some("apart"));
+        assert_eq!(key(&first).is_empty(), agent == Some("apart"));
     }
     let plan = &Plan { thinking: Some(Thinking::Medium), ..Plan::default() };
     assert_eq!(
@@ -159,7 +159,7 @@ fn each_role_has_its_models_in_order() {
     );
     assert_eq!(full.unpriced(), ["a/big", "a/child", "a/spare", "b/own"]);
     assert_eq!(
-        ["a/SMALL", "a/new", "b/new"].map(|it| full.find(it).unwrap().window),
+        ["a/SMALL", "a/new", "b/new"].map(|it| full.named(it).unwrap().window),
         [3000, 9000, 200_000]
     );
 }

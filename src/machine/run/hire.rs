@@ -14,7 +14,6 @@ use crate::machine::wording::fill;
 use crate::policy::Caller;
 
 const INHERIT: &str = "inherit";
-const MAIN: &str = "main";
 
 pub struct Hire<'a> {
     pub agent: &'a Agent,
@@ -140,7 +139,7 @@ impl<'a> Hiring<'a> {
         let defaults = [agent.model.as_ref(), parents].into_iter().flatten().filter(|_| !has_own);
         for name in task.model.iter().chain(defaults).filter(|name| !name.trim().is_empty()) {
             if name.eq_ignore_ascii_case(INHERIT) {
-                let of_turn = self.parent.turn().map(|_| MAIN.to_owned());
+                let of_turn = self.parent.turn().map(|_| Plan::MAIN.to_owned());
                 return self.parent.plan.model.clone().or(of_turn);
             }
             match (self.env.model_named)(name) {

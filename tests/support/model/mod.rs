@@ -122,7 +122,11 @@ impl Seen {
     /// The message that opened the run, and how many replies have followed it.
     pub fn place(&self) -> (String, usize) {
         let opens = |content: &str| {
-            !content.starts_with("[layby]") || content.lines().next().unwrap().ends_with(NOTICE)
+            let is_brief = ["[layby] You are a new run", "[layby] A message from"]
+                .map(|it| content.starts_with(it));
+            !content.starts_with("[layby]")
+                || is_brief.contains(&true)
+                || content.lines().next().unwrap().ends_with(NOTICE)
         };
         let start = self
             .messages()
