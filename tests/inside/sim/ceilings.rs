@@ -64,7 +64,8 @@ impl Ceilings {
         tree: None,
         session: None,
         day: None,
-        window: u32::MAX as u64,
+        // Only a huge call fills it, which is then not measured again at every round.
+        window: 100_000,
     };
 
     /// Most are left off, so that runs live to meet the other faults.
