@@ -44,14 +44,14 @@ BUGS = [
     Bug(
         "split outcome and notice into two commits",
         "src/machine/run/mod.rs",
-        "Ok(Step { changes, effects })",
+        "Ok(Step { changes, effects, deadline })",
         """{
             use crate::domain::SessionMail::ChildEnded;
             let is_notice = |it: &mut Change| matches!(it, Change::MailSession(_, ChildEnded { .. }));
             thread_local!(static LATER: std::cell::RefCell<Vec<Change>> = Default::default());
             let held = changes.extract_if(.., is_notice).collect();
             changes.extend(LATER.replace(held));
-            Ok(Step { changes, effects })
+            Ok(Step { changes, effects, deadline })
         }""",
     ),
     Bug(
@@ -142,14 +142,44 @@ BUGS = [
     Bug(
         "store a result with the next start",
         "src/machine/run/gate.rs",
-        "self.holds_result",
-        "false",
+        "&& self.holds_result",
+        "&& false",
     ),
     Bug(
         "park without the floor",
         "src/machine/run/park.rs",
-        "turn.floor.is_none()",
-        "false",
+        "turn.floor.is_some()",
+        "turn.floor.is_some() || true",
+    ),
+    Bug(
+        "run a write beside reads",
+        "src/machine/run/gate.rs",
+        "self.gathers_reads && !only_reads",
+        "self.gathers_reads && !matches!(passage, Passage::Run(_))",
+    ),
+    Bug(
+        "run the calls of a cut-off reply",
+        "src/machine/run/think.rs",
+        "match is_cut_off {",
+        "match false {",
+    ),
+    Bug(
+        "let a notice escape its run budget",
+        "src/machine/session.rs",
+        "turn.lineage = vec![root];",
+        "let _ = root;",
+    ),
+    Bug(
+        "count the wait for a slot as work",
+        "src/machine/run/mod.rs",
+        "if is_at_work {",
+        "if self.work.is_some() {",
+    ),
+    Bug(
+        "drop a summary that the session does not take",
+        "src/machine/session.rs",
+        "if self.session.recap != own_recap {",
+        "if false {",
     ),
     Bug(
         "trust sled's own flush",
