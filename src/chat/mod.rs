@@ -11,7 +11,8 @@ use serde_json::Value;
 pub use self::slack::properties;
 use crate::config::{Channel, Config, ConfigError};
 use crate::domain::{
-    Address, ApprovalId, ApprovalState, CallStatus, Choice, RequestKind, Scope, Terms, Time,
+    Address, ApprovalId, ApprovalState, AskUser, CallStatus, Choice, RequestKind, Scope, Terms,
+    Time,
 };
 
 #[async_trait]
@@ -100,6 +101,8 @@ pub struct Click {
     pub approval: Option<ApprovalId>,
     pub choice: Choice,
     pub scope: Option<Scope>,
+    /// Which of a question's options, from 0.
+    pub option: Option<usize>,
     /// The same answer goes to the other requests of its park.
     pub whole_park: bool,
 }
@@ -118,6 +121,8 @@ pub enum Content {
 pub struct Prompt {
     pub approval: ApprovalId,
     pub kind: RequestKind,
+    /// It is shown in place of the call.
+    pub question: Option<AskUser>,
     pub requester: Mention,
     pub agent: Option<String>,
     pub tool: String,

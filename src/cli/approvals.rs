@@ -2,7 +2,7 @@ use clap::Subcommand;
 
 use super::output::{self, Output};
 use super::{Client, Fault};
-use crate::domain::{ApprovalId, Choice, RequestKind, Scope, text};
+use crate::domain::{ApprovalId, ApprovalState, AskUser, Choice, RequestKind, Scope, text};
 use crate::http::view::{AnswerBody, ApprovalView};
 
 const ARGUMENTS_LISTED: usize = 60;
@@ -30,7 +30,13 @@ pub enum Command {
         #[arg(long, conflicts_with_all = ["session", "always"])]
         all: bool,
     },
-    /// Refuse the call
+    /// Answer a question
+    Answer {
+        id: ApprovalId,
+        /// Your words, or the number of an option
+        text: String,
+    },
+    /// Refuse the call, or decline a question
     Deny {
         id: ApprovalId,
         /// For the model, such as what to do instead
@@ -54,6 +60,10 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
             let lasting = always.map(|_| Choice::Always).or(session.then_some(Choice::Session));
             (id, AnswerBody { scope: always, all, ..lasting.unwrap_or(Choice::Once).into() })
         }
+        Command::Answer { id, text } => {
+            let options = get(client, id).await?.options;
+            (id, AnswerBody::words(AskUser::meant(&options, text.trim())))
+        }
         Command::Deny { id, note, all } => (id, AnswerBody { note, all, ..Choice::Deny.into() }),
     };
     let others = if body.all { rest_of_park(client, id).await? } else { Vec::new() };
@@ -73,7 +83,8 @@ async fn rest_of_park(client: &Client, id: ApprovalId) -> Result<Vec<ApprovalVie
 }
 
 pub fn outcome(approval: &ApprovalView) -> String {
-    let ApprovalView { id, state, approvers, .. } = approval;
+    let (ApprovalView { id, approvers, .. }, state) =
+        (approval, state(approval.kind, approval.state));
     match (&approval.granted, lines(&approval.approved_by)) {
         (Some(granted), _) => format!("{state} {id}\n{granted}"),
         _ if approval.settled_at.is_some() => format!("{state} {id}"),
@@ -84,6 +95,14 @@ pub fn outcome(approval: &ApprovalView) -> String {
                 voters.replace('\n', ", ")
             )
         }
+    }
+}
+
+pub fn state(kind: RequestKind, state: ApprovalState) -> &'static str {
+    match (kind, state) {
+        (RequestKind::Question, ApprovalState::Approved) => "answered",
+        (RequestKind::Question, ApprovalState::Denied) => "declined",
+        _ => state.as_str(),
     }
 }
 
@@ -104,17 +123,20 @@ async fn list(client: &Client, all: bool, output: Output) -> Result<(), Fault> {
         .list::<ApprovalView>(if all { "/v1/approvals?state=" } else { "/v1/approvals?state=open" })
         .await?;
     let row = |it: &ApprovalView| {
-        let arguments = text::describe_arguments(&it.arguments);
+        let arguments =
+            it.question.clone().unwrap_or_else(|| text::describe_arguments(&it.arguments));
         let start = text::head(&arguments, ARGUMENTS_LISTED);
         let call = format!(
             "{}: {start}{}",
-            it.tool,
+            if it.question.is_some() { it.kind.as_str() } else { &it.tool },
             if start.len() < arguments.len() { " [cut]" } else { "" }
         );
         let agent = it.agent.clone().unwrap_or("-".into());
         [
             it.id.to_string(),
-            warning(it).map_or(it.state.to_string(), |_| "open (may already have run)".to_owned()),
+            warning(it).map_or(state(it.kind, it.state).to_owned(), |_| {
+                "open (may already have run)".to_owned()
+            }),
             output::age(it.created_at),
             it.requester.to_string(),
             agent,
@@ -141,9 +163,10 @@ pub fn reason(approval: &ApprovalView) -> Option<String> {
     (approval.kind == RequestKind::Approval).then_some(reason)
 }
 
-/// The diff of a change to a file, or else the whole call.
+/// A question with its options, the diff of a change to a file, or else the whole call.
 pub fn call(approval: &ApprovalView) -> String {
-    approval.diff.clone().unwrap_or_else(|| text::describe_arguments(&approval.arguments))
+    let posed = approval.question.as_ref().map(|it| AskUser::posed(it, &approval.options));
+    posed.or(approval.diff.clone()).unwrap_or_else(|| text::describe_arguments(&approval.arguments))
 }
 
 /// One item a line; `None` for no items.
@@ -155,15 +178,23 @@ pub fn lines(items: &[impl ToString]) -> Option<String> {
 fn details(it: &ApprovalView) -> String {
     let by = it.answered_by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
     let is_open = it.settled_at.is_none();
+    let is_question = it.kind == RequestKind::Question;
+    let subject = match it.kind {
+        RequestKind::Question => "Question",
+        RequestKind::Budget => "Budget",
+        RequestKind::Approval if it.diff.is_some() => "Change",
+        RequestKind::Approval => "Arguments",
+    };
+    let is_answered = is_question && it.state == ApprovalState::Approved;
     output::fields(&[
         ("Request", Some(it.id.to_string())),
-        ("State", Some(format!("{}{by}", it.state))),
+        ("State", Some(format!("{}{by}", state(it.kind, it.state)))),
         ("", warning(it).map(str::to_owned)),
         ("", it.call_status.map(|status| status.explain().to_owned())),
-        ("Note", it.note.clone()),
+        (if is_answered { "Answer" } else { "Note" }, it.note.clone()),
         ("Granted", it.granted.clone()),
         ("Approvers", Some(it.approvers.clone())),
-        ("Said yes", lines(&it.approved_by)),
+        ("Said yes", lines(&it.approved_by).filter(|_| !is_question)),
         ("Asked", Some(output::moment(it.created_at))),
         ("Expires", it.expires_at.filter(|_| is_open).map(output::time)),
         ("Settled", it.settled_at.map(output::moment)),
@@ -172,12 +203,12 @@ fn details(it: &ApprovalView) -> String {
         ("Run", Some(it.run.to_string())),
         ("", (it.park_size > 1).then(|| format!("It parked on {} requests.", it.park_size))),
         ("Session", Some(format!("{} ({})", it.session, it.audience))),
-        ("Rule", Some(it.rules.join(", "))),
+        ("Rule", (!is_question).then(|| it.rules.join(", "))),
         ("", lines(&it.remarks)),
         ("Lends", lines(&it.lends)),
         ("Offers", lines(&it.offers).filter(|_| is_open)),
         ("Reason", reason(it)),
-        ("Call", Some(format!("{} {}", it.tool, it.call))),
-        (if it.diff.is_some() { "Change" } else { "Arguments" }, Some(call(it))),
+        ("Call", (it.kind != RequestKind::Budget).then(|| format!("{} {}", it.tool, it.call))),
+        (subject, Some(call(it))),
     ])
 }

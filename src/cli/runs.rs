@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::output::{self, Output};
 use super::{Client, Fault};
-use crate::domain::{RunId, RunState, SessionId};
+use crate::domain::{RunId, RunState, SessionId, text};
 use crate::http::view::{Accepted, RunView};
 
 #[derive(Subcommand)]
@@ -13,7 +13,7 @@ pub enum Command {
         /// Only this session's
         #[arg(long, value_name = "ID")]
         session: Option<SessionId>,
-        /// Only those that are queued, running, parked or ended
+        /// Only those that are queued, running, parked, waiting or ended
         #[arg(long)]
         state: Option<RunState>,
     },
@@ -36,7 +36,7 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
             output.show(&list, || match list.items.as_slice() {
                 [] => "No runs.".to_owned(),
                 items => output::table(
-                    ["ID", "AGE", "REQUESTER", "AGENT", "STATE"],
+                    ["ID", "AGE", "REQUESTER", "AGENT", "LABEL", "DEPTH", "STATE"],
                     items.iter().map(row),
                 ),
             });
@@ -54,9 +54,16 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
     Ok(())
 }
 
-fn row(run: &RunView) -> [String; 5] {
-    let agent = run.agent.clone().unwrap_or("-".into());
-    [run.id.to_string(), output::age(run.created_at), run.requester.to_string(), agent, state(run)]
+fn row(run: &RunView) -> [String; 7] {
+    [
+        run.id.to_string(),
+        output::age(run.created_at),
+        run.requester.to_string(),
+        run.agent.clone().unwrap_or(if run.command { "(command)" } else { "-" }.into()),
+        run.label.clone().unwrap_or("-".into()),
+        run.depth.to_string(),
+        state(run),
+    ]
 }
 
 fn state(run: &RunView) -> String {
@@ -86,6 +93,9 @@ fn details(run: &RunView) -> String {
             run.approvals.iter().map(ToString::to_string).reduce(|all, id| all + "\n" + &id),
         ),
         ("Agent", run.agent.clone()),
+        ("Label", run.label.as_deref().map(text::one_line)),
+        ("Depth", (run.depth > 0).then(|| run.depth.to_string())),
+        ("Resumes", run.resumes.map(|old| old.to_string())),
         ("Parent", run.parent.map(|parent| parent.to_string())),
         ("Session", Some(format!("{} ({})", run.session, run.audience))),
         ("Requester", Some(run.requester.to_string())),
@@ -95,5 +105,6 @@ fn details(run: &RunView) -> String {
         ("Usage", Some(run.usage.to_string())),
         ("Its own", (run.own_usage != run.usage).then(|| run.own_usage.to_string())),
         ("Output", run.output.clone().filter(|output| !output.is_empty())),
+        ("Footer", run.footer.clone()),
     ])
 }

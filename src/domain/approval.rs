@@ -3,8 +3,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalId, Authority, CallId, CallStatus, Digest, PersonId, RunId, Scope, Terms, Time,
-    ToolCall,
+    ApprovalId, AskUser, Authority, CallId, CallStatus, Digest, PersonId, RunId, Scope, Terms,
+    Time, ToolCall,
 };
 
 super::keywords! {
@@ -62,6 +62,10 @@ pub struct Approval {
 impl Approval {
     pub fn state(&self) -> ApprovalState {
         self.settlement.as_ref().map_or(ApprovalState::Open, Settlement::state)
+    }
+
+    pub fn question(&self) -> Option<AskUser> {
+        (self.kind == RequestKind::Question).then(|| self.call.parse().ok()).flatten()
     }
 
     pub fn expires_at(&self) -> Option<Time> {

@@ -63,6 +63,9 @@ pub enum Fact {
         tool: String,
         /// Whose yes it needs, in words.
         approvers: String,
+        /// For leave to go on: the budget that is used up.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        budget: Option<String>,
     },
     Answer {
         approval: ApprovalId,

@@ -4,7 +4,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Cleanup, Isolation, Money, Role, Thinking, limits};
+use super::{Cleanup, Isolation, Money, Role, Thinking, limits, text};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -189,7 +189,7 @@ impl AgentsList {
     pub const NAME: &str = "agents_list";
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AskUser {
     pub question: String,
@@ -200,6 +200,21 @@ pub struct AskUser {
 
 impl AskUser {
     pub const NAME: &str = "ask_user";
+
+    /// What someone means who types this. A number picks an option, unless it is one itself.
+    pub fn meant<'a>(options: &'a [String], typed: &'a str) -> &'a str {
+        let picked = typed.parse::<usize>().ok().and_then(|it| options.get(it.checked_sub(1)?));
+        picked
+            .filter(|_| !options.iter().any(|option| option == typed))
+            .map_or(typed, String::as_str)
+    }
+
+    /// The question, and below it the options with their numbers.
+    pub fn posed(question: &str, options: &[String]) -> String {
+        let line =
+            |(number, option): (usize, &String)| format!("\n{number}. {}", text::one_line(option));
+        text::visible(question.trim()) + &(1..).zip(options).map(line).collect::<String>()
+    }
 
     pub fn check(&self) -> Result<(), String> {
         let is_unfit = |text: &String| text.trim().is_empty() || text.len() > limits::NOTE;

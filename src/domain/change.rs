@@ -22,7 +22,7 @@ pub struct Commit {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Change {
     /// Needs the stored revision to be one less; none counts as 0. A new session also needs
-    /// its address and audience to be free.
+    /// its address and audience to be free. One that has a successor frees them.
     Session(Session),
     /// Needs the stored revision to be one less; none counts as 0.
     Run(Box<Run>),

@@ -1,7 +1,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalId, ApprovalState, CallId, CallStatus, Outcome, PersonId, Reason, RunId, Time,
+    ApprovalId, ApprovalState, CallId, CallStatus, Outcome, PersonId, Reason, RunId, SessionId,
+    Time,
 };
 
 /// Something that a session's followers are told. Events are stored, so a follower can resume.
@@ -28,7 +29,17 @@ pub enum EventKind {
         resumes: Option<RunId>,
         /// The children whose notice opens it.
         notice_of: Vec<RunId>,
+        /// It waits until another child of its batch ends.
+        #[serde(default)]
+        held: bool,
+        /// Its message is a command, so its output is no model's.
+        #[serde(default)]
+        command: bool,
     },
+    #[serde(rename = "run.cancelling")]
+    RunCancelling { by: PersonId },
+    #[serde(rename = "session.closed")]
+    SessionClosed { successor: SessionId },
     /// Words that came with tool calls. A final reply is in `run.ended`.
     #[serde(rename = "run.said")]
     RunSaid { text: String },

@@ -56,6 +56,8 @@ pub const ROSTER_DESCRIPTION: usize = 400;
 pub const STEERING: usize = 64 * KIB;
 pub const HISTORY_MESSAGES: u32 = 200;
 pub const OPTIONS: usize = 10;
+pub const LISTED: usize = 100;
+pub const REVIEWED: usize = 12 * KIB;
 
 // Tools
 pub const TOOL_OUTPUT_SHOWN: usize = 32 * KIB;

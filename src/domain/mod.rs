@@ -33,6 +33,7 @@ mod run;
 #[cfg(test)]
 pub mod sample;
 mod session;
+mod slash;
 mod span;
 mod terms;
 pub mod text;
@@ -70,6 +71,7 @@ pub use person::*;
 pub use retention::*;
 pub use run::*;
 pub use session::*;
+pub use slash::*;
 pub use span::*;
 pub use terms::*;
 pub use tool::*;

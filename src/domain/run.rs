@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Address, ApprovalId, Audience, Budget, CallId, Child, Digest, Ending, Epoch, Failure, Fit,
     Groups, Horizon, Loan, LoopGuard, ModelName, Notice, Overdraft, PersonId, Plan, Recap,
-    RequestKind, RunId, SessionId, Tally, Time, Usage,
+    RequestKind, RunId, SessionId, Slash, Tally, Time, Usage,
 };
 
 /// One model-and-tools loop. Its transcript is stored apart, so this record stays small.
@@ -91,6 +91,8 @@ pub enum RunKind {
 pub struct Turn {
     /// Set if no person opened it.
     pub notice: Option<Notice>,
+    /// Set if its message is a command. It then joins no history.
+    pub command: Option<Box<Slash>>,
     /// The definition that its session follows, if any.
     pub agent: Option<String>,
     pub floor: Option<Floor>,
@@ -100,6 +102,13 @@ pub struct Turn {
     pub read: Floor,
     /// It has parked or waited, so its opening message is in the history already.
     pub stepped_aside: bool,
+}
+
+impl Turn {
+    /// Of the commands, only the one that summarises the history must hold it still.
+    pub fn needs_floor(&self) -> bool {
+        self.command.as_deref().is_none_or(|command| *command == Slash::Compact)
+    }
 }
 
 /// A session at the moment when it lets a turn talk to the model.
@@ -291,6 +300,10 @@ impl Run {
 
     pub fn notice(&self) -> Option<&Notice> {
         self.turn()?.notice.as_ref()
+    }
+
+    pub fn command(&self) -> Option<&Slash> {
+        self.turn()?.command.as_deref()
     }
 
     pub fn batch(&self) -> Option<&Batch> {

@@ -30,6 +30,9 @@ pub fn session(number: u128) -> Session {
         queue: Default::default(),
         groups: Groups::default(),
         agent: None,
+        child_numbers: Default::default(),
+        request_numbers: Default::default(),
+        successor: None,
     }
 }
 

@@ -3,7 +3,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audience, Groups, PersonId, Recap, RunId, SessionId, Time};
+use super::{Audience, Groups, Numbering, PersonId, Recap, RunId, SessionId, Time};
 
 /// One conversation. Its history is stored apart, so this record stays small.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -27,6 +27,13 @@ pub struct Session {
     pub groups: Groups,
     /// The definition that its turns follow, if any.
     pub agent: Option<String>,
+    /// What its commands call its children and its open requests.
+    #[serde(default)]
+    pub child_numbers: Numbering,
+    #[serde(default)]
+    pub request_numbers: Numbering,
+    /// It is closed, and this one has its thread.
+    pub successor: Option<SessionId>,
 }
 
 /// A thread on a chat platform.

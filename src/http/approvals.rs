@@ -4,7 +4,7 @@ use serde::Deserialize;
 use super::problem::{Problem, Reply};
 use super::request::{self, Call};
 use super::view::{AnswerBody, ApprovalView, List};
-use crate::domain::{Approval, ApprovalState, Choice};
+use crate::domain::{Approval, ApprovalState, Choice, RequestKind, limits};
 use crate::machine::Verdict;
 use crate::policy::panel;
 
@@ -34,7 +34,18 @@ async fn named(call: &Call) -> Result<ApprovalView, Problem> {
 
 pub async fn answer(call: Call, payload: web::Payload) -> Reply {
     let id = call.id("approval")?;
-    let (AnswerBody { choice, scope, note, all }, claim) = call.json(payload).await?;
+    let (AnswerBody { choice, text, scope, note, all }, claim) = call.json(payload).await?;
+    let (choice, note) = match (choice, text) {
+        (Some(choice), None) => (choice, note),
+        (None, Some(text)) if note.is_none() && !all => {
+            (Choice::Once, Some(words(&call, text).await?))
+        }
+        _ => {
+            return Err(Problem::bad_request(
+                "give `choice` or, for a question, `text` and nothing else",
+            ));
+        }
+    };
     if scope.is_some() && choice != Choice::Always {
         return Err(Problem::bad_request("`scope` goes only with the choice `always`"));
     }
@@ -49,12 +60,21 @@ pub async fn answer(call: Call, payload: web::Payload) -> Reply {
     Ok(HttpResponse::Ok().json(ApprovalView { call_status: None, ..named(&call).await? }))
 }
 
-/// To its requester, to those who may answer it or have, and to those who see all.
+/// Words must never pass for a yes to a call.
+async fn words(call: &Call, text: String) -> Result<String, Problem> {
+    if text.trim().is_empty() || text.len() > limits::NOTE {
+        return Err(Problem::bad_request(format!("`text` must have 1 to {} bytes", limits::NOTE)));
+    }
+    match call.hub.store.approval(call.id("approval")?).await? {
+        Some(request) if request.kind == RequestKind::Question => Ok(text),
+        Some(_) => {
+            Err(Problem::bad_request("this request is no question, so its answer is a `choice`"))
+        }
+        None => Err(Problem::not_found("approval")),
+    }
+}
+
 async fn visible(call: &Call, approval: Approval) -> Result<Option<ApprovalView>, Problem> {
-    let (approval, person) = (call.hub.with_terms_in_force(approval).await?, &call.person);
-    let answers = approval.settlement.iter().filter_map(|it| it.answer()).chain(&approval.votes);
-    let is_visible = person.may_see(&approval.authority.requester)
-        || panel::may_deny(&approval.terms, person, &approval.authority.requester)
-        || answers.map(|answer| &answer.by).any(|by| person.is(by));
-    Ok(is_visible.then(|| approval.into()))
+    let approval = call.hub.with_terms_in_force(approval).await?;
+    Ok(panel::may_see(&approval, &approval.terms, &call.person).then(|| approval.into()))
 }

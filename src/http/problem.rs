@@ -95,6 +95,7 @@ impl From<Refusal> for Problem {
             Refusal::Answer(AnswerRefusal::Settled(_)) => (StatusCode::CONFLICT, "already_settled"),
             Refusal::Answer(AnswerRefusal::Damaged) => (StatusCode::CONFLICT, "park_damaged"),
             Refusal::RunEnded => (StatusCode::CONFLICT, "run_ended"),
+            Refusal::Closed(_) => (StatusCode::CONFLICT, "session_closed"),
             Refusal::QueueFull(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
             Refusal::Overloaded(_) => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
             Refusal::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused"),
@@ -104,6 +105,9 @@ impl From<Refusal> for Problem {
             Refusal::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
         };
         let mut problem = Self::new(status, code, &refusal);
+        if let Refusal::Closed(successor) = &refusal {
+            problem.more.insert("successor".into(), json!(successor));
+        }
         if let Refusal::Answer(AnswerRefusal::Settled(settlement)) = refusal {
             problem.more.insert("state".into(), json!(settlement.state()));
             if let Settlement::Answered(answer) = settlement {

@@ -92,6 +92,8 @@ pub struct RunView {
     pub spawn_call: Option<CallId>,
     pub resumes: Option<RunId>,
     pub archived: bool,
+    /// Its message was a command.
+    pub command: bool,
     pub requester: PersonId,
     pub audience: Audience,
     pub state: RunState,
@@ -124,6 +126,7 @@ impl RunView {
             spawn_call: run.spawn_call(),
             resumes: run.child().and_then(|it| it.resumes),
             archived: run.child().is_some_and(|it| it.is_archived),
+            command: run.command().is_some(),
             footer: ending.and_then(|it| it.footer.clone()),
             agent: run.agent().map(str::to_owned),
             requester: run.authority.requester.clone(),
@@ -148,7 +151,9 @@ impl RunView {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct AnswerBody {
-    pub choice: Choice,
+    pub choice: Option<Choice>,
+    /// The answer to a question, in place of a choice.
+    pub text: Option<String>,
     pub scope: Option<Scope>,
     pub note: Option<String>,
     /// Also for the other requests of its park.
@@ -158,7 +163,13 @@ pub struct AnswerBody {
 
 impl From<Choice> for AnswerBody {
     fn from(choice: Choice) -> Self {
-        Self { choice, scope: None, note: None, all: false }
+        Self { choice: Some(choice), text: None, scope: None, note: None, all: false }
+    }
+}
+
+impl AnswerBody {
+    pub fn words(text: &str) -> Self {
+        Self { choice: None, text: Some(text.to_owned()), scope: None, note: None, all: false }
     }
 }
 
@@ -174,6 +185,8 @@ pub struct ApprovalView {
     pub call: CallId,
     pub tool: String,
     pub arguments: Value,
+    pub question: Option<String>,
+    pub options: Vec<String>,
     pub diff: Option<String>,
     pub rationale: Option<String>,
     pub rules: Vec<String>,
@@ -204,7 +217,10 @@ impl From<Approval> for ApprovalView {
     fn from(approval: Approval) -> Self {
         let Approval { authority, call, terms, settlement, .. } = &approval;
         let answer = settlement.as_ref().and_then(Settlement::answer);
+        let (question, options) = approval.question().map(|it| (it.question, it.options)).unzip();
         Self {
+            question,
+            options: options.unwrap_or_default(),
             id: approval.id,
             kind: approval.kind,
             run: approval.run,

@@ -54,7 +54,12 @@ pub fn answer(
     let ledger = Ledger::of_request(env.now, approval);
     let mut answering = Answering { ledger, person, verdict, env };
     let outcome = answering.answer(approval);
-    for other in others.iter().filter(|_| outcome.is_ok()) {
+    // The words that answer a question say nothing of any other request.
+    let takes_words =
+        |it: &Approval| it.kind == RequestKind::Question && verdict.choice != Choice::Deny;
+    for other in
+        others.iter().filter(|it| outcome.is_ok() && !takes_words(approval) && !takes_words(it))
+    {
         let _ = answering.answer(other);
     }
     (outcome, answering.ledger.changes)

@@ -3,19 +3,29 @@
 
 use super::ledger::Ledger;
 use crate::domain::{
-    Audience, AuditRecord, Change, Fact, Grant, Order, OrderKey, Pause, PersonId, Run, RunMail,
-    Time,
+    Audience, AuditRecord, Change, EventKind, Fact, Grant, Order, OrderKey, Pause, PersonId, Run,
+    RunMail, Time,
 };
 use crate::policy::Policy;
 
 /// `None` if the run has ended.
 pub fn cancel(run: &Run, by: &PersonId, now: Time) -> Option<Vec<Change>> {
+    cancel_so(run, by, false, now)
+}
+
+pub(super) fn cancel_so(
+    run: &Run,
+    by: &PersonId,
+    is_quiet: bool,
+    now: Time,
+) -> Option<Vec<Change>> {
     if run.ending().is_some() {
         return None;
     }
     let mut ledger = Ledger::of_run(now, run);
     ledger.audit(Fact::CancelRequested { person: by.clone() });
-    ledger.push(Change::MailRun(run.id, RunMail::Cancel { by: by.clone(), is_quiet: false }));
+    ledger.push(Change::MailRun(run.id, RunMail::Cancel { by: by.clone(), is_quiet }));
+    ledger.event(EventKind::RunCancelling { by: by.clone() });
     Some(ledger.changes)
 }
 

@@ -31,6 +31,10 @@ pub struct Compaction {
 impl Conversation {
     /// `None` if it needs none, or nothing can be hidden. `window` is in tokens.
     pub fn compaction(&self, run: &Run, window: u64) -> Option<Compaction> {
+        if let Some(turn) = run.turn().filter(|turn| turn.command.is_some()) {
+            let cut = Cut { history_from: turn.began.history_len, own_from: 0, hidden_replies: 0 };
+            return Some(self.cut_at(self.opening.start, cut));
+        }
         let room = self.bytes_in(window);
         let share = |percent| room * percent / 100;
         // The size of the entries from each one on.
@@ -56,10 +60,14 @@ impl Conversation {
             cuts.retain(|(index, _)| *index <= latest);
         }
         let (index, cut) = *cuts.iter().find(|(index, _)| tail(*index) <= keep).or(cuts.last())?;
+        Some(self.cut_at(index, cut))
+    }
+
+    fn cut_at(&self, index: usize, cut: Cut) -> Compaction {
         let hidden = self.context.entries.iter().take(index);
         let hidden: Vec<_> =
             hidden.map(|it| wording::retell(it, limits::TOOL_OUTPUT_SHOWN)).collect();
-        Some(Compaction { cut, hidden: hidden.join("\n") })
+        Compaction { cut, hidden: hidden.join("\n") }
     }
 
     /// By the provider's last count, where that shows denser text than usual. A lower count is

@@ -66,7 +66,7 @@ pub fn assemble(run: &Run, setup: Arc<Setup>, sources: Sources) -> Conversation 
     Conversation { context, history: starts, opening, own }
 }
 
-fn show_past(past: Past) -> Vec<Shown> {
+pub(super) fn show_past(past: Past) -> Vec<Shown> {
     match past {
         // What that turn read meanwhile is in the history already.
         Past::Messages(_, messages) => {

@@ -3,8 +3,8 @@ use std::sync::Arc;
 use super::Env;
 use crate::domain::{
     Address, Approval, ApprovalId, AuditRecord, Authority, Budget, CallId, Change, Course, Digest,
-    Errand, Event, EventKind, Fact, Floor, Groups, Horizon, Message, Phase, Plan, Post, Run, RunId,
-    RunKind, Settlement, Setup, Shown, Tally, Time, Usage,
+    Errand, Event, EventKind, Fact, Floor, Groups, Horizon, Message, Phase, Plan, Post, Reply, Run,
+    RunId, RunKind, Settlement, Setup, Shown, Tally, Time, Usage,
 };
 
 /// Collects the changes of one step on behalf of one run.
@@ -92,6 +92,11 @@ pub struct NewRun {
 
 impl NewRun {
     pub fn into_changes(self, env: &Env) -> Vec<Change> {
+        self.begin_in(Phase::Thinking, None, env)
+    }
+
+    /// `reply` has the calls of a run that begins with some.
+    pub fn begin_in(self, phase: Phase, reply: Option<Reply>, env: &Env) -> Vec<Change> {
         let Self {
             id,
             authority,
@@ -107,6 +112,7 @@ impl NewRun {
             tally,
         } = self;
 
+        let second = inherited.map(Message::Inherited).or(reply.map(Message::Reply));
         let mut run = Run {
             id,
             revision: 1,
@@ -118,8 +124,8 @@ impl NewRun {
             lineage,
             course,
             horizon: Horizon::default(),
-            phase: Phase::Thinking,
-            message_count: 1 + u32::from(inherited.is_some()),
+            phase,
+            message_count: 1 + u32::from(second.is_some()),
             live_in: None,
             crashes: 0,
             in_tour: env.touring,
@@ -145,14 +151,15 @@ impl NewRun {
             label: run.child().and_then(|child| child.label.clone()),
             resumes: run.child().and_then(|child| child.resumes),
             notice_of: run.notice().map(|it| it.children.clone()).unwrap_or_default(),
+            held: run.child().is_some_and(|child| child.is_held),
+            command: run.command().is_some(),
         });
         if run.parent().is_some() {
             ledger.update_folder();
         }
         ledger.push(Change::Setup(run.setup, Arc::new(setup)));
         ledger.push(Change::Message { run: id, position: 0, message: opening });
-        let inherited = inherited.map(Message::Inherited);
-        ledger.changes.extend(inherited.map(|message| Change::Message {
+        ledger.changes.extend(second.map(|message| Change::Message {
             run: id,
             position: 1,
             message,

@@ -27,7 +27,7 @@ pub use delivery::archive;
 pub use report::{brief_record, log, result_record, truncated_record};
 pub use restore::Restoration;
 pub use run::{Compacted, Effect, Family, Found, Input, Inquiry, RunMachine, Target};
-pub use session::{NewSession, QueueFull, Said, SessionMachine};
+pub use session::{Facts, NewSession, QueueFull, Said, SessionMachine};
 
 use crate::domain::{Bounds, Delegation, Epoch, IdMint, Roster, Shelf, Time};
 use crate::policy::{Policy, Site, Standing};

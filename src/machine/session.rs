@@ -1,15 +1,19 @@
 //! A session gives the floor to one turn at a time, keeps the history and takes in notices.
 
+mod obey;
+mod overview;
+
 use std::collections::VecDeque;
 use std::mem;
 
+pub use self::obey::Facts;
 use super::ledger::NewRun;
 use super::{Env, delivery, report, setup, wording};
 use crate::domain::{
     ActorId, Address, Agent, Audience, Authority, Change, Claim, Course, Floor, Groups,
-    HistoryContent, HistoryEntry, Horizon, Letter, Mark, Marked, Message, Mode, Notice, Origin,
-    PersonId, Plan, Reason, Report, RunId, RunKind, RunMail, Session, SessionId, SessionMail,
-    Tally, Time, Turn, limits,
+    HistoryContent, HistoryEntry, Horizon, Letter, Mark, Marked, Message, Mode, Notice, Numbering,
+    Origin, PersonId, Plan, Reason, Report, RunId, RunKind, RunMail, Session, SessionId,
+    SessionMail, Tally, Time, Turn, limits,
 };
 use crate::policy::Caller;
 
@@ -62,6 +66,9 @@ impl NewSession {
             queue: VecDeque::new(),
             groups: Groups::default(),
             agent,
+            child_numbers: Numbering::default(),
+            request_numbers: Numbering::default(),
+            successor: None,
         };
         let mark = Change::Mark(Mark { since: now, subject: Marked::Session(id) });
         let agents = (!agents.is_empty()).then_some(Change::Agents(id, agents));
@@ -84,7 +91,11 @@ impl SessionMachine {
         self.session.audience
     }
 
-    /// Opens a turn for a message.
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// Opens a turn for a message that is no command.
     pub fn hear(&mut self, said: Said, env: &Env) -> Result<(RunId, Vec<Change>), QueueFull> {
         if self.session.queue.len() >= limits::QUEUED_TURNS {
             return Err(QueueFull);
@@ -94,20 +105,27 @@ impl SessionMachine {
             text: wording::disarmed(&said.text),
             speaker: (previous != said.by).then(|| said.by.clone()),
         };
-        let authority = Authority {
+        self.session.heard = self.session.heard.wrapping_add(1);
+        let turn = self.new_turn(self.authority(&said), opening, Turn::default(), env);
+        let run = turn.id;
+        self.changes.extend(turn.into_changes(env));
+        Ok(self.acknowledge(&said, run, env))
+    }
+
+    fn authority(&self, said: &Said) -> Authority {
+        Authority {
             session: self.session.id,
             audience: self.session.audience,
-            requester: said.by,
+            requester: said.by.clone(),
             unattended: said.unattended,
             origin: if self.session.address.is_some() { Origin::Chat } else { Origin::Api },
             address: self.session.address.clone(),
-        };
-        self.session.heard = self.session.heard.wrapping_add(1);
-        let turn = self.new_turn(authority, opening, None, env);
-        let run = turn.id;
-        self.changes.extend(turn.into_changes(env));
+        }
+    }
+
+    fn acknowledge(&mut self, said: &Said, run: RunId, env: &Env) -> (RunId, Vec<Change>) {
         self.changes.extend(said.claim.into_iter().flat_map(|claim| claim.receipt(run.0, env.now)));
-        Ok((run, self.save(env)))
+        (run, self.save(env))
     }
 
     pub fn read(&mut self, letters: Vec<Letter<SessionMail>>, env: &Env) -> Vec<Change> {
@@ -139,7 +157,7 @@ impl SessionMachine {
             SessionMail::TurnWantsFloor { run } => self.session.queue.push_back(run),
             SessionMail::TurnEnded { run, turn, message_count, horizon, failure } => {
                 self.record(run, &turn, message_count, horizon);
-                if let Some(failure) = failure {
+                if let Some(failure) = failure.filter(|_| turn.command.is_none()) {
                     self.append(run, HistoryContent::Line(wording::turn_failed(&failure)));
                 }
                 self.release(run);
@@ -162,7 +180,7 @@ impl SessionMachine {
             return;
         };
         let text = report::joined(reports);
-        if reports.iter().any(|report| report.is_quiet) {
+        if self.session.successor.is_some() || reports.iter().any(|report| report.is_quiet) {
             let mark =
                 |it: &Report| Change::Mark(Mark { since: env.now, subject: Marked::Child(it.run) });
             self.changes.extend(reports.iter().map(mark));
@@ -178,8 +196,8 @@ impl SessionMachine {
             true => format!("{text}\n{}", wording::fill!("may_skip.md", skip = Notice::SKIP)),
             false => text,
         };
-        let mut turn =
-            self.new_turn(first.authority.clone(), Message::opening(text), Some(notice), env);
+        let turn = Turn { notice: Some(notice), ..Turn::default() };
+        let mut turn = self.new_turn(first.authority.clone(), Message::opening(text), turn, env);
         // Or a turn that spawns, and whose notice spawns again, would escape every run budget.
         turn.lineage = vec![first.root];
         turn.tally.failed_children = reasons.len() as u32;
@@ -193,6 +211,9 @@ impl SessionMachine {
         let own_recap = horizon.recap.filter(|recap| recap.run == run);
         if own_recap.is_some() && self.session.recap == turn.began.recap {
             self.session.recap = own_recap;
+        }
+        if turn.command.is_some() {
+            return;
         }
         if turn.stepped_aside {
             self.append(run, HistoryContent::Line(wording::turn_resumed(run)));
@@ -211,19 +232,20 @@ impl SessionMachine {
         self.append(run, HistoryContent::Messages(horizon.own_from..message_count));
     }
 
-    /// It gets the floor, or a place in the queue.
+    /// If it needs the floor, it gets that or a place in the queue.
     fn new_turn(
         &mut self,
         authority: Authority,
         opening: Message,
-        notice: Option<Notice>,
+        turn: Turn,
         env: &Env,
     ) -> NewRun {
         let id = env.ids.next();
-        let is_free = self.session.floor.is_none() && self.session.queue.is_empty();
+        let is_free =
+            turn.needs_floor() && self.session.floor.is_none() && self.session.queue.is_empty();
         if is_free {
             self.session.floor = Some(id);
-        } else {
+        } else if turn.needs_floor() {
             self.session.queue.push_back(id);
         }
         let caller = Caller::new(&authority, id, None, 0, env.people);
@@ -247,11 +269,7 @@ impl SessionMachine {
             id,
             setup: setup::for_turn(agent, &agents, &caller, env),
             authority,
-            kind: RunKind::Turn(Turn {
-                notice,
-                agent: self.session.agent.clone(),
-                ..Turn::default()
-            }),
+            kind: RunKind::Turn(Turn { agent: self.session.agent.clone(), ..turn }),
             lineage: Vec::new(),
             plan: agent.map(plan).unwrap_or_default(),
             inherited: None,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::{Panel, Person, PersonId, Roster, Terms};
+use crate::domain::{Approval, Panel, Person, PersonId, Roster, Terms};
 
 fn is_named(names: &[String], person: &Person, requester: &PersonId) -> bool {
     let names_them = |name: &String| match name.eq_ignore_ascii_case(Panel::REQUESTER) {
@@ -25,6 +25,14 @@ pub fn may_approve(terms: &Terms, person: &Person, requester: &PersonId) -> bool
 pub fn may_deny(terms: &Terms, person: &Person, requester: &PersonId) -> bool {
     (person.is_admin() && !person.is_auditor())
         || terms.panels.iter().any(|panel| is_named(&panel.approvers, person, requester))
+}
+
+/// Its requester, those who may answer it by `terms` or have, and those who see all.
+pub fn may_see(request: &Approval, terms: &Terms, person: &Person) -> bool {
+    let answers = request.settlement.iter().filter_map(|it| it.answer()).chain(&request.votes);
+    person.may_see(&request.authority.requester)
+        || may_deny(terms, person, &request.authority.requester)
+        || answers.map(|answer| &answer.by).any(|by| person.is(by))
 }
 
 pub fn may_give_always(terms: &Terms, person: &Person, requester: &PersonId) -> bool {

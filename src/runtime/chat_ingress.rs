@@ -33,7 +33,7 @@ impl Hub {
             return Ok(());
         };
         let key = Digest::of(&(&address.platform, &address.channel, id));
-        let claim = Some(Claim { key, request: key });
+        let (claim, door) = (Some(Claim { key, request: key }), Door::for_message(&text));
         let attempt = async move |hub: &Arc<Self>| {
             let session = match hub.store.session_at(&address, audience).await? {
                 Some(session) => session,
@@ -50,14 +50,14 @@ impl Hub {
                         .await?;
                     Ok(session.0)
                 }
-                // Retention took it just now. The next try begins a new one.
-                Err(gone @ Refusal::NotFound(_)) => {
+                // Retention or `/new` took it just now. The next try finds or begins another.
+                Err(gone @ (Refusal::NotFound(_) | Refusal::Closed(_))) => {
                     Err(StoreError::Conflict(gone.to_string()).into())
                 }
                 run => Ok(run?.0),
             }
         };
-        self.once(Door::Intake, claim, attempt).await.map(drop)
+        self.once(door, claim, attempt).await.map(drop)
     }
 
     /// A click that decides is answered by the redrawn prompt, and any other in private.
@@ -102,14 +102,15 @@ impl<'a> Clicked<'a> {
     }
 
     pub fn changes(&self, person: &Person, env: &Env) -> Vec<Change> {
-        let Click { address, user, message, choice, scope, .. } = self.click;
+        let Click { address, user, message, choice, scope, option, .. } = self.click;
         let stale =
             |approval| errand(address, Post::StalePrompt { message: message.clone(), approval });
         let Some(approval) = &self.approval else {
             let unknown = private(user, &Refusal::NotFound("request"), None);
             return vec![errand(address, unknown), stale(None)];
         };
-        let verdict = Verdict { scope: *scope, ..Verdict::from(*choice) };
+        let note = option.and_then(|index| approval.question()?.options.into_iter().nth(index));
+        let verdict = Verdict { choice: *choice, scope: *scope, note };
         let (outcome, mut changes) = machine::answer(approval, &self.others, person, &verdict, env);
         if let Err(refusal) = &outcome {
             changes.push(errand(address, refused(user, refusal, &approval.authority.requester)));

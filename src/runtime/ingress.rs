@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::session_actor::Hear;
 use super::{Hub, load};
 use crate::domain::{
-    Address, Approval, ApprovalId, Audience, Change, Claim, Person, Run, RunId, SessionId,
+    Address, Approval, ApprovalId, Audience, Change, Claim, Person, Run, RunId, SessionId, Slash,
 };
 use crate::machine::{self, AnswerRefusal, Env, NewSession, QueueFull, Said, Verdict};
 use crate::store::StoreError;
@@ -27,6 +27,8 @@ pub enum Refusal {
     NotGrantable(String),
     #[error("the run has ended already")]
     RunEnded,
+    #[error("this session was closed with /new, and the conversation goes on in session {0}")]
+    Closed(SessionId),
     #[error(transparent)]
     QueueFull(#[from] QueueFull),
     #[error("this Idempotency-Key was used for another request")]
@@ -38,10 +40,17 @@ pub enum Refusal {
 }
 
 /// Which count a request is held against.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Door {
     Intake,
     Control,
+}
+
+impl Door {
+    /// A command must not wait behind the work that it controls.
+    pub(super) fn for_message(text: &str) -> Self {
+        if Slash::parse(text).is_some() { Self::Control } else { Self::Intake }
+    }
 }
 
 impl Hub {
@@ -59,7 +68,7 @@ impl Hub {
     }
 
     pub async fn say(self: Arc<Self>, session: SessionId, said: Said) -> Result<RunId, Refusal> {
-        self.once(Door::Intake, said.claim, async move |hub| {
+        self.once(Door::for_message(&said.text), said.claim, async move |hub| {
             Ok(hub.tell_session(session, said.clone()).await?.0)
         })
         .await
@@ -149,7 +158,9 @@ impl Hub {
         session: SessionId,
         said: Said,
     ) -> Result<RunId, Refusal> {
-        if self.directory.active_runs() >= self.edges.settings().config.max_active_runs {
+        if self.directory.active_runs() >= self.edges.settings().config.max_active_runs
+            && Door::for_message(&said.text) == Door::Intake
+        {
             return Err(Refusal::Overloaded(
                 "as many runs are at work as `max_active_runs` allows",
             ));

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use super::directory::{Seat, Ticket, Wake};
 use super::{Hub, Refusal, load};
-use crate::domain::{RunId, SessionId};
+use crate::domain::{RunId, SessionId, Slash};
 use crate::machine::{Said, SessionMachine};
 use crate::store;
 
@@ -63,14 +63,12 @@ impl Handler<Wake> for SessionActor {
     type Result = ();
 
     fn handle(&mut self, Wake(_ticket): Wake, context: &mut Context<Self>) {
-        let (hub, id, machine) = (self.seat.hub.clone(), self.id, self.load());
+        let (hub, machine) = (self.seat.hub.clone(), self.load());
         let read = async move {
             let Some(mut machine) = machine.await? else {
                 return Ok(None);
             };
-            let letters = hub.store.session_inbox(id).await?;
-            hub.commit(hub.with_env(machine.audience(), |env| machine.read(letters, env)).await?)
-                .await?;
+            read_mail(&hub, &mut machine).await?;
             Ok(Some(machine))
         };
         context.wait(read.into_actor(self).map(|read, actor, context| match read {
@@ -103,14 +101,31 @@ impl Handler<Hear> for SessionActor {
     }
 }
 
+async fn read_mail(hub: &Arc<Hub>, machine: &mut SessionMachine) -> store::Result<()> {
+    let letters = hub.store.session_inbox(machine.session().id).await?;
+    hub.commit(hub.with_env(machine.audience(), |env| machine.read(letters, env)).await?).await
+}
+
 async fn hear(
     hub: &Arc<Hub>,
     mut machine: SessionMachine,
     mut said: Said,
 ) -> Result<(SessionMachine, RunId), Refusal> {
+    if let Some(successor) = machine.session().successor {
+        return Err(Refusal::Closed(successor));
+    }
     hub.edges.settings().config.secrets.withhold(&mut said.text);
     hub.edges.library.refresh();
-    let (run, changes) = hub.with_env(machine.audience(), |env| machine.hear(said, env)).await??;
+    let audience = machine.audience();
+    let (run, changes) = match Slash::parse(&said.text) {
+        None => hub.with_env(audience, |env| machine.hear(said, env)).await??,
+        Some(command) => {
+            // Or it could miss the end of a turn, or a notice, that the person has seen already.
+            read_mail(hub, &mut machine).await?;
+            let facts = load::facts(&*hub.store, &mut machine, &command).await?;
+            hub.with_env(audience, |env| machine.obey(&said, command, &facts, env)).await??
+        }
+    };
     hub.commit(changes).await?;
     Ok((machine, run))
 }

@@ -7,7 +7,7 @@ use sha2::Sha256;
 
 use super::{NAME, prompt};
 use crate::chat::{Callback, ChatMessage, Click, Incoming, Rejection};
-use crate::domain::{Address, Time};
+use crate::domain::{Address, Choice, Time};
 
 const REPLAY_WINDOW_SECONDS: u64 = 300;
 
@@ -170,13 +170,14 @@ pub fn action(body: &[u8]) -> Result<Incoming, Rejection> {
 
 fn click(BlockActions { user, channel, message, actions }: BlockActions) -> Option<Click> {
     let (action, message) = (actions.into_iter().next()?, message?);
+    let option = action.action_id.strip_prefix(prompt::OPTION).and_then(|index| index.parse().ok());
     // A button names its choice by its id, and a menu's option in its value.
     let words = match action.selected_option {
         Some(option) => option.value,
         None => format!(
             "{} {}",
             action.value.unwrap_or_default().trim().replace(' ', "?"),
-            action.action_id
+            option.map_or(action.action_id.as_str(), |_: usize| Choice::Once.as_str())
         ),
     };
     let mut words = words.split(' ');
@@ -189,6 +190,7 @@ fn click(BlockActions { user, channel, message, actions }: BlockActions) -> Opti
         approval: words.next()?.parse().ok(),
         choice: words.next()?.parse().ok()?,
         scope: words.next().map(str::parse).transpose().ok()?,
+        option,
         whole_park: action.action_id == prompt::WHOLE_PARK,
         message: message.ts,
     })

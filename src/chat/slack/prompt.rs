@@ -4,11 +4,17 @@ use serde_json::{Value, json};
 
 use super::render::{NAME, PART, escape, footnote, line, markup, mention, parts, plain};
 use crate::chat::{Mention, Prompt, Resolution};
-use crate::domain::{ApprovalState, CallStatus, Choice, RequestKind, Scope, text};
+use crate::domain::{ApprovalState, AskUser, CallStatus, Choice, RequestKind, Scope, text};
 
 /// The `action_id`s of the two menus. An option's value is `<request> <choice> [<scope>]`.
 pub const SCOPES: &str = "scopes";
 pub const WHOLE_PARK: &str = "whole_park";
+/// Followed by its position, the `action_id` of a question's option.
+pub const OPTION: &str = "option_";
+/// A button's label holds 75, with its number and the mark of a cut.
+const LABEL: usize = 60;
+/// All options share one section.
+const OPTION_LINE: usize = 270;
 const ARGUMENT_PARTS: usize = 2;
 const REMARK: usize = 600;
 const OFFERS: usize = 2000;
@@ -17,19 +23,26 @@ const MENTIONS: usize = 1000;
 /// The notification text and the blocks.
 pub fn message(prompt: &Prompt) -> (String, Vec<Value>) {
     let request = request(prompt);
-    let headline = prompt.resolution.as_ref().map_or_else(|| "Approval needed".to_owned(), verdict);
+    let headline = match (&prompt.resolution, &prompt.question) {
+        (Some(resolution), question) => verdict(resolution, question.is_some()),
+        (None, Some(_)) => "Question".to_owned(),
+        (None, None) => "Approval needed".to_owned(),
+    };
     let mut blocks = vec![markup(&format!("*{headline}*\n{request}"))];
     if prompt.may_have_run && prompt.resolution.is_none() {
         blocks.push(markup(&format!("*{}*", text::MAY_HAVE_RUN)));
     }
-    blocks.extend(call(prompt));
-    blocks.push(plain(&grounds(prompt)));
+    match &prompt.question {
+        Some(asked) => blocks.extend(posed(asked)),
+        None => blocks.extend(call(prompt).into_iter().chain([plain(&grounds(prompt))])),
+    }
     if !prompt.votes.is_empty() {
         blocks.push(markup(&format!("Also approved by {}", mentions(&prompt.votes))));
     }
-    match &prompt.resolution {
-        None => blocks.extend(question(prompt)),
-        Some(resolution) => blocks.extend(aftermath(resolution)),
+    match (&prompt.resolution, &prompt.question) {
+        (None, None) => blocks.extend(choices(prompt)),
+        (None, Some(asked)) => blocks.extend(options(prompt, asked)),
+        (Some(resolution), question) => blocks.extend(aftermath(resolution, question.is_some())),
     }
     let expiry = prompt.expires_at.filter(|_| prompt.resolution.is_none());
     let expiry = expiry.map(|at| at.format(" · expires %F %R UTC").to_string()).unwrap_or_default();
@@ -103,7 +116,32 @@ fn mentions(people: &[Mention]) -> String {
     }
 }
 
-fn question(prompt: &Prompt) -> Vec<Value> {
+fn posed(AskUser { question, options }: &AskUser) -> Vec<Value> {
+    let question = text::visible(question.trim());
+    let start = parts(&question, PART).next().unwrap_or_default();
+    let cut = if start.len() < question.len() { " [cut]" } else { "" };
+    let numbered =
+        (1..).zip(options).map(|(number, it)| format!("{number}. {}", line(it, OPTION_LINE)));
+    let options = numbered.reduce(|all, option| all + "\n" + &option);
+    [escape(start) + cut].into_iter().chain(options).map(|words| plain(&words)).collect()
+}
+
+fn options(prompt: &Prompt, asked: &AskUser) -> Vec<Value> {
+    let id = prompt.approval;
+    let button = |action: String, label: String| json!({"type": "button", "action_id": action, "value": id, "text": {"type": "plain_text", "text": label, "emoji": false}});
+    let options = asked.options.iter().enumerate().map(|(index, option)| {
+        button(format!("{OPTION}{index}"), format!("{}. {}", index + 1, line(option, LABEL)))
+    });
+    let buttons: Vec<_> =
+        options.chain([button(Choice::Deny.to_string(), "Decline".to_owned())]).collect();
+    let how = format!(
+        "{}. To answer in words, mention me with `/answer` and your text.",
+        waiting(prompt)
+    );
+    vec![markup(&how), json!({"type": "actions", "elements": buttons})]
+}
+
+fn choices(prompt: &Prompt) -> Vec<Value> {
     let (id, terms) = (prompt.approval, &prompt.terms);
     let option = |label: &str, value: String| json!({"text": {"type": "plain_text", "text": label}, "value": format!("{id} {value}")});
     let mut blocks = vec![markup(&waiting(prompt))];
@@ -163,8 +201,12 @@ fn button(prompt: &Prompt, choice: Choice) -> Value {
     button
 }
 
-fn aftermath(resolution: &Resolution) -> Option<Value> {
-    let label = if resolution.by.is_some() { "Note" } else { "Withdrawn" };
+fn aftermath(resolution: &Resolution, is_question: bool) -> Option<Value> {
+    let label = match resolution.state {
+        ApprovalState::Withdrawn => "Withdrawn",
+        ApprovalState::Approved if is_question => "Answer",
+        _ => "Note",
+    };
     let is_expired = resolution.state == ApprovalState::Expired;
     let lines = [
         resolution.remark.as_ref().map(|remark| format!("{label}: {}", line(remark, REMARK))),
@@ -177,8 +219,10 @@ fn aftermath(resolution: &Resolution) -> Option<Value> {
     lines.into_iter().flatten().reduce(|all, line| all + "\n" + &line).map(|lines| plain(&lines))
 }
 
-fn verdict(resolution: &Resolution) -> String {
+fn verdict(resolution: &Resolution, is_question: bool) -> String {
     let state = match resolution.state {
+        ApprovalState::Approved if is_question => "Answered",
+        ApprovalState::Denied if is_question => "Declined",
         ApprovalState::Open => "Open",
         ApprovalState::Approved => "Approved",
         ApprovalState::Denied => "Denied",

@@ -2,7 +2,9 @@
 
 use super::{inbound, render};
 use crate::chat::{Callback, Content, Incoming, Mention, Prompt, Resolution};
-use crate::domain::{ApprovalState, CallStatus, Choice, Loan, Offer, Shape, Terms, Time, text};
+use crate::domain::{
+    ApprovalState, AskUser, CallStatus, Choice, Loan, Offer, Shape, Terms, Time, limits, text,
+};
 
 pub fn slack(input: &[u8]) {
     let words = String::from_utf8_lossy(input);
@@ -41,6 +43,7 @@ pub fn slack(input: &[u8]) {
     let prompt = |resolution| {
         Box::new(Prompt {
             kind: crate::domain::RequestKind::Approval,
+            question: None,
             approval: uuid::Uuid::nil().into(),
             requester: person(),
             agent: Some(long.clone()),
@@ -64,10 +67,12 @@ pub fn slack(input: &[u8]) {
         granted: Some(long.clone()),
         call_status: Some(CallStatus::Uncertain),
     };
+    let question = AskUser { question: long.clone(), options: vec![long.clone(); limits::OPTIONS] };
     let prompts = [
         Content::Prompt(prompt(None)),
         Content::Prompt(prompt(Some(resolution))),
         Content::Reminder(prompt(None)),
+        Content::Prompt(Box::new(Prompt { question: Some(question), ..*prompt(None) })),
     ];
     let texts = parts.into_iter().map(|text| Content::Text { text, scripted: false });
     for (notification, blocks) in texts.chain(prompts).map(|content| render::message(&content)) {

@@ -21,6 +21,10 @@ struct Story<'a> {
     tool: Option<&'a str>,
     arguments: Option<&'a Value>,
     rationale: Option<&'a str>,
+    /// For leave to go on, which is no tool's call: the budget that was used up.
+    budget: Option<&'a str>,
+    /// For a question.
+    answer: Option<&'a str>,
     requester: Option<&'a PersonId>,
     audience: Option<Audience>,
     agent: Option<&'a str>,
@@ -128,6 +132,8 @@ impl Evidence {
             tool: first.and_then(|first| first.fact.tool()),
             arguments: None,
             rationale: None,
+            budget: None,
+            answer: None,
             requester: first.and_then(|first| first.requester.as_ref()),
             audience: first.and_then(|first| first.audience),
             agent: None,
@@ -162,6 +168,10 @@ impl Evidence {
                         rules,
                         policy: *policy,
                     });
+                }
+                Fact::Asked { budget, .. } => story.budget = budget.as_deref(),
+                Fact::Answer { note, .. } if words::answers_question(fact) => {
+                    story.answer = note.as_deref()
                 }
                 Fact::CallStarted { lent, .. } => story.lent = lent,
                 Fact::CallEnded { status, .. } => story.status = Some(*status),
@@ -199,7 +209,17 @@ impl Story<'_> {
         let reason = self.rationale.unwrap_or("No reason was given.");
         let nobody =
             if self.status.is_some() { "nobody" } else { "nobody yet: it has not started" };
-        let result = self.status.map_or("none yet", words::result);
+        let is_call = self.budget.is_none();
+        let last_word = self.records.iter().rfind(|step| {
+            matches!(
+                step.record.fact,
+                Fact::Answer { .. } | Fact::Withdrawn { .. } | Fact::Expired { .. }
+            )
+        });
+        let result = match last_word.filter(|_| !is_call) {
+            Some(step) => text::one_line(&step.summary),
+            None => self.status.map_or("none yet", words::result).to_owned(),
+        };
         let damaged: Vec<_> = self.damaged.iter().collect();
         let damaged = (!damaged.is_empty())
             .then(|| format!("these records may belong here: {}", words::listed(&damaged)));
@@ -212,12 +232,17 @@ impl Story<'_> {
             ("Agent", line(self.agent.or(is_decided.then_some("none; the session's own turn")))),
             ("Session", self.session.map(|id| id.to_string())),
             ("Run", self.run.map(|id| id.to_string())),
-            ("Tool", line(self.tool)),
+            ("Tool", line(self.tool.filter(|_| is_call))),
+            ("Budget", line(self.budget)),
             ("Arguments", self.arguments.map(words::arguments).or(is_decided.then(too_long))),
             ("Reason", line(self.arguments.map(|_| reason))),
-            ("Allowed by", Some(self.allowed_by.as_ref().map_or(nobody.into(), Warrant::told))),
+            (
+                "Allowed by",
+                is_call.then(|| self.allowed_by.as_ref().map_or(nobody.into(), Warrant::told)),
+            ),
+            ("Answer", line(self.answer)),
             ("Lent", (!self.lent.is_empty()).then(|| text::one_line(&words::listed(self.lent)))),
-            ("Result", Some(result.to_owned())),
+            ("Result", Some(result)),
             ("Damaged", damaged),
         ]);
         let row = |step: &Step| {

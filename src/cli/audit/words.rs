@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::domain::{CallStatus, Choice, Digest, Fact, Grant, Permission, text};
+use crate::domain::{AskUser, CallStatus, Choice, Digest, Fact, Grant, Permission, text};
 
 /// Enough of a policy's hash to find its record by eye.
 const HASH_DIGITS: usize = 12;
@@ -23,8 +23,12 @@ pub fn sentence(fact: &Fact) -> String {
             };
             format!("{verdict} ({}; policy {})", rules_named(rules), short(*policy))
         }
-        Fact::Asked { approval, approvers, .. } => {
-            format!("Asked {approvers} (request {approval})")
+        Fact::Asked { approval, approvers, budget, .. } => {
+            let leave = budget.as_ref().map(|budget| format!(" for leave to go on: {budget}"));
+            format!("Asked {approvers}{} (request {approval})", leave.unwrap_or_default())
+        }
+        Fact::Answer { person, note: Some(words), .. } if answers_question(fact) => {
+            format!("{person} answered {words:?}")
         }
         Fact::Answer { person, choice, note, settles, .. } => {
             let answer = match (*choice == Choice::Deny, settles) {
@@ -58,6 +62,10 @@ pub fn sentence(fact: &Fact) -> String {
         }
         Fact::ChainBroken { cause, .. } => format!("The chain is broken: {}", cause.explained()),
     }
+}
+
+pub fn answers_question(fact: &Fact) -> bool {
+    matches!(fact, Fact::Answer { tool, choice: Choice::Once, note: Some(_), .. } if tool == AskUser::NAME)
 }
 
 pub fn result(status: CallStatus) -> &'static str {

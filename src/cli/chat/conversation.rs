@@ -12,8 +12,8 @@ use super::progress::{Line, Progress};
 use super::{input, prompt};
 use crate::cli::{Client, Fault, Output, PARTIAL, approvals};
 use crate::config::Home;
-use crate::domain::{ApprovalId, Audience, Outcome, RunId, RunState, SessionId, text};
-use crate::http::view::{Accepted, AnswerBody, RunView, SessionCreated};
+use crate::domain::{ApprovalId, Audience, Choice, Outcome, RunId, RunState, SessionId, text};
+use crate::http::view::{Accepted, AnswerBody, ApprovalView, RunView, SessionCreated};
 
 /// A prompt waits for this lull in the events, so that it is the last thing on the screen.
 const LULL: Duration = Duration::from_millis(150);
@@ -33,7 +33,7 @@ pub struct Conversation<'a> {
     /// Events up to this id were shown by an earlier process.
     shown: u64,
     /// The request on the screen. An answer can only ever mean this one.
-    prompted: Option<ApprovalId>,
+    prompted: Option<ApprovalView>,
     /// Lines have been printed below its question.
     question_scrolled: bool,
     /// Stands before each reply. Empty for `-p`, whose output is for scripts.
@@ -132,8 +132,26 @@ impl<'a> Conversation<'a> {
                 *self = Self { bookmark: self.bookmark.take(), speaker: self.speaker, ..anew };
                 self.say(text, false).await
             }
+            Err(Fault::Refused(problem)) if problem.get("successor").is_some() => {
+                let successor = problem.get("successor").and_then(|it| it.as_str()?.parse().ok());
+                self.move_to(successor.ok_or(Fault::Refused(problem))?);
+                Box::pin(self.say_or_begin_anew(text)).await
+            }
             said => said,
         }
+    }
+
+    /// Follows `/new`.
+    fn move_to(&mut self, session: SessionId) {
+        (self.session, self.feed) = (session, feed::follow(self.client.clone(), session));
+        (self.sent, self.prompted) = (None, None);
+        let outcome = std::mem::take(&mut self.progress).outcome;
+        self.progress.outcome = outcome;
+        self.bookmark.iter().for_each(|bookmark| bookmark.write(session, 0));
+    }
+
+    fn as_answer(&self, line: &str) -> Option<AnswerBody> {
+        input::answer_to(self.prompted.as_ref()?, line)
     }
 
     /// For `-p`: lines only answer prompts, and one typed before its prompt is dropped.
@@ -145,7 +163,7 @@ impl<'a> Conversation<'a> {
             let line = async { lines.get_or_insert_with(input::lines_from_now).recv().await };
             tokio::select! {
                 wakening = self.wait() => self.handle(wakening).await?,
-                line = line, if reading => match line.as_deref().map(input::as_answer) {
+                line = line, if reading => match line.as_deref().map(|line| self.as_answer(line)) {
                     Some(Some(answer)) => self.answer(answer).await?,
                     Some(None) => self.question_scrolled = true,
                     None => return Err(Fault::Failed("the input ended; open requests are kept".into())),
@@ -160,10 +178,17 @@ impl<'a> Conversation<'a> {
     pub async fn until_input_ends(mut self) -> Result<ExitCode, Fault> {
         let (mut lines, mut held, mut more) = (input::lines(), None::<String>, true);
         loop {
+            if let Some(successor) = self.progress.successor.filter(|_| self.progress.is_finished())
+            {
+                self.move_to(successor);
+            }
             let settled = !self.progress.is_busy() && !self.prompt_is_due();
-            let answer = held.as_deref().and_then(input::as_answer);
-            let due = if answer.is_some() { settled } else { !self.progress.is_replying() };
-            if let Some(answer) = answer.filter(|_| self.prompted.is_some()) {
+            // A prompt that is about to be shown may be a question, which takes any line.
+            let due = match held.as_deref().is_some_and(input::needs_prompt) {
+                true => settled,
+                false => !self.progress.is_replying() && !self.prompt_is_due(),
+            };
+            if let Some(answer) = held.as_deref().and_then(|line| self.as_answer(line)) {
                 held = None;
                 self.answer(answer).await?;
             } else if self.typed
@@ -232,11 +257,13 @@ impl<'a> Conversation<'a> {
             self.question_scrolled = true;
             match line {
                 Line::Reply(text) => self.output.line(&format!("{}{text}", self.speaker)),
+                Line::Answer(text) => self.output.line(&text),
                 Line::Status(status) => self.output.line(&text::one_line(&status)),
                 Line::Activity(activity) => self.output.aside(&text::one_line(&activity)),
             }
         }
-        self.prompted = self.prompted.filter(|prompted| self.next_request() == Some(*prompted));
+        let next = self.next_request();
+        self.prompted.take_if(|prompted| next != Some(prompted.id));
         self.bookmark.iter().for_each(|bookmark| bookmark.write(self.session, id));
         Ok(())
     }
@@ -248,12 +275,13 @@ impl<'a> Conversation<'a> {
         };
         let request = approvals::get(self.client, id).await?;
         self.output.line(&prompt::text(&request));
-        (self.prompted, self.question_scrolled) = (Some(id), false);
+        self.progress.note_kind(id, request.kind);
+        (self.prompted, self.question_scrolled) = (Some(request), false);
         Ok(())
     }
 
     async fn answer(&mut self, answer: AnswerBody) -> Result<(), Fault> {
-        let Some(id) = self.prompted.take() else {
+        let Some(ApprovalView { id, .. }) = self.prompted.take() else {
             return Ok(());
         };
         match approvals::answer(self.client, id, &answer).await {
@@ -264,7 +292,8 @@ impl<'a> Conversation<'a> {
             Ok(_) => self.progress.forget_request(id),
             Err(refused)
                 if refused.has_code("already_voted")
-                    || (refused.has_code("not_entitled") && !answer.choice.stores_grants()) =>
+                    || (refused.has_code("not_entitled")
+                        && !answer.choice.is_some_and(Choice::stores_grants)) =>
             {
                 self.output.aside(&refused.to_string());
                 self.progress.leave_to_others(id);

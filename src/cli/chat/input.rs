@@ -2,8 +2,10 @@ use std::io::{BufRead, stdin};
 
 use tokio::sync::mpsc;
 
-use crate::domain::Choice;
-use crate::http::view::AnswerBody;
+use crate::domain::{AskUser, Choice, Slash};
+use crate::http::view::{AnswerBody, ApprovalView};
+
+pub const DECLINE: &str = "/decline";
 
 /// The lines of standard input that are not blank.
 pub fn lines() -> mpsc::Receiver<String> {
@@ -25,6 +27,23 @@ pub fn lines() -> mpsc::Receiver<String> {
 pub fn lines_from_now() -> mpsc::Receiver<String> {
     let _ = rustix::termios::tcflush(stdin(), rustix::termios::QueueSelector::IFlush);
     lines()
+}
+
+/// At a question, any line but a command is the answer.
+pub fn answer_to(request: &ApprovalView, line: &str) -> Option<AnswerBody> {
+    match request.question {
+        None => as_answer(line),
+        Some(_) if line.eq_ignore_ascii_case(DECLINE) => Some(Choice::Deny.into()),
+        Some(_) if Slash::parse(line).is_some() => None,
+        Some(_) => Some(AnswerBody::words(AskUser::meant(&request.options, line))),
+    }
+}
+
+/// Whether a line means nothing until there is a prompt.
+pub fn needs_prompt(line: &str) -> bool {
+    as_answer(line).is_some()
+        || line.eq_ignore_ascii_case(DECLINE)
+        || matches!(Slash::parse(line), Some(Slash::Answer { .. }))
 }
 
 /// Only a bare yes approves, so "yes, but first..." is a message.

@@ -2,27 +2,50 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::domain::{ApprovalId, CallStatus, Event, EventKind, Outcome, RunId};
+use crate::cli::approvals;
+use crate::domain::{
+    ApprovalId, CallId, CallStatus, Event, EventKind, Outcome, RequestKind, RunId, SessionId,
+};
 
 #[derive(Default)]
 pub struct Progress {
     live: BTreeMap<RunId, Live>,
-    /// Children that have ended and whose notice has no turn yet.
-    unreported: BTreeSet<RunId>,
+    /// Children that have ended and whose owner has not heard of it yet, with their spawn calls.
+    unreported: BTreeMap<RunId, Option<CallId>>,
     /// Open requests to which this person has said all that they can.
     left_to_others: BTreeSet<ApprovalId>,
+    /// Of the open requests that have been shown.
+    kinds: BTreeMap<ApprovalId, RequestKind>,
     /// The worst among the turns.
     pub outcome: Option<Outcome>,
+    /// The session is closed, and this one follows it.
+    pub successor: Option<SessionId>,
 }
 
 #[derive(Default)]
 struct Live {
-    agent: Option<String>,
+    /// A child's agent, and its label.
+    title: Option<String>,
+    spawn_call: Option<CallId>,
     open: Vec<ApprovalId>,
+    /// For its children.
+    is_waiting: bool,
+    /// Until another child of its batch ends.
+    is_held: bool,
+    is_cancelled: bool,
+    is_command: bool,
+}
+
+impl Live {
+    fn moves_by_itself(&self) -> bool {
+        self.is_cancelled || (self.open.is_empty() && !self.is_waiting && !self.is_held)
+    }
 }
 
 pub enum Line {
     Reply(String),
+    /// To a command, and so from no model.
+    Answer(String),
     Status(String),
     /// What tools do, which a script that reads the output has no use for.
     Activity(String),
@@ -38,6 +61,10 @@ impl Progress {
         self.live.values_mut().for_each(|run| run.open.retain(|open| *open != approval));
     }
 
+    pub fn note_kind(&mut self, approval: ApprovalId, kind: RequestKind) {
+        self.kinds.insert(approval, kind);
+    }
+
     pub fn leave_to_others(&mut self, approval: ApprovalId) {
         self.left_to_others.insert(approval);
     }
@@ -46,7 +73,7 @@ impl Progress {
     pub fn first_request(&self, since: Option<RunId>) -> Option<ApprovalId> {
         self.live
             .iter()
-            .filter(|(id, _)| Some(**id) >= since)
+            .filter(|(id, run)| Some(**id) >= since && !run.is_cancelled)
             .flat_map(|(_, run)| &run.open)
             .filter(|open| !self.left_to_others.contains(open))
             .min()
@@ -59,23 +86,74 @@ impl Progress {
 
     /// More will happen without anyone's doing.
     pub fn is_busy(&self) -> bool {
-        !self.unreported.is_empty() || self.live.values().any(|run| run.open.is_empty())
+        self.has_report_due() || self.live.values().any(Live::moves_by_itself)
     }
 
     pub fn is_replying(&self) -> bool {
-        !self.unreported.is_empty()
-            || self.live.values().any(|run| run.open.is_empty() && run.agent.is_none())
+        let mut turns = self.live.values().filter(|run| run.title.is_none());
+        self.has_report_due()
+            || self.successor.is_some()
+            || turns.any(|turn| turn.moves_by_itself() || (turn.is_waiting && self.is_busy()))
     }
 
-    pub fn take(&mut self, Event { run, kind, .. }: Event) -> Vec<Line> {
-        let agent = self.live.get(&run).and_then(|run| run.agent.clone());
+    /// An owner hears of a batch only once all of it has ended.
+    fn has_report_due(&self) -> bool {
+        self.unreported.values().any(|call| self.live.values().all(|run| run.spawn_call != *call))
+    }
+
+    fn update(&mut self, run: RunId, change: impl FnOnce(&mut Live)) {
+        if let Some(live) = self.live.get_mut(&run) {
+            change(live);
+        }
+    }
+
+    /// Its place in its batch goes to the first child that is held.
+    fn remove(&mut self, run: RunId) -> Live {
+        let ended = self.live.remove(&run).unwrap_or_default();
+        let mut held = self.live.values_mut().filter(|it| it.is_held && !ended.is_held);
+        if let Some(next) = held.find(|it| it.spawn_call == ended.spawn_call) {
+            next.is_held = false;
+        }
+        ended
+    }
+
+    pub fn take(&mut self, Event { run, kind, spawn_call, .. }: Event) -> Vec<Line> {
+        let agent = self.live.get(&run).and_then(|run| run.title.clone());
         let actor = agent.as_ref().map(|agent| format!("{agent}: ")).unwrap_or_default();
         match kind {
-            EventKind::RunCreated { agent, .. } => {
-                self.live.insert(run, Live { agent: agent.clone(), open: Vec::new() });
-                agent
-                    .map(|agent| self.with_children(format!("[subagent:start] {agent} {run}")))
-                    .unwrap_or_default()
+            EventKind::RunCreated { agent, label, parent, resumes, held, command, .. } => {
+                let label = label.map(|label| format!(" {label:?}")).unwrap_or_default();
+                let title = agent.map(|agent| agent + &label);
+                let is_child = |id: &RunId| self.live.get(id).is_some_and(|it| it.title.is_some());
+                let remarks = [
+                    parent.filter(is_child).map(|owner| format!(" under {owner}")),
+                    resumes.map(|old| format!(" resumes {old}")),
+                    held.then(|| " queued".to_owned()),
+                ];
+                let remarks: String = remarks.into_iter().flatten().collect();
+                let line = title.as_ref().map(|it| format!("[subagent:start] {it} {run}{remarks}"));
+                let (is_held, is_command) = (held, command);
+                self.live.insert(
+                    run,
+                    Live { title, spawn_call, is_held, is_command, ..Live::default() },
+                );
+                line.map(|line| self.with_children(line)).unwrap_or_default()
+            }
+            EventKind::RunWaiting => {
+                self.update(run, |it| it.is_waiting = true);
+                vec![Line::Activity(format!("[{actor}waiting for children]"))]
+            }
+            EventKind::RunResumed => {
+                self.update(run, |it| it.is_waiting = false);
+                vec![Line::Activity(format!("[{actor}going on]"))]
+            }
+            EventKind::RunCancelling { .. } => {
+                self.update(run, |it| it.is_cancelled = true);
+                Vec::new()
+            }
+            EventKind::SessionClosed { successor } => {
+                self.successor = Some(successor);
+                Vec::new()
             }
             EventKind::RunSaid { text } if agent.is_none() => vec![Line::Reply(text)],
             EventKind::RunParked { approvals } => {
@@ -84,6 +162,8 @@ impl Progress {
             }
             EventKind::ApprovalSettled { approval, state, by } => {
                 self.forget_request(approval);
+                let kind = self.kinds.remove(&approval).unwrap_or(RequestKind::Approval);
+                let state = approvals::state(kind, state);
                 vec![Line::Status(format!(
                     "[{state}{}]",
                     by.map(|by| format!(" by {by}")).unwrap_or_default()
@@ -98,18 +178,19 @@ impl Progress {
                 vec![Line::Activity(format!("[{actor}{tool}: {status}]"))]
             }
             EventKind::RunEnded { outcome, reason, detail, output, footer } => {
-                self.live.remove(&run);
+                let Live { is_command, .. } = self.remove(run);
                 let why =
                     reason.map(|reason| format!(" ({reason}: {})", detail.unwrap_or_default()));
                 if let Some(agent) = agent {
-                    self.unreported.insert(run);
+                    self.unreported.insert(run, spawn_call);
                     return self.with_children(format!(
                         "[subagent:done] {agent} {run} {outcome}{}",
                         why.unwrap_or_default()
                     ));
                 }
                 self.outcome = self.outcome.max(Some(outcome));
-                let reply = (!output.is_empty()).then_some(Line::Reply(output));
+                let line = if is_command { Line::Answer } else { Line::Reply };
+                let reply = (!output.is_empty()).then(|| line(output));
                 reply
                     .into_iter()
                     .chain(
@@ -125,9 +206,7 @@ impl Progress {
                 self.unreported.remove(&run);
                 Vec::new()
             }
-            EventKind::RunWaiting
-            | EventKind::RunResumed
-            | EventKind::RunSaid { .. }
+            EventKind::RunSaid { .. }
             | EventKind::CallEnded { .. }
             | EventKind::ApprovalReminder { .. }
             | EventKind::DeliveryFailed { .. } => Vec::new(),
@@ -138,7 +217,7 @@ impl Progress {
         let open: Vec<_> = self
             .live
             .iter()
-            .filter(|(_, run)| run.agent.is_some())
+            .filter(|(_, run)| run.title.is_some())
             .map(|(id, _)| id.to_string())
             .collect();
         let waiting = (!open.is_empty())

@@ -1,5 +1,6 @@
 //! A request as the terminal asks it.
 
+use super::input::DECLINE;
 use crate::cli::approvals;
 use crate::domain::{Choice, Scope};
 use crate::http::view::ApprovalView;
@@ -7,6 +8,16 @@ use crate::http::view::ApprovalView;
 pub fn text(request: &ApprovalView) -> String {
     let asker = request.agent.as_deref().unwrap_or("Layby");
     let indented = |text: String| format!("    {}", text.replace('\n', "\n    "));
+    if request.question.is_some() {
+        let how =
+            if request.options.is_empty() { "your answer" } else { "a number, your own answer" };
+        return format!(
+            "\nQuestion (request {})\n{asker} asks {}:\n{}\nAnswer? Type {how}, or {DECLINE}.",
+            request.id,
+            request.requester,
+            indented(approvals::call(request)),
+        );
+    }
     let label = if request.rationale.is_some() { "Reason: " } else { "" };
     let is_theirs = request.approvers == request.requester.0;
     let lines = [

@@ -10,6 +10,7 @@ mod guard;
 mod hire;
 mod internal;
 mod join;
+mod obey;
 mod park;
 mod recover;
 mod spawn;
@@ -25,9 +26,9 @@ use self::clock::Stopwatch;
 use super::Env;
 use super::ledger::Ledger;
 use crate::domain::{
-    ActorId, ApprovalId, Attempt, Batch, CallId, Change, Confinement, Failure, Letter, Message,
-    Overdraft, Phase, Plan, Reason, Role, Run, RunKind, RunMail, RunStatus, Setup, Stage, Time,
-    ToolCall, ToolResult, Turn,
+    ActorId, ApprovalId, Attempt, Batch, CallId, Change, Confinement, EventKind, Failure, Letter,
+    Message, Overdraft, Phase, Plan, Reason, Role, Run, RunKind, RunMail, RunStatus, Setup, Stage,
+    Time, ToolCall, ToolResult, Turn,
 };
 use crate::policy::Caller;
 
@@ -164,6 +165,10 @@ impl RunMachine {
         let time_left = transition.time_left();
         let Transition { ledger, effects, .. } = transition;
         let mut changes = ledger.changes;
+        // A follower must see an owner go on before its last child is gone, or all would seem at rest.
+        changes.sort_by_key(
+            |it| matches!(it, Change::Event(_, event) if event.kind == EventKind::RunDelivered),
+        );
         let is_at_work = self.work.is_some_and(|work| work != Work::Slot);
         self.run.live_in = is_at_work.then_some(env.epoch);
         // The time alone is worth no commit.
@@ -212,7 +217,10 @@ impl Transition<'_> {
             }
             (Input::Compacted(compacted), Some(Work::Model)) => {
                 self.machine.work = None;
-                self.take_summary(compacted);
+                match self.machine.run.command() {
+                    Some(_) => self.finish_compacting(compacted),
+                    None => self.take_summary(compacted),
+                }
             }
             (Input::OverBudget(overdraft), Some(Work::Model)) => {
                 self.machine.work = None;
@@ -293,6 +301,7 @@ impl Transition<'_> {
     fn advance(&mut self) {
         while self.machine.work.is_none() || self.gathers_reads {
             let moved = match &self.machine.run.phase {
+                Phase::Thinking if self.machine.run.command().is_some() => self.obey(),
                 Phase::Thinking => self.think(),
                 Phase::Calling(_) => self.next_call(),
                 Phase::Parked(_) => self.resume(),

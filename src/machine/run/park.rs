@@ -13,7 +13,7 @@ use crate::machine::wording::{self, fill};
 impl Transition<'_> {
     /// A turn that has asked for the floor must get it before it can give it back.
     pub(super) fn may_step_aside(&self) -> bool {
-        self.machine.run.turn().is_none_or(|turn| turn.floor.is_some())
+        self.machine.run.turn().is_none_or(|turn| turn.floor.is_some() || !turn.needs_floor())
     }
 
     pub(super) fn park(&mut self) -> Moved {
@@ -65,6 +65,7 @@ impl Transition<'_> {
             call: request.call.id,
             tool: request.call.tool.clone(),
             approvers: request.terms.approvers(&request.authority.requester),
+            budget: self.leave().map(|leave| leave.overdraft.to_string()),
         });
         self.ledger.post_also(Post::Prompt(request.id), &request.terms.post_to);
         self.ledger.changes.extend(answer::next_deadline(&request, self.env.now));
@@ -147,7 +148,9 @@ impl Transition<'_> {
             RunKind::Child(child) => SessionMail::ChildParked { run, agent: child.agent.clone() },
             RunKind::Turn(turn) => {
                 turn.floor = None;
-                let again = std::mem::replace(&mut turn.stepped_aside, true);
+                // A command leaves no line in the history.
+                let again =
+                    turn.command.is_some() || std::mem::replace(&mut turn.stepped_aside, true);
                 SessionMail::TurnSteppedAside { run, again, for_children }
             }
         };
@@ -207,7 +210,7 @@ impl Transition<'_> {
     pub(super) fn go_on(&mut self) -> Moved {
         self.carry_batch(Phase::Calling);
         let run = &self.machine.run;
-        if run.turn().is_some() {
+        if run.turn().is_some_and(|turn| turn.needs_floor()) {
             self.ledger.push(Change::MailSession(
                 run.session(),
                 SessionMail::TurnWantsFloor { run: run.id },

@@ -54,7 +54,7 @@ async fn history(store: &dyn Store, run: &Run, positions: Range<u32>) -> Result<
     Ok(all)
 }
 
-async fn past(store: &dyn Store, entry: Option<HistoryEntry>) -> Result<Past> {
+pub(super) async fn past(store: &dyn Store, entry: Option<HistoryEntry>) -> Result<Past> {
     let Some(HistoryEntry { run, content }) = entry else {
         return Ok(Past::Missing);
     };

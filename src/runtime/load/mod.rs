@@ -1,11 +1,13 @@
 //! Reading from the store what the machines need. Recovery is this and a first step.
 
 mod conversation;
+mod facts;
 mod inquiry;
 
 use std::sync::Arc;
 
 pub use self::conversation::conversation;
+pub use self::facts::facts;
 pub use self::inquiry::{inquire, transcript};
 use crate::domain::{
     ActorId, Approval, Budgets, Message, Overdraft, Run, RunId, RunState, SessionId, Setup, Time,

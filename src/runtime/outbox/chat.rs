@@ -221,6 +221,7 @@ impl<'a> Thread<'a> {
         Ok(Content::Prompt(Box::new(Prompt {
             approval: approval.id,
             kind: approval.kind,
+            question: approval.question(),
             requester: self.mention(&authority.requester),
             agent: approval.agent.clone(),
             tool: call.tool.clone(),

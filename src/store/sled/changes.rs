@@ -132,10 +132,16 @@ impl Draft<'_> {
     }
 
     pub fn session(&mut self, session: &Session, is_new: bool) -> Result<()> {
-        if let Some(address) = session.address.as_ref().filter(|_| is_new) {
+        if let Some(address) = &session.address {
             let thread = keys::session_at(address, session.audience);
-            ensure(self.get(&thread)?.is_none(), "the thread has a session already")?;
-            self.put_twice(thread, &session.id);
+            if session.successor.is_some() {
+                if self.load_either(&thread)? == Some(session.id) {
+                    self.remove_twice(thread)?;
+                }
+            } else if is_new {
+                ensure(self.get(&thread)?.is_none(), "the thread has a session already")?;
+                self.put_twice(thread, &session.id);
+            }
         }
         self.replace_twice(keys::session(session.id), session)
     }

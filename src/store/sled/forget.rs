@@ -25,7 +25,8 @@ impl Draft<'_> {
         for order in self.keys_under(&keys::orders_of(Some(id)))? {
             self.remove_twice(order)?;
         }
-        let thread = session.address.map(|address| keys::session_at(&address, session.audience));
+        let address = session.address.filter(|_| session.successor.is_none());
+        let thread = address.map(|address| keys::session_at(&address, session.audience));
         thread.into_iter().chain([keys::session(id)]).try_for_each(|key| self.remove_twice(key))
     }
 

@@ -164,6 +164,7 @@ impl World {
                 approval: Some(approval),
                 choice: verdict.choice,
                 scope: verdict.scope,
+                option: None,
                 whole_park,
             };
             trace!(self, "{} clicks {} on {approval}", who.id, verdict.choice);
