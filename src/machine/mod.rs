@@ -22,7 +22,7 @@ pub use command::{adopt_policy, cancel, give_grant, pause, resume, revoke_grant}
 pub use compaction::{Compaction, Summariser};
 pub use context::{Conversation, Past, Sources, assemble};
 pub use restore::Restoration;
-pub use run::{Compacted, Effect, Found, Input, Inquiry, RunMachine};
+pub use run::{Compacted, Effect, Found, Input, Inquiry, RunMachine, charges};
 pub use session::{QueueFull, Said, SessionMachine};
 pub use wording::{brief_record, result_record, truncated_record};
 

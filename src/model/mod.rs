@@ -70,6 +70,15 @@ impl Models {
         self.config.cast(casting).0.window
     }
 
+    /// What a request costs at least, for one whose reply nobody waits for.
+    pub fn estimate(&self, casting: Casting<'_>, context: &Context) -> Spend {
+        let model = self.config.cast(casting).0;
+        Spend {
+            usage: tally::Tally::default().usage(context, model.price),
+            model: model.id.clone(),
+        }
+    }
+
     pub async fn reply(&self, casting: Casting<'_>, context: &Context) -> Attempt {
         let (mut model, spares) = self.config.cast(casting);
         let (mut spares, mut spent, mut causes) = (spares.into_iter(), Vec::new(), Vec::new());

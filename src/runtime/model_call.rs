@@ -1,9 +1,16 @@
 //! What is done when a run wants the model: a check of its budgets, and then a summary or a reply.
 
+use std::mem;
+use std::sync::Arc;
+
+use actix::Arbiter;
+use chrono::Utc;
+
 use super::load::{self, Asker};
+use super::{Hub, Settings};
 use crate::config::Secrets;
-use crate::domain::{Attempt, Casting, Context, Failure, Fit, Purpose, Reason, Run};
-use crate::machine::{Compacted, Compaction, Input, Summariser};
+use crate::domain::{Attempt, Casting, Context, Failure, Fit, Purpose, Reason, Reply, Run, Spend};
+use crate::machine::{self, Compacted, Compaction, Input, Summariser};
 use crate::model::Models;
 use crate::store::{Result, Store, StoreError};
 
@@ -37,57 +44,77 @@ pub async fn prepare(store: &dyn Store, asker: &Asker<'_>, window: u64) -> Resul
     })
 }
 
-pub(super) async fn call(
-    store: &dyn Store,
-    asker: &Asker<'_>,
-    models: &Models,
-    secrets: &Secrets,
-) -> Result<Input> {
-    let caller = Caller { run: asker.run, models, secrets };
-    Ok(match prepare(store, asker, models.window(caller.casting(Purpose::Reply))).await? {
+pub(super) async fn call(hub: &Arc<Hub>, asker: &Asker<'_>, settings: &Settings) -> Result<Input> {
+    let (models, secrets) = (&settings.models, &settings.config.secrets);
+    let mut caller = Caller { hub, run: asker.run, models, secrets, spent: Vec::new() };
+    Ok(match prepare(&*hub.store, asker, models.window(caller.casting(Purpose::Reply))).await? {
         Next::Take(input) => input,
-        Next::Summarise(compaction) => Input::Compacted(caller.summarise(compaction).await),
-        Next::Reply(context) => Input::Replied(caller.ask(Purpose::Reply, &context).await),
+        Next::Summarise(Compaction { cut, hidden }) => {
+            let summary = caller.summarise(hidden).await;
+            Input::Compacted(Compacted { cut, summary, spent: mem::take(&mut caller.spent) })
+        }
+        Next::Reply(context) => {
+            let reply = caller.ask(Purpose::Reply, &context).await;
+            Input::Replied(Attempt { reply, spent: mem::take(&mut caller.spent) })
+        }
     })
 }
 
 struct Caller<'a> {
+    hub: &'a Arc<Hub>,
     run: &'a Run,
     models: &'a Models,
     secrets: &'a Secrets,
+    /// With an estimate for the request that is under way.
+    spent: Vec<Spend>,
 }
 
-impl Caller<'_> {
-    fn casting(&self, purpose: Purpose) -> Casting<'_> {
+/// A call that is dropped midway is charged here, or cancelling would be a way round every budget.
+impl Drop for Caller<'_> {
+    fn drop(&mut self) {
+        let charges = |spend| machine::charges(self.run, spend, Utc::now());
+        let changes: Vec<_> = self.spent.drain(..).flat_map(charges).collect();
+        let hub = self.hub.clone();
+        if let Some(arbiter) = Arbiter::try_current().filter(|_| !changes.is_empty()) {
+            arbiter.spawn_fn(|| drop(actix::spawn(async move { hub.commit(changes).await })));
+        }
+    }
+}
+
+impl<'a> Caller<'a> {
+    fn casting(&self, purpose: Purpose) -> Casting<'a> {
         Casting { agent: self.run.agent(), plan: &self.run.plan, purpose }
     }
 
     /// From here a call goes to the audit, to approvers and to a tool, and a cut reply to a file.
-    async fn ask(&self, purpose: Purpose, context: &Context) -> Attempt {
+    async fn ask(
+        &mut self,
+        purpose: Purpose,
+        context: &Context,
+    ) -> std::result::Result<Reply, Failure> {
+        self.spent.push(self.models.estimate(self.casting(purpose), context));
         let mut attempt = self.models.reply(self.casting(purpose), context).await;
+        self.spent.pop();
+        self.spent.extend(attempt.spent);
         match &mut attempt.reply {
             Ok(reply) => {
                 self.secrets.withhold(&mut reply.text);
                 reply.calls.iter_mut().for_each(|it| self.secrets.withhold_in(&mut it.arguments));
                 if reply.truncated {
-                    reply.text = self.secrets.redact(std::mem::take(&mut reply.text));
+                    reply.text = self.secrets.redact(mem::take(&mut reply.text));
                 }
             }
-            Err(failure) => {
-                failure.detail = self.secrets.redact(std::mem::take(&mut failure.detail))
-            }
+            Err(failure) => failure.detail = self.secrets.redact(mem::take(&mut failure.detail)),
         }
-        attempt
+        attempt.reply
     }
 
-    async fn summarise(&self, Compaction { cut, hidden }: Compaction) -> Compacted {
+    async fn summarise(&mut self, hidden: String) -> std::result::Result<String, Failure> {
         let mut summariser =
             Summariser::new(hidden, self.models.window(self.casting(Purpose::Summary)));
-        let mut spent = Vec::new();
+
         while let Some(request) = summariser.request() {
-            let attempt = self.ask(Purpose::Summary, &request).await;
-            spent.extend(attempt.spent);
-            let failure = match attempt.reply {
+            let failure = match self.ask(Purpose::Summary, &request).await {
                 Ok(reply) if reply.text.trim().is_empty() => {
                     Failure::new(Reason::EmptyReply, "the summary is empty")
                 }
@@ -103,8 +130,8 @@ impl Caller<'_> {
                 Err(failure) => failure,
             };
             tracing::warn!(run = %self.run.id, "the conversation could not be compacted: {failure}");
-            return Compacted { cut, summary: Err(failure), spent };
+            return Err(failure);
         }
-        Compacted { cut, summary: Ok(summariser.finish()), spent }
+        Ok(summariser.finish())
     }
 }

@@ -185,7 +185,7 @@ async fn call_model(hub: Arc<Hub>, run: Run, setup: Arc<Setup>) -> Result<Input>
     let settings = hub.edges.settings();
     let budgets = &settings.config.bounds.of(run.authority.audience).budgets;
     let asker = Asker { run: &run, setup: &setup, budgets, now: Utc::now() };
-    model_call::call(&*hub.store, &asker, &settings.models, &settings.config.secrets).await
+    model_call::call(&hub, &asker, &settings).await
 }
 
 async fn inquire(hub: Arc<Hub>, run: Run, setup: Arc<Setup>, inquiry: Inquiry) -> Result<Input> {

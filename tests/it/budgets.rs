@@ -97,3 +97,23 @@ fn a_budget_that_could_not_hold_is_a_config_error() {
         assert_has(&printed.err, &[problem]);
     }
 }
+
+#[test]
+fn a_cancelled_call_is_charged_and_a_priced_one_reaches_the_report() {
+    let gate = Gate::default();
+    let model = FakeModel::new([("slow", vec![gate.then(say("late"))])]);
+    let price = "[providers.fake.models.m1]\nprice = { input = 1000, output = 5000 }";
+    let home = Home::with(&model, &format!("{price}\n[budgets]\nsession = {{ cost = 0.5 }}"));
+    let service = home.serve();
+    let (session, run) = service.start("quick");
+    assert_eq!(service.completed(&run)["usage"]["cost"], 0.02);
+    assert_eq!(home.json(&["usage"])["total"]["usage"]["cost"], 0.02);
+
+    let run = service.say(&session, "slow");
+    model.await_requests("slow", 1);
+    service.cancel(&run);
+    until("the charge", || (service.run(&run)["usage"]["estimated"] == true).then_some(()));
+    let request = service.parked(&service.say(&session, "again")).remove(0);
+    assert_has(&home.run(&["approvals", "show", &request]).out, &["against a budget of 0.50"]);
+    gate.open();
+}

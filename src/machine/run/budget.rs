@@ -5,31 +5,26 @@ use serde_json::{Map, json};
 use super::{Moved, Transition};
 use crate::domain::{
     Account, Approval, ApprovalId, Change, Choice, Failure, Leave, Meter, Overdraft, Panel, Phase,
-    Reason, RequestKind, Spend, Terms, ToolCall, UsageHeading, UsageLine,
+    Reason, RequestKind, Run, Spend, Terms, Time, ToolCall, UsageHeading, UsageLine,
 };
+
+/// They need no precondition, so they can be stored with a step or without one.
+pub fn charges(run: &Run, Spend { model, usage }: Spend, now: Time) -> Vec<Change> {
+    let (day, audience) = (now.date_naive(), run.authority.audience);
+    let trees = run.lineage.iter().chain([&run.id]).map(|id| Account::Tree(*id));
+    let accounts = trees.chain([Account::Session(run.session()), Account::Day(audience, day)]);
+    let charge = |account| Change::Charge(account, Meter { used: usage, ..Meter::default() });
+    let (person, agent) = (run.authority.requester.clone(), run.agent().map(str::to_owned));
+    let heading = UsageHeading { day, audience, person, agent, model };
+    let line = UsageLine { heading, calls: 1, unpriced_calls: usage.cost.is_none().into(), usage };
+    accounts.map(charge).chain([Change::Report(line)]).collect()
+}
 
 impl Transition<'_> {
     pub(super) fn charge(&mut self, spent: Vec<Spend>) {
-        let (run, day) = (&mut self.machine.run, self.env.now.date_naive());
-        let (audience, person) = (run.authority.audience, run.authority.requester.clone());
-        for Spend { model, usage } in spent {
-            run.usage.add(usage);
-            let trees = run.lineage.iter().chain([&run.id]).map(|id| Account::Tree(*id));
-            for account in
-                trees.chain([Account::Session(run.session()), Account::Day(audience, day)])
-            {
-                self.ledger
-                    .push(Change::Charge(account, Meter { used: usage, ..Meter::default() }));
-            }
-            let (person, agent) = (person.clone(), run.agent().map(str::to_owned));
-            let heading = UsageHeading { day, audience, person, agent, model };
-            let unpriced_calls = usage.cost.is_none().into();
-            self.ledger.push(Change::Report(UsageLine {
-                heading,
-                calls: 1,
-                unpriced_calls,
-                usage,
-            }));
+        for spend in spent {
+            self.machine.run.usage.add(spend.usage);
+            self.ledger.changes.extend(charges(&self.machine.run, spend, self.env.now));
         }
     }
 

@@ -14,6 +14,7 @@ mod think;
 
 use std::sync::Arc;
 
+pub use budget::charges;
 pub use internal::{Found, Inquiry};
 pub use think::Compacted;
 
