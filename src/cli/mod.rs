@@ -155,7 +155,7 @@ async fn run(arguments: Arguments, output: Output) -> Result<ExitCode, Fault> {
         Command::Pause { note } => {
             set_pause(&home, "/v1/pause", json!({"note": note}), output).await?
         }
-        Command::Usage(options) => usage::run(&Client::new(&home)?, options, output).await?,
+        Command::Usage(options) => usage::run(&home, options, output).await?,
         Command::Resume => set_pause(&home, "/v1/resume", json!({}), output).await?,
         Command::Runs(command) => runs::run(&Client::new(&home)?, command, output).await?,
     }

@@ -1,13 +1,16 @@
 //! `layby usage`.
 
+use chrono::NaiveDate;
 use clap::Args;
 use serde_json::json;
 
+use super::Fault;
+use super::audit::{self, Trail};
 use super::output::{self, Output};
-use super::{Client, Fault, audit};
-use crate::config::ConfigError;
+use crate::config::{ConfigError, Home};
 use crate::domain::Time;
 use crate::http::view::{Dimension, Grouping, UsageRow};
+use crate::store::Store;
 
 const FIGURES: [&str; 5] = ["CALLS", "INPUT", "CACHED", "OUTPUT", "COST"];
 
@@ -24,7 +27,7 @@ pub struct Options {
     until: Option<Time>,
 }
 
-pub async fn run(client: &Client, options: Options, output: Output) -> Result<(), Fault> {
+pub async fn run(home: &Home, options: Options, output: Output) -> Result<(), Fault> {
     let Options { by, since, until } = options;
     let days = [since, until].map(|time| time.map(|time| time.date_naive()));
     if let [Some(first), Some(last)] = days
@@ -32,9 +35,20 @@ pub async fn run(client: &Client, options: Options, output: Output) -> Result<()
     {
         return Err(ConfigError::new("--since", format!("{first} is after --until")).into());
     }
-    let [since, until] = days.map(|day| day.map(|day| day.to_string()).unwrap_or_default());
-    let path = format!("/v1/usage?by={by}&since={since}&until={until}");
-    let rows = client.list::<UsageRow>(&path).await?.items;
+    let rows = Trail::with(home, async |trail| match trail {
+        Trail::Served(client) => {
+            let [since, until] = days.map(|day| day.map(|day| day.to_string()).unwrap_or_default());
+            Ok(client.list(&format!("/v1/usage?by={by}&since={since}&until={until}")).await?.items)
+        }
+        Trail::Stopped { store, .. } => {
+            let [first, last] = days;
+            let lines =
+                store.usage(first.unwrap_or(NaiveDate::MIN)..=last.unwrap_or(NaiveDate::MAX)).await;
+            let lines = lines.map_err(|error| Fault::Failed(error.to_string()))?;
+            Ok(by.rows(lines.iter()).into_values().collect::<Vec<_>>())
+        }
+    });
+    let rows = rows.await?;
     let mut total = UsageRow::default();
     rows.iter().for_each(|row| total.add(row));
     output.show(&json!({"items": rows, "total": total}), || match rows.is_empty() {

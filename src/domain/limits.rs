@@ -48,6 +48,7 @@ pub const HANDOVER: usize = 12 * KIB;
 
 // Tools
 pub const TOOL_OUTPUT_SHOWN: usize = 32 * KIB;
+pub const TOOL_OUTPUT_LEAST: usize = 2 * KIB;
 pub const SHELL_OUTPUT: usize = 8 * MIB;
 pub const FILE_OUTPUT: usize = 256 * KIB;
 pub const PARALLEL_CALLS: usize = 8;

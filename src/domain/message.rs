@@ -72,6 +72,8 @@ pub struct Reply {
     pub usage: Usage,
     /// The [`Context::size`] of what it answers. With its usage, that tells how dense the text is.
     pub context_size: u64,
+    /// That of the model which reads its results, in tokens.
+    pub window: Option<u64>,
     pub model: ModelName,
     /// Hash of all that preceded it. Some providers refuse replayed thinking once that changes.
     pub prefix: Digest,

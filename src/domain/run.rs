@@ -117,6 +117,9 @@ pub struct Batch {
     pub reply: u32,
     /// One for each call, in order.
     pub stages: Vec<Stage>,
+    /// How many bytes of each result its model can be shown, if that is less than usual.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub room: Option<usize>,
     /// Where its prompts are shown besides the session's own thread.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub posted_elsewhere: Vec<(ApprovalId, Address)>,

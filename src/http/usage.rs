@@ -1,6 +1,5 @@
 //! The usage report: the store's lines, summed by what the caller names.
 
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use actix_web::HttpResponse;
@@ -11,7 +10,7 @@ use serde::Deserialize;
 
 use super::problem::{Problem, Reply};
 use super::request::Call;
-use super::view::{Grouping, List, UsageRow};
+use super::view::{Grouping, List};
 use crate::domain::{Time, parse_since, parse_until, to_json};
 
 /// A row's value in each dimension. It is the cursor too, so a new row shifts no page.
@@ -31,21 +30,15 @@ struct Query {
 
 pub async fn report(call: Call) -> Reply {
     let (query, limit) = (call.query::<Query>()?, call.window::<String>()?.limit);
-    let Grouping(by) = parameter("by", &query.by, str::parse)?.unwrap_or_default();
-    let after = parameter("after", &query.after, |cursor| key_of(cursor, by.len()))?;
+    let by: Grouping = parameter("by", &query.by, str::parse)?.unwrap_or_default();
+    let after = parameter("after", &query.after, |cursor| key_of(cursor, by.0.len()))?;
     let lines = call.hub.store.usage(query.days()?).await?;
 
-    let mut rows = BTreeMap::<Key, UsageRow>::new();
-    for line in lines.iter().filter(|line| call.person.may_see(&line.heading.person)) {
-        let key: Key = by.iter().map(|dimension| dimension.of(&line.heading)).collect();
-        if after.as_ref().is_none_or(|after| key > *after) {
-            rows.entry(key).or_default().add(&line.into());
-        }
-    }
+    let mut rows = by.rows(lines.iter().filter(|line| call.person.may_see(&line.heading.person)));
+    rows.retain(|key, _| after.as_ref().is_none_or(|after| key > after));
     let last = rows.keys().take(limit).next_back().filter(|_| rows.len() > limit);
     let next = last.map(|key| URL_SAFE_NO_PAD.encode(to_json(key)));
-    let headed = |(key, row)| UsageRow { heading: by.iter().copied().zip(key).collect(), ..row };
-    let items = rows.into_iter().take(limit).map(headed).collect();
+    let items = rows.into_values().take(limit).collect();
     Ok(HttpResponse::Ok().json(List { items, next }))
 }
 

@@ -10,6 +10,9 @@ use crate::domain::{Context, Fit, Run, Setup, Shown, Usage, limits, text};
 const COMPACT_AT_PERCENT: u64 = 75;
 /// Up to here a model still gets to see the results that it has just asked for.
 const FULL_PERCENT: u64 = 90;
+const WORTHWHILE_PERCENT: u64 = 10;
+/// The opening stays, so a summary needs only its gist.
+const OPENING_RETOLD: usize = 2048;
 /// A model that cannot take this much can summarise nothing.
 const SMALLEST_PIECE: usize = 1024;
 const BYTES_PER_WORD: usize = 8;
@@ -56,9 +59,22 @@ impl Conversation {
             cuts.retain(|(index, _)| *index <= latest);
         }
         let (index, cut) = *cuts.iter().find(|(index, _)| tail(*index) <= keep).or(cuts.last())?;
-        let hidden = self.context.entries.iter().take(index);
+        // What always stays can keep it near the mark, and a summary each round would only cost.
+        let stays =
+            if cut.own_from > 0 { tail(self.opening.start) - tail(self.opening.end) } else { 0 };
+        let frees_little = tail(0) - tail(index) - stays < share(WORTHWHILE_PERCENT);
+        let can_wait = run.course.fit == Fit::Untouched && setup + tail(0) < share(FULL_PERCENT);
+        if frees_little && can_wait && run.horizon.recap.is_some() {
+            return None;
+        }
+        let retell = |(at, entry)| match wording::retell(entry, limits::TOOL_OUTPUT_SHOWN) {
+            opening if self.opening.contains(&at) => {
+                text::ends(&opening, OPENING_RETOLD).into_owned()
+            }
+            other => other,
+        };
         let hidden: Vec<_> =
-            hidden.map(|it| wording::retell(it, limits::TOOL_OUTPUT_SHOWN)).collect();
+            self.context.entries.iter().enumerate().take(index).map(retell).collect();
         Some(Compaction { cut, hidden: hidden.join("\n") })
     }
 

@@ -110,6 +110,7 @@ impl Answer {
             truncated,
             usage,
             context_size: context.size(),
+            window: None,
             model,
             prefix: self.prefix,
             extra: storable(fields),

@@ -142,5 +142,10 @@ fn message_of(error: &Value) -> String {
     if let Some(upstream) = error.pointer("/metadata/raw").and_then(Value::as_str) {
         message = format!("{message}: {upstream}");
     }
-    text::one_line(&text::bounded(&message, ERROR_SHOWN))
+    // Between words, since half a key would not be redacted.
+    let head = text::head(&message, ERROR_SHOWN);
+    match head.len() == message.len() {
+        true => text::one_line(head),
+        false => text::one_line(head.trim_end_matches(|it: char| !it.is_whitespace())) + " [cut]",
+    }
 }

@@ -12,6 +12,8 @@ use super::watchdog::Watch;
 use crate::domain::limits;
 use crate::net::SseLines;
 
+const PLAIN_ERROR: usize = 16 * 1024;
+
 pub enum Flow {
     More,
     End,
@@ -30,11 +32,13 @@ pub struct Reader<'a> {
     decoder: Box<dyn Decoder>,
     tally: &'a mut Tally,
     done: bool,
+    /// The start of the body, which may be a plain error where a stream should be.
+    start: Vec<u8>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(decoder: Box<dyn Decoder>, tally: &'a mut Tally) -> Self {
-        Self { lines: SseLines::default(), decoder, tally, done: false }
+        Self { lines: SseLines::default(), decoder, tally, done: false, start: Vec::new() }
     }
 
     pub async fn read<Bytes: AsRef<[u8]>>(
@@ -53,6 +57,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn feed(&mut self, bytes: &[u8]) -> Result<(), ProviderError> {
+        self.start.extend(bytes.iter().take(PLAIN_ERROR.saturating_sub(self.start.len())));
         self.lines.feed(bytes).into_iter().try_for_each(|line| self.line(line))?;
         let most = limits::MODEL_REPLY;
         if self.tally.size().max(self.lines.pending()) > most {
@@ -65,7 +70,10 @@ impl<'a> Reader<'a> {
 
     pub fn finish(mut self) -> Result<Completion, ProviderError> {
         self.lines.finish().map_or(Ok(()), |line| self.line(line))?;
-        self.decoder.finish()
+        match serde_json::from_slice(&self.start) {
+            Ok(body) if is_error(&body) => Err(ProviderError::in_stream(&body)),
+            _ => self.decoder.finish(),
+        }
     }
 
     fn line(&mut self, (field, value): (String, String)) -> Result<(), ProviderError> {
@@ -85,11 +93,6 @@ impl<'a> Reader<'a> {
             ("error", json) => {
                 let error = serde_json::from_str(json).unwrap_or_else(|_| json.into());
                 return Err(ProviderError::in_stream(&error));
-            }
-            // A plain error where a stream should be, under HTTP 200.
-            ("{\"error\"", rest) => {
-                let error = serde_json::from_str(&format!("{field}:{rest}"));
-                return Err(ProviderError::in_stream(&error.unwrap_or_else(|_| rest.into())));
             }
             _ => {}
         }

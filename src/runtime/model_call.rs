@@ -47,7 +47,8 @@ pub async fn prepare(store: &dyn Store, asker: &Asker<'_>, window: u64) -> Resul
 pub(super) async fn call(hub: &Arc<Hub>, asker: &Asker<'_>, settings: &Settings) -> Result<Input> {
     let (models, secrets) = (&settings.models, &settings.config.secrets);
     let mut caller = Caller { hub, run: asker.run, models, secrets, spent: Vec::new() };
-    Ok(match prepare(&*hub.store, asker, models.window(caller.casting(Purpose::Reply))).await? {
+    let window = models.window(caller.casting(Purpose::Reply));
+    Ok(match prepare(&*hub.store, asker, window).await? {
         Next::Take(input) => input,
         Next::Summarise(Compaction { cut, hidden }) => {
             let summary = caller.summarise(hidden).await;
@@ -55,6 +56,7 @@ pub(super) async fn call(hub: &Arc<Hub>, asker: &Asker<'_>, settings: &Settings)
         }
         Next::Reply(context) => {
             let reply = caller.ask(Purpose::Reply, &context).await;
+            let reply = reply.map(|reply| Reply { window: Some(window), ..reply });
             Input::Replied(Attempt { reply, spent: mem::take(&mut caller.spent) })
         }
     })
@@ -117,6 +119,13 @@ impl<'a> Caller<'a> {
             let failure = match self.ask(Purpose::Summary, &request).await {
                 Ok(reply) if reply.text.trim().is_empty() => {
                     Failure::new(Reason::EmptyReply, "the summary is empty")
+                }
+                // Half a summary is better than none only where the run cannot go on without one.
+                Ok(reply) if reply.truncated && self.run.course.fit == Fit::Untouched => {
+                    Failure::new(
+                        Reason::OutputTruncated,
+                        "the summary was cut off at the output limit",
+                    )
                 }
                 Ok(reply) => {
                     summariser.take(&reply.text);

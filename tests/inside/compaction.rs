@@ -164,3 +164,19 @@ fn a_text_of_any_length_is_summarised_in_bounded_requests_that_fit() {
         assert!(summariser.finish().len() < limits::SUMMARY);
     }
 }
+
+#[test]
+fn an_opening_that_nearly_fills_the_window_does_not_bring_a_summary_every_round() {
+    let mut desk = desk();
+    let turn = desk.say(&"o".repeat(10_800));
+    let mut hidden = Vec::new();
+    for round in 0..30 {
+        hidden.extend(compact(&mut desk, turn, "so far"));
+        read_round(&mut desk, turn, &round.to_string(), 100);
+    }
+    assert!(
+        (2..8).contains(&hidden.len()) && hidden.iter().all(|it| it.len() < 5000),
+        "{}",
+        hidden.len()
+    );
+}

@@ -235,6 +235,7 @@ impl Desk {
             usage,
             model,
             context_size: 0,
+            window: None,
             prefix: Digest([0; 32]),
             extra: Map::new(),
         };

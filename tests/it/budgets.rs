@@ -42,6 +42,7 @@ fn with_nobody_there_it_ends_at_its_budget() {
         &(printed.out + &printed.err),
         &["budget_exhausted", "this session has used 24 tokens", "step 1"],
     );
+    assert_eq!(home.json(&["usage"])["total"]["calls"], 2, "it needs no service");
 }
 
 #[test]

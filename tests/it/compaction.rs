@@ -63,3 +63,25 @@ fn a_session_outlives_a_window_that_is_smaller_than_the_config_says() {
     service.failed(&service.say(&session, &"y".repeat(20_000)), "context_overflow");
     service.completed(&service.say(&session, "the session carries on"));
 }
+
+#[test]
+fn a_small_window_gets_the_ends_of_large_results_and_no_cut_off_summary() {
+    let cut_off = Step::Raw(200, streamed(json!({"content": "The user ask"}), "length"));
+    let reads =
+        |names: [&str; 2]| batch(names.map(|path| call("file_read", json!({"path": path}))));
+    let model = FakeModel::new([
+        (SUMMARISE, vec![cut_off]),
+        ("go", vec![reads(["a", "b"]), reads(["b", "./a"])]),
+    ]);
+    let home = Home::with(&model, "[providers.fake.models.m1]\ncontext_window = 8192");
+    home.team_policy("file_read = 'allow'\ntool_output_read = 'allow'");
+    for file in ["a", "b"] {
+        home.write(&format!("workspace/{file}"), format!("START{}END", file.repeat(30_000)));
+    }
+    let service = home.serve();
+    service.completed(&service.start("go").1);
+    let results = model.last("go").results();
+    assert_eq!(results.len(), 4);
+    results.iter().for_each(|result| assert_has(result, &["START", "tool_output_read", "END"]));
+    assert_has(&home.log(), &["the summary was cut off"]);
+}

@@ -46,7 +46,9 @@ impl Trail {
         }
         if !backup::has_store(home) {
             let home = home.root().display();
-            return Err(Fault::Failed(format!("{home}: there is no store here, and so no audit")));
+            return Err(Fault::Failed(format!(
+                "{home}: there is no store here, and so no audit and no usage"
+            )));
         }
         let lock = host::lock(home)?;
         let store = SledStore::inspect(&home.store())

@@ -33,13 +33,12 @@ impl Environment {
         }
     }
 
-    /// The key for the vendor's own endpoint.
-    pub fn key(&self, kind: ProviderKind) -> Option<SecretString> {
+    /// For a provider that names neither. With a URL beside it, a key is that server's.
+    pub fn url_and_key(&self, kind: ProviderKind) -> (Option<String>, Option<SecretString>) {
         match kind {
-            ProviderKind::OpenAi => self.openai_key.clone(),
-            // With a URL beside it, it is that server's key.
-            ProviderKind::Anthropic if self.anthropic_url.is_none() => self.anthropic_key.clone(),
-            _ => None,
+            ProviderKind::OpenAi => (None, self.openai_key.clone()),
+            ProviderKind::Anthropic => (self.anthropic_url.clone(), self.anthropic_key.clone()),
+            ProviderKind::Script => (None, None),
         }
     }
 

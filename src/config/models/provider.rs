@@ -107,8 +107,8 @@ impl Provider {
         check_keys(&name, &section)?;
         section.file = section.file.map(|file| home.root().join(file));
         if section.api_key.is_none() && section.base_url.is_none() {
-            let key = environment.key(section.kind);
-            return Ok(Self::ambient(&name, section, key));
+            let (base_url, key) = environment.url_and_key(section.kind);
+            return Ok(Self::ambient(&name, ProviderSection { base_url, ..section }, key));
         }
         let written = section.api_key.as_ref();
         let api_key = written.map(|key| secrets.resolve(&format!("providers.{name}.api_key"), key));

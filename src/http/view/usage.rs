@@ -27,6 +27,24 @@ impl Dimension {
 #[derive(Clone)]
 pub struct Grouping(pub Vec<Dimension>);
 
+impl Grouping {
+    /// By their values in each dimension.
+    pub fn rows<'a>(
+        &self,
+        lines: impl Iterator<Item = &'a UsageLine>,
+    ) -> BTreeMap<Vec<Option<String>>, UsageRow> {
+        let mut rows = BTreeMap::new();
+        for line in lines {
+            let key: Vec<_> = self.0.iter().map(|dimension| dimension.of(&line.heading)).collect();
+            let heading = self.0.iter().copied().zip(key.clone()).collect();
+            rows.entry(key)
+                .or_insert(UsageRow { heading, ..UsageRow::default() })
+                .add(&line.into());
+        }
+        rows
+    }
+}
+
 impl Default for Grouping {
     fn default() -> Self {
         Self(vec![Dimension::Day, Dimension::Person, Dimension::Agent, Dimension::Model])

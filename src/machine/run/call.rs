@@ -95,12 +95,16 @@ impl Transition<'_> {
         self.append(Message::Result { call, result: ToolResult { text, ..result } });
     }
 
+    pub(super) fn result_room(&self) -> usize {
+        self.machine.run.batch().and_then(|batch| batch.room).unwrap_or(limits::TOOL_OUTPUT_SHOWN)
+    }
+
     /// A long text is stored apart, and its two ends stand for it.
     fn shown_part(&mut self, call: CallId, whole: String) -> String {
-        if whole.len() <= limits::TOOL_OUTPUT_SHOWN {
+        if whole.len() <= self.result_room() {
             return whole;
         }
-        let quarter = limits::TOOL_OUTPUT_SHOWN / 4;
+        let quarter = self.result_room() / 4;
         let (head, tail) = (text::head(&whole, 3 * quarter), text::tail(&whole, quarter));
         let how = match self.machine.setup.offers(ToolOutputRead::NAME) {
             true => fill!("output_cut_how.md", call = call, offset = head.len()),

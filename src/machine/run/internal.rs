@@ -3,13 +3,13 @@
 use super::Transition;
 use crate::domain::{
     CallId, CheckAgentRun, Failure, Reason, ReportFailure, RunId, RunStatus, SpawnAgent, ToolCall,
-    ToolOutput, ToolOutputRead, ToolResult, limits, text,
+    ToolOutput, ToolOutputRead, ToolResult, text,
 };
 use crate::machine::Conversation;
 use crate::machine::wording::fill;
 
-/// Leaves room for the line that says which page it is.
-const PAGE: usize = limits::TOOL_OUTPUT_SHOWN - 128;
+/// For the line that says which page it is.
+const PAGE_MARK: usize = 128;
 
 /// What the machine must learn from the store.
 #[derive(Debug, Clone, PartialEq)]
@@ -96,7 +96,8 @@ impl Transition<'_> {
             return Err(fill!("output_past_end.md", total = total));
         }
         let start = text::head(whole, read.offset).len();
-        let page = text::head(whole.get(start..).unwrap_or_default(), PAGE);
+        let page =
+            text::head(whole.get(start..).unwrap_or_default(), self.result_room() - PAGE_MARK);
         Ok(fill!(
             "output_page.md",
             page = page,

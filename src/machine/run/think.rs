@@ -5,7 +5,7 @@ use std::mem;
 use super::{Effect, Moved, Transition, Work};
 use crate::domain::{
     Attempt, Batch, EventKind, Failure, Fit, Horizon, Message, Phase, Post, Reason, Recap, Reply,
-    Spend, Stage, ToolResult,
+    Spend, Stage, ToolResult, Usage, limits,
 };
 use crate::machine::compaction::Cut;
 use crate::machine::wording::fill;
@@ -112,7 +112,12 @@ impl Transition<'_> {
             return self.take_last_reply(reply);
         }
         let stages = vec![Stage::Ready(None); reply.calls.len()];
-        run.phase = Phase::Calling(Batch { reply: run.message_count, stages, ..Batch::default() });
+        run.phase = Phase::Calling(Batch {
+            reply: run.message_count,
+            stages,
+            room: room_for_results(&reply),
+            ..Batch::default()
+        });
         self.machine.calls = reply.calls.clone().into();
         if !reply.text.trim().is_empty() {
             self.ledger.event(EventKind::RunSaid { text: reply.text.clone() });
@@ -149,4 +154,11 @@ impl Transition<'_> {
         self.append(Message::Reply(reply));
         self.end(failure, output);
     }
+}
+
+/// Together they may fill half of the window, or they would be summarised before they were seen.
+fn room_for_results(reply: &Reply) -> Option<usize> {
+    let half = reply.window?.saturating_mul(Usage::BYTES_PER_TOKEN) / 2;
+    let each = usize::try_from(half).ok()?.checked_div(reply.calls.len())?;
+    Some(each.max(limits::TOOL_OUTPUT_LEAST)).filter(|each| *each < limits::TOOL_OUTPUT_SHOWN)
 }

@@ -65,6 +65,7 @@ impl World {
             usage: spent[0].usage,
             model: ModelName { name: "simulated".into(), scripted: true },
             context_size,
+            window: None,
             prefix: Digest([0; 32]),
             extra: Map::new(),
         };
