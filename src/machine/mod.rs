@@ -26,7 +26,7 @@ pub use context::{Conversation, Past, Sources, assemble};
 pub use delivery::archive;
 pub use report::{brief_record, log, result_record, truncated_record};
 pub use restore::Restoration;
-pub use run::{Compacted, Effect, Family, Found, Input, Inquiry, RunMachine, Target};
+pub use run::{Compacted, Effect, Family, Found, Input, Inquiry, RunMachine, Target, charges};
 pub use session::{NewSession, QueueFull, Said, SessionMachine};
 
 use crate::domain::{Bounds, Delegation, Epoch, IdMint, Roster, Shelf, Time};
