@@ -11,8 +11,8 @@ use crate::domain::{
 use crate::machine::Conversation;
 use crate::machine::wording::fill;
 
-/// Leaves room for the line that says which page it is.
-const PAGE: usize = limits::TOOL_OUTPUT_SHOWN - 128;
+/// For the line that says which page it is.
+const PAGE_MARK: usize = 128;
 const USUAL_HISTORY: u32 = 40;
 
 /// What the machine must learn from the store. A child is named by its id or its label.
@@ -180,7 +180,8 @@ impl Transition<'_> {
             return Err(fill!("output_past_end.md", total = total));
         }
         let start = text::head(whole, read.offset).len();
-        let page = text::head(whole.get(start..).unwrap_or_default(), PAGE);
+        let page =
+            text::head(whole.get(start..).unwrap_or_default(), self.result_room() - PAGE_MARK);
         Ok(fill!(
             "output_page.md",
             page = page,

@@ -18,6 +18,7 @@ mod think;
 
 use std::sync::Arc;
 
+pub use budget::charges;
 pub use internal::{Family, Found, Inquiry, Target};
 pub use think::Compacted;
 

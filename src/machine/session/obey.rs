@@ -339,6 +339,7 @@ fn calling(tool: &str, arguments: Value, env: &Env) -> Reply {
         truncated: false,
         usage: Usage::default(),
         context_size: 0,
+        window: None,
         model: ModelName { name: "command".to_owned(), scripted: false },
         prefix: Digest::of(&()),
         extra: Map::new(),
