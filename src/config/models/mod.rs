@@ -127,11 +127,6 @@ impl ModelsConfig {
         provider.is_ambient || self.roles().any(|(_, model)| split(&model.id).0 == provider.name)
     }
 
-    /// Any model of any provider, by its `provider/model` name.
-    pub fn find(&self, choice: &str) -> Result<ModelConfig, String> {
-        find(&self.providers, choice)
-    }
-
     pub fn main(&self) -> &ModelConfig {
         &self.main
     }

@@ -77,7 +77,8 @@ fn the_environment_picks_a_model_and_each_key_goes_only_to_its_vendor() {
     let elsewhere = "[providers.p]\nkind = 'anthropic'\nbase_url = 'http://p.test'\n[providers.q]\nkind = 'anthropic'\n[models]\nmain = 'p/m'";
     let config = load(elsewhere, &[anthropic]).unwrap();
     assert_eq!(
-        ["p/m", "q/m", "anthropic/m"].map(|it| key(&config.find(it).unwrap()).to_owned()),
+        ["p/m", "q/m", "anthropic/m"]
+            .map(|it| key(&super::find(&config.providers, it).unwrap()).to_owned()),
         ["", "a", "a"]
     );
 }
@@ -159,7 +160,7 @@ fn each_role_has_its_models_in_order() {
     );
     assert_eq!(full.unpriced(), ["a/big", "a/child", "a/spare", "b/own"]);
     assert_eq!(
-        ["a/SMALL", "a/new", "b/new"].map(|it| full.find(it).unwrap().window),
+        ["a/SMALL", "a/new", "b/new"].map(|it| super::find(&full.providers, it).unwrap().window),
         [3000, 9000, 200_000]
     );
 }
