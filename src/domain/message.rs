@@ -22,6 +22,7 @@ impl Setup {
 /// One entry of a run's transcript, which only ever grows.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "about half of all messages are replies")]
 pub enum Message {
     /// What the run is about: a person's words, a child's brief or a notice.
     Opening {
