@@ -94,6 +94,12 @@ impl<'a> Reader<'a> {
                 let error = serde_json::from_str(json).unwrap_or_else(|_| json.into());
                 return Err(ProviderError::in_stream(&error));
             }
+            // A plain error in the middle of a stream. One of several lines is read at the end.
+            ("{\"error\"", rest) => {
+                if let Ok(error) = serde_json::from_str(&format!("{field}:{rest}")) {
+                    return Err(ProviderError::in_stream(&error));
+                }
+            }
             _ => {}
         }
         Ok(())

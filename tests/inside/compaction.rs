@@ -167,8 +167,11 @@ fn a_text_of_any_length_is_summarised_in_bounded_requests_that_fit() {
 
 #[test]
 fn an_opening_that_nearly_fills_the_window_does_not_bring_a_summary_every_round() {
+    let mut empty = desk();
+    let turn = empty.say("o");
+    let up_to_the_mark = 3 * WINDOW - empty.context(turn).size();
     let mut desk = desk();
-    let turn = desk.say(&"o".repeat(10_800));
+    let turn = desk.say(&"o".repeat(up_to_the_mark as usize));
     let mut hidden = Vec::new();
     for round in 0..30 {
         hidden.extend(compact(&mut desk, turn, "so far"));
