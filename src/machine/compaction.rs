@@ -44,24 +44,25 @@ impl Conversation {
         tails.reverse();
         let tail = |index: usize| tails.get(index).copied().unwrap_or(0);
         let setup = self.context.setup.size();
+        let opening = tail(self.opening.start) - tail(self.opening.end);
+        let hideable = tail(0) - opening;
         let keep = match run.course.fit {
             Fit::Untouched if setup + tail(0) >= share(COMPACT_AT_PERCENT) => {
-                (room / 4).min(tail(0) / 2)
+                (room / 4).min(hideable / 2)
             }
             // The window is smaller than the config says, and nobody knows by how much.
-            Fit::Overflowed(_) => room.min(tail(0)) / 4,
+            Fit::Overflowed(_) => room.min(hideable) / 4,
             _ => return None,
         };
         let mut cuts = self.cuts(run);
         let latest = self.context.entries.len().saturating_sub(1);
-        let least = setup + tail(self.opening.start) - tail(self.opening.end) + tail(latest);
+        let least = setup + opening + tail(latest);
         if run.course.fit == Fit::Untouched && least <= share(FULL_PERCENT) {
             cuts.retain(|(index, _)| *index <= latest);
         }
         let (index, cut) = *cuts.iter().find(|(index, _)| tail(*index) <= keep).or(cuts.last())?;
         // What always stays can keep it near the mark, and a summary each round would only cost.
-        let stays =
-            if cut.own_from > 0 { tail(self.opening.start) - tail(self.opening.end) } else { 0 };
+        let stays = if cut.own_from > 0 { opening } else { 0 };
         let frees_little = tail(0) - tail(index) - stays < share(WORTHWHILE_PERCENT);
         let can_wait = run.course.fit == Fit::Untouched && setup + tail(0) < share(FULL_PERCENT);
         if frees_little && can_wait && run.horizon.recap.is_some() {
