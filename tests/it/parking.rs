@@ -115,7 +115,7 @@ fn a_parked_turn_steps_aside_and_later_reads_what_was_said() {
     service.completed(&service.say(&session, "weather?"));
     let history = model.last("weather").of_role("user");
     assert_eq!((history.len(), history[0].as_str()), (3, "deploy"));
-    assert_has(&history[1], &["waits for approval"]);
+    assert_has(&history[1], &["waits for a person"]);
 
     service.approve(&requests[0]);
     service.completed(&first);

@@ -21,6 +21,17 @@ when = "delegate"
 steps = [{ call = "spawn_agent", arguments = { agent = "worker", task = "gated" } }, { say = "delegated" }]
 
 [[turn]]
+when = "nest"
+steps = [{ call = "spawn_agent", arguments = { agent = "worker", task = "lead", role = "orchestrator" } }, { say = "nested" }]
+
+[[turn]]
+when = "lead"
+steps = [
+  { call = "spawn_agent", arguments = { agent = "worker", wait = true, tasks = [{ task = "gated" }, { task = "chat" }, { task = "gated" }] } },
+  { say = "led" },
+]
+
+[[turn]]
 when = "gated"
 steps = [
   { calls = [{ call = "file_list" }, { call = "shell", arguments = { command = "echo $LAYBY_CALL_ID >> effects; setsid sleep 300 & sleep 0.0$((RANDOM % 3))" } }] },
@@ -38,6 +49,14 @@ struct Ledger {
     slack_messages: usize,
     answers: HashMap<String, String>,
     cancels: HashSet<String>,
+}
+
+impl Ledger {
+    /// A turn for each message, the children, and a turn for the notice of each child of a turn.
+    fn runs_due<'a>(&self, runs: impl Iterator<Item = &'a Value>) -> usize {
+        let set_off = |run: &Value| [0, 2, 1][run["depth"].as_u64().unwrap() as usize];
+        self.runs.len() + self.slack_messages + runs.map(set_off).sum::<usize>()
+    }
 }
 
 struct Load {
@@ -73,7 +92,7 @@ impl Load {
             let session =
                 text(&expect(201, post("/v1/sessions", json!({"audience": "team"})))["id"]);
             for _ in 0..rng.u8(1..4) {
-                let words = rng.choice(["chat", "gated", "delegate"]).unwrap();
+                let words = rng.choice(["chat", "gated", "delegate", "nest"]).unwrap();
                 let run = text(
                     &expect(
                         202,
@@ -171,7 +190,10 @@ fn sweep(kills: u64, seed: u64) -> [usize; 4] {
     let slack = FakeSlack::start();
     let home = Home::scripted(
         SCRIPT,
-        &format!("[subagents]\nspawn_while_asking = true\n{}", slack.config()),
+        &format!(
+            "[subagents]\nspawn_while_asking = true\nmax_depth = 2\nbatch_size = 2\n{}",
+            slack.config()
+        ),
     );
     let mut service = home.serve();
     let load = Load {
@@ -227,10 +249,8 @@ fn sweep(kills: u64, seed: u64) -> [usize; 4] {
     until_true("every run to end", || {
         load.answer_open_requests(&mut rng);
         let runs = service.items("/v1/runs");
-        let children = runs.iter().filter(|run| run["agent"].is_string()).count();
-        let ledger = load.ledger.lock().unwrap();
         runs.iter().all(|run| run["state"] == "ended")
-            && runs.len() >= ledger.runs.len() + ledger.slack_messages + 2 * children
+            && runs.len() >= load.ledger.lock().unwrap().runs_due(runs.iter())
     });
     check(&service, &home, &slack, &load.ledger.into_inner().unwrap())
 }
@@ -249,19 +269,17 @@ fn check(service: &Api, home: &Home, slack: &FakeSlack, ledger: &Ledger) -> [usi
         ledger.runs.iter().all(|run| runs.contains_key(run)),
         "an acknowledged message is lost"
     );
-    assert_eq!(
-        runs.len(),
-        ledger.runs.len() + ledger.slack_messages + 2 * children.len(),
-        "a message or a notice began two turns"
-    );
+    assert_eq!(runs.len(), ledger.runs_due(runs.values()), "a message or a notice began two turns");
     assert_eq!(
         slack.workspace().messages.len(),
         ledger.slack_messages,
         "a reply is lost or doubled"
     );
-    for (id, run) in &runs {
-        let was_cancelled = ledger.cancels.contains(id)
-            || run["parent"].as_str().is_some_and(|parent| ledger.cancels.contains(parent));
+    for run in runs.values() {
+        let was_cancelled = std::iter::successors(Some(run), |it| runs.get(it["parent"].as_str()?))
+            .any(|it| {
+                ledger.cancels.contains(&text(&it["id"])) || it["reason"] == "owner_restarted"
+            });
         assert!(
             run["outcome"] == "completed"
                 || run["reason"] == "owner_restarted"
@@ -311,14 +329,21 @@ fn check(service: &Api, home: &Home, slack: &FakeSlack, ledger: &Ledger) -> [usi
     for child in &children {
         let (id, session) = (text(&child["id"]), text(&child["session"]));
         let in_session = runs.values().filter(|run| run["session"] == session).count();
-        let created = service
-            .events(&session, "")
-            .filter(|(_, event)| event["type"] == "run.created")
-            .take(in_session);
+        let (mut ended, mut notices, mut deliveries) = (0, 0, 0);
+        for (_, event) in service.events(&session, "") {
+            notices += usize::from(event["notice_of"] == json!([id]));
+            deliveries += usize::from(event["type"] == "run.delivered" && event["run"] == id);
+            ended += usize::from(event["type"] == "run.ended");
+            if ended == in_session {
+                break;
+            }
+        }
+        assert_eq!((notices, deliveries), (usize::from(child["depth"] == 1), 1), "{child}");
+        let of_its_call = children.iter().filter(|it| it["parent"] == child["parent"]).count();
         assert_eq!(
-            created.filter(|(_, event)| event["notice_of"] == id).count(),
-            1,
-            "child {id} has not exactly one notice"
+            of_its_call,
+            if child["depth"] == 1 { 1 } else { 3 },
+            "a spawn is cut or doubled"
         );
         home.await_file(&format!("sessions/{session}/subagents/{id}/result.md"));
     }

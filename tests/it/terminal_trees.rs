@@ -52,13 +52,13 @@ fn a_pipe_that_ends_leaves_a_parked_tree_and_the_next_chat_can_stop_it() {
     let listed = home.run(&["runs", "list"]).out;
     let rows: Vec<Vec<_>> =
         listed.lines().map(|it| it.split_whitespace().skip(3).collect()).collect();
-    assert_eq!(
-        (&rows[2], &rows[3]),
-        (&vec!["worker", "-", "1", "waiting"], &vec!["worker", "d1", "2", "completed"])
-    );
+    assert_eq!(rows[2], ["worker", "-", "1", "waiting"]);
+    // Either of the first two may have been the first to ask.
+    let mut members: Vec<_> = rows[3..].iter().map(|row| (row[2], row[3])).collect();
+    members.sort();
+    assert_eq!(members, [("2", "completed"), ("2", "parked"), ("2", "parked")]);
 
     let chat = home.run_with_input(&["chat"], "/subagents list\n/stop\n");
-    println!("{}{}{listed}", chat.out, chat.err);
     assert_has(
         &chat.out,
         &[
