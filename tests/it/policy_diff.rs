@@ -23,7 +23,9 @@ fn checked(home: &Home, file: &str, example: &Value) -> Value {
         let value = example.get(key).map(|it| it.as_str().map_or(it.to_string(), str::to_owned));
         words.extend(value.into_iter().flat_map(|value| [format!("--{key}"), value]));
     }
-    words.extend(example.get("unattended").map(|_| "--unattended".to_owned()));
+    for flag in ["orchestrator", "unattended"] {
+        words.extend(example.get(flag).map(|_| format!("--{flag}")));
+    }
     let words = ["policy", "check", "--json"].into_iter().chain(words.iter().map(String::as_str));
     let report: Value = home.run(&words.collect::<Vec<_>>()).out.parse().unwrap();
     json!({"effect": report["effect"], "rules": report["rules"]})
@@ -46,6 +48,13 @@ fn each_kind_of_widening_has_a_true_example_and_narrows_on_the_way_back() {
     let edits = [
         ("effect", rule(""), TOOLS.replace("'ask'", "'allow'")),
         ("effect", rule(""), format!("{TOOLS}'mcp__*' = 'ask'")),
+        (
+            "effect",
+            format!(
+                "{TOOLS}spawn_agent = 'allow'\n[[rule]]\ntool = 'spawn_agent'\ndepth = 1\neffect = 'deny'"
+            ),
+            format!("{TOOLS}spawn_agent = 'allow'"),
+        ),
         ("effect", rule(""), rule("command = 'make'; effect = 'allow'")),
         (
             "effect",

@@ -36,6 +36,9 @@ pub struct Options {
     /// [default: 0, or 1 with --agent]
     #[arg(long)]
     depth: Option<u8>,
+    /// As a child that may spawn
+    #[arg(long)]
+    orchestrator: bool,
     /// A name, an account or role:<role> [default: admin]
     #[arg(long, value_name = "NAME")]
     requester: Option<String>,
@@ -63,7 +66,8 @@ pub async fn run(desk: &Desk, options: Options, output: Output) -> Result<(), Fa
         options;
     let call = Trial::written(command.as_deref(), tool.as_deref(), arguments)
         .map_err(|problem| ConfigError::new("policy check", problem))?;
-    let trial = Trial { agent, depth, requester, origin, unattended, ..call };
+    let orchestrator = options.orchestrator;
+    let trial = Trial { agent, depth, orchestrator, requester, origin, unattended, ..call };
     let mut live = Live::of(desk, options.open_store).await?;
     let loaded = match &options.policy {
         Some(draft) => desk.file(draft, options.audience)?,

@@ -25,6 +25,8 @@ struct CaseText {
     arguments: Option<Map<String, Value>>,
     agent: Option<String>,
     depth: Option<u8>,
+    #[serde(default)]
+    orchestrator: bool,
     requester: Option<String>,
     origin: Option<Origin>,
     #[serde(default)]
@@ -45,14 +47,14 @@ impl CaseFile {
     pub fn cases(self) -> Result<Vec<Case>, Flaw> {
         let read = |(position, text): (usize, CaseText)| {
             let CaseText { name, command, tool, arguments, effect, rules, .. } = text;
-            let CaseText { agent, depth, requester, origin, unattended, .. } = text;
+            let CaseText { agent, depth, orchestrator, requester, origin, unattended, .. } = text;
             let call = Trial::written(
                 command.as_deref(),
                 tool.as_deref(),
                 arguments.map(Value::Object),
             )
             .map_err(|problem| Flaw::new("command", problem).under(position).under("case"))?;
-            let trial = Trial { agent, depth, requester, origin, unattended, ..call };
+            let trial = Trial { agent, depth, orchestrator, requester, origin, unattended, ..call };
             Ok(Case { name, trial, effect, rules: rules.map(|rules| rules.0) })
         };
         self.case.into_iter().enumerate().map(read).collect()

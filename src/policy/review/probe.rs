@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::cover::Lane;
 use super::{Setting, Trial};
-use crate::domain::{Origin, Subject};
+use crate::domain::{Origin, Subject, ToolKind};
 use crate::policy::file::{List, RuleText, items};
 use crate::policy::pattern::{Leading, values};
 use crate::policy::rule::Rule;
@@ -27,8 +27,11 @@ pub fn probes(
     rules: &[&Rule],
 ) -> impl Iterator<Item = Trial> + use<> {
     let (tool, arguments) = (lane.tool().to_owned(), arguments(setting, lane, command, rules));
+    let delegates = setting.site.tool(&tool).is_some_and(|it| it.kind == ToolKind::Delegation);
     callers(rules).into_iter().flat_map(move |caller| {
-        let caller = Trial { tool: tool.clone(), ..caller };
+        // A leaf is refused by every policy, so it would show no difference.
+        let orchestrator = delegates && caller.depth() > 0;
+        let caller = Trial { tool: tool.clone(), orchestrator, ..caller };
         arguments.clone().into_iter().map(move |arguments| Trial { arguments, ..caller.clone() })
     })
 }

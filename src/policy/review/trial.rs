@@ -38,6 +38,8 @@ pub struct Trial {
     pub agent: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub depth: Option<u8>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub orchestrator: bool,
     /// A name, an account, or `role:<role>` for someone who has only that role.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requester: Option<String>,
@@ -72,6 +74,10 @@ impl Trial {
         }
     }
 
+    pub fn depth(&self) -> u8 {
+        self.depth.unwrap_or((self.agent.is_some() || self.orchestrator).into())
+    }
+
     /// As the arguments of `layby policy check`.
     pub fn describe(&self) -> String {
         let mut words = match self.arguments.get("command").and_then(Value::as_str) {
@@ -91,6 +97,7 @@ impl Trial {
         for (flag, value) in flags {
             words.extend(value.into_iter().flat_map(|value| [flag.to_owned(), value]));
         }
+        words.extend(self.orchestrator.then(|| "--orchestrator".to_owned()));
         words.extend(self.unattended.then(|| "--unattended".to_owned()));
         command_line(&words)
     }
@@ -112,7 +119,8 @@ impl Setting<'_> {
         let origin = trial.origin.unwrap_or(Origin::Api);
         Caller {
             agent: trial.agent.clone(),
-            depth: trial.depth.unwrap_or(trial.agent.is_some().into()),
+            depth: trial.depth(),
+            orchestrates: trial.orchestrator,
             origin,
             unattended: trial.unattended || matches!(origin, Origin::Reminder | Origin::Webhook),
             ..Caller::direct(audience, requester)
