@@ -96,6 +96,7 @@ fn details(run: &RunView) -> String {
         ("Label", run.label.as_deref().map(text::one_line)),
         ("Depth", (run.depth > 0).then(|| run.depth.to_string())),
         ("Resumes", run.resumes.map(|old| old.to_string())),
+        ("Worktree", run.worktree.as_ref().map(|it| text::one_line(&it.to_string()))),
         ("Parent", run.parent.map(|parent| parent.to_string())),
         ("Session", Some(format!("{} ({})", run.session, run.audience))),
         ("Requester", Some(run.requester.to_string())),

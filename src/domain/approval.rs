@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ApprovalId, AskUser, Authority, CallId, CallStatus, Digest, PersonId, RunId, Scope, Terms,
-    Time, ToolCall,
+    Time, ToolCall, Worktree,
 };
 
 super::keywords! {
@@ -37,6 +37,8 @@ pub struct Approval {
     pub run: RunId,
     pub agent: Option<String>,
     pub depth: u8,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Worktree>,
     pub spawn_call: Option<CallId>,
     pub authority: Authority,
     pub call: ToolCall,

@@ -3,7 +3,7 @@ use serde_json::Value;
 
 use super::{
     ApprovalId, Audience, Authority, CallId, CallStatus, Choice, CommitId, Digest, Grant, GrantId,
-    Origin, Outcome, PersonId, Reason, RunId, SessionId, Time,
+    Origin, Outcome, PersonId, Reason, RunId, SessionId, Time, Worktree,
 };
 
 super::keywords! {
@@ -56,6 +56,8 @@ pub enum Fact {
         agent: Option<String>,
         depth: u8,
         origin: Origin,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        worktree: Option<Box<Worktree>>,
     },
     Asked {
         approval: ApprovalId,

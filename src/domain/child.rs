@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Authority, CallId, Reason, RunId, Span, Thinking, Usage};
+use super::{Authority, CallId, Reason, RunId, Span, Thinking, Usage, Workplace};
 
 /// The settings that govern children.
 #[derive(Debug, Clone, PartialEq)]
@@ -96,7 +96,8 @@ pub struct Child {
     pub depth: u8,
     pub role: Role,
     pub cleanup: Cleanup,
-    pub isolation: Isolation,
+    #[serde(default)]
+    pub workplace: Box<Workplace>,
     /// How many children that call spawned.
     pub batch_len: usize,
     /// How many of them may be under way at once.

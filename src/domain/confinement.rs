@@ -3,6 +3,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::Worktree;
+
 /// What one call that has passed the gate may reach. All paths are absolute and real.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Confinement {
@@ -14,6 +16,16 @@ pub struct Confinement {
     /// Where there is no sandbox, a command is refused rather than run without one.
     pub sandbox_required: bool,
     pub loan: Loan,
+}
+
+impl Confinement {
+    /// A commit in a worktree is written to the repository. This is for commands alone: file
+    /// tools must not get a root that another run could swap for a link.
+    pub fn open_repository(&mut self, worktree: &Worktree) {
+        if self.writable.contains(&worktree.path) {
+            self.writable.push(worktree.origin.join(".git"));
+        }
+    }
 }
 
 /// What rules lend to one call alone.

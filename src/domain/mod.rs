@@ -40,6 +40,7 @@ pub mod text;
 mod tool;
 mod usage;
 pub mod verify;
+mod worktree;
 
 pub use agent::*;
 pub use approval::*;
@@ -76,6 +77,7 @@ pub use span::*;
 pub use terms::*;
 pub use tool::*;
 pub use usage::*;
+pub use worktree::*;
 
 pub type Time = chrono::DateTime<chrono::Utc>;
 

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Address, ApprovalId, Audience, Budget, CallId, Child, Digest, Ending, Epoch, Failure, Fit,
     Groups, Horizon, Loan, LoopGuard, ModelName, Notice, Overdraft, PersonId, Plan, Recap,
-    RequestKind, RunId, SessionId, Slash, Tally, Time, Usage,
+    RequestKind, RunId, SessionId, Slash, Tally, Time, Usage, Worktree, WorktreeStatus,
 };
 
 /// One model-and-tools loop. Its transcript is stored apart, so this record stays small.
@@ -281,6 +281,15 @@ impl Run {
 
     pub fn spawn_call(&self) -> Option<CallId> {
         self.child().map(|child| child.call)
+    }
+
+    /// The one that its tools work in, which may be its parent's.
+    pub fn worktree(&self) -> Option<&Worktree> {
+        self.child()?.workplace.worktree()
+    }
+
+    pub fn worktree_status(&self) -> Option<WorktreeStatus> {
+        self.child()?.workplace.status()
     }
 
     pub fn depth(&self) -> u8 {

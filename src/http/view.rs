@@ -13,7 +13,7 @@ pub use self::usage::{Dimension, Grouping, UsageRow};
 use crate::domain::{
     Approval, ApprovalId, ApprovalState, Audience, CallId, CallStatus, Choice, Digest, Grant,
     ModelName, Outcome, Pause, PersonId, Reason, RequestKind, RunId, RunState, RunStatus, Scope,
-    SessionId, Settlement, Tally, Time, Usage, keywords, rationale,
+    SessionId, Settlement, Tally, Time, Usage, WorktreeStatus, keywords, rationale,
 };
 use crate::store::Page;
 
@@ -92,6 +92,7 @@ pub struct RunView {
     pub spawn_call: Option<CallId>,
     pub resumes: Option<RunId>,
     pub archived: bool,
+    pub worktree: Option<WorktreeStatus>,
     /// Its message was a command.
     pub command: bool,
     pub requester: PersonId,
@@ -126,6 +127,7 @@ impl RunView {
             spawn_call: run.spawn_call(),
             resumes: run.child().and_then(|it| it.resumes),
             archived: run.child().is_some_and(|it| it.is_archived),
+            worktree: run.worktree_status(),
             command: run.command().is_some(),
             footer: ending.and_then(|it| it.footer.clone()),
             agent: run.agent().map(str::to_owned),

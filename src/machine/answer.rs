@@ -90,11 +90,12 @@ pub fn terms_in_force(approval: &Approval, env: &Env) -> Terms {
     }
 }
 
-fn caller(Approval { authority, run, agent, depth, .. }: &Approval, env: &Env) -> Caller {
+fn caller(Approval { authority, run, agent, depth, worktree, .. }: &Approval, env: &Env) -> Caller {
     // A leaf could not have asked to spawn.
     Caller {
         unattended: false,
         orchestrates: true,
+        worktree: worktree.clone(),
         ..Caller::new(authority, *run, agent.as_deref(), *depth, env.people)
     }
 }

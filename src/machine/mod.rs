@@ -26,7 +26,10 @@ pub use context::{Conversation, Past, Sources, assemble};
 pub use delivery::archive;
 pub use report::{brief_record, log, result_record, truncated_record};
 pub use restore::Restoration;
-pub use run::{Compacted, Effect, Family, Found, Input, Inquiry, RunMachine, Target, charges};
+pub use run::{
+    Chore, Compacted, Effect, Family, Found, Input, Inquiry, RunMachine, Target, Task, Tended,
+    charges,
+};
 pub use session::{Facts, NewSession, QueueFull, Said, SessionMachine};
 
 use crate::domain::{Bounds, Delegation, Epoch, IdMint, Roster, Shelf, Time};

@@ -48,6 +48,11 @@ pub fn as_data(output: &str) -> String {
     data
 }
 
+/// For what git says, in which a run can have a say.
+pub fn as_line(words: &str) -> String {
+    text::one_line(&as_data(words))
+}
+
 pub fn report(run: &Run, child: &Child, ending: &Ending, folder: &RunFolder) -> Report {
     let mut usage = run.usage;
     usage.add(run.usage_below);
@@ -55,7 +60,7 @@ pub fn report(run: &Run, child: &Child, ending: &Ending, folder: &RunFolder) -> 
         "notice.md",
         run = run.id,
         agent = title(child),
-        summary = summary(ending, run.tally),
+        summary = summary(run, ending),
         result = folder.result().display(),
         output = child_output(ending, limits::BATCH_OUTPUT / child.batch_len.max(1)),
     );
@@ -109,6 +114,7 @@ fn footer(run: &Run, child: &Child, ending: &Ending, usage: Usage) -> String {
         ("time", Some(Span(Duration::from_secs(seconds)).to_string())),
         ("tokens", Some(format!("{about}{}", usage.tokens()))),
         ("cost", usage.cost.map(|cost| format!("{about}{cost}"))),
+        ("worktree", run.worktree_status().map(|it| text::one_line(&it.to_string()))),
         ("run", Some(run.id.to_string())),
     ];
     let field = |(name, value): (&str, Option<String>)| {
@@ -128,12 +134,15 @@ fn counts(tally: Tally) -> impl Iterator<Item = (&'static str, u32)> {
     all.into_iter().filter(|(_, count)| *count > 0)
 }
 
-fn summary(ending: &Ending, tally: Tally) -> String {
+fn summary(run: &Run, ending: &Ending) -> String {
     let reason =
         ending.failure.as_ref().map_or("none".to_owned(), |it| text::one_line(&it.to_string()));
     let mut summary = fill!("summary.md", outcome = ending.outcome(), reason = reason);
-    for (name, count) in counts(tally) {
+    for (name, count) in counts(run.tally) {
         let _ = write!(summary, "\n- {name}: {count}");
+    }
+    if let Some(status) = run.worktree_status() {
+        let _ = write!(summary, "\n- Worktree: {}", as_line(&status.to_string()));
     }
     summary
 }
@@ -166,7 +175,7 @@ pub fn result_record(
         "result_file.md",
         run = child.id,
         agent = child.agent().unwrap_or_default(),
-        summary = summary(ending, child.tally),
+        summary = summary(child, ending),
         log = folder.log().display(),
         artifacts_folder = folder.artifacts().display(),
         artifacts = bullets(artifacts),

@@ -12,7 +12,8 @@ use crate::policy::Caller;
 
 /// The definitions that a run can use, given those that were passed with its session.
 pub fn agents<'a>(caller: &Caller, passed: &'a [Agent], env: &Env) -> Agents<'a> {
-    let project = env.policy.confinement(caller, env.site.layout).directory;
+    let shared = || env.policy.confinement(caller, env.site.layout).directory;
+    let project = caller.worktree.as_ref().map_or_else(shared, |it| it.origin.clone());
     Agents { catalog: env.shelf.catalog(&project), passed }
 }
 

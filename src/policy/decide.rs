@@ -101,6 +101,9 @@ impl Policy {
         let site =
             &Site { files: &Snapshot::of(site.files, confinement.directory.clone()), ..*site };
         let contents = Contents::of(call, &confinement.directory, site);
+        if let Some(worktree) = contents.line().and(call.caller.worktree.as_ref()) {
+            confinement.open_repository(worktree);
+        }
         let (contents, memo) = (&contents, Memo::default());
         let judge = Judge { policy: self, call, contents, confinement: &confinement, site, memo };
         let parts = contents.parts();

@@ -242,10 +242,10 @@ impl<'a> Judge<'a> {
         (is_placed && is_short).then_some(Offer { shape, directory, repository })
     }
 
-    /// The folder in which it happens, or below which.
+    /// The folder in which it happens, or below which. A worktree counts as the shared folder.
     fn directory(&self, part: &Part) -> Option<PathBuf> {
         let files = self.site.files;
-        match part {
+        let directory = match part {
             Part::Whole => None,
             Part::Program(program) => {
                 let shared = |one: PathBuf, other: PathBuf| {
@@ -259,7 +259,15 @@ impl<'a> Judge<'a> {
             }
             Part::File(_, path) => Some(files.folder_of(&files.real(path))),
             Part::Redirect(_, path) => Some(files.folder_of(&files.real(path))),
-        }
+        }?;
+        Some(
+            self.call
+                .caller
+                .worktree
+                .as_ref()
+                .map(|it| it.original(&directory))
+                .unwrap_or(directory),
+        )
     }
 
     pub fn finding(&self, verdict: &Judgment) -> Finding {

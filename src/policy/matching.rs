@@ -99,9 +99,9 @@ impl<'a> Judge<'a> {
         let (mut some, mut all) = (BTreeSet::new(), None::<BTreeSet<usize>>);
         for written in part.paths() {
             let (real, written) = (self.site.files.real(written), normal(written));
-            let found = policy.paths.rules_for(&real, &self.confinement.directory);
+            let found = self.rules_for(&real);
             if written != real {
-                some.extend(policy.paths.rules_for(&written, &self.confinement.directory));
+                some.extend(self.rules_for(&written));
             }
             some.extend(&found);
             all = Some(all.map_or_else(|| found.clone(), |all| &all & &found));
@@ -109,6 +109,15 @@ impl<'a> Judge<'a> {
         some.retain(|position| policy.rules.get(*position).is_some_and(Rule::is_wary));
         some.extend(all.into_iter().flatten());
         some
+    }
+
+    /// A file in a worktree is judged as the one for which it stands.
+    fn rules_for(&self, path: &Path) -> BTreeSet<usize> {
+        let paths = &self.policy.paths;
+        match &self.call.caller.worktree {
+            Some(worktree) => paths.rules_for(&worktree.original(path), &worktree.origin),
+            None => paths.rules_for(path, &self.confinement.directory),
+        }
     }
 
     fn is_folder(&self, path: &Path) -> bool {

@@ -10,8 +10,8 @@ use super::shell::{self, Analysis, Grantable, Program, Surroundings, Word};
 use super::site::normal;
 use super::{Layout, Site};
 use crate::domain::{
-    Access, Audience, Authority, Digest, Origin, Person, Roster, RunId, SessionId, Shape, Subject,
-    command_line,
+    Access, Audience, Authority, Digest, Origin, Person, Roster, Run, RunId, SessionId, Shape,
+    Subject, Worktree, command_line,
 };
 
 /// Who makes a call.
@@ -25,6 +25,7 @@ pub struct Caller {
     pub depth: u8,
     /// It is a child that may have children.
     pub orchestrates: bool,
+    pub worktree: Option<Worktree>,
     pub origin: Origin,
     pub unattended: bool,
 }
@@ -47,9 +48,15 @@ impl Caller {
             agent: agent.map(str::to_owned),
             depth,
             orchestrates: false,
+            worktree: None,
             origin: of.origin,
             unattended: of.unattended,
         }
+    }
+
+    pub fn of(run: &Run, roster: &Roster) -> Self {
+        let caller = Self::new(&run.authority, run.id, run.agent(), run.depth(), roster);
+        Self { worktree: run.worktree().cloned(), ..caller }
     }
 
     /// A turn over the API, in no session that exists.
@@ -64,6 +71,7 @@ impl Caller {
             agent: None,
             depth: 0,
             orchestrates: false,
+            worktree: None,
             origin,
             unattended: false,
         }

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use super::{Caller, Policy, Sandbox};
-use crate::domain::{Access, Confinement, Loan, RunFolder, ToolInfo};
+use crate::domain::{Access, Confinement, Loan, RunFolder, ToolInfo, Worktree};
 
 /// In a root, it stands for the requester's name.
 pub const PERSON: &str = "{person}";
@@ -185,7 +185,8 @@ impl Layout {
             let home = self.home.display();
             return Some(format!("contains the home, {home}. Name a folder beside it or below it"));
         }
-        let kept = self.closed.iter().chain([&self.sessions]).find(overlaps);
+        let worktrees = self.home.join(Worktree::FOLDER);
+        let kept = self.closed.iter().chain([&self.sessions, &worktrees]).find(overlaps);
         let kept = kept.or_else(|| self.read_only.iter().find(writes_to))?;
         Some(format!("would open {}, which is the service's own. Name another", kept.display()))
     }
@@ -202,7 +203,18 @@ impl Policy {
         let mut writable: Vec<PathBuf> = self.roots.iter().map(fill).collect();
         let mut readable: Vec<PathBuf> = self.read_roots.iter().map(fill).collect();
         readable.push(session_folder);
-        let directory = writable.iter().chain(&readable).next().cloned().unwrap_or_default();
+        let mut directory = writable.iter().chain(&readable).next().cloned().unwrap_or_default();
+        // A worktree is as open as the folder that it stands for, and that folder is then only read.
+        if let Some(Worktree { path, origin, .. }) = &caller.worktree {
+            let holds_origin = |roots: &[PathBuf]| roots.iter().any(|it| origin.starts_with(it));
+            if holds_origin(&writable) {
+                readable.extend(writable.extract_if(.., |root| root.starts_with(origin)));
+                writable.push(path.clone());
+            } else if holds_origin(&readable) {
+                readable.push(path.clone());
+            }
+            directory = path.clone();
+        }
         if caller.depth > 0 {
             writable.push(RunFolder::new(&layout.sessions, caller.session, caller.run).artifacts());
         }

@@ -131,6 +131,12 @@ impl RunActor {
             Effect::Inquire(inquiry) => {
                 self.begin(inquire(hub, run, machine.setup().clone(), inquiry), context)
             }
+            Effect::Tend(chore) => {
+                let tended = async move {
+                    Ok(Input::Tended(tool_call::tend(&hub.edges, run, *chore).await))
+                };
+                self.begin(tended, context)
+            }
             Effect::Proceed => self.begin(async { Ok(Input::Proceeded) }, context),
             Effect::Abandon => drop(self.work.take().map(|work| context.cancel_future(work))),
             Effect::StopTool => drop(self.stop_tool.send_replace(true)),

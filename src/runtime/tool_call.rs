@@ -1,16 +1,18 @@
-//! Running a call that has passed the gate.
+//! Running a call that has passed the gate, and the git that a worktree needs.
 
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use tokio::sync::watch;
+use uuid::Uuid;
 
 use super::{Edges, Settings};
 use crate::config::real_path;
-use crate::domain::{Confinement, Run, ToolCall, ToolResult};
+use crate::domain::{CallId, Confinement, Run, ToolCall, ToolResult};
+use crate::machine::{Chore, Tended};
 use crate::policy::Caller;
-use crate::tools::Scope;
+use crate::tools::{Scope, worktree};
 
 pub async fn run(
     edges: &Arc<Edges>,
@@ -26,9 +28,31 @@ pub async fn run(
     for root in missing.filter(|root| real_path(root) == **root) {
         let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(root);
     }
-    let scope = Scope {
-        call: call.id,
-        is_guarded: guard(edges.clone(), settings.clone(), &run, confinement.clone()),
+    let scope = scope(edges, &settings, &run, call.id, confinement, stop);
+    let mut result = edges.toolbox.run(&call, scope).await;
+    // The present ones include those that the call began with.
+    result.text = edges.settings().config.secrets.redact(result.text);
+    result
+}
+
+pub async fn tend(edges: &Arc<Edges>, run: Run, chore: Chore) -> Tended {
+    let Chore { worktree, task, confinement } = chore;
+    let (_never, stop) = watch::channel(false);
+    let scope = scope(edges, &edges.settings(), &run, Uuid::now_v7().into(), confinement, stop);
+    worktree::tend(&worktree, &task, scope).await
+}
+
+fn scope(
+    edges: &Arc<Edges>,
+    settings: &Arc<Settings>,
+    run: &Run,
+    call: CallId,
+    confinement: Confinement,
+    stop: watch::Receiver<bool>,
+) -> Scope {
+    Scope {
+        call,
+        is_guarded: guard(edges.clone(), settings.clone(), run, confinement.clone()),
         confinement,
         layout: settings.layout.clone(),
         secrets: Arc::new(settings.config.secrets.clone()),
@@ -36,11 +60,7 @@ pub async fn run(
         shell_timeout: settings.config.shell_timeout,
         sandbox: settings.sandbox.clone(),
         stop,
-    };
-    let mut result = edges.toolbox.run(&call, scope).await;
-    // The present ones include those that the call began with.
-    result.text = edges.settings().config.secrets.redact(result.text);
-    result
+    }
 }
 
 fn guard(
@@ -49,8 +69,7 @@ fn guard(
     run: &Run,
     confinement: Confinement,
 ) -> Box<dyn Fn(&Path) -> bool + Send + Sync> {
-    let roster = &settings.config.people.roster;
-    let caller = Caller::new(&run.authority, run.id, run.agent(), run.depth(), roster);
+    let caller = Caller::of(run, &settings.config.people.roster);
     let policy = edges.policy(caller.audience);
     Box::new(move |real| {
         edges.with_site(&settings, |site| policy.guards(&caller, &confinement, &site, real))

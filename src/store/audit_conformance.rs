@@ -55,6 +55,7 @@ fn random_record(random: &mut fastrand::Rng, place: usize) -> AuditRecord {
         2..40 => Fact::AnswerRefused { approval, person, choice: Choice::Once, why: String::new() },
         40..100 => Fact::CallEnded { call, tool, status: CallStatus::Ok },
         _ => Fact::Decision {
+            worktree: None,
             call,
             tool,
             arguments: Some(json!({"kind": "imported"})),

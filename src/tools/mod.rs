@@ -2,11 +2,13 @@
 
 mod bounds;
 mod edit;
+mod process;
 mod read;
 pub mod sandbox;
 mod search;
 mod shell;
 pub mod supervisor;
+pub mod worktree;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

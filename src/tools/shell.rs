@@ -1,21 +1,11 @@
-use std::collections::VecDeque;
-use std::io;
-use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStdout, Command};
-use tokio::task::spawn_blocking;
 
-use super::{Scope, Tool, failure, supervisor};
+use super::process::{self, End, Output};
+use super::{Scope, Tool, failure};
 use crate::domain::{CallStatus, Subject, ToolKind, ToolResult, limits};
-
-/// How long to read on after the supervisor is gone. It matters only if that was killed.
-const LAST_OUTPUT: Duration = Duration::from_secs(1);
-/// The most that is dropped on each side of a cut, so as not to show half a word.
-const LONGEST_WORD: usize = 4096;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,29 +16,26 @@ pub struct Shell {
     timeout_seconds: Option<u64>,
 }
 
-enum End {
-    Exited(ExitStatus),
-    TimedOut(Duration),
-    Stopped,
-}
-
 impl Tool for Shell {
     const NAME: &str = "shell";
     const DESCRIPTION: &str = include_str!("descriptions/shell.md");
     const KIND: ToolKind = ToolKind::SideEffects;
     const SUBJECT: Subject = Subject::Command;
 
-    async fn run(self, scope: Scope) -> ToolResult {
+    async fn run(self, mut scope: Scope) -> ToolResult {
         if self.command.len() > limits::SHELL_COMMAND {
             return failure(format!("a command can have at most {} bytes", limits::SHELL_COMMAND));
         }
-        let mut output = Output::default();
-        let end = match self.supervise(scope, &mut output).await {
+        let asked = self
+            .timeout_seconds
+            .map(|seconds| Duration::from_secs(seconds.max(1)).min(limits::SHELL_TIME));
+        let (limit, mut output) = (asked.unwrap_or(scope.shell_timeout), Output::default());
+        let end = match process::run(self.command, limit, &mut scope, &mut output).await {
             Ok(end) => end,
             Err(error) => return failure(format!("the command could not be run: {error}")),
         };
         let (status, last_line) = match end {
-            End::Exited(exit) if exit.success() && !output.head.is_empty() => {
+            End::Exited(exit) if exit.success() && !output.is_empty() => {
                 return ToolResult::ok(output.text());
             }
             End::Exited(exit) => match exit.code() {
@@ -70,91 +57,5 @@ impl Tool for Shell {
             }
         };
         ToolResult::new(status, format!("{}\n[{last_line}]", output.text().trim_end()).trim_start())
-    }
-}
-
-impl Shell {
-    async fn supervise(self, mut scope: Scope, output: &mut Output) -> io::Result<End> {
-        let asked = self
-            .timeout_seconds
-            .map(|seconds| Duration::from_secs(seconds.max(1)).min(limits::SHELL_TIME));
-        let limit = asked.unwrap_or(scope.shell_timeout);
-        let (sandbox, call) = (scope.sandbox.clone(), scope.call);
-        let (confinement, linked_agents) = (scope.confinement.clone(), scope.linked_agents.clone());
-        let planned =
-            spawn_blocking(move || sandbox.plan(call, self.command, &confinement, &linked_agents));
-        let plan = planned.await?.map_err(io::Error::other)?;
-        let line = serde_json::to_string(&plan)? + "\n";
-        let mut child = Command::from(supervisor::ourselves(supervisor::SUPERVISE)?)
-            // Tells an operator whose supervisor this is.
-            .env("LAYBY_CALL_ID", call.to_string())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()?;
-        let pid = child.id();
-        let mut lifeline = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        lifeline.write_all(line.as_bytes()).await?;
-        let mut stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        let mut timeout = std::pin::pin!(tokio::time::sleep(limit));
-        let mut open = true;
-        let end = loop {
-            tokio::select! {
-                more = output.read(&mut stdout), if open => open = more,
-                exit = child.wait() => break End::Exited(exit?),
-                () = &mut timeout => break End::TimedOut(limit),
-                _ = scope.stop.wait_for(|stop| *stop) => break End::Stopped,
-            }
-        };
-        drop(lifeline);
-        if child.wait().await?.code().is_none() {
-            pid.into_iter().for_each(supervisor::sweep_after);
-            spawn_blocking(move || plan.scratch.remove()).await?;
-        }
-        let _ =
-            tokio::time::timeout(LAST_OUTPUT, async { while output.read(&mut stdout).await {} })
-                .await;
-        Ok(end)
-    }
-}
-
-/// Keeps the start and the end of an output of any length.
-#[derive(Default)]
-struct Output {
-    head: Vec<u8>,
-    tail: VecDeque<u8>,
-    dropped: usize,
-}
-
-impl Output {
-    const HALF: usize = limits::SHELL_OUTPUT / 2;
-    const PIPE: usize = 64 * 1024;
-
-    /// False at the end of the stream.
-    async fn read(&mut self, from: &mut ChildStdout) -> bool {
-        let mut bytes = Vec::with_capacity(Self::PIPE);
-        let read = from.read_buf(&mut bytes).await.unwrap_or(0);
-        let (for_head, for_tail) = bytes.split_at(read.min(Self::HALF - self.head.len()));
-        self.head.extend(for_head);
-        self.tail.extend(for_tail);
-        let excess = self.tail.len().saturating_sub(Self::HALF);
-        self.tail.drain(..excess);
-        self.dropped += excess;
-        read > 0
-    }
-
-    /// A cut falls between words, because redaction cannot tell half a token by its shape.
-    fn text(&self) -> String {
-        let (mut head, mut tail) = (self.head.clone(), self.tail.clone());
-        if self.dropped > 0 {
-            let in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-./=_".contains(byte);
-            let before = head.iter().rev().take(LONGEST_WORD).take_while(in_word).count();
-            let after = tail.iter().take(LONGEST_WORD).take_while(in_word).count();
-            head.truncate(head.len() - before);
-            tail.drain(..after);
-            head.extend(format!("\n[cut: {} bytes]\n", before + self.dropped + after).bytes());
-        }
-        head.extend(tail);
-        String::from_utf8_lossy(&head).into_owned()
     }
 }

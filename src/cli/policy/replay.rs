@@ -108,6 +108,7 @@ impl Replay<'_> {
     /// Returns `None` for a record that adds no row.
     fn take(&mut self, record: AuditRecord) -> Option<()> {
         let Fact::Decision {
+            worktree,
             call: id,
             tool,
             arguments,
@@ -145,6 +146,7 @@ impl Replay<'_> {
         let requester = record.requester?;
         let caller = &Caller {
             orchestrates: true,
+            worktree: worktree.map(|it| *it),
             audience: self.loaded.audience,
             session: record.session?,
             run: record.run?,

@@ -6,7 +6,7 @@ use super::Transition;
 use super::hire::{Hire, Hiring};
 use super::internal::{Family, Handled, Target};
 use crate::domain::{
-    Agent, AgentsList, Allowance, Change, CheckAgentRun, Message, Run, RunFolder, RunMail,
+    Agent, AgentsList, Allowance, Change, CheckAgentRun, Message, Run, RunFolder, RunKind, RunMail,
     RunStatus, SendToAgent, SpawnAgent, ToolCall, limits,
 };
 use crate::machine::wording::{self, fenced, fill};
@@ -29,7 +29,7 @@ impl Transition<'_> {
         let by = &self.machine.run.authority.requester;
         let cancel = check.cancel.then(|| command::cancel(child, by, self.env.now)).flatten();
         let folder = RunFolder::new(&self.env.site.layout.sessions, child.session(), child.id);
-        let report = json!({
+        let mut report = json!({
             "run_id": child.id,
             "agent": child.agent(),
             "state": status.state(),
@@ -40,6 +40,9 @@ impl Transition<'_> {
             "output": ending.map(|ending| report::child_output(ending, limits::NOTICE_OUTPUT)),
             "result_file": ending.map(|_| folder.result().display().to_string()),
         });
+        if let Some((fields, status)) = report.as_object_mut().zip(child.worktree_status()) {
+            fields.insert("worktree".into(), report::as_line(&status.to_string()).into());
+        }
         self.ledger.changes.extend(cancel.into_iter().flatten());
         Ok(report.to_string())
     }
@@ -134,7 +137,6 @@ impl Transition<'_> {
             role: Some(child.role),
             tools: Some(setup.tools.iter().map(|tool| tool.name.clone()).collect()),
             budget: cap.map(|(_, it)| Allowance { tokens: it.tokens, cost: it.cost }),
-            isolation: Some(child.isolation),
             cleanup: Some(child.cleanup),
             ..SpawnAgent::default()
         };
@@ -142,6 +144,13 @@ impl Transition<'_> {
         let (brief, inherited) = (self.from_owner(message), Some(entries.clone()));
         let mut new = hiring.hire(Hire { agent, task, brief, inherited, resumes: Some(old.id) });
         new.plan = old.plan.clone();
+        if let (RunKind::Child(heir), Some((own, _))) = (&mut new.kind, &child.workplace.own) {
+            if let Some(other) = family.live.iter().find(|it| it.run.worktree() == Some(own)) {
+                return Err(fill!("worktree_taken.md", run = other.run.id));
+            }
+            heir.workplace = child.workplace.clone();
+            heir.workplace.reopen();
+        }
         self.launch(call, vec![new], false, Vec::new(), family)
     }
 

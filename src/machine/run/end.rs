@@ -15,11 +15,14 @@ impl Transition<'_> {
     /// Marks the run to end. The end itself waits for a running tool, and for the rest of
     /// the inbox, which may hold answers that can no longer be withdrawn.
     pub(super) fn stop(&mut self, failure: Failure) {
-        if matches!(
-            self.machine.run.phase,
-            Phase::Stopping(..) | Phase::Closing(_) | Phase::Ended(_)
-        ) {
-            return;
+        let is_child = self.machine.run.child().is_some();
+        match &mut self.machine.run.phase {
+            // Its worktree is being closed, and steering could yet set it going again.
+            Phase::Closing(Ending { failure: none @ None, .. }) if is_child => {
+                return *none = Some(failure);
+            }
+            Phase::Stopping(..) | Phase::Closing(_) | Phase::Ended(_) => return,
+            _ => {}
         }
         match self.machine.work {
             Some(Work::Tools(_)) => self.effects.push(Effect::StopTool),
@@ -27,7 +30,7 @@ impl Transition<'_> {
                 self.machine.work = None;
                 self.effects.push(Effect::Abandon);
             }
-            None => {}
+            Some(Work::Worktree) | None => {}
         }
         self.carry_batch(|batch| Phase::Stopping(batch, failure));
     }
@@ -92,6 +95,17 @@ impl Transition<'_> {
     pub(super) fn close(&mut self, ending: Ending) -> Moved {
         if !self.machine.run.groups.is_empty() {
             return Moved::No;
+        }
+        if let Some(moved) = self.close_worktree() {
+            return moved;
+        }
+        let run = &mut self.machine.run;
+        // It was steered while its worktree was being closed.
+        let goes_on = ending.failure.is_none() && !run.unread.is_empty();
+        if let Some(child) = run.child_mut().filter(|_| goes_on) {
+            child.workplace.reopen();
+            run.phase = Phase::Thinking;
+            return Moved::Yes;
         }
         // A run that resumes it is to have this too.
         self.read_unread();

@@ -99,6 +99,7 @@ impl Transition<'_> {
             agent: run.agent().map(str::to_owned),
             depth: run.depth(),
             origin: run.authority.origin,
+            worktree: run.worktree().cloned().map(Box::new),
         });
     }
 

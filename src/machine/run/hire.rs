@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::Transition;
 use crate::domain::{
     Agent, AgentSettings, Agents, Budget, CallId, Child, Cleanup, Course, Isolation, Message, Mode,
-    Owner, Plan, Role, Run, RunId, RunKind, Shown, Span, SpawnAgent, Tally,
+    Owner, Plan, Role, Run, RunId, RunKind, Shown, Span, SpawnAgent, Tally, Workplace, Worktree,
+    WorktreeStage,
 };
 use crate::machine::Env;
 use crate::machine::ledger::NewRun;
@@ -81,7 +82,7 @@ impl<'a> Hiring<'a> {
             depth,
             role: if orchestrates { Role::Orchestrator } else { Role::Leaf },
             cleanup: task.cleanup.unwrap_or(Cleanup::Keep),
-            isolation: task.isolation.unwrap_or(Isolation::Shared).max(env.delegation.isolation),
+            workplace: Box::new(self.workplace(id, &task)),
             batch_len: 1,
             batch_places: 1,
             is_held: false,
@@ -108,6 +109,18 @@ impl<'a> Hiring<'a> {
             caps: parent.caps.iter().cloned().chain(cap.map(|cap| (id, cap))).collect(),
             tally: Tally::default(),
         }
+    }
+
+    fn workplace(&self, id: RunId, task: &SpawnAgent) -> Workplace {
+        let (env, above) = (self.env, self.parent.worktree().cloned());
+        let wanted = || {
+            let caller = Caller::of(self.parent, env.people);
+            let shared = || env.policy.confinement(&caller, env.site.layout).directory;
+            let origin = above.as_ref().map_or_else(shared, |it| it.origin.clone());
+            (Worktree::new(id, &env.site.layout.home, origin), WorktreeStage::Wanted)
+        };
+        let asked = [task.isolation, Some(env.delegation.isolation)];
+        Workplace { own: asked.contains(&Some(Isolation::Worktree)).then(wanted), above }
     }
 
     /// A limit is the least of those that the spawn, the definition and the config set; 0 sets none.

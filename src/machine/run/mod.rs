@@ -9,6 +9,7 @@ mod gate;
 mod guard;
 mod hire;
 mod internal;
+mod isolate;
 mod join;
 mod obey;
 mod park;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 pub use budget::charges;
 pub use internal::{Family, Found, Inquiry, Target};
+pub use isolate::{Chore, Task, Tended};
 pub use think::Compacted;
 
 use self::clock::Stopwatch;
@@ -46,6 +48,7 @@ pub enum Input {
     OverBudget(Overdraft),
     ToolEnded(CallId, ToolResult),
     Found(Found),
+    Tended(Tended),
     /// The deadline of the last step has come.
     Tick,
     /// The step before this one is stored.
@@ -54,7 +57,7 @@ pub enum Input {
     Suspended,
 }
 
-/// Each of the first five is answered by one input. Only tools that read are in hand side by side.
+/// Each of the first six is answered by one input. Only tools that read are in hand side by side.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
     /// Wait for a place among the children that may talk to a model. It is held until the machine is dropped.
@@ -62,6 +65,8 @@ pub enum Effect {
     CallModel,
     RunTool(ToolCall, Box<Confinement>),
     Inquire(Inquiry),
+    /// Open or close the worktree. It is never abandoned, so no git is left at work behind the run.
+    Tend(Box<Chore>),
     /// Only take another step, once this one is stored.
     Proceed,
     /// Drop the work in hand, which is no tool; no input for it follows.
@@ -93,6 +98,7 @@ enum Work {
     Inquiry(usize),
     /// Reading what it has done, to hand that over.
     Recall,
+    Worktree,
     /// The commit of one call's result, which the next call's start must not share.
     Interlude,
 }
@@ -240,6 +246,10 @@ impl Transition<'_> {
                 self.machine.work = None;
                 self.hand_over(conversation);
             }
+            (Input::Tended(tended), Some(Work::Worktree)) => {
+                self.machine.work = None;
+                self.take_tended(tended);
+            }
             (Input::Tick, _) => {}
             (Input::Proceeded, Some(Work::Interlude)) => self.machine.work = None,
             (Input::Suspended, _) => {
@@ -253,6 +263,7 @@ impl Transition<'_> {
                 | Input::OverBudget(_)
                 | Input::ToolEnded(..)
                 | Input::Found(_)
+                | Input::Tended(_)
                 | Input::Proceeded,
                 _,
             ) => {
@@ -341,7 +352,7 @@ impl Transition<'_> {
         let is_orchestrator = run.child().is_some_and(|child| child.role == Role::Orchestrator);
         Caller {
             orchestrates: is_orchestrator && self.env.delegation.nests_below(run.depth()),
-            ..Caller::new(&run.authority, run.id, run.agent(), run.depth(), self.env.people)
+            ..Caller::of(run, self.env.people)
         }
     }
 

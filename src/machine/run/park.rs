@@ -119,6 +119,7 @@ impl Transition<'_> {
             run: run.id,
             agent: run.agent().map(str::to_owned),
             depth: run.depth(),
+            worktree: run.worktree().cloned(),
             spawn_call: run.spawn_call(),
             authority: run.authority.clone(),
             digest: call.digest(),

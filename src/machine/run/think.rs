@@ -36,6 +36,9 @@ impl Transition<'_> {
             self.begin(Work::Slot, Effect::AwaitSlot);
             return Moved::Yes;
         }
+        if let Some(moved) = self.open_worktree() {
+            return moved;
+        }
         self.catch_up();
         self.read_unread();
         self.begin(Work::Model, Effect::CallModel);

@@ -78,6 +78,10 @@ impl Sandbox {
         }
     }
 
+    pub(super) fn search_path(&self) -> &[PathBuf] {
+        &self.search_path
+    }
+
     /// Removes what a crash has left. Only for the holder of the home's lock, before any call.
     pub fn clear_scratch(&self) {
         scratch::remove(&self.home.scratch());

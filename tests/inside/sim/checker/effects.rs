@@ -29,7 +29,7 @@ impl Checker {
         let pending =
             |call: &&KnownCall| call.run == id && call.start_stored && call.result.is_none();
         let call = match effect {
-            Effect::AwaitSlot | Effect::Abandon | Effect::StopTool => return,
+            Effect::AwaitSlot | Effect::Abandon | Effect::StopTool | Effect::Tend(_) => return,
             Effect::Inquire(Inquiry::Conversation) => {
                 return assert!(run.hands_over, "a run hands over that has not stopped");
             }
