@@ -155,6 +155,6 @@ impl fmt::Display for WorktreeStatus {
             write!(f, "{commits} commit{plural}, {}, ", if dirty { "dirty" } else { "clean" })?;
         }
         write!(f, "{} at {}", self.state, path.display())?;
-        self.problem.iter().try_for_each(|problem| write!(f, "; its state is unknown: {problem}"))
+        self.problem.iter().try_for_each(|problem| write!(f, "; closing it failed: {problem}"))
     }
 }

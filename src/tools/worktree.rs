@@ -69,7 +69,8 @@ impl Git<'_> {
         self.on_disk(discard).await?;
         let removed = self.run("remove").await;
         self.on_disk(unmark).await?;
-        removed.map(|_| Remains::Nothing)
+        let left = |why| format!("its untouched folder is removed, but not its branch: {why}");
+        removed.map(|_| Remains::Nothing).map_err(left)
     }
 
     async fn on_disk(&self, change: fn(&Path) -> io::Result<()>) -> Result<(), String> {

@@ -96,9 +96,10 @@ find_hidden_work() {
     shared rev-list --stdin "^$base" <"$TMPDIR/visited"
     index="$TMPDIR/index"
     apart read-tree HEAD
-    apart ls-tree -r -d HEAD | while read -r mode kind id path; do
+    apart ls-tree -r -d HEAD >"$TMPDIR/folders"
+    while read -r mode kind id path; do
         [ "$kind" != commit ] || printf '0 %s\t%s\n' "$id" "$path"
-    done | apart update-index --index-info
+    done <"$TMPDIR/folders" | apart update-index --index-info
     apart ls-files --modified --others
 }
 

@@ -53,3 +53,5 @@ mod tidy;
 mod tools;
 mod upgrade;
 mod usage_report;
+#[cfg(target_os = "linux")]
+mod worktrees;
