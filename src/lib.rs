@@ -1,6 +1,8 @@
 //! Layby is a self-hosted agent service. A run that calls a gated tool parks on disk,
 //! survives any restart, resumes when the right person answers, and runs the call at most once.
 //!
+//! [`Layby`] builds the same command with [tools](Tool) and agents of your own.
+//!
 //! The modules are layers, and imports point down only; `docs/architecture.md` is the map.
 //! The two types to read first are `machine::RunMachine` and `store::Store`.
 
@@ -29,7 +31,8 @@ mod runtime;
 mod store;
 mod tools;
 
-pub use cli::main;
+pub use cli::{Layby, main};
+pub use tools::custom::{Call, Tool};
 
 #[cfg(test)]
 #[path = "../tests/inside/mod.rs"]

@@ -15,7 +15,7 @@ use crate::domain::Audience;
 use crate::http;
 use crate::http::view::Tenure;
 use crate::policy::Sandbox;
-use crate::runtime::{Edges, Service, StartError};
+use crate::runtime::{Edges, Program, Service, StartError};
 use crate::tools::sandbox;
 
 pub struct Host {
@@ -28,13 +28,14 @@ pub struct Host {
 impl Host {
     pub async fn start(
         home: &Home,
+        program: &Program,
         listen: Option<SocketAddr>,
         tenure: Tenure,
     ) -> Result<Self, Fault> {
         let lock = lock(home)?;
         // Caught, so that a limit on file size is a failed write like any other and does not kill us.
         let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()));
-        let edges = Edges::new(home.prepare(&lock, STARTER_AGENTS)?)?;
+        let edges = Edges::new(home.prepare(&lock, STARTER_AGENTS)?, program)?;
         let settings = edges.settings();
         if settings.models.main().scripted {
             tracing::info!("replies come from a {}, not from a model", settings.models.main().name);

@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod backup;
+mod builder;
 mod chat;
 mod client;
 mod doctor;
@@ -20,15 +21,16 @@ use clap::{Parser, Subcommand};
 use serde_json::json;
 use tracing::Level;
 
+pub use self::builder::Layby;
 use self::client::Client;
 use self::host::{Host, Signals};
 use self::output::Output;
 use crate::config::{ConfigError, Home, Listen};
 use crate::domain::text;
 use crate::http::view::{StatusView, Tenure};
+use crate::runtime::Program;
 use crate::store::StoreError;
 use crate::store::backup::Summary;
-use crate::tools::supervisor;
 
 /// The exit code for a job that is done in part.
 const PARTIAL: u8 = 3;
@@ -114,14 +116,17 @@ impl From<StoreError> for Fault {
     }
 }
 
-/// Runs the `layby` command with this process's arguments.
+/// Runs the `layby` command with this process's arguments. [`Layby`] can add to it first.
 pub fn main() -> ExitCode {
-    if let Some(code) = std::env::args_os().nth(1).and_then(|first| supervisor::play(&first)) {
-        return code;
-    }
+    Layby::new().main()
+}
+
+fn command_line(program: Result<Program, ConfigError>) -> ExitCode {
     let arguments = Arguments::parse();
     let output = Output { json: arguments.json };
-    actix::System::new().block_on(run(arguments, output)).unwrap_or_else(|fault| {
+    let ran = program.map_err(Fault::from);
+    let ran = ran.and_then(|it| actix::System::new().block_on(run(arguments, &it, output)));
+    ran.unwrap_or_else(|fault| {
         output.aside(&format!("layby: {}", text::visible(&fault.to_string())));
         match (&fault, output.json) {
             (Fault::Refused(problem), true) => output.json_line(problem),
@@ -132,11 +137,11 @@ pub fn main() -> ExitCode {
     })
 }
 
-async fn run(arguments: Arguments, output: Output) -> Result<ExitCode, Fault> {
+async fn run(arguments: Arguments, program: &Program, output: Output) -> Result<ExitCode, Fault> {
     let home = Home::at(arguments.home)?;
     match arguments.command {
-        Command::Serve { listen } => serve(&home, listen, output).await?,
-        Command::Chat(options) => return chat::run(&home, options, output).await,
+        Command::Serve { listen } => serve(&home, program, listen, output).await?,
+        Command::Chat(options) => return chat::run(&home, program, options, output).await,
         Command::Doctor => return Ok(doctor::run(&home, output).await),
         Command::Export { file } => {
             return Ok(completeness(backup::export(&home, &file, output).await?, output));
@@ -147,7 +152,7 @@ async fn run(arguments: Arguments, output: Output) -> Result<ExitCode, Fault> {
             return Ok(if holds { code } else { ExitCode::from(PARTIAL) });
         }
         Command::Audit(command) => return audit::run(&home, command, output).await,
-        Command::Policy(command) => return policy::run(&home, command, output).await,
+        Command::Policy(command) => return policy::run(&home, program, command, output).await,
         Command::Approvals(command) => {
             approvals::run(&Client::new(&home)?, command, output).await?
         }
@@ -187,10 +192,15 @@ fn completeness(summary: Summary, output: Output) -> ExitCode {
     ExitCode::from(PARTIAL)
 }
 
-async fn serve(home: &Home, listen: Option<Listen>, output: Output) -> Result<(), Fault> {
+async fn serve(
+    home: &Home,
+    program: &Program,
+    listen: Option<Listen>,
+    output: Output,
+) -> Result<(), Fault> {
     host::log_to_stderr(Level::INFO);
     let mut signals = Signals::new()?;
-    let host = Host::start(home, listen.map(|listen| listen.0), Tenure::Lasting).await?;
+    let host = Host::start(home, program, listen.map(|listen| listen.0), Tenure::Lasting).await?;
     let url = format!("http://{}", host.address);
     output.show(&json!({"listening": url}), || format!("listening on {url}"));
     signals.next().await;

@@ -63,6 +63,7 @@ pub const REVIEWED: usize = 12 * KIB;
 pub const TOOL_OUTPUT_SHOWN: usize = 32 * KIB;
 pub const TOOL_OUTPUT_LEAST: usize = 2 * KIB;
 pub const SHELL_OUTPUT: usize = 8 * MIB;
+pub const CUSTOM_OUTPUT: usize = 8 * MIB;
 pub const FILE_OUTPUT: usize = 256 * KIB;
 pub const PARALLEL_CALLS: usize = 8;
 pub const SHELL_COMMAND: usize = 100 * KIB;

@@ -5,9 +5,16 @@ use secrecy::{ExposeSecret, SecretString};
 use super::Settings;
 use crate::catalog::Library;
 use crate::config::{ConfigError, Edits, Home, Policies, RealFiles, Reloading};
-use crate::domain::{Audience, AuditKey};
+use crate::domain::{Agent, Audience, AuditKey};
 use crate::policy::{Policy, Site};
 use crate::tools::Toolbox;
+
+/// What the program itself brings, whatever the home holds.
+#[derive(Clone)]
+pub struct Program {
+    pub toolbox: Toolbox,
+    pub agents: Vec<Agent>,
+}
 
 /// Everything outside but the store.
 pub struct Edges {
@@ -20,14 +27,14 @@ pub struct Edges {
 }
 
 impl Edges {
-    pub fn new(home: Home) -> Result<Self, ConfigError> {
+    pub fn new(home: Home, program: &Program) -> Result<Self, ConfigError> {
         let audit_secret = home.audit_secret()?;
         let settings =
             Reloading::new(home.config(), || Settings::load(&home, &audit_secret, None))?;
         Ok(Self {
             policies: Policies::load(&home, &settings.as_last_read().layout)?,
             library: Library::load(&home),
-            toolbox: Toolbox::new(),
+            toolbox: program.toolbox.clone(),
             audit_secret,
             settings,
             home,

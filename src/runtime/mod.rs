@@ -25,7 +25,7 @@ use std::time::Duration;
 use actix::{Arbiter, ArbiterHandle};
 use tokio::sync::watch;
 
-pub use self::edges::Edges;
+pub use self::edges::{Edges, Program};
 pub use self::hub::Hub;
 pub use self::ingress::Refusal;
 pub use self::orders::NewGrant;

@@ -52,6 +52,7 @@ fn scope(
 ) -> Scope {
     Scope {
         call,
+        requester: run.authority.requester.clone(),
         is_guarded: guard(edges.clone(), settings.clone(), run, confinement.clone()),
         confinement,
         layout: settings.layout.clone(),

@@ -1,6 +1,7 @@
 //! The tools. Nothing here decides whether a call may run: that is settled before it arrives.
 
 mod bounds;
+pub mod custom;
 mod edit;
 mod process;
 mod read;
@@ -23,11 +24,11 @@ use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
 pub use self::sandbox::Sandbox;
-use crate::config::Secrets;
+use crate::config::{ConfigError, Secrets};
 use crate::domain::{
-    AgentsList, AskUser, CallId, CallStatus, CheckAgentRun, Confinement, RATIONALE, ReportFailure,
-    Rewrite, RunHistory, SendToAgent, SpawnAgent, Subject, ToolCall, ToolInfo, ToolKind,
-    ToolOutputRead, ToolResult, ToolSpec,
+    AgentsList, AskUser, CallId, CallStatus, CheckAgentRun, Confinement, PersonId, RATIONALE,
+    ReportFailure, Rewrite, RunHistory, SendToAgent, SpawnAgent, Subject, ToolCall, ToolInfo,
+    ToolKind, ToolOutputRead, ToolResult, ToolSpec,
 };
 use crate::policy::Layout;
 
@@ -49,6 +50,7 @@ trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
 /// What one call may reach.
 pub struct Scope {
     pub call: CallId,
+    pub requester: PersonId,
     pub confinement: Confinement,
     pub layout: Arc<Layout>,
     pub secrets: Arc<Secrets>,
@@ -64,14 +66,16 @@ pub struct Scope {
 
 type Runner = fn(&ToolCall, Scope) -> BoxFuture<'static, ToolResult>;
 
+#[derive(Clone)]
 pub struct Toolbox {
     infos: Vec<ToolInfo>,
     runners: Vec<(&'static str, Runner)>,
+    custom: Vec<custom::Tool>,
 }
 
 impl Toolbox {
     pub fn new() -> Self {
-        let mut tools = Self { infos: Vec::new(), runners: Vec::new() };
+        let mut tools = Self { infos: Vec::new(), runners: Vec::new(), custom: Vec::new() };
         tools.add::<shell::Shell>();
         tools.add::<read::FileRead>();
         tools.add::<edit::FileWrite>();
@@ -114,11 +118,26 @@ impl Toolbox {
         }));
     }
 
+    pub fn add_custom(&mut self, tool: custom::Tool) -> Result<(), ConfigError> {
+        let name = &tool.info.spec.name;
+        let is_taken = self.infos.iter().any(|other| other.spec.name == *name);
+        let clash = || is_taken.then(|| "there is a tool of that name already".to_owned());
+        if let Some(problem) = tool.flaw().or_else(clash) {
+            return Err(ConfigError::new(format!("the program's tool `{name}`"), problem));
+        }
+        self.infos.push(tool.info.clone());
+        self.custom.push(tool);
+        Ok(())
+    }
+
     pub fn infos(&self) -> &[ToolInfo] {
         &self.infos
     }
 
     pub async fn run(&self, call: &ToolCall, scope: Scope) -> ToolResult {
+        if let Some(tool) = self.custom.iter().find(|tool| tool.info.spec.name == call.tool) {
+            return tool.run(call, scope).await;
+        }
         match self.runners.iter().find(|(name, _)| *name == call.tool) {
             Some((_, run)) => run(call, scope).await,
             None => failure(format!("there is no tool `{}`", call.tool)),
@@ -149,9 +168,12 @@ fn schema<Arguments: JsonSchema>() -> Value {
     let settings = SchemaSettings::openapi3().with(|it| it.inline_subschemas = true);
     let full = settings.into_generator().into_root_schema_for::<Arguments>();
     let mut properties = plain_properties(full.as_value());
-    let rationale = include_str!("descriptions/rationale.md").trim();
-    properties.insert(RATIONALE.to_owned(), json!({"type": "string", "description": rationale}));
+    properties.insert(RATIONALE.to_owned(), rationale_schema());
     json!({"type": "object", "properties": properties, "required": full.get("required").unwrap_or(&json!([]))})
+}
+
+fn rationale_schema() -> Value {
+    json!({"type": "string", "description": include_str!("descriptions/rationale.md").trim()})
 }
 
 fn plain_properties(schema: &Value) -> Map<String, Value> {

@@ -13,7 +13,7 @@ use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::thread;
 
@@ -40,8 +40,8 @@ pub(super) fn ourselves(part: &str) -> io::Result<Command> {
     Ok(command)
 }
 
-/// `None` if the argument names no part.
-pub fn play(first_argument: &OsStr) -> Option<ExitCode> {
+/// The exit code, or `None` if the argument names no part.
+pub fn play(first_argument: &OsStr) -> Option<u8> {
     let code = match first_argument.to_str()? {
         SUPERVISE => read_plan().and_then(|(plan, line)| {
             let code = plan.scratch.create().and_then(|()| supervise(&line));
@@ -52,10 +52,10 @@ pub fn play(first_argument: &OsStr) -> Option<ExitCode> {
         TRY_SANDBOX => sandbox::try_here().map(|()| 0),
         _ => return None,
     };
-    Some(ExitCode::from(code.unwrap_or_else(|error| {
+    Some(code.unwrap_or_else(|error| {
         let _ = writeln!(io::stdout(), "the command was not run: {error}");
         CANNOT_RUN
-    })))
+    }))
 }
 
 fn read_plan() -> io::Result<(Plan, String)> {

@@ -25,6 +25,7 @@ mod config;
 mod crashes;
 mod delegation;
 mod doctor;
+mod embedding;
 mod ends;
 mod failover;
 mod grants;

@@ -25,6 +25,7 @@ token = 'bob-test-token'
 pub struct Home {
     folder: TempDir,
     pub env: Vec<(String, String)>,
+    pub program: String,
 }
 
 pub struct Printed {
@@ -36,7 +37,11 @@ pub struct Printed {
 impl Home {
     /// On the build's own disk, since `/tmp` is often memory, where a sync does nothing.
     pub fn empty() -> Self {
-        Self { folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), env: Vec::new() }
+        Self {
+            folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
+            env: Vec::new(),
+            program: env!("CARGO_BIN_EXE_layby").to_owned(),
+        }
     }
 
     /// With alice and bob, and an agent `worker`. `more` is added to the config.
@@ -105,7 +110,7 @@ impl Home {
 
     /// `wrapper` is a program, with its arguments, that runs the binary.
     pub fn command_under(&self, wrapper: &[&str], arguments: &[&str]) -> Command {
-        let words = [wrapper, &[env!("CARGO_BIN_EXE_layby")], arguments].concat();
+        let words = [wrapper, &[self.program.as_str()], arguments].concat();
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command

@@ -22,6 +22,7 @@ use super::{Client, Fault, Output};
 use crate::config::Home;
 use crate::domain::{Audience, ModelName};
 use crate::http::view::{ApprovalView, List, StatusView, Tenure};
+use crate::runtime::Program;
 
 /// How long a service may take to come back.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -39,17 +40,22 @@ pub struct Options {
     audience: Audience,
 }
 
-pub async fn run(home: &Home, options: Options, output: Output) -> Result<ExitCode, Fault> {
+pub async fn run(
+    home: &Home,
+    program: &Program,
+    options: Options,
+    output: Output,
+) -> Result<ExitCode, Fault> {
     host::log_to_stderr(Level::WARN);
     let mut signals = Signals::new()?;
-    let mut host = host_if_needed(home).await?;
+    let mut host = host_if_needed(home, program).await?;
     let client = Client::new(home)?.patient(PATIENCE);
     let chat = async {
         let status: StatusView = client.get("/v1/status").await?;
         let tenure = status.tenure;
         let ended = tokio::select! {
             ended = converse(&client, home, status, options, output) => ended,
-            fault = stand_by(home, &mut host), if tenure == Tenure::Temporary => Err(fault),
+            fault = stand_by(home, program, &mut host), if tenure == Tenure::Temporary => Err(fault),
         };
         if let Some(host) = &host
             && tokio::time::timeout(MOMENT, host.until_at_rest()).await.is_err()
@@ -75,11 +81,12 @@ pub async fn run(home: &Home, options: Options, output: Output) -> Result<ExitCo
     ended
 }
 
-async fn host_if_needed(home: &Home) -> Result<Option<Host>, Fault> {
+async fn host_if_needed(home: &Home, program: &Program) -> Result<Option<Host>, Fault> {
     if home.service_address().is_some() {
         return Ok(None);
     }
-    match Host::start(home, Some((Ipv4Addr::LOCALHOST, 0).into()), Tenure::Temporary).await {
+    match Host::start(home, program, Some((Ipv4Addr::LOCALHOST, 0).into()), Tenure::Temporary).await
+    {
         // Another process that started at the same moment got the home first.
         Err(Fault::Failed(_)) if home.service_address().is_some() => Ok(None),
         host => host.map(Some),
@@ -88,10 +95,10 @@ async fn host_if_needed(home: &Home) -> Result<Option<Host>, Fault> {
 
 /// Takes over when the chat that hosts the service leaves. It never does so from `layby serve`,
 /// which could then not be started again.
-async fn stand_by(home: &Home, host: &mut Option<Host>) -> Fault {
+async fn stand_by(home: &Home, program: &Program, host: &mut Option<Host>) -> Fault {
     while host.is_none() {
         tokio::time::sleep(MOMENT).await;
-        match host_if_needed(home).await {
+        match host_if_needed(home, program).await {
             Ok(started) => *host = started,
             Err(fault) => return fault,
         }

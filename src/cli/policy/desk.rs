@@ -8,13 +8,13 @@ use crate::config::{
 use crate::domain::{Audience, text};
 use crate::policy::review::{Setting, Trial, Version};
 use crate::policy::{Layout, Policy, Site};
-use crate::tools::Toolbox;
+use crate::runtime::Program;
 
 pub struct Desk {
     pub home: Home,
     pub outline: Outline,
     pub layout: Layout,
-    tools: Toolbox,
+    pub program: Program,
 }
 
 pub struct Loaded {
@@ -26,16 +26,19 @@ pub struct Loaded {
 }
 
 impl Desk {
-    pub fn open(home: &Home) -> Result<Self, ConfigError> {
+    pub fn open(home: &Home, program: &Program) -> Result<Self, ConfigError> {
         home.check_policy_names()?;
         let outline = Outline::load(home)?;
         let layout = home.layout(&outline.secret_files);
-        Ok(Self { home: home.clone(), outline, layout, tools: Toolbox::new() })
+        Ok(Self { home: home.clone(), outline, layout, program: program.clone() })
     }
 
     pub fn setting(&self) -> Setting<'_> {
-        let site =
-            Site { layout: &self.layout, files: &RealFiles(None), tools: self.tools.infos() };
+        let site = Site {
+            layout: &self.layout,
+            files: &RealFiles(None),
+            tools: self.program.toolbox.infos(),
+        };
         Setting { site, roster: &self.outline.roster, delegation: self.outline.delegation }
     }
 

@@ -20,6 +20,7 @@ use super::{Fault, Output};
 use crate::config::Home;
 use crate::domain::{Audience, Digest, text};
 use crate::policy::review::Ruling;
+use crate::runtime::Program;
 
 const AUDIENCE_HELP: &str = "personal, team or public [default: from the file's name, else team]";
 const HASH_SHOWN: usize = 12;
@@ -56,8 +57,13 @@ pub enum Command {
     Replay(replay::Options),
 }
 
-pub async fn run(home: &Home, command: Command, output: Output) -> Result<ExitCode, Fault> {
-    let desk = &Desk::open(home)?;
+pub async fn run(
+    home: &Home,
+    program: &Program,
+    command: Command,
+    output: Output,
+) -> Result<ExitCode, Fault> {
+    let desk = &Desk::open(home, program)?;
     let passes = match command {
         Command::Show(options) => show::run(desk, options, output).await.map(|()| true),
         Command::Check(options) => check::run(desk, *options, output).await.map(|()| true),
