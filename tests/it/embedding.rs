@@ -83,7 +83,7 @@ fn the_policy_commands_know_what_the_program_brings() {
     let lint = home.run(&["policy", "lint"]);
     assert_eq!(lint.code, 0, "{}{}", lint.out, lint.err);
     let call = r#"{"order": 1, "cents": 2}"#;
-    let check = ["policy", "check", "--audience", "team", "--agent", "clerk", "refund", call];
+    let check = ["policy", "check", "--audience", "team", "--agent", "clerk", "--tool", "refund", "--arguments", call];
     assert_eq!(home.json(&check)["effect"], "ask");
     assert_has(&home.run(&["agents", "list"]).out, &["clerk"]);
 

@@ -302,6 +302,7 @@ mod tests {
             agent: Some("worker".into()),
             depth: 1,
             origin: Origin::Chat,
+            worktree: None,
         }
     }
 
