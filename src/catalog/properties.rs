@@ -1,10 +1,10 @@
 //! What must hold for any input. Property tests and the fuzzer both call it.
 
-use super::definition::parse;
+use super::definition::from_file;
 
 pub fn agent_file(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    let Ok((agent, _)) = parse(&text) else {
+    let Ok(agent) = from_file("a.md", &text) else {
         return;
     };
     assert!(
@@ -14,7 +14,7 @@ pub fn agent_file(input: &[u8]) {
     );
     assert!(!agent.name.contains('\n'));
     assert_eq!(
-        parse(&format!("\n\n{text}\n \n")).unwrap().0,
+        from_file("a.md", &format!("\n\n{text}\n \n")).unwrap(),
         agent,
         "blank lines around it change nothing"
     );

@@ -32,18 +32,19 @@ impl Home {
     /// What tells models and the gate what to do, and so no tool may write.
     pub fn instructions(&self) -> Vec<PathBuf> {
         let policy_files = Audience::ALL.iter().map(|audience| self.policy(*audience));
-        let others = [self.policies(), self.agents(), self.conventions(), self.persona()];
+        let others =
+            [self.policies(), self.agents(), self.conventions(), self.tool_notes(), self.persona()];
         others.into_iter().chain(policy_files).collect()
     }
 
-    pub fn layout(&self, secret_files: &[PathBuf]) -> Layout {
+    pub fn layout(&self, secret_files: &[PathBuf], agent_folders: Vec<PathBuf>) -> Layout {
         let real = |paths: Vec<PathBuf>| paths.iter().map(|path| real_path(path)).collect();
         Layout {
             home: real_path(self.root()),
             user_home: real_path(&std::env::home_dir().unwrap_or_else(|| "/nonexistent".into())),
             sessions: real_path(&self.sessions()),
             closed: real(self.closed(secret_files)),
-            read_only: real(self.instructions()),
+            read_only: real([self.instructions(), agent_folders].concat()),
         }
     }
 }

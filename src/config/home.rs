@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::fs::OFlags;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{ConfigError, read_text};
+use super::{ConfigError, read_text, real_path};
 use crate::domain::{Audience, AuditKey, limits};
 
 const STARTER_CONFIG: &str = include_str!("starter.toml");
@@ -59,6 +59,21 @@ impl Home {
         &self.root
     }
 
+    /// With no link in its path.
+    pub fn real(&self) -> Self {
+        Self { root: real_path(&self.root) }
+    }
+
+    /// A path from the config, which may start at the home or with `~`.
+    pub(super) fn resolve(&self, written: &Path) -> Result<PathBuf, &'static str> {
+        match written.strip_prefix("~") {
+            Ok(rest) => std::env::home_dir()
+                .map(|user_home| user_home.join(rest))
+                .ok_or("`~` stands for nothing, since HOME is not set"),
+            Err(_) => Ok(self.root.join(written)),
+        }
+    }
+
     pub fn config(&self) -> PathBuf {
         self.root.join("layby.toml")
     }
@@ -104,6 +119,10 @@ impl Home {
 
     pub fn conventions(&self) -> PathBuf {
         self.root.join("AGENTS.md")
+    }
+
+    pub fn tool_notes(&self) -> PathBuf {
+        self.root.join("TOOLS.md")
     }
 
     pub fn persona(&self) -> PathBuf {

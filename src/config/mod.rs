@@ -1,5 +1,6 @@
 //! The home folder and the settings in it.
 
+mod agents;
 mod bounds;
 mod files;
 mod home;
@@ -29,6 +30,7 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use secrecy::SecretString;
 
+pub use self::agents::AgentSources;
 use self::bounds::AllBounds;
 pub use self::files::RealFiles;
 pub use self::home::{Home, HomeLock, default_policy};
@@ -46,7 +48,7 @@ pub use self::sandbox::{Resources, SandboxConfig};
 use self::schema::ConfigFile;
 pub use self::schema::{Channel, Listen};
 pub use self::secret::Secrets;
-pub use self::text::read_text;
+pub use self::text::{read_opened, read_text};
 pub use self::toml_file::{lines_of_keys, parse_toml, read_toml};
 pub use self::watch::Stamp;
 use crate::domain::{Delegation, Retention, Span};
@@ -67,6 +69,10 @@ impl ConfigError {
     pub fn in_file(path: &Path, problem: impl ToString) -> Self {
         Self::new(path.display(), problem)
     }
+
+    pub fn into_problem(self) -> String {
+        self.problem
+    }
 }
 
 /// `layby.toml`, checked, with its secrets read.
@@ -80,6 +86,7 @@ pub struct Config {
     pub sandbox: SandboxConfig,
     pub models: Arc<ModelsConfig>,
     pub delegation: Delegation,
+    pub agent_sources: AgentSources,
     pub max_concurrent_children: usize,
     pub people: People,
     pub slack: Option<SlackConfig>,
@@ -133,6 +140,7 @@ impl Config {
         let age = |span: Option<Span>| TimeDelta::from_std(span?.0).ok();
         let (delegation, max_concurrent_children) =
             (subagents.delegation()?, subagents.max_concurrent()?);
+        let agent_sources = subagents.sources(&agents, home)?;
         let mut secrets = Secrets::new(home.root());
         let admin_token = secrets.keep(admin_token);
         for (name, written) in &lendable {
@@ -167,6 +175,7 @@ impl Config {
             sandbox: SandboxConfig::new(&tools, home)?,
             delegation: Delegation { agents: models.agent_settings(), ..delegation },
             models: Arc::new(models),
+            agent_sources,
             max_concurrent_children,
             people,
             slack: slack.transpose()?,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::schema::ConfigFile;
 use super::secret::file_named;
-use super::{ConfigError, Home, People, Secrets, read_toml};
+use super::{AgentSources, ConfigError, Home, People, Secrets, read_toml};
 use crate::domain::Roster;
 
 pub struct Outline {
@@ -14,6 +14,7 @@ pub struct Outline {
     pub secret_files: Vec<PathBuf>,
     pub platforms: Vec<String>,
     pub delegation: bool,
+    pub agent_sources: AgentSources,
 }
 
 impl Outline {
@@ -36,6 +37,9 @@ impl Outline {
             lendable: secrets.into_keys().collect(),
             platforms: chat.slack.iter().map(|_| "slack".to_owned()).collect(),
             delegation: subagents.enabled.unwrap_or(true),
+            agent_sources: subagents
+                .sources(&agents, home)
+                .map_err(|problem| ConfigError::in_file(&path, problem))?,
         })
     }
 }

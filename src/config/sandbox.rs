@@ -1,6 +1,6 @@
 //! The settings under `[tools]` that shape the sandbox.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,20 +28,15 @@ pub struct Resources {
 
 impl SandboxConfig {
     pub(super) fn new(tools: &ToolsSection, home: &Home) -> Result<Self, String> {
-        let absolute = |path: &Path| match path.strip_prefix("~") {
-            Ok(rest) => std::env::home_dir()
-                .map(|user_home| user_home.join(rest))
-                .ok_or("tools.system_paths: `~` stands for nothing, since HOME is not set"),
-            Err(_) => Ok(home.root().join(path)),
-        };
         let limit = |value: u64| (value > 0).then_some(value);
         let cpu_time = tools.max_cpu_time.0;
         Ok(Self {
             system_paths: tools
                 .system_paths
                 .iter()
-                .map(|path| absolute(path))
-                .collect::<Result<_, _>>()?,
+                .map(|path| home.resolve(path))
+                .collect::<Result<_, _>>()
+                .map_err(|problem| format!("tools.system_paths: {problem}"))?,
             resources: Resources {
                 file_bytes: limit(tools.max_file_mib.saturating_mul(MIB)),
                 memory_bytes: limit(tools.max_memory_mib.saturating_mul(MIB)),

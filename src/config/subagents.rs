@@ -1,12 +1,17 @@
 //! `[subagents]`.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::models::AgentSection;
+use super::{AgentSources, Home};
 use crate::domain::{Delegation, Isolation, Span, limits};
 
 const USUAL_CONCURRENT: usize = 8;
+const USUAL_MANAGED: &str = "/etc/layby/agents";
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,6 +30,10 @@ pub struct SubagentsSection {
     allow_tools: Option<Vec<String>>,
     isolation: Option<Isolation>,
     archive_after: Option<Span>,
+    general_purpose: Option<bool>,
+    managed_folder: Option<PathBuf>,
+    folders: Vec<PathBuf>,
+    plugins: Vec<PathBuf>,
 }
 
 impl SubagentsSection {
@@ -47,6 +56,26 @@ impl SubagentsSection {
             isolation: self.isolation.unwrap_or(usual.isolation),
             archive_after: self.archive_after.unwrap_or(usual.archive_after),
             ..usual
+        })
+    }
+
+    pub fn sources(
+        &self,
+        tables: &BTreeMap<String, AgentSection>,
+        home: &Home,
+    ) -> Result<AgentSources, String> {
+        let absolute = |key: &str, path: &Path| match path.as_os_str().is_empty() {
+            true => Err(format!("subagents.{key}: a path is empty")),
+            false => home.resolve(path).map_err(|problem| format!("subagents.{key}: {problem}")),
+        };
+        let folders = self.folders.iter().map(|folder| absolute("folders", folder));
+        let plugins = self.plugins.iter().map(|it| Ok(absolute("plugins", it)?.join("agents")));
+        let managed = self.managed_folder.as_deref().unwrap_or(Path::new(USUAL_MANAGED));
+        Ok(AgentSources {
+            managed: absolute("managed_folder", managed)?,
+            extra: folders.chain(plugins).collect::<Result<_, _>>()?,
+            general_purpose: self.general_purpose.unwrap_or(true),
+            tables: tables.keys().cloned().collect(),
         })
     }
 

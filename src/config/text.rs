@@ -16,13 +16,21 @@ fn read(path: &Path, limit: usize) -> Result<String, ConfigError> {
     if !fs::metadata(path).map_err(|error| fault(error.to_string()))?.is_file() {
         return Err(fault("not a regular file".into()));
     }
-    let mut bytes = Vec::new();
-    let read =
-        File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| fault(error.to_string()))? > limit {
-        return Err(fault(format!("larger than the limit of {limit} bytes")));
+    File::open(path)
+        .map_err(|error| error.to_string())
+        .and_then(|file| read_opened(file, limit))
+        .map_err(fault)
+}
+
+pub fn read_opened(file: File, limit: usize) -> Result<String, String> {
+    if !file.metadata().is_ok_and(|about| about.is_file()) {
+        return Err("not a regular file".into());
     }
-    decode(&bytes).map_err(fault)
+    let mut bytes = Vec::new();
+    if file.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|it| it.to_string())? > limit {
+        return Err(format!("larger than the limit of {limit} bytes"));
+    }
+    decode(&bytes)
 }
 
 pub fn decode(bytes: &[u8]) -> Result<String, String> {

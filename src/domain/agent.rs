@@ -1,12 +1,19 @@
 //! Agent definitions, and the other Markdown that runs are given.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Plan;
+use super::{Isolation, Plan};
+
+/// Folders of a project in which agent tools look for definitions.
+pub const PROJECT_AGENTS: [[&str; 2]; 2] = [[".layby", "agents"], [".claude", "agents"]];
+
+pub fn project_agent_folders(project: &Path) -> [PathBuf; 2] {
+    PROJECT_AGENTS.map(|[owner, agents]| project.join(owner).join(agents))
+}
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -36,6 +43,10 @@ pub struct Agent {
     pub skills: Vec<String>,
     pub memory: Option<String>,
     pub mcp_servers: Vec<String>,
+    pub isolation: Option<Isolation>,
+    /// What in it has no effect, or not the one that its author may expect.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
 }
 
 impl Agent {
@@ -45,6 +56,11 @@ impl Agent {
     /// Names are the same in any letter case.
     pub fn key(name: &str) -> String {
         name.trim().to_lowercase()
+    }
+
+    /// Its file, or else its level.
+    pub fn source(&self) -> &str {
+        self.file.as_deref().unwrap_or(self.level.as_str())
     }
 }
 
@@ -82,6 +98,14 @@ pub struct Skipped {
     /// As far as it can be told, and otherwise the file's.
     pub name: String,
     pub reason: String,
+}
+
+impl Skipped {
+    pub fn shadowed(agent: &Agent, winner: &Agent) -> Self {
+        let by = winner.file.as_deref().unwrap_or("a definition that is passed in code");
+        let reason = format!("`{}` is shadowed by {by}", agent.name);
+        Self { file: agent.source().to_owned(), name: agent.name.clone(), reason }
+    }
 }
 
 /// What the files say to the runs that work in one folder.
@@ -124,11 +148,29 @@ impl Agents<'_> {
 
     /// Those in force, the passed ones first.
     pub fn listed(&self) -> impl Iterator<Item = &Agent> {
-        let all = self.passed.iter().chain(self.catalog.agents.values().map(Arc::as_ref));
-        all.filter(|agent| match self.passed {
-            [] => !agent.internal,
-            _ => self.named(&agent.name).is_some_and(|winner| std::ptr::eq(winner, *agent)),
+        let is_in_force =
+            |agent: &&Agent| self.named(&agent.name).is_some_and(|it| std::ptr::eq(it, *agent));
+        let passed: BTreeSet<_> = self.passed.iter().map(|it| Agent::key(&it.name)).collect();
+        let filed = self.catalog.agents.iter().filter(move |(key, agent)| {
+            !agent.internal && (!passed.contains(*key) || is_in_force(&agent.as_ref()))
+        });
+        self.passed.iter().filter(is_in_force).chain(filed.map(|(_, agent)| agent.as_ref()))
+    }
+
+    /// Of each passed definition and the catalog's one of that name, that which gives way.
+    pub fn shadowed(&self) -> impl Iterator<Item = Skipped> {
+        self.passed.iter().filter_map(|passed| {
+            let filed = self.catalog.agents.get(&Agent::key(&passed.name))?;
+            match filed.level {
+                Level::Managed => Some(Skipped::shadowed(passed, filed)),
+                Level::BuiltIn => None,
+                _ => Some(Skipped::shadowed(filed, passed)),
+            }
         })
+    }
+
+    pub fn skipped(&self) -> Vec<Skipped> {
+        self.catalog.skipped.iter().cloned().chain(self.shadowed()).collect()
     }
 }
 

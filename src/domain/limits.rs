@@ -93,5 +93,12 @@ pub const AUDIT_FINDINGS: usize = 100;
 // Files
 pub const SETTINGS_FILE: usize = 32 * MIB;
 pub const MARKDOWN_FILE: usize = 256 * KIB;
+pub const CONVENTION_FILE: usize = 32 * KIB;
 pub const AGENT_FOLDER_DEPTH: usize = 8;
+pub const AGENT_FILES: usize = 20_000;
+pub const AGENT_NAME: usize = 128;
+pub const AGENT_LIST: usize = 1_000;
+pub const PASSED_AGENTS: usize = 100;
+pub const PASSED_BYTES: usize = 256 * KIB;
+pub const PROJECTS: usize = 1_000;
 pub const RETIRED_SECRETS: usize = 1_000;

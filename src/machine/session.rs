@@ -33,6 +33,7 @@ pub struct Said {
 )]
 pub struct QueueFull;
 
+#[derive(Clone)]
 pub struct NewSession {
     pub audience: Audience,
     pub creator: PersonId,

@@ -1,17 +1,17 @@
 //! Where a call happens, and which paths it may reach there.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use super::{Caller, Policy, Sandbox};
-use crate::domain::{Access, Confinement, Loan, RunFolder, ToolInfo};
+use crate::domain::{
+    Access, Audience, Confinement, Loan, PROJECT_AGENTS, Roster, RunFolder, ToolInfo,
+};
 
 /// In a root, it stands for the requester's name.
 pub const PERSON: &str = "{person}";
-/// Folders of a project in which agent tools look for definitions.
-const PROJECT_AGENTS: [[&str; 2]; 2] = [[".layby", "agents"], [".claude", "agents"]];
 
 /// What a decision may know beyond the call and the policy.
 #[derive(Clone, Copy)]
@@ -192,6 +192,12 @@ impl Layout {
 }
 
 impl Policy {
+    /// The working directories of these people.
+    pub fn projects(&self, audience: Audience, of: &Roster, layout: &Layout) -> BTreeSet<PathBuf> {
+        let callers = of.all().map(|person| Caller::direct(audience, person.clone()));
+        callers.map(|caller| self.confinement(&caller, layout).directory).collect()
+    }
+
     /// What a call may reach before any rule narrows it or lends to it.
     pub fn confinement(&self, caller: &Caller, layout: &Layout) -> Confinement {
         let fill = |root: &PathBuf| match root.to_str().filter(|root| root.contains(PERSON)) {

@@ -10,7 +10,7 @@ use crate::chat::{ChatMessage, Click};
 use crate::domain::{
     Address, Approval, Audience, Change, Claim, Digest, Errand, Person, PersonId, Post, Settlement,
 };
-use crate::machine::{self, AnswerRefusal, Env, Said, Verdict};
+use crate::machine::{self, AnswerRefusal, Env, NewSession, Said, Verdict};
 use crate::store::{Store, StoreError};
 
 impl Hub {
@@ -38,7 +38,9 @@ impl Hub {
             let session = match hub.store.session_at(&address, audience).await? {
                 Some(session) => session,
                 None if addressed_to_us => {
-                    hub.new_session(audience, &person, Some(address.clone()), None).await?
+                    let address = Some(address.clone());
+                    hub.new_session(NewSession::plain(audience, person.id.clone(), address), None)
+                        .await?
                 }
                 None => return Ok(Uuid::nil()),
             };

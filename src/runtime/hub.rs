@@ -82,6 +82,7 @@ impl Hub {
             tracing::warn!("{} paused the service: no tool starts until `layby resume`", pause.by);
         }
         actix::spawn(hub.clone().watch_policies());
+        actix::spawn(hub.clone().watch_agents(hub.edges.review_agents(&[])));
         actix::spawn(hub.clone().follow_edits());
         actix::spawn(hub.clone().meet_deadlines());
         actix::spawn(hub.clone().look_for_work());
@@ -144,7 +145,7 @@ impl Hub {
                 standing: &self.standing(),
                 people: &settings.config.people.roster,
                 site,
-                shelf: &edges.library.catalog(),
+                shelf: &edges.library.shelf(&settings.config.agent_sources),
                 model_named: &|name| {
                     settings.config.models.choose(name, bounds.budgets.count_money())
                 },

@@ -8,9 +8,7 @@ use uuid::Uuid;
 
 use super::session_actor::Hear;
 use super::{Hub, load};
-use crate::domain::{
-    Address, Approval, ApprovalId, Audience, Change, Claim, Person, Run, RunId, SessionId, Slash,
-};
+use crate::domain::{Approval, ApprovalId, Change, Claim, Person, Run, RunId, SessionId, Slash};
 use crate::machine::{self, AnswerRefusal, Env, NewSession, QueueFull, Said, Verdict};
 use crate::store::StoreError;
 
@@ -56,12 +54,11 @@ impl Door {
 impl Hub {
     pub async fn create_session(
         self: Arc<Self>,
-        audience: Audience,
-        by: Person,
+        new: NewSession,
         claim: Option<Claim>,
     ) -> Result<SessionId, Refusal> {
         self.once(Door::Intake, claim, async move |hub| {
-            Ok(hub.new_session(audience, &by, None, claim).await?.0)
+            Ok(hub.new_session(new.clone(), claim).await?.0)
         })
         .await
         .map(SessionId)
@@ -141,14 +138,11 @@ impl Hub {
 
     pub(super) async fn new_session(
         self: &Arc<Self>,
-        audience: Audience,
-        by: &Person,
-        address: Option<Address>,
+        new: NewSession,
         claim: Option<Claim>,
     ) -> Result<SessionId, Refusal> {
         let id = SessionId(Uuid::now_v7());
-        let created =
-            NewSession::plain(audience, by.id.clone(), address).into_changes(id, Utc::now());
+        let created = new.into_changes(id, Utc::now());
         self.commit(created.into_iter().chain(receipt(claim, id.0)).collect()).await?;
         Ok(id)
     }

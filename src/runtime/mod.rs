@@ -1,5 +1,6 @@
 //! Drives the machines: loads them, commits their changes, and only then performs their effects.
 
+mod agents;
 pub mod chat_ingress;
 mod deadlines;
 mod directory;

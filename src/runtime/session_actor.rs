@@ -115,7 +115,6 @@ async fn hear(
         return Err(Refusal::Closed(successor));
     }
     hub.edges.settings().config.secrets.withhold(&mut said.text);
-    hub.edges.library.refresh();
     let audience = machine.audience();
     let (run, changes) = match Slash::parse(&said.text) {
         None => hub.with_env(audience, |env| machine.hear(said, env)).await??,

@@ -36,7 +36,7 @@ impl Settings {
         earlier.iter().for_each(|earlier| config.secrets.inherit(&earlier.config.secrets));
         let settings = Self {
             models: Models::new(&config)?,
-            layout: Arc::new(home.layout(config.secrets.files())),
+            layout: Arc::new(home.layout(config.secrets.files(), config.agent_sources.folders())),
             sandbox: Arc::new(Sandbox::new(home, &config.sandbox, &config.secrets)),
             loaded_at: Utc::now(),
             platforms: chat::platforms(&config)?,

@@ -1,16 +1,20 @@
 //! Running a call that has passed the gate.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::watch;
 
 use super::{Edges, Settings};
+use crate::catalog::Hold;
 use crate::config::real_path;
-use crate::domain::{Confinement, Run, ToolCall, ToolResult};
+use crate::domain::{
+    Audience, Confinement, Run, Subject, ToolCall, ToolInfo, ToolResult, project_agent_folders,
+};
 use crate::policy::Caller;
-use crate::tools::Scope;
+use crate::tools::{Scope, sandbox};
 
 pub async fn run(
     edges: &Arc<Edges>,
@@ -26,13 +30,19 @@ pub async fn run(
     for root in missing.filter(|root| real_path(root) == **root) {
         let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(root);
     }
+    let is_command = |it: &ToolInfo| it.spec.name == call.tool && it.subject == Subject::Command;
+    let (agent_folders, _holds) = match edges.toolbox.infos().iter().any(is_command) {
+        true => agent_folders_in_reach(edges, &settings, &run, &confinement),
+        false => Default::default(),
+    };
     let scope = Scope {
         call: call.id,
         is_guarded: guard(edges.clone(), settings.clone(), &run, confinement.clone()),
         confinement,
         layout: settings.layout.clone(),
         secrets: Arc::new(settings.config.secrets.clone()),
-        linked_agents: edges.library.link_targets(),
+        linked_agents: edges.library.kept_elsewhere(&settings.config.agent_sources),
+        agent_folders,
         shell_timeout: settings.config.shell_timeout,
         sandbox: settings.sandbox.clone(),
         stop,
@@ -41,6 +51,33 @@ pub async fn run(
     // The present ones include those that the call began with.
     result.text = edges.settings().config.secrets.redact(result.text);
     result
+}
+
+/// Those of any audience's project. What cannot be made read-only to a command is not read until
+/// its supervisor has looked it over.
+fn agent_folders_in_reach<'a>(
+    edges: &'a Edges,
+    settings: &Settings,
+    run: &Run,
+    confinement: &Confinement,
+) -> (Vec<PathBuf>, Vec<Hold<'a>>) {
+    let roster = &settings.config.people.roster;
+    let caller = Caller::new(&run.authority, run.id, run.agent(), run.depth(), roster);
+    let projects: BTreeSet<_> =
+        Audience::ALL.iter().map(|it| edges.project(&caller, *it)).collect();
+    let (mut folders, mut holds) = (Vec::new(), Vec::new());
+    for project in projects {
+        for folder in project_agent_folders(&project) {
+            let overlaps = |root: &PathBuf| folder.starts_with(root) || root.starts_with(&folder);
+            if confinement.writable.iter().any(overlaps) {
+                let is_locked =
+                    sandbox::status().mounts && real_path(&folder) == folder && folder.is_dir();
+                holds.extend((!is_locked).then(|| edges.library.hold(&project, folder.clone())));
+                folders.push(folder);
+            }
+        }
+    }
+    (folders, holds)
 }
 
 fn guard(

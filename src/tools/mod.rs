@@ -54,6 +54,8 @@ pub struct Scope {
     pub is_guarded: Box<dyn Fn(&Path) -> bool + Send + Sync>,
     /// Agent files and folders that lie elsewhere than in the home.
     pub linked_agents: Vec<PathBuf>,
+    /// Projects' agent folders that lie in the writable roots.
+    pub agent_folders: Vec<PathBuf>,
     pub shell_timeout: Duration,
     pub sandbox: Arc<Sandbox>,
     /// The call should stop when this turns true or its sender is dropped.

@@ -83,7 +83,7 @@ impl Shell {
         let (confinement, linked_agents) = (scope.confinement.clone(), scope.linked_agents.clone());
         let planned =
             spawn_blocking(move || sandbox.plan(call, self.command, &confinement, &linked_agents));
-        let plan = planned.await?.map_err(io::Error::other)?;
+        let plan = planned.await?.map_err(io::Error::other)?.keeping(scope.agent_folders.clone());
         let line = serde_json::to_string(&plan)? + "\n";
         let mut child = Command::from(supervisor::ourselves(supervisor::SUPERVISE)?)
             // Tells an operator whose supervisor this is.

@@ -81,7 +81,11 @@ impl<'a> Hiring<'a> {
             depth,
             role: if orchestrates { Role::Orchestrator } else { Role::Leaf },
             cleanup: task.cleanup.unwrap_or(Cleanup::Keep),
-            isolation: task.isolation.unwrap_or(Isolation::Shared).max(env.delegation.isolation),
+            isolation: task
+                .isolation
+                .or(agent.isolation)
+                .unwrap_or(Isolation::Shared)
+                .max(env.delegation.isolation),
             batch_len: 1,
             batch_places: 1,
             is_held: false,

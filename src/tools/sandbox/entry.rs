@@ -37,7 +37,8 @@ fn enter_and_run(plan: &Plan) -> io::Result<Infallible> {
 
 /// Enters a sandbox that allows nothing, sees whether it holds, and prints the [`Status`].
 pub fn try_here() -> io::Result<()> {
-    let mut status = enter(&Reach::default(), None)?;
+    let mounts = super::definitions::enter_namespace().is_ok();
+    let mut status = Status { mounts, ..enter(&Reach::default(), None)? };
     if std::fs::read_dir("/").is_ok() {
         status.landlock = 0;
     }

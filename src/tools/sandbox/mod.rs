@@ -4,6 +4,7 @@
 //! it to itself and becomes the shell. `docs/sandbox.md` says what that stops and what it does not.
 
 mod closed;
+mod definitions;
 mod entry;
 mod environment;
 #[cfg(target_os = "linux")]
@@ -23,6 +24,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use self::closed::Closed;
+use self::definitions::Definitions;
 pub(super) use self::entry::{become_shell, try_here};
 use self::scratch::Scratch;
 pub use self::status::{Status, status};
@@ -40,6 +42,15 @@ pub(super) struct Plan {
     resources: Resources,
     /// Whether to refuse when the sandbox is less than whole.
     required: bool,
+    #[serde(default)]
+    pub definitions: Definitions,
+}
+
+impl Plan {
+    /// Keeps these agent folders from the command.
+    pub fn keeping(self, folders: Vec<PathBuf>) -> Self {
+        Self { definitions: Definitions { folders, may_mount: status().mounts }, ..self }
+    }
 }
 
 /// Real paths, each with all that is below it.
@@ -118,6 +129,7 @@ impl Sandbox {
             reach: self.reach(confinement, linked_agents)?,
             resources: self.resources,
             required: confinement.sandbox_required,
+            definitions: Definitions::default(),
         })
     }
 
