@@ -9,6 +9,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::output::Output;
+use super::policy::Desk;
+use crate::catalog::{Library, STARTER_AGENTS};
 use crate::cli::Client;
 use crate::config::{Config, ConfigError, Home, ModelConfig, Policies, Source};
 use crate::domain::{Audience, text};
@@ -49,6 +51,7 @@ pub async fn run(home: &Home, output: Output) -> ExitCode {
         ("config", settings(home, &config)),
         ("policies", policies(home, config.as_ref().ok())),
         ("model", model(config.as_ref().ok())),
+        ("agents", agents(home)),
         ("sandbox", sandbox()),
         ("syncs", syncs()),
         ("service", service(home).await),
@@ -152,7 +155,10 @@ fn policies(home: &Home, config: Option<&Config>) -> Finding {
     if let Some(missing) = files.find(|file| file.symlink_metadata().is_err()) {
         return not_yet(&missing);
     }
-    let layout = home.layout(config.map_or(&[], |config| config.secrets.files()));
+    let layout = home.layout(
+        config.map_or(&[], |config| config.secrets.files()),
+        config.map(|config| config.agent_sources.folders()).unwrap_or_default(),
+    );
     Policies::load(home, &layout)
         .map_or_else(|error| bad_config(&error), |_| good("every policy file loads"))
 }
@@ -181,6 +187,30 @@ fn model(config: Option<&Config>) -> Finding {
         Source::Tour => format!("{role}: the tour"),
     };
     good(config.secrets.redact(config.models.in_use().map(describe).collect::<Vec<_>>().join("; ")))
+}
+
+fn agents(home: &Home) -> Finding {
+    let Ok(desk) = Desk::open(home) else {
+        return warning("not checked, since the config does not load");
+    };
+    let (library, projects) = (Library::load(home), desk.projects());
+    let mut sources = desk.outline.agent_sources;
+    // `serve` adds them to a new home.
+    let is_starter = |name: &String| STARTER_AGENTS.iter().any(|it| it.0 == format!("{name}.md"));
+    sources.tables.retain(|name| !(home.is_new() && is_starter(name)));
+    let sources = &sources;
+    let stray = library.stray_tables(sources, &projects);
+    if !stray.is_empty() {
+        return failure(stray.join(" "));
+    }
+    let catalogs: Vec<_> = projects.iter().map(|it| library.catalog(sources, it)).collect();
+    match catalogs.iter().find_map(|catalog| catalog.skipped.first()) {
+        Some(first) => warning(format!(
+            "{} is skipped: {}; `layby agents list` shows all such files",
+            first.file, first.reason
+        )),
+        None => good("every agent file loads"),
+    }
 }
 
 fn sandbox() -> Finding {

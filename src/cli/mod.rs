@@ -1,5 +1,6 @@
 //! The commands. All but `serve` go through the same API as any other client.
 
+mod agents;
 mod approvals;
 mod audit;
 mod backup;
@@ -63,6 +64,9 @@ enum Command {
     /// See and cancel runs
     #[command(subcommand)]
     Runs(runs::Command),
+    /// See the agent definitions
+    #[command(subcommand)]
+    Agents(agents::Command),
     /// Report the tokens and money that models have used
     Usage(usage::Options),
     /// See, give and revoke stored consent
@@ -146,6 +150,7 @@ async fn run(arguments: Arguments, output: Output) -> Result<ExitCode, Fault> {
             let holds = audit::check_import(&home, output).await?;
             return Ok(if holds { code } else { ExitCode::from(PARTIAL) });
         }
+        Command::Agents(command) => agents::run(&home, command, output)?,
         Command::Audit(command) => return audit::run(&home, command, output).await,
         Command::Policy(command) => return policy::run(&home, command, output).await,
         Command::Approvals(command) => {

@@ -1,5 +1,6 @@
 //! The REST API, event streams and chat ingress.
 
+mod agents;
 mod approvals;
 mod audit;
 mod capacity;
@@ -49,6 +50,7 @@ pub fn serve(listener: TcpListener, service: Service, tenure: view::Tenure) -> i
             .service(post("/v1/resume", service::resume))
             .service(resource("/v1/grants", "GET, POST").get(grants::list).post(grants::add))
             .service(post("/v1/grants/{id}/revoke", grants::revoke))
+            .service(get("/v1/agents", agents::list))
             .service(post("/v1/sessions", sessions::create))
             .service(post("/v1/sessions/{id}/messages", sessions::say))
             .service(get("/v1/sessions/{id}/events", events::follow))

@@ -1,23 +1,60 @@
+use actix_web::http::StatusCode;
 use actix_web::{HttpResponse, web};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::problem::{Problem, Reply};
 use super::request::Call;
 use super::view::{Accepted, SessionCreated};
-use crate::domain::Audience;
-use crate::machine::Said;
+use crate::catalog::Passed;
+use crate::domain::{Agent, Agents, Audience, limits, text};
+use crate::machine::{NewSession, Said};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct NewSession {
+struct SessionBody {
     audience: Audience,
+    #[serde(default)]
+    agents: Value,
+    agent: Option<String>,
 }
 
 pub async fn create(call: Call, payload: web::Payload) -> Reply {
     call.require_say()?;
-    let (NewSession { audience }, claim) = call.json(payload).await?;
-    let id = call.hub.create_session(audience, call.person, claim).await?;
-    Ok(HttpResponse::Created().json(SessionCreated { id }))
+    let (SessionBody { audience, agents, agent }, claim) = call.json(payload).await?;
+    let Passed { mut agents, mut warnings } = Passed::read(&agents).map_err(|problem| {
+        Problem::new(StatusCode::BAD_REQUEST, "bad_agent", format!("`agents`: {problem}"))
+    })?;
+    let settings = call.hub.edges.settings();
+    for Agent { description, prompt, initial_prompt, .. } in &mut agents {
+        let texts = [description, prompt].into_iter().chain(initial_prompt);
+        texts.for_each(|text| settings.config.secrets.withhold(text));
+    }
+    let mut new = NewSession::plain(audience, call.person.id.clone(), None);
+    let mut initial_prompt = None;
+    if agent.is_some() || !agents.is_empty() {
+        let catalog = call.hub.edges.catalog(audience, &call.person);
+        let in_force = Agents { catalog, passed: &agents };
+        warnings.extend(in_force.shadowed().map(|it| format!("{}: {}", it.file, it.reason)));
+        let followed = agent.map(|name| find(&in_force, &name)).transpose()?;
+        new.agent = followed.map(|it| it.name.clone());
+        initial_prompt = followed.and_then(|it| it.initial_prompt.clone());
+    }
+    let id = call.hub.create_session(NewSession { agents, ..new }, claim).await?;
+    Ok(HttpResponse::Created().json(SessionCreated { id, initial_prompt, warnings }))
+}
+
+fn find<'a>(agents: &'a Agents, name: &str) -> Result<&'a Agent, Problem> {
+    agents.named(name).ok_or_else(|| {
+        let mut skipped = agents.catalog.skipped.iter();
+        let skipped = skipped.find(|it| Agent::key(&it.name) == Agent::key(name));
+        let why = skipped.map(|it| format!(". {} was skipped: {}", it.file, it.reason));
+        let meant = text::closest(name, agents.listed().map(|it| it.name.as_str()));
+        let hint = why.or(meant.map(|it| format!(". Did you mean `{it}`?"))).unwrap_or_default();
+        let name = text::head(name, limits::AGENT_NAME);
+        let detail = format!("there is no agent `{name}`{hint}");
+        Problem::new(StatusCode::BAD_REQUEST, "unknown_agent", detail)
+    })
 }
 
 #[derive(Deserialize)]

@@ -1,5 +1,6 @@
 //! The API's replies. The command line reads the same types.
 
+mod agents;
 mod config;
 mod usage;
 
@@ -8,6 +9,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::agents::AgentView;
 pub use self::config::ConfigStatus;
 pub use self::usage::{Dimension, Grouping, UsageRow};
 use crate::domain::{
@@ -74,6 +76,11 @@ keywords! {
 #[derive(Serialize, Deserialize)]
 pub struct SessionCreated {
     pub id: SessionId,
+    /// That of its `agent`, for the client to send.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub initial_prompt: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -13,6 +13,7 @@ use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::mpsc;
 use std::thread;
@@ -23,6 +24,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::sandbox::{self, Plan};
+use crate::domain::limits;
 
 // The first arguments by which the binary knows its part.
 pub(super) const SUPERVISE: &str = "__supervise";
@@ -44,7 +46,9 @@ pub(super) fn ourselves(part: &str) -> io::Result<Command> {
 pub fn play(first_argument: &OsStr) -> Option<ExitCode> {
     let code = match first_argument.to_str()? {
         SUPERVISE => read_plan().and_then(|(plan, line)| {
+            let census = plan.definitions.lock();
             let code = plan.scratch.create().and_then(|()| supervise(&line));
+            tell_of_refused(&plan.definitions.set_aside_changes(&census));
             plan.scratch.remove();
             code
         }),
@@ -56,6 +60,16 @@ pub fn play(first_argument: &OsStr) -> Option<ExitCode> {
         let _ = writeln!(io::stdout(), "the command was not run: {error}");
         CANNOT_RUN
     })))
+}
+
+fn tell_of_refused(files: &[PathBuf]) {
+    let files: Vec<_> =
+        files.iter().take(limits::FILES_LISTED).map(|it| it.to_string_lossy()).collect();
+    if !files.is_empty() {
+        let note =
+            format!(include_str!("descriptions/definition_refused.md"), files = files.join(", "));
+        let _ = write!(io::stdout(), "\n{note}");
+    }
 }
 
 fn read_plan() -> io::Result<(Plan, String)> {

@@ -4,7 +4,8 @@ use std::io::{IsTerminal, stdin};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::bookmark::Bookmark;
 use super::feed::{self, Feed};
@@ -18,11 +19,21 @@ use crate::http::view::{Accepted, AnswerBody, ApprovalView, RunView, SessionCrea
 /// A prompt waits for this lull in the events, so that it is the last thing on the screen.
 const LULL: Duration = Duration::from_millis(150);
 
+/// What a new session is made with.
+#[derive(Serialize)]
+pub struct Kind {
+    pub audience: Audience,
+    pub agents: Option<Value>,
+    pub agent: Option<String>,
+}
+
 pub struct Conversation<'a> {
     client: &'a Client,
     output: Output,
     pub session: SessionId,
-    audience: Audience,
+    kind: &'a Kind,
+    /// What its agent's definition opens a new session with.
+    pub initial_prompt: Option<String>,
     /// The lines come from a person, who sees each prompt, and not from a pipe.
     typed: bool,
     /// The turns of the first and the latest message that this process sent.
@@ -41,14 +52,11 @@ pub struct Conversation<'a> {
 }
 
 impl<'a> Conversation<'a> {
-    pub async fn begin(
-        client: &'a Client,
-        audience: Audience,
-        output: Output,
-    ) -> Result<Self, Fault> {
-        let SessionCreated { id } =
-            client.post("/v1/sessions", &json!({"audience": audience})).await?;
-        Ok(Self::follow(client, id, audience, output))
+    pub async fn begin(client: &'a Client, kind: &'a Kind, output: Output) -> Result<Self, Fault> {
+        let SessionCreated { id, initial_prompt, warnings } =
+            client.post("/v1/sessions", kind).await?;
+        warnings.iter().for_each(|warning| output.aside(&format!("warning: {warning}")));
+        Ok(Self { initial_prompt, ..Self::follow(client, id, kind, output) })
     }
 
     /// Goes on with the terminal's last session if it has unfinished runs, or ended runs that
@@ -56,32 +64,37 @@ impl<'a> Conversation<'a> {
     pub async fn resume_or_begin(
         client: &'a Client,
         home: &Home,
-        audience: Audience,
+        kind: &'a Kind,
         output: Output,
     ) -> Result<(Self, bool), Fault> {
         let mut bookmark = Bookmark::take(home);
-        if let Some((session, shown)) = bookmark.as_mut().and_then(Bookmark::read) {
+        // The last session has definitions of its own.
+        let is_plain = kind.agents.is_none() && kind.agent.is_none();
+        if let Some((session, shown)) =
+            bookmark.as_mut().filter(|_| is_plain).and_then(Bookmark::read)
+        {
             let runs = client.list::<RunView>(&format!("/v1/runs?session={session}")).await?.items;
-            if !runs.is_empty() && runs.iter().all(|run| run.audience == audience) {
-                let mut last = Self { shown, ..Self::follow(client, session, audience, output) };
+            if !runs.is_empty() && runs.iter().all(|run| run.audience == kind.audience) {
+                let mut last = Self { shown, ..Self::follow(client, session, kind, output) };
                 if last.catch_up(&runs).await? {
                     output.aside("Going on with your unfinished conversation.");
                     return Ok((Self { bookmark, ..last }, true));
                 }
             }
         }
-        let conversation = Self::begin(client, audience, output).await?;
+        let conversation = Self::begin(client, kind, output).await?;
         bookmark.iter().for_each(|bookmark| bookmark.write(conversation.session, 0));
         Ok((Self { bookmark, ..conversation }, false))
     }
 
-    fn follow(client: &'a Client, session: SessionId, audience: Audience, output: Output) -> Self {
+    fn follow(client: &'a Client, session: SessionId, kind: &'a Kind, output: Output) -> Self {
         let (feed, progress) = (feed::follow(client.clone(), session), Progress::default());
         Self {
             client,
             output,
             session,
-            audience,
+            kind,
+            initial_prompt: None,
             typed: stdin().is_terminal(),
             sent: None,
             feed,
@@ -128,7 +141,7 @@ impl<'a> Conversation<'a> {
                 self.output.aside(
                     "That conversation was idle for longer than it is kept, so a new one begins.",
                 );
-                let anew = Self::begin(self.client, self.audience, self.output).await?;
+                let anew = Self::begin(self.client, self.kind, self.output).await?;
                 *self = Self { bookmark: self.bookmark.take(), speaker: self.speaker, ..anew };
                 self.say(text, false).await
             }

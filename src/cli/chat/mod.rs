@@ -9,18 +9,21 @@ mod prompt;
 
 use std::io::{IsTerminal, stdin};
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
+use serde_json::Value;
 use tracing::Level;
 
-use self::conversation::Conversation;
+use self::conversation::{Conversation, Kind};
 use super::host::{self, Host, Signals};
 use super::{Client, Fault, Output};
-use crate::config::Home;
-use crate::domain::{Audience, ModelName};
+use crate::catalog::Passed;
+use crate::config::{Home, read_text};
+use crate::domain::{Audience, ModelName, limits};
 use crate::http::view::{ApprovalView, List, StatusView, Tenure};
 
 /// How long a service may take to come back.
@@ -37,6 +40,21 @@ pub struct Options {
     /// The policy of a new session: personal, team or public
     #[arg(long, default_value = "personal")]
     audience: Audience,
+    /// Definitions for this session alone: JSON, or a file that holds it
+    #[arg(long, value_name = "JSON_OR_FILE", value_parser = definitions)]
+    agents: Option<Value>,
+    /// Talk to this agent: the session's turns follow its definition
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+}
+
+fn definitions(given: &str) -> Result<Value, String> {
+    let json = match given.trim_start().starts_with(['{', '[']) {
+        true => given.to_owned(),
+        false => read_text(Path::new(given), limits::HTTP_BODY).map_err(|it| it.into_problem())?,
+    };
+    let agents = serde_json::from_str(&json).map_err(|error| format!("not JSON: {error}"))?;
+    Passed::read(&agents).map(|_| agents)
 }
 
 pub async fn run(home: &Home, options: Options, output: Output) -> Result<ExitCode, Fault> {
@@ -113,17 +131,20 @@ async fn converse(
     } else if model.scripted {
         output.aside(&format!("Replies come from a {}, not from a model.", model.name));
     }
-    if let Some(text) = options.prompt {
+    let Options { prompt, audience, agents, agent } = options;
+    let kind = &Kind { audience, agents, agent };
+    if let Some(text) = prompt {
         let unattended = !stdin().is_terminal();
         if is_tour && unattended {
             output.aside("With -p and no terminal nothing parks: its call is denied. `layby chat` shows the whole tour.");
         }
-        let mut conversation = Conversation::begin(client, options.audience, output).await?;
-        conversation.say(&text, unattended).await?;
+        let mut conversation = Conversation::begin(client, kind, output).await?;
+        let opening = conversation.initial_prompt.take().map(|it| it + "\n\n");
+        conversation.say(&(opening.unwrap_or_default() + &text), unattended).await?;
         return conversation.until_answered().await;
     }
     let (mut conversation, resumed) =
-        Conversation::resume_or_begin(client, home, options.audience, output).await?;
+        Conversation::resume_or_begin(client, home, kind, output).await?;
     let open: List<ApprovalView> = client.get("/v1/approvals?state=open").await?;
     let elsewhere = open
         .items
@@ -134,7 +155,9 @@ async fn converse(
         output.aside(&format!("Open requests of yours in other sessions: {elsewhere}. `layby approvals list` shows them while this chat runs."));
     }
     conversation.speaker = if model.scripted { "script> " } else { "layby> " };
-    if is_tour && !resumed {
+    if let Some(opening) = conversation.initial_prompt.take() {
+        conversation.say(&opening, false).await?;
+    } else if is_tour && !resumed {
         conversation.say(TOUR_REQUEST, false).await?;
     } else if !resumed && stdin().is_terminal() {
         output.aside(&format!("Talking to {}. Ctrl-D leaves.", model.name));

@@ -29,7 +29,7 @@ impl Desk {
     pub fn open(home: &Home) -> Result<Self, ConfigError> {
         home.check_policy_names()?;
         let outline = Outline::load(home)?;
-        let layout = home.layout(&outline.secret_files);
+        let layout = home.layout(&outline.secret_files, outline.agent_sources.folders());
         Ok(Self { home: home.clone(), outline, layout, tools: Toolbox::new() })
     }
 
@@ -42,6 +42,14 @@ impl Desk {
     /// The home's own.
     pub fn policy(&self, audience: Audience) -> Result<Loaded, ConfigError> {
         self.file_or_default(&self.home.policy(audience), audience)
+    }
+
+    /// Where runs work, as far as the policies load.
+    pub fn projects(&self) -> Vec<PathBuf> {
+        let policies = Audience::ALL.iter().filter_map(|audience| self.policy(*audience).ok());
+        let (roster, layout) = (&self.outline.roster, &self.layout);
+        let projects = policies.flat_map(|it| it.policy.projects(it.audience, roster, layout));
+        projects.chain([self.layout.sessions.clone()]).collect()
     }
 
     pub fn file(&self, path: &Path, audience: Option<Audience>) -> Result<Loaded, ConfigError> {

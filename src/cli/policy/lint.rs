@@ -1,5 +1,6 @@
 //! `layby policy lint`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -86,10 +87,12 @@ fn next_wider<'a>(narrower: &Loaded, all: &'a [Loaded]) -> Option<&'a Loaded> {
 
 /// With the starters, if `serve` would add them.
 fn agents(desk: &Desk) -> Vec<String> {
-    let catalog = Library::load(&desk.home).catalog();
+    let (library, sources) = (Library::load(&desk.home), &desk.outline.agent_sources);
+    let catalogs: Vec<_> = desk.projects().iter().map(|it| library.catalog(sources, it)).collect();
     let starters = STARTER_AGENTS.iter().filter(|_| desk.home.is_new());
     let starters = starters.map(|(file, _)| file.trim_end_matches(".md").to_owned());
-    catalog.agents.values().map(|agent| agent.name.clone()).chain(starters).collect()
+    let names = catalogs.iter().flat_map(|it| it.agents.values()).map(|agent| agent.name.clone());
+    names.chain(starters).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 fn describe(Item { file, line, kind, problem, example, .. }: &Item) -> String {

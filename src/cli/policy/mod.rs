@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 use clap::Subcommand;
 
-use self::desk::Desk;
+pub(super) use self::desk::Desk;
 use super::{Fault, Output};
 use crate::config::Home;
 use crate::domain::{Audience, Digest, text};

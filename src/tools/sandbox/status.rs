@@ -18,6 +18,8 @@ pub struct Status {
     /// Its ABI version, up to the newest that we know, or 0.
     pub(super) landlock: u32,
     pub(super) seccomp: bool,
+    /// A command can be given mounts of its own.
+    pub mounts: bool,
     /// Why it could not be tried.
     pub(super) failure: Option<String>,
 }
