@@ -22,7 +22,7 @@ pub async fn list(call: Call) -> Reply {
             let session = call.hub.store.session(id).await?;
             let session = session.filter(|it| call.person.may_see(&it.creator));
             let audience = session.ok_or_else(|| Problem::not_found("session"))?.audience;
-            (audience, call.hub.store.agents(id).await?)
+            (audience, call.hub.store.session_agents(id).await?)
         }
     };
     let edges = &call.hub.edges;

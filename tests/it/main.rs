@@ -23,6 +23,7 @@ mod commands;
 mod compaction;
 mod config;
 mod crashes;
+mod definitions;
 mod delegation;
 mod doctor;
 mod ends;
