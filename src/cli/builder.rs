@@ -2,9 +2,11 @@
 
 use std::process::ExitCode;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::catalog;
 use crate::config::ConfigError;
+use crate::domain::Agent;
 use crate::runtime::Program;
 use crate::tools::custom::Tool;
 use crate::tools::{Toolbox, supervisor};
@@ -86,8 +88,30 @@ impl Layby {
         }
         let mut program = Program { toolbox: Toolbox::new(), agents: Vec::new() };
         for tool in self.tools {
-            program.toolbox.add_custom(tool)?;
+            let name = tool.name().to_owned();
+            let added = program.toolbox.add_custom(tool).and_then(|()| check_listable(&name));
+            added.map_err(|why| ConfigError::new(format!("the program's tool `{name}`"), why))?;
+        }
+        for (name, definition) in self.agents {
+            let refuse = |why| ConfigError::new(format!("the program's agent `{name}`"), why);
+            let (agent, warnings) = catalog::from_json(&name, &definition).map_err(refuse)?;
+            if program.agents.iter().any(|it| Agent::key(&it.name) == Agent::key(&agent.name)) {
+                return Err(refuse("there is an agent of that name already".into()));
+            }
+            let agent = Agent { warnings, ..agent };
+            let warnings = agent.warnings_among(program.toolbox.infos());
+            program.agents.push(Agent { warnings, ..agent });
         }
         Ok(program)
+    }
+}
+
+/// A definition that lists `exec` gets the shell, so a tool of that name could be neither given nor denied.
+fn check_listable(name: &str) -> Result<(), String> {
+    let probe = json!({"description": "-", "prompt": "-", "disallowedTools": [name]});
+    let read = catalog::from_json("probe", &probe)?.0.disallowed_tools;
+    match read == [name] && !catalog::is_known_tool(name) {
+        true => Ok(()),
+        false => Err(format!("in definitions that name stands for Layby's {}", read.join(", "))),
     }
 }

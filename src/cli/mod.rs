@@ -1,5 +1,6 @@
 //! The commands. All but `serve` go through the same API as any other client.
 
+mod agents;
 mod approvals;
 mod audit;
 mod backup;
@@ -65,6 +66,9 @@ enum Command {
     /// See and cancel runs
     #[command(subcommand)]
     Runs(runs::Command),
+    /// See the agent definitions
+    #[command(subcommand)]
+    Agents(agents::Command),
     /// Report the tokens and money that models have used
     Usage(usage::Options),
     /// See, give and revoke stored consent
@@ -142,7 +146,7 @@ async fn run(arguments: Arguments, program: &Program, output: Output) -> Result<
     match arguments.command {
         Command::Serve { listen } => serve(&home, program, listen, output).await?,
         Command::Chat(options) => return chat::run(&home, program, options, output).await,
-        Command::Doctor => return Ok(doctor::run(&home, output).await),
+        Command::Doctor => return Ok(doctor::run(&home, program, output).await),
         Command::Export { file } => {
             return Ok(completeness(backup::export(&home, &file, output).await?, output));
         }
@@ -151,6 +155,7 @@ async fn run(arguments: Arguments, program: &Program, output: Output) -> Result<
             let holds = audit::check_import(&home, output).await?;
             return Ok(if holds { code } else { ExitCode::from(PARTIAL) });
         }
+        Command::Agents(command) => agents::run(&home, program, command, output)?,
         Command::Audit(command) => return audit::run(&home, command, output).await,
         Command::Policy(command) => return policy::run(&home, program, command, output).await,
         Command::Approvals(command) => {

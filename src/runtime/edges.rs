@@ -16,6 +16,12 @@ pub struct Program {
     pub agents: Vec<Agent>,
 }
 
+impl Program {
+    pub fn library(&self, home: &Home) -> Library {
+        Library::load(home).with_agents(self.agents.clone())
+    }
+}
+
 /// Everything outside but the store.
 pub struct Edges {
     pub home: Home,
@@ -33,7 +39,7 @@ impl Edges {
             Reloading::new(home.config(), || Settings::load(&home, &audit_secret, None))?;
         Ok(Self {
             policies: Policies::load(&home, &settings.as_last_read().layout)?,
-            library: Library::load(&home),
+            library: program.library(&home),
             toolbox: program.toolbox.clone(),
             audit_secret,
             settings,

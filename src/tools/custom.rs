@@ -112,13 +112,17 @@ impl Tool {
         self
     }
 
-    pub(super) fn flaw(&self) -> Option<String> {
+    pub(crate) fn name(&self) -> &str {
+        &self.info.spec.name
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
         let ToolSpec { name, description, .. } = &*self.info.spec;
         let is_plain = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '_';
         let is_named = name.starts_with(|it: char| it.is_ascii_lowercase())
             && name.chars().all(is_plain)
             && name.len() <= LONGEST_NAME;
-        Some(if !is_named {
+        Err(if !is_named {
             format!(
                 "a name is up to {LONGEST_NAME} lower-case letters, digits and underscores, and begins with a letter"
             )
@@ -129,7 +133,7 @@ impl Tool {
         } else if !self.takes_object {
             "its arguments must be a struct with braces".to_owned()
         } else {
-            return None;
+            return Ok(());
         })
     }
 
@@ -170,7 +174,7 @@ impl Tool {
 
 impl fmt::Debug for Tool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tool").field("name", &self.info.spec.name).finish_non_exhaustive()
+        f.debug_struct("Tool").field("name", &self.name()).finish_non_exhaustive()
     }
 }
 

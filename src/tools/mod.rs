@@ -24,7 +24,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
 pub use self::sandbox::Sandbox;
-use crate::config::{ConfigError, Secrets};
+use crate::config::Secrets;
 use crate::domain::{
     AgentsList, AskUser, CallId, CallStatus, CheckAgentRun, Confinement, PersonId, RATIONALE,
     ReportFailure, Rewrite, RunHistory, SendToAgent, SpawnAgent, Subject, ToolCall, ToolInfo,
@@ -58,6 +58,8 @@ pub struct Scope {
     pub is_guarded: Box<dyn Fn(&Path) -> bool + Send + Sync>,
     /// Agent files and folders that lie elsewhere than in the home.
     pub linked_agents: Vec<PathBuf>,
+    /// Projects' agent folders that lie in the writable roots.
+    pub agent_folders: Vec<PathBuf>,
     pub shell_timeout: Duration,
     pub sandbox: Arc<Sandbox>,
     /// The call should stop when this turns true or its sender is dropped.
@@ -118,12 +120,10 @@ impl Toolbox {
         }));
     }
 
-    pub fn add_custom(&mut self, tool: custom::Tool) -> Result<(), ConfigError> {
-        let name = &tool.info.spec.name;
-        let is_taken = self.infos.iter().any(|other| other.spec.name == *name);
-        let clash = || is_taken.then(|| "there is a tool of that name already".to_owned());
-        if let Some(problem) = tool.flaw().or_else(clash) {
-            return Err(ConfigError::new(format!("the program's tool `{name}`"), problem));
+    pub fn add_custom(&mut self, tool: custom::Tool) -> Result<(), String> {
+        tool.check()?;
+        if self.infos.iter().any(|other| other.spec.name == tool.name()) {
+            return Err("there is a tool of that name already".into());
         }
         self.infos.push(tool.info.clone());
         self.custom.push(tool);
@@ -135,7 +135,7 @@ impl Toolbox {
     }
 
     pub async fn run(&self, call: &ToolCall, scope: Scope) -> ToolResult {
-        if let Some(tool) = self.custom.iter().find(|tool| tool.info.spec.name == call.tool) {
+        if let Some(tool) = self.custom.iter().find(|tool| tool.name() == call.tool) {
             return tool.run(call, scope).await;
         }
         match self.runners.iter().find(|(name, _)| *name == call.tool) {

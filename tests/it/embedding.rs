@@ -83,9 +83,26 @@ fn the_policy_commands_know_what_the_program_brings() {
     let lint = home.run(&["policy", "lint"]);
     assert_eq!(lint.code, 0, "{}{}", lint.out, lint.err);
     let call = r#"{"order": 1, "cents": 2}"#;
-    let check = ["policy", "check", "--audience", "team", "--agent", "clerk", "--tool", "refund", "--arguments", call];
+    let check = [
+        "policy",
+        "check",
+        "--audience",
+        "team",
+        "--agent",
+        "clerk",
+        "--tool",
+        "refund",
+        "--arguments",
+        call,
+    ];
     assert_eq!(home.json(&check)["effect"], "ask");
-    assert_has(&home.run(&["agents", "list"]).out, &["clerk"]);
+    let agents = home.json(&["agents", "list"]);
+    let clerk =
+        agents["items"].as_array().unwrap().iter().find(|it| it["name"] == "clerk").unwrap();
+    assert_eq!(
+        (&clerk["tools"], &clerk["warnings"]),
+        (&json!(["refund", "file_read"]), &json!([]))
+    );
 
     home.program = env!("CARGO_BIN_EXE_layby").to_owned();
     assert_has(&home.run(&["policy", "lint"]).out, &["refund"]);
@@ -148,6 +165,7 @@ fn a_misused_builder_says_why_and_starts_nothing() {
         ("name shell", "tool `shell`: there is a tool of that name already"),
         ("name spawn_agent", "there is a tool of that name already"),
         ("name act", "there is a tool of that name already"),
+        ("name exec", "stands for Layby's shell"),
         ("name Shell", "lower-case letters"),
         ("name ", "lower-case letters"),
         ("name mcp__a__b", "kept for MCP servers"),

@@ -218,14 +218,15 @@ fn a_kill_after_any_git_command_leaves_nothing_behind_and_loses_nothing() {
     let mut home = project(&model, "");
     let _git = slow_git(&mut home);
     let mut service = home.serve();
-    for (words, state) in [("start reader", "removed"), ("start writer", "kept")] {
-        for point in 1.. {
+    // Both are made alike, so the writer is spared the first points.
+    for (words, state, first) in [("start reader", "removed", 1), ("start writer", "kept", 10)] {
+        for point in first.. {
             sh(&home, &format!("cd .git; rm -f calls held hold-*; touch hold-{point}"));
             let child = only_child(&service, words);
             let is_held = || home.path("workspace/.git/held").exists();
             until_true("git to stall", || is_held() || service.run(&child)["state"] == "ended");
             if !is_held() {
-                assert!(point > 10, "only {point} points");
+                assert!(point > 15, "only {point} points");
                 break;
             }
             service = service.crash(&home);

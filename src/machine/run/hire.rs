@@ -82,7 +82,7 @@ impl<'a> Hiring<'a> {
             depth,
             role: if orchestrates { Role::Orchestrator } else { Role::Leaf },
             cleanup: task.cleanup.unwrap_or(Cleanup::Keep),
-            workplace: Box::new(self.workplace(id, &task)),
+            workplace: Box::new(self.workplace(id, task.isolation.or(agent.isolation))),
             batch_len: 1,
             batch_places: 1,
             is_held: false,
@@ -111,7 +111,7 @@ impl<'a> Hiring<'a> {
         }
     }
 
-    fn workplace(&self, id: RunId, task: &SpawnAgent) -> Workplace {
+    fn workplace(&self, id: RunId, isolation: Option<Isolation>) -> Workplace {
         let (env, above) = (self.env, self.parent.worktree().cloned());
         let wanted = || {
             let caller = Caller::of(self.parent, env.people);
@@ -119,7 +119,7 @@ impl<'a> Hiring<'a> {
             let origin = above.as_ref().map_or_else(shared, |it| it.origin.clone());
             (Worktree::new(id, &env.site.layout.home, origin), WorktreeStage::Wanted)
         };
-        let asked = [task.isolation, Some(env.delegation.isolation)];
+        let asked = [isolation, Some(env.delegation.isolation)];
         Workplace { own: asked.contains(&Some(Isolation::Worktree)).then(wanted), above }
     }
 
