@@ -136,7 +136,7 @@ impl<'a> Entry<'a> {
         let is_capital = |word: &str| word.starts_with(char::is_uppercase);
         let is_more_text = |line: &str| {
             line.starts_with(|it: char| !it.is_whitespace() && !"#-".contains(it))
-                && Self::begun_by(line).is_none()
+                && Entry::begun_by(line).is_none()
         };
         PROSE_LABELS.iter().any(|label| label.eq_ignore_ascii_case(new.written))
             || is_capital(new.written) && !is_capital(self.written)

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::definition::from_json;
+use super::from_json;
 use super::values::quoted;
 use crate::domain::{Agent, limits};
 

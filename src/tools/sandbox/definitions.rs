@@ -36,7 +36,7 @@ impl Definitions {
         }
         let mut census = BTreeSet::new();
         for folder in &self.folders {
-            each_definition(folder, &mut |_, mark| drop(census.insert(mark)));
+            each_definition(folder, &mut |_, mark| census.extend([mark]));
         }
         Census(census)
     }
