@@ -21,7 +21,10 @@ impl Worktree {
     pub const FOLDER: &str = "worktrees";
 
     pub fn new(name: RunId, home: &Path, origin: PathBuf) -> Self {
-        Self { name, path: home.join(Self::FOLDER).join(name.to_string()), origin }
+        // Only UTF-8 can be stored. A path that this changes leads nowhere, and is refused later.
+        let storable = |path: PathBuf| path.to_string_lossy().into_owned().into();
+        let path = home.join(Self::FOLDER).join(name.to_string());
+        Self { name, path: storable(path), origin: storable(origin) }
     }
 
     /// It has no slash, because git cannot have both a branch `layby` and branches below it.

@@ -43,8 +43,11 @@ impl Git<'_> {
         if !self.scope.confinement.writable.contains(path) {
             return Err(format!("the policy does not let it write to {}", origin.display()));
         }
-        if real_path(path) != *path {
-            return Err(format!("there is a symbolic link on the way to {}", path.display()));
+        if real_path(path) != *path || !path.starts_with(&self.scope.layout.home) {
+            return Err(format!(
+                "{} is behind a symbolic link or outside the home",
+                path.display()
+            ));
         }
         if path.exists() && !mark_of(path).exists() {
             return self.run("take_up").await;

@@ -58,7 +58,7 @@ fn an_agent_from_code_parks_on_a_custom_tool_which_runs_once_after_a_kill_and_an
 #[test]
 fn the_policy_governs_a_custom_tool_and_the_shell_still_works() {
     let bad = call("refund", json!({"order": "seven", "cents": 1}));
-    let model = FakeModel::new([("go", vec![refund(), bad, shell("echo hi; cat ../layby.toml")])]);
+    let model = FakeModel::new([("go", vec![refund(), bad, shell("echo hi")])]);
     let home = embedded("refunds", &model, "shell = 'deny'\nfile_read = 'allow'");
     let service = home.serve();
     service.completed(&service.start("go").1);
@@ -71,7 +71,7 @@ fn the_policy_governs_a_custom_tool_and_the_shell_still_works() {
     let results = model.last("go").results();
     assert_has(&results[0], &["seven"]);
     assert_has(&results[1], &["invalid type"]);
-    assert!(results[2].starts_with("hi\n"), "{results:?}");
+    assert_eq!(results[2], "hi\n");
     assert_eq!(home.read("ledger"), None);
 }
 
