@@ -1,5 +1,6 @@
 //! The API's replies. The command line reads the same types.
 
+mod agents;
 mod config;
 mod usage;
 
@@ -8,12 +9,13 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::agents::AgentView;
 pub use self::config::ConfigStatus;
 pub use self::usage::{Dimension, Grouping, UsageRow};
 use crate::domain::{
     Approval, ApprovalId, ApprovalState, Audience, CallId, CallStatus, Choice, Digest, Grant,
     ModelName, Outcome, Pause, PersonId, Reason, RequestKind, RunId, RunState, RunStatus, Scope,
-    SessionId, Settlement, Tally, Time, Usage, keywords, rationale,
+    SessionId, Settlement, Tally, Time, Usage, WorktreeStatus, keywords, rationale,
 };
 use crate::store::Page;
 
@@ -74,6 +76,11 @@ keywords! {
 #[derive(Serialize, Deserialize)]
 pub struct SessionCreated {
     pub id: SessionId,
+    /// That of its `agent`, for the client to send.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub initial_prompt: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -92,6 +99,7 @@ pub struct RunView {
     pub spawn_call: Option<CallId>,
     pub resumes: Option<RunId>,
     pub archived: bool,
+    pub worktree: Option<WorktreeStatus>,
     /// Its message was a command.
     pub command: bool,
     pub requester: PersonId,
@@ -126,6 +134,7 @@ impl RunView {
             spawn_call: run.spawn_call(),
             resumes: run.child().and_then(|it| it.resumes),
             archived: run.child().is_some_and(|it| it.is_archived),
+            worktree: run.worktree_status(),
             command: run.command().is_some(),
             footer: ending.and_then(|it| it.footer.clone()),
             agent: run.agent().map(str::to_owned),

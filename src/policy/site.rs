@@ -1,17 +1,17 @@
 //! Where a call happens, and which paths it may reach there.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use super::{Caller, Policy, Sandbox};
-use crate::domain::{Access, Confinement, Loan, RunFolder, ToolInfo};
+use crate::domain::{
+    Access, Audience, Confinement, Loan, PROJECT_AGENTS, Roster, RunFolder, ToolInfo, Worktree,
+};
 
 /// In a root, it stands for the requester's name.
 pub const PERSON: &str = "{person}";
-/// Folders of a project in which agent tools look for definitions.
-const PROJECT_AGENTS: [[&str; 2]; 2] = [[".layby", "agents"], [".claude", "agents"]];
 
 /// What a decision may know beyond the call and the policy.
 #[derive(Clone, Copy)]
@@ -185,13 +185,20 @@ impl Layout {
             let home = self.home.display();
             return Some(format!("contains the home, {home}. Name a folder beside it or below it"));
         }
-        let kept = self.closed.iter().chain([&self.sessions]).find(overlaps);
+        let worktrees = self.home.join(Worktree::FOLDER);
+        let kept = self.closed.iter().chain([&self.sessions, &worktrees]).find(overlaps);
         let kept = kept.or_else(|| self.read_only.iter().find(writes_to))?;
         Some(format!("would open {}, which is the service's own. Name another", kept.display()))
     }
 }
 
 impl Policy {
+    /// The working directories of these people.
+    pub fn projects(&self, audience: Audience, of: &Roster, layout: &Layout) -> BTreeSet<PathBuf> {
+        let callers = of.all().map(|person| Caller::direct(audience, person.clone()));
+        callers.map(|caller| self.confinement(&caller, layout).directory).collect()
+    }
+
     /// What a call may reach before any rule narrows it or lends to it.
     pub fn confinement(&self, caller: &Caller, layout: &Layout) -> Confinement {
         let fill = |root: &PathBuf| match root.to_str().filter(|root| root.contains(PERSON)) {
@@ -202,7 +209,18 @@ impl Policy {
         let mut writable: Vec<PathBuf> = self.roots.iter().map(fill).collect();
         let mut readable: Vec<PathBuf> = self.read_roots.iter().map(fill).collect();
         readable.push(session_folder);
-        let directory = writable.iter().chain(&readable).next().cloned().unwrap_or_default();
+        let mut directory = writable.iter().chain(&readable).next().cloned().unwrap_or_default();
+        // A worktree is as open as the folder that it stands for, and that folder is then only read.
+        if let Some(Worktree { path, origin, .. }) = &caller.worktree {
+            let holds_origin = |roots: &[PathBuf]| roots.iter().any(|it| origin.starts_with(it));
+            if holds_origin(&writable) {
+                readable.extend(writable.extract_if(.., |root| root.starts_with(origin)));
+                writable.push(path.clone());
+            } else if holds_origin(&readable) {
+                readable.push(path.clone());
+            }
+            directory = path.clone();
+        }
         if caller.depth > 0 {
             writable.push(RunFolder::new(&layout.sessions, caller.session, caller.run).artifacts());
         }

@@ -5,9 +5,22 @@ use secrecy::{ExposeSecret, SecretString};
 use super::Settings;
 use crate::catalog::Library;
 use crate::config::{ConfigError, Edits, Home, Policies, RealFiles, Reloading};
-use crate::domain::{Audience, AuditKey};
+use crate::domain::{Agent, Audience, AuditKey};
 use crate::policy::{Policy, Site};
 use crate::tools::Toolbox;
+
+/// What the program itself brings, whatever the home holds.
+#[derive(Clone)]
+pub struct Program {
+    pub toolbox: Toolbox,
+    pub agents: Vec<Agent>,
+}
+
+impl Program {
+    pub fn library(&self, home: &Home) -> Library {
+        Library::load(home).with_agents(self.agents.clone())
+    }
+}
 
 /// Everything outside but the store.
 pub struct Edges {
@@ -20,14 +33,14 @@ pub struct Edges {
 }
 
 impl Edges {
-    pub fn new(home: Home) -> Result<Self, ConfigError> {
+    pub fn new(home: Home, program: &Program) -> Result<Self, ConfigError> {
         let audit_secret = home.audit_secret()?;
         let settings =
             Reloading::new(home.config(), || Settings::load(&home, &audit_secret, None))?;
         Ok(Self {
             policies: Policies::load(&home, &settings.as_last_read().layout)?,
-            library: Library::load(&home),
-            toolbox: Toolbox::new(),
+            library: program.library(&home),
+            toolbox: program.toolbox.clone(),
             audit_secret,
             settings,
             home,

@@ -1,12 +1,15 @@
 //! The tools. Nothing here decides whether a call may run: that is settled before it arrives.
 
 mod bounds;
+pub mod custom;
 mod edit;
+mod process;
 mod read;
 pub mod sandbox;
 mod search;
 mod shell;
 pub mod supervisor;
+pub mod worktree;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,9 +26,9 @@ use tokio::sync::watch;
 pub use self::sandbox::Sandbox;
 use crate::config::Secrets;
 use crate::domain::{
-    AgentsList, AskUser, CallId, CallStatus, CheckAgentRun, Confinement, RATIONALE, ReportFailure,
-    Rewrite, RunHistory, SendToAgent, SpawnAgent, Subject, ToolCall, ToolInfo, ToolKind,
-    ToolOutputRead, ToolResult, ToolSpec,
+    AgentsList, AskUser, CallId, CallStatus, CheckAgentRun, Confinement, PersonId, RATIONALE,
+    ReportFailure, Rewrite, RunHistory, SendToAgent, SpawnAgent, Subject, ToolCall, ToolInfo,
+    ToolKind, ToolOutputRead, ToolResult, ToolSpec,
 };
 use crate::policy::Layout;
 
@@ -47,6 +50,7 @@ trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
 /// What one call may reach.
 pub struct Scope {
     pub call: CallId,
+    pub requester: PersonId,
     pub confinement: Confinement,
     pub layout: Arc<Layout>,
     pub secrets: Arc<Secrets>,
@@ -54,6 +58,8 @@ pub struct Scope {
     pub is_guarded: Box<dyn Fn(&Path) -> bool + Send + Sync>,
     /// Agent files and folders that lie elsewhere than in the home.
     pub linked_agents: Vec<PathBuf>,
+    /// Projects' agent folders that lie in the writable roots.
+    pub agent_folders: Vec<PathBuf>,
     pub shell_timeout: Duration,
     pub sandbox: Arc<Sandbox>,
     /// The call should stop when this turns true or its sender is dropped.
@@ -62,14 +68,16 @@ pub struct Scope {
 
 type Runner = fn(&ToolCall, Scope) -> BoxFuture<'static, ToolResult>;
 
+#[derive(Clone)]
 pub struct Toolbox {
     infos: Vec<ToolInfo>,
     runners: Vec<(&'static str, Runner)>,
+    custom: Vec<custom::Tool>,
 }
 
 impl Toolbox {
     pub fn new() -> Self {
-        let mut tools = Self { infos: Vec::new(), runners: Vec::new() };
+        let mut tools = Self { infos: Vec::new(), runners: Vec::new(), custom: Vec::new() };
         tools.add::<shell::Shell>();
         tools.add::<read::FileRead>();
         tools.add::<edit::FileWrite>();
@@ -112,11 +120,24 @@ impl Toolbox {
         }));
     }
 
+    pub fn add_custom(&mut self, tool: custom::Tool) -> Result<(), String> {
+        tool.check()?;
+        if self.infos.iter().any(|other| other.spec.name == tool.name()) {
+            return Err("there is a tool of that name already".into());
+        }
+        self.infos.push(tool.info.clone());
+        self.custom.push(tool);
+        Ok(())
+    }
+
     pub fn infos(&self) -> &[ToolInfo] {
         &self.infos
     }
 
     pub async fn run(&self, call: &ToolCall, scope: Scope) -> ToolResult {
+        if let Some(tool) = self.custom.iter().find(|tool| tool.name() == call.tool) {
+            return tool.run(call, scope).await;
+        }
         match self.runners.iter().find(|(name, _)| *name == call.tool) {
             Some((_, run)) => run(call, scope).await,
             None => failure(format!("there is no tool `{}`", call.tool)),
@@ -147,9 +168,12 @@ fn schema<Arguments: JsonSchema>() -> Value {
     let settings = SchemaSettings::openapi3().with(|it| it.inline_subschemas = true);
     let full = settings.into_generator().into_root_schema_for::<Arguments>();
     let mut properties = plain_properties(full.as_value());
-    let rationale = include_str!("descriptions/rationale.md").trim();
-    properties.insert(RATIONALE.to_owned(), json!({"type": "string", "description": rationale}));
+    properties.insert(RATIONALE.to_owned(), rationale_schema());
     json!({"type": "object", "properties": properties, "required": full.get("required").unwrap_or(&json!([]))})
+}
+
+fn rationale_schema() -> Value {
+    json!({"type": "string", "description": include_str!("descriptions/rationale.md").trim()})
 }
 
 fn plain_properties(schema: &Value) -> Map<String, Value> {

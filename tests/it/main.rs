@@ -23,8 +23,10 @@ mod commands;
 mod compaction;
 mod config;
 mod crashes;
+mod definitions;
 mod delegation;
 mod doctor;
+mod embedding;
 mod ends;
 mod failover;
 mod grants;
@@ -53,3 +55,5 @@ mod tidy;
 mod tools;
 mod upgrade;
 mod usage_report;
+#[cfg(target_os = "linux")]
+mod worktrees;

@@ -2,19 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::catalog::Library;
 use crate::config::{
     ConfigError, Home, Outline, RealFiles, default_policy, parse_policy, read_policy,
 };
 use crate::domain::{Audience, text};
 use crate::policy::review::{Setting, Trial, Version};
 use crate::policy::{Layout, Policy, Site};
-use crate::tools::Toolbox;
+use crate::runtime::Program;
 
 pub struct Desk {
     pub home: Home,
     pub outline: Outline,
     pub layout: Layout,
-    tools: Toolbox,
+    program: Program,
 }
 
 pub struct Loaded {
@@ -26,22 +27,37 @@ pub struct Loaded {
 }
 
 impl Desk {
-    pub fn open(home: &Home) -> Result<Self, ConfigError> {
+    pub fn open(home: &Home, program: &Program) -> Result<Self, ConfigError> {
         home.check_policy_names()?;
         let outline = Outline::load(home)?;
-        let layout = home.layout(&outline.secret_files);
-        Ok(Self { home: home.clone(), outline, layout, tools: Toolbox::new() })
+        let layout = home.layout(&outline.secret_files, outline.agent_sources.folders());
+        Ok(Self { home: home.clone(), outline, layout, program: program.clone() })
+    }
+
+    pub fn library(&self) -> Library {
+        self.program.library(&self.home)
     }
 
     pub fn setting(&self) -> Setting<'_> {
-        let site =
-            Site { layout: &self.layout, files: &RealFiles(None), tools: self.tools.infos() };
+        let site = Site {
+            layout: &self.layout,
+            files: &RealFiles(None),
+            tools: self.program.toolbox.infos(),
+        };
         Setting { site, roster: &self.outline.roster, delegation: self.outline.delegation }
     }
 
     /// The home's own.
     pub fn policy(&self, audience: Audience) -> Result<Loaded, ConfigError> {
         self.file_or_default(&self.home.policy(audience), audience)
+    }
+
+    /// Where runs work, as far as the policies load.
+    pub fn projects(&self) -> Vec<PathBuf> {
+        let policies = Audience::ALL.iter().filter_map(|audience| self.policy(*audience).ok());
+        let (roster, layout) = (&self.outline.roster, &self.layout);
+        let projects = policies.flat_map(|it| it.policy.projects(it.audience, roster, layout));
+        projects.chain([self.layout.sessions.clone()]).collect()
     }
 
     pub fn file(&self, path: &Path, audience: Option<Audience>) -> Result<Loaded, ConfigError> {
