@@ -166,8 +166,8 @@ BUGS = [
     Bug(
         "let a notice escape its run budget",
         "src/machine/session.rs",
-        "turn.lineage = vec![root];",
-        "let _ = root;",
+        "turn.lineage = vec![first.root];",
+        "",
     ),
     Bug(
         "count the wait for a slot as work",
@@ -180,6 +180,24 @@ BUGS = [
         "src/machine/session.rs",
         "if self.session.recap != own_recap {",
         "if false {",
+    ),
+    Bug(
+        "complete with steering on its way",
+        "src/machine/run/end.rs",
+        "self.ledger.push(Change::NoMail(run.id));",
+        "",
+    ),
+    Bug(
+        "end an owner before its children",
+        "src/machine/run/end.rs",
+        "if !self.machine.run.groups.is_empty() {",
+        "if false {",
+    ),
+    Bug(
+        "let a skipped notice hide a failure",
+        "src/machine/run/end.rs",
+        " && notice.all_completed;",
+        ";",
     ),
     Bug(
         "trust sled's own flush",

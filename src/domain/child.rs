@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Authority, CallId, Reason, RunId, Span, Thinking, Usage};
+use super::{Authority, CallId, Reason, Run, RunId, Span, Thinking, Usage};
 
 /// The settings that govern children.
 #[derive(Debug, Clone, PartialEq)]
@@ -179,6 +179,16 @@ impl Groups {
             false => Vec::new(),
         };
         Joining { released, reports }
+    }
+
+    /// All that can be told of an owner's groups from its live children alone.
+    pub fn of_live<'a>(owner: RunId, live: impl Iterator<Item = &'a Run>) -> Self {
+        let group = |run: &Run| {
+            let child = run.child().filter(|it| (it.parent, it.owner) == (owner, Owner::Parent))?;
+            let members = vec![Member { run: run.id, is_held: child.is_held, report: None }];
+            Some(Group { call: child.call, members })
+        };
+        Self(live.filter_map(group).collect())
     }
 
     pub fn unreported(&self) -> impl Iterator<Item = RunId> {

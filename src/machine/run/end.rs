@@ -83,9 +83,8 @@ impl Transition<'_> {
             }
             return;
         }
-        let stop = |child| Change::MailRun(child, RunMail::OwnerStopped);
-        self.ledger.changes.extend(run.groups.unreported().map(stop));
         run.phase = Phase::Closing(Ending { at: self.env.now, failure, output, footer: None });
+        self.stop_children();
     }
 
     /// The outcome and the letter to the owner are one commit.

@@ -2,7 +2,7 @@
 
 use super::{Moved, Transition};
 use crate::domain::{
-    CallStatus, Change, EventKind, Mark, Marked, Phase, Reason, Report, Stage, ToolResult,
+    CallStatus, Change, EventKind, Mark, Marked, Phase, Reason, Report, RunMail, Stage, ToolResult,
 };
 use crate::machine::{delivery, report};
 
@@ -30,15 +30,30 @@ impl Transition<'_> {
         self.go_on()
     }
 
+    pub(super) fn stop_children(&mut self) {
+        let stop = |child| Change::MailRun(child, RunMail::OwnerStopped);
+        self.ledger.changes.extend(self.machine.run.groups.unreported().map(stop));
+    }
+
+    /// A damaged run cannot tell which reports are still to come, so it waits for none.
+    pub(super) fn give_up_children(&mut self) {
+        self.stop_children();
+        let groups = std::mem::take(&mut self.machine.run.groups).0;
+        let members = groups.into_iter().flat_map(|group| group.members);
+        members.filter_map(|it| it.report).for_each(|report| self.note_delivery(&report));
+    }
+
+    fn note_delivery(&mut self, report: &Report) {
+        self.ledger.changes.extend(delivery::delivered(report, self.env));
+        let subject = Marked::Child(report.run);
+        self.ledger.push(Change::Mark(Mark { since: self.env.now, subject }));
+    }
+
     /// A run that has ended, as a damaged one may have, only notes the delivery.
     pub(super) fn take_report(&mut self, report: Report) {
         let reports =
             delivery::take(&mut self.machine.run.groups, report, &mut self.ledger.changes);
-        for report in &reports {
-            self.ledger.changes.extend(delivery::delivered(report, self.env));
-            let subject = Marked::Child(report.run);
-            self.ledger.push(Change::Mark(Mark { since: self.env.now, subject }));
-        }
+        reports.iter().for_each(|report| self.note_delivery(report));
         let run = &mut self.machine.run;
         let Some(first) = reports.first().filter(|_| run.ending().is_none()) else {
             return;

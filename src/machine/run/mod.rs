@@ -285,7 +285,11 @@ impl Transition<'_> {
                 self.stop(Failure::new(Reason::Cancelled, format!("cancelled by {by}")));
             }
             Some(RunMail::Restored) => self.doubt_pending_calls(),
-            Some(RunMail::RequestDamaged) | None => self.stop(recover::damage()),
+            Some(RunMail::RequestDamaged) => self.stop(recover::damage()),
+            None => {
+                self.give_up_children();
+                self.stop(recover::damage());
+            }
         }
     }
 

@@ -1,7 +1,9 @@
 //! Going on after the work in hand was lost.
 
 use super::Transition;
-use crate::domain::{CallStatus, Fact, Failure, Reason, Stage, ToolKind, ToolResult, limits};
+use crate::domain::{
+    CallStatus, Fact, Failure, Phase, Reason, Stage, ToolKind, ToolResult, limits,
+};
 use crate::machine::wording::{self, fill};
 
 pub(super) fn damage() -> Failure {
@@ -12,6 +14,9 @@ impl Transition<'_> {
     /// Changes nothing for a run that was at rest.
     pub(super) fn recover(&mut self) {
         self.interrupt_call();
+        if self.machine.run.phase == Phase::Damaged {
+            self.give_up_children();
+        }
         let run = &mut self.machine.run;
         if run.live_in.is_none_or(|epoch| epoch == self.env.epoch) {
             return;

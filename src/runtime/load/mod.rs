@@ -8,8 +8,8 @@ use std::sync::Arc;
 pub use self::conversation::conversation;
 pub use self::inquiry::{inquire, transcript};
 use crate::domain::{
-    ActorId, Approval, Budgets, Message, Overdraft, Run, RunId, RunState, SessionId, Setup, Time,
-    ToolCall, limits,
+    ActorId, Approval, Budgets, Groups, Message, Overdraft, Phase, Run, RunId, RunState, SessionId,
+    Setup, Time, ToolCall, limits,
 };
 use crate::machine::{RunMachine, SessionMachine};
 use crate::store::{Result, RunFilter, Store, StoreError, Window};
@@ -32,8 +32,13 @@ pub async fn session(store: &dyn Store, id: SessionId) -> Result<Option<SessionM
 }
 
 pub async fn run(store: &dyn Store, id: RunId) -> Result<RunMachine> {
-    let status =
+    let mut status =
         store.run(id).await?.ok_or_else(|| StoreError::Damaged(format!("run {id} is missing")))?;
+    // Its spare copy is from before it had children.
+    if status.run.phase == Phase::Damaged {
+        let live = store.live_children(status.run.session()).await?;
+        status.run.groups = Groups::of_live(id, live.iter().map(|it| &it.run));
+    }
     match parts(store, &status.run).await {
         Ok((setup, calls)) => Ok(RunMachine::load(status, setup, calls)),
         Err(damage @ StoreError::Damaged(_)) => {

@@ -1,5 +1,6 @@
 //! What every store must do. `conforms!` makes each case a test of one implementation.
 
+mod children;
 mod orders;
 mod requests;
 mod transcripts;
@@ -7,6 +8,7 @@ mod usage;
 
 use futures_util::future::join_all;
 
+pub use self::children::*;
 pub use self::orders::*;
 pub use self::requests::*;
 pub use self::transcripts::*;
@@ -43,6 +45,11 @@ macro_rules! conforms {
             charges_and_reports_merge_in_any_order_and_only_with_their_commit,
             usage_comes_by_day_however_many_lines_a_day_has,
             a_meter_goes_with_its_run_or_session_and_the_report_stays,
+            passed_definitions_stay_and_go_with_their_session,
+            a_letter_and_its_readers_end_cannot_both_win,
+            a_tree_takes_exactly_as_many_children_as_it_may,
+            children_are_listed_until_they_are_archived,
+            a_queued_run_has_work_and_a_waiting_one_has_none,
             audit_filters_equal_a_plain_filter,
             the_chain_holds_through_racing_and_refused_commits);
 
@@ -297,6 +304,7 @@ pub async fn fill(store: &dyn Store) {
             entry: HistoryEntry { run: run.id, content: HistoryContent::Line(long.clone()) },
         },
         Change::Setup(run.setup, Arc::default()),
+        Change::Agents(id(1), vec![Agent::default()]),
         put(&run),
         Change::Message { run: run.id, position: 0, message: Message::opening(&long) },
         Change::Ask(Box::new(sample::approval(3, &run, &long))),
@@ -384,7 +392,7 @@ pub async fn export_and_restore(from: &dyn Store, to: &dyn Store) {
     commit(from, [Change::Stand(pause()), Change::Stand(always), used.clone()]).await.unwrap();
     let (before, orders) = (exported(from).await, from.orders().await.unwrap());
     let request = from.approval(id(3)).await.unwrap();
-    assert_eq!(before.len(), 22);
+    assert_eq!(before.len(), 23);
     let records = exported_while(from, async {
         finish(from).await;
         commit(
@@ -412,6 +420,8 @@ pub async fn export_and_restore(from: &dyn Store, to: &dyn Store) {
     assert_eq!(to.live_children(id(1)).await.unwrap()[0].open, [id(3)]);
     assert_eq!(to.session_at(&sample::address("t"), Audience::Team).await, Ok(Some(id(1))));
     assert_eq!(to.actors_with_work().await.unwrap().len(), 2);
+    assert_eq!(to.session_agents(id(1)).await, Ok(vec![Agent::default()]));
+    assert_eq!(to.listed_children(id(1)).await.unwrap().len(), 1);
     assert!(to.orders().await.unwrap() == orders && to.approval(id(3)).await.unwrap() == request);
     assert_eq!(to.prompt_message(id(3), &sample::address("")).await, Ok(Some("3.4".into())));
     assert_eq!(to.marks(MarkKind::Deadline, Time::MAX_UTC, 9).await.unwrap().len(), 1);

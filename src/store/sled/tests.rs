@@ -78,7 +78,10 @@ async fn damaged_runs_and_requests_come_back_from_their_second_copy() {
     }
     assert_eq!(
         store.run(live.id).await.unwrap(),
-        Some(RunStatus { run: Run { phase: Phase::Damaged, ..live.clone() }, open: vec![id(4)] })
+        Some(RunStatus {
+            run: Run { phase: Phase::Damaged, live_in: None, ..live.clone() },
+            open: vec![id(4)]
+        })
     );
     assert_eq!(
         store.run(ended.id).await.unwrap().unwrap().run.phase,
@@ -127,8 +130,8 @@ async fn damage_to_a_record_that_many_runs_need_is_not_felt() {
         .collect();
     assert_eq!(
         mirrored.len(),
-        9,
-        "two counters, the audit's head, a session, its thread, its letter, its two orders and a setup"
+        10,
+        "two counters, the audit's head, a setup, and a session with its thread, letter, agents and two orders"
     );
     mirrored.into_iter().for_each(|key| spoil(&store, key));
 

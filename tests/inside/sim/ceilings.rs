@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use crate::domain::{Bounds, Budget, Budgets, Money, Plan, Span};
 
-/// An agent with limits of its own.
+/// An agent with limits of its own. The time is its spawn's, since no definition can set that.
 pub const HASTY: (&str, Pace) = ("hasty", Pace { replies: Some(2), seconds: Some(25) });
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,6 +34,14 @@ pub struct Ceilings {
 }
 
 impl Pace {
+    /// A child's own limits cannot exceed those of the config at its spawn.
+    pub fn within(self, config: Self) -> Self {
+        Self {
+            replies: self.replies.map(|own| own.min(config.replies.unwrap_or(own))),
+            seconds: self.seconds.map(|own| own.min(config.seconds.unwrap_or(own))),
+        }
+    }
+
     pub fn plan(self) -> Plan {
         let timeout = self.seconds.map(|seconds| Span(Duration::from_secs(seconds)));
         Plan { max_turns: self.replies, timeout, ..Plan::default() }

@@ -25,6 +25,7 @@ pub struct ChatState {
 pub struct Posted {
     pub address: Address,
     pub key: String,
+    pub text: String,
     pub request: Option<ApprovalId>,
     pub shows: Option<Shows>,
 }
@@ -82,7 +83,15 @@ impl Platform for Chat {
 
     async fn post(&self, to: &Address, key: &str, content: &Content) -> Result<String, PostError> {
         let (mut state, (request, shows)) = (self.up()?, prompt(content));
-        state.messages.push(Posted { address: to.clone(), key: key.to_owned(), request, shows });
+        let text =
+            if let Content::Text { text, .. } = content { text.clone() } else { String::new() };
+        state.messages.push(Posted {
+            address: to.clone(),
+            key: key.to_owned(),
+            text,
+            request,
+            shows,
+        });
         match std::mem::take(&mut state.loses_next_reply) {
             true => Err(PostError::Down("the reply was lost".into())),
             false => Ok((state.messages.len() - 1).to_string()),

@@ -25,7 +25,7 @@ keywords! {
         AnswerLostRace = "answer that lost a race",
         CancelLostRace = "withdrawal that lost to an answer",
         CancelledInTool = "cancel or timeout during a tool",
-AbandonedWorkEnded = "abandoned work that ended all the same",
+        AbandonedWorkEnded = "abandoned work that ended all the same",
         CancelCascaded = "cancel passed on to a child",
         DeniedAfterApproval = "approved call denied by a newer policy",
         DeniedUnattended = "call denied as unattended",
@@ -111,6 +111,51 @@ AbandonedWorkEnded = "abandoned work that ended all the same",
         CancelInHandover = "cancel before a hand-over",
         DamageInHandover = "damage before a hand-over",
         RestoredHandover = "restore to before a hand-over",
+        Grandchild = "child at depth 2",
+        GreatGrandchild = "child at depth 3",
+        KeptALeaf = "orchestrator kept a leaf",
+        Held = "child held in its batch",
+        Released = "held child given its place",
+        HeldChildEnded = "child that ended while held",
+        BatchJoined = "batch joined",
+        JoinedOutOfOrder = "batch that ended out of its order",
+        TurnWaited = "turn waits for children",
+        ChildWaited = "child waits for children",
+        WaitedAfterReply = "orchestrator waits after its reply",
+        ParkedInJoin = "park beside a call that waits",
+        ReportAsResult = "report as a call's result",
+        ReportAsMessage = "report read by an orchestrator",
+        OwnerStopped = "child stopped with its owner",
+        EndedAfterChildren = "stopped run that ended after its children",
+        CascadedDeep = "cancel passed on by a child",
+        QuietReport = "report of a quiet cancel",
+        CrashInJoin = "crash with children to hear from",
+        StopInJoin = "clean stop with children to hear from",
+        RestoredJoin = "restore with children to hear from",
+        DamagedOwner = "damage with children to hear from",
+        ReportDamaged = "damaged report",
+        PlacesFull = "as many children under way as may be",
+        TreeFilled = "as many children in a tree as may be",
+        TreeFull = "spawn refused by a full tree",
+        SpawnLostRace = "spawn that lost a race for its tree",
+        Forked = "fork",
+        Resumed = "child resumed",
+        ResumedCompacted = "compacted child resumed",
+        InheritanceCompacted = "fork or resumed child compacted",
+        Steered = "steering read",
+        SteeredBySibling = "steering from a sibling",
+        SteeringLostRace = "steering that lost to the child's end",
+        EndLostRace = "completion that lost to a letter",
+        WentOnForUnread = "final reply with something unread",
+        QuestionAnswered = "question answered",
+        ChildAsked = "child's question",
+        QuestionUnattended = "question with nobody there",
+        AnswerWithoutText = "answer to a question with no text",
+        CapBudget = "budget used up: a spawn's",
+        Archived = "child archived by its timer",
+        ArchivedAtOnce = "child archived at delivery",
+        NoticeSkipped = "notice that posts nothing",
+        SkipOverruled = "skipped notice of a failure",
         Completed = "outcome: completed",
     }
 }
@@ -131,9 +176,7 @@ macro_rules! counted {
         })+
 
         fn expected() -> impl Iterator<Item = (&'static str, &'static str)> {
-            // No run waits on children: they report to the session.
-            let unreachable = RunState::Waiting.key();
-            [$($kind::ALL.iter().map(|it| it.key()).collect::<Vec<_>>()),+].into_iter().flatten().filter(move |key| *key != unreachable)
+            [$($kind::ALL.iter().map(|it| it.key()).collect::<Vec<_>>()),+].into_iter().flatten()
         }
     };
 }

@@ -47,13 +47,15 @@ pub struct Weather {
     pub long_output: u32,
     ceiling_edit: u32,
     ambush: u32,
+    /// That someone acts while the service has work.
+    pub bustle: u32,
 }
 
 impl Weather {
     pub fn draw(rng: &mut Rng) -> Self {
-        let timer_is_late = rng.u8(..4) == 0;
+        let (timer_is_late, favours_trees) = (rng.u8(..4) == 0, rng.u8(..4) == 0);
         let mut up_to = |most: u32| if rng.bool() { rng.u32(1..=most) } else { 0 };
-        Self {
+        let weather = Self {
             calm: false,
             crash: up_to(60),
             clean_stop: up_to(10),
@@ -76,6 +78,22 @@ impl Weather {
             long_output: up_to(150),
             ceiling_edit: up_to(6),
             ambush: up_to(300),
+            bustle: 120,
+        };
+        if !favours_trees {
+            return weather;
+        }
+        // A tree takes many steps to grow.
+        Self {
+            delegation: 850,
+            bustle: 25,
+            obsession: 0,
+            crash: weather.crash / 3,
+            failed_commit: weather.failed_commit / 3,
+            model_trouble: weather.model_trouble / 3,
+            policy_edit: weather.policy_edit / 3,
+            pause: weather.pause / 3,
+            ..weather
         }
     }
 }
@@ -92,8 +110,12 @@ impl World {
             let ceilings = Ceilings::draw(&mut world.rng);
             world.set_ceilings(ceilings)
         };
-        let kinds: [(u32, Fault); 13] = [
+        let kinds: [(u32, Fault); 14] = [
             (if self.exposed_run().is_some() { weather.ambush } else { 0 }, Self::ambush),
+            (
+                if self.unread_report().is_some() { weather.damage * 5 } else { 0 },
+                Self::damage_owner,
+            ),
             (weather.ceiling_edit, ceiling_edit),
             (weather.crash, Self::crash),
             (weather.clean_stop, Self::stop_cleanly),
@@ -183,6 +205,7 @@ impl World {
         }
         self.checker.crashed(&at_work);
         self.checker.count_handovers(Rare::CrashInHandover, &mut self.coverage);
+        self.checker.count_joins(Rare::CrashInJoin, &mut self.coverage);
         self.start();
     }
 
@@ -224,6 +247,7 @@ impl World {
         }
         self.weather = weather;
         self.checker.count_handovers(Rare::StopInHandover, &mut self.coverage);
+        self.checker.count_joins(Rare::StopInJoin, &mut self.coverage);
         self.start();
     }
 
@@ -309,6 +333,18 @@ impl World {
         }
     }
 
+    /// The run in whose inbox a report lies.
+    fn unread_report(&self) -> Option<RunId> {
+        let tables = self.store.tables();
+        let mut letters = tables.run_mail.iter();
+        letters
+            .find_map(|((run, _), it)| matches!(it, Some(RunMail::ChildEnded(_))).then_some(*run))
+    }
+
+    fn damage_owner(&mut self) {
+        self.damage(self.unread_report().unwrap());
+    }
+
     fn damage(&mut self, run: RunId) {
         let store = self.store.clone();
         let mut tables = store.tables();
@@ -323,7 +359,12 @@ impl World {
                 request.call.arguments = Value::Null;
                 tables.approvals.set(request.id, Some(request))
             }
-            (1, _, Some(sequence)) => tables.run_mail.set((run, sequence), Some(None)),
+            (1, _, Some(sequence)) => {
+                let is_report =
+                    matches!(tables.run_mail[&(run, sequence)], Some(RunMail::ChildEnded(_)));
+                is_report.then(|| self.coverage.count(Rare::ReportDamaged));
+                tables.run_mail.set((run, sequence), Some(None))
+            }
             (2, ..) => tables.damaged_runs.set(run, Some(())),
             _ => tables.messages.set((run, self.rng.u32(..length)), None),
         };
@@ -347,6 +388,7 @@ impl World {
         at_once(self.store.restore([records, restoration.finish()].concat())).unwrap();
         self.checker.restored(then, &self.store.tables());
         self.checker.count_handovers(Rare::RestoredHandover, &mut self.coverage);
+        self.checker.count_joins(Rare::RestoredJoin, &mut self.coverage);
         self.start();
     }
 

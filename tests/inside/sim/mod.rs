@@ -11,6 +11,7 @@ mod checker;
 mod coverage;
 mod disk;
 mod faults;
+mod kin;
 mod model;
 mod orders;
 mod people;

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
-use super::ceilings::HASTY;
 use super::disk::{FILES, VERSIONS};
+use super::kin;
 use super::world::World;
 use crate::domain::*;
 use crate::machine::{Compacted, Compaction};
@@ -71,6 +71,9 @@ impl World {
         if !reply.calls.is_empty() && self.chance(800) {
             reply.text.clear();
         }
+        if reply.calls.is_empty() && run.notice().is_some() && self.chance(300) {
+            reply.text = Notice::SKIP.into();
+        }
         // What has just gone wrong tends to go wrong again.
         let Course { was_cut_off, fit, .. } = &run.course;
         let trouble = match self.rng.u8(..3) {
@@ -119,21 +122,26 @@ impl World {
                 .map(|_| ("no_such_tool".into(), json!({"attempt": self.rng.u8(..)})))
                 .collect(),
             None if !self.chance(if run.message_count < 4 { 750 } else { 400 }) => Vec::new(),
-            None if run.parent().is_none() && self.chance(self.weather.delegation) => {
-                vec![self.spawn(), self.spawn()]
-            }
-            None if self.chance(10) => (0..=limits::PARALLEL_CALLS).map(|_| self.read()).collect(),
-            None if self.chance(80) => vec![self.read(), self.read(), self.wish()],
-            None => (0..self.rng.usize(1..4)).map(|_| self.wish()).collect(),
+            None => self.wishes(run, &context.setup),
         };
         wishes.into_iter().map(|(tool, arguments)| self.call(tool, arguments)).collect()
+    }
+
+    fn wishes(&mut self, run: &Run, setup: &Setup) -> Vec<(String, Value)> {
+        let delegates = self.chance(self.weather.delegation);
+        match if delegates { self.delegate(run, setup) } else { Vec::new() } {
+            calls if !calls.is_empty() => calls,
+            _ if self.chance(10) => (0..=limits::PARALLEL_CALLS).map(|_| self.read()).collect(),
+            _ if self.chance(80) => vec![self.read(), self.read(), self.wish(run)],
+            _ => (0..self.rng.usize(1..4)).map(|_| self.wish(run)).collect(),
+        }
     }
 
     fn call(&mut self, tool: String, mut arguments: Value) -> ToolCall {
         let id: CallId = self.fresh();
         if let Some(fields) = arguments.as_object_mut() {
             fields.insert(RATIONALE.into(), self.tag().into());
-            fields.entry("task").and_modify(|task| *task = json!(id));
+            kin::sign(&mut arguments, id, &self.tag());
         }
         ToolCall { id, tool, arguments, provider_id: "call_0".into(), extra: Map::new() }
     }
@@ -153,12 +161,7 @@ impl World {
         self.pick(commands).filter(|_| self.rng.bool()).unwrap_or(favourite)
     }
 
-    fn spawn(&mut self) -> (String, Value) {
-        let agent = self.pick(["worker", "worker", "worker", HASTY.0]);
-        ("spawn_agent".into(), json!({"agent": agent, "task": "its call's id"}))
-    }
-
-    fn wish(&mut self) -> (String, Value) {
+    pub fn wish(&mut self, run: &Run) -> (String, Value) {
         let outputs: Vec<_> = self.store.tables().outputs.keys().copied().collect();
         let (tool, arguments) = match self.rng.u8(..41) {
             _ if !outputs.is_empty() && self.chance(400) => {
@@ -174,11 +177,10 @@ impl World {
                 ("file_write", json!({"path": self.pick(FILES), "content": self.pick(VERSIONS)}))
             }
             22..26 => return self.read(),
-            26..32 => return self.spawn(),
-            32..36 => {
-                let runs: Vec<_> = self.store.tables().runs.keys().copied().collect();
-                ("check_agent_run", json!({"run_id": self.pick(runs), "cancel": self.rng.bool()}))
-            }
+            26..30 => return self.spawn(),
+            30..32 => ("ask_user", json!({"question": "Which?", "options": ["this", "that"]})),
+            32 => return self.steer(run),
+            33..36 => return self.check_on(run),
             36..38 => ("shell", Value::from("{ broken")),
             38 => ("report_failure", json!({"reason": "it cannot be done"})),
             _ => ("no_such_tool", json!({})),

@@ -45,6 +45,7 @@ impl World {
             (6, _) => self.speak_again(),
             (7..12, _) => self.answer_some(who),
             (12..18, _) => self.click_some(who),
+            (18, Some(session)) if self.chance(300) => self.stop_quietly(session, &who.id),
             _ => self.cancel_some(who),
         }
     }
@@ -101,7 +102,7 @@ impl World {
         let choice = self.pick([Once, Once, Once, Once, Session, Session, Always, Deny]).unwrap();
         let scope =
             self.pick(Scope::ALL.iter().copied()).filter(|_| choice == Always && self.rng.bool());
-        Verdict { choice, scope, note: None }
+        Verdict { choice, scope, note: self.chance(400).then(|| "this".into()) }
     }
 
     /// Mostly one of those whom the prompt calls on.
@@ -156,7 +157,8 @@ impl World {
         }
         let who = stored.map(|it| self.some_answerer(&it, &other)).unwrap_or(other);
         for _ in 0..self.rng.u8(1..3) {
-            let (verdict, whole_park) = (self.some_verdict(), self.chance(400));
+            let verdict = Verdict { note: None, ..self.some_verdict() };
+            let whole_park = self.chance(400);
             let click = Click {
                 address: address.clone(),
                 user: who.id.0.clone(),
@@ -190,6 +192,22 @@ impl World {
         }
     }
 
+    /// All that a session has under way, in one commit.
+    fn stop_quietly(&mut self, session: SessionId, by: &PersonId) {
+        let tables = self.store.tables();
+        let runs = tables.runs.values().filter(|run| run.session() == session);
+        let mut changes: Vec<_> =
+            runs.filter_map(|run| machine::cancel(run, by, self.now)).flatten().collect();
+        drop(tables);
+        for change in &mut changes {
+            if let Change::MailRun(_, RunMail::Cancel { is_quiet, .. }) = change {
+                *is_quiet = true;
+            }
+        }
+        trace!(self, "{by} stops session {session}");
+        self.stage(Author::Stop(session), changes, Vec::new());
+    }
+
     /// One more yes or, where nobody has one to give, an admin's denial. False when no request is open.
     pub fn people_settle_a_request(&mut self) -> bool {
         let Some(approval) = self.store.tables().open_approvals().next().cloned() else {
@@ -202,7 +220,9 @@ impl World {
         // Where many runs wait on one budget, each yes uses up the others', so patience ends.
         let is_weary = approval.kind == RequestKind::Budget && self.chance(300);
         let voter = awaited.first().and_then(|id| self.person(&id.0)).filter(|_| !is_weary);
-        if !voter.is_some_and(|who| self.answer(&approval, who, Choice::Once.into())) {
+        let note = (approval.kind == RequestKind::Question).then(|| "that".into());
+        let yes = Verdict { note, ..Choice::Once.into() };
+        if !voter.is_some_and(|who| self.answer(&approval, who, yes)) {
             self.answer(&approval, self.person(Person::ADMIN).unwrap(), Choice::Deny.into());
         }
         self.come_to_rest();

@@ -6,12 +6,14 @@ use super::model::LOOK;
 use crate::domain::{Address, Choice, Permission};
 
 /// One of each kind of tool.
-pub const TOOLS: [&str; 7] = [
+pub const TOOLS: [&str; 9] = [
     "shell",
     "file_write",
     "file_read",
     "spawn_agent",
     "check_agent_run",
+    "send_to_agent",
+    "ask_user",
     "tool_output_read",
     "report_failure",
 ];

@@ -173,6 +173,7 @@ impl World {
         };
         trace!(self, "run {id} takes {input:?}");
         let (audience, (cause, spent)) = (machine.run().authority.audience, Cause::of(&input));
+        let letters = if let Input::Mail(letters) = &input { letters.clone() } else { Vec::new() };
         let Ok(step) = self.with_env(audience, |env| machine.step(input, env)) else {
             assert!(
                 matches!(machine.run().phase, Phase::Stopping(..)) || machine.is_idle(),
@@ -188,7 +189,7 @@ impl World {
         (self.actor(actor).run, self.actor(actor).alarm) = (Some(machine), step.deadline);
         (!self.process.unfollowed.is_empty()).then(|| self.coverage.count(Rare::StaleOrders));
         self.perhaps_race(&step.changes);
-        self.stage(Author::Run { id, cause, spent, at }, step.changes, step.effects);
+        self.stage(Author::Run { id, cause, spent, letters, at }, step.changes, step.effects);
     }
 
     fn step_session(&mut self, id: SessionId, message: Delivery) {
@@ -217,7 +218,7 @@ impl World {
             (None, self.with_env(machine.audience(), |env| machine.read(letters, env)))
         };
         self.actor(actor).session = Some(machine);
-        self.stage(Author::Session { id, said, read }, changes, Vec::new());
+        self.stage(Author::Session { id, said, read, now: self.now }, changes, Vec::new());
     }
 
     fn rest(&mut self, id: ActorId) {
@@ -307,9 +308,16 @@ impl World {
     }
 
     fn meet_deadline(&mut self, mark: Mark) {
-        let Marked::Deadline(id) = mark.subject else { unreachable!() };
-        let approval = at_once(self.store.approval(id)).unwrap();
-        let changes = machine::meet_deadline(mark, approval.as_ref(), self.now);
+        let changes = match mark.subject {
+            Marked::Deadline(id) => {
+                let approval = at_once(self.store.approval(id)).unwrap();
+                machine::meet_deadline(mark, approval.as_ref(), self.now)
+            }
+            Marked::Archive(id) => {
+                machine::archive(mark, at_once(self.store.run(id)).unwrap().map(|it| it.run))
+            }
+            _ => unreachable!(),
+        };
         self.stage(Author::Timer { mark, now: self.now }, changes, Vec::new());
     }
 

@@ -5,7 +5,7 @@ use super::disk::Disk;
 use super::service::Delivery;
 use super::world::{World, at_once, trace};
 use crate::domain::*;
-use crate::machine::{Effect, Input, Inquiry};
+use crate::machine::{Effect, Found, Input, Inquiry};
 use crate::runtime::load::{self, Asker};
 use crate::runtime::model_call::{self, Next};
 
@@ -129,16 +129,14 @@ impl World {
 
     fn inquire(&mut self, run: &Run, inquiry: Inquiry) -> Input {
         let (store, is_for_spawn) = (&*self.store, matches!(inquiry, Inquiry::Spawn { .. }));
-        let input = self.with_asker(run, |it| at_once(load::inquire(store, it, inquiry))).unwrap();
-        if is_for_spawn {
-            let overdraft = if let crate::machine::Found::Family(it) = &input {
-                it.overdraft.as_ref()
-            } else {
-                None
-            };
+        let found = self.with_asker(run, |it| at_once(load::inquire(store, it, inquiry))).unwrap();
+        self.checker.looked(run.id);
+        if let Found::Family(family) = &found
+            && (is_for_spawn || family.target.as_ref().is_some_and(|it| it.past.is_some()))
+        {
             let at = self.moment(run.authority.audience);
-            self.checker.weighed(run.id, overdraft, true, &at, &mut self.coverage);
+            self.checker.weighed(run.id, family.overdraft.as_ref(), true, &at, &mut self.coverage);
         }
-        Input::Found(input)
+        Input::Found(found)
     }
 }

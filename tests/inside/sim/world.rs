@@ -15,6 +15,7 @@ use super::checker::{Checker, Moment};
 use super::coverage::Coverage;
 use super::disk::{Disk, VERSIONS};
 use super::faults::Weather;
+use super::kin::{self, CHATTY};
 use super::people::People;
 use super::policies::{Rules, TOOLS};
 use super::service::Process;
@@ -54,11 +55,13 @@ static CATALOG: LazyLock<Arc<Catalog>> = LazyLock::new(|| {
         name: name.into(),
         description: "Works.".into(),
         prompt: "Work.".into(),
-        plan: pace.plan(),
+        plan: Pace { seconds: None, ..pace }.plan(),
+        tools: (name == CHATTY)
+            .then(|| ["*", "send_to_agent", "ask_user"].map(String::from).into()),
         ..Agent::default()
     };
     Catalog {
-        agents: [("worker", Pace::default()), HASTY]
+        agents: [("worker", Pace::default()), (CHATTY, Pace::default()), HASTY]
             .map(agent)
             .map(|it| (it.name.clone(), Arc::new(it)))
             .into(),
@@ -116,6 +119,7 @@ impl World {
     pub fn new(seed: u64, traced: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         let (staff, ceilings) = (Staff::draw(&mut rng), Ceilings::draw(&mut rng));
+        let delegation = kin::draw_settings(&mut rng);
         let mut world = Self {
             seed,
             ticks: 0,
@@ -131,19 +135,15 @@ impl World {
             roster: staff.roster(),
             disk: Disk([VERSIONS[0]; 2]),
             policies: BTreeMap::new(),
-            delegation: Delegation {
-                enabled: rng.u8(..20) > 0,
-                max_children: rng.usize(1..5),
-                spawn_while_asking: rng.bool(),
-                ..Delegation::default()
-            },
+            checker: Checker::under(delegation.clone()),
+            delegation,
             ceilings,
             bounds: ceilings.bounds(),
             script: Vec::new(),
             tags: 0,
             child_slots: rng.usize(1..3),
             backup: None,
-            checker: Checker::default(),
+
             coverage: Coverage::default(),
             trace: traced.then(Vec::new),
             ids: 0,
@@ -155,9 +155,10 @@ impl World {
 
     pub fn play(&mut self) {
         trace!(self, "{:?}", self.ceilings);
+        trace!(self, "{:?}", self.delegation);
         for _ in 0..self.rng.u32(50..500) {
             self.tick();
-            if !self.misfortune() && (self.chance(120) || !self.work()) {
+            if !self.misfortune() && (self.chance(self.weather.bustle) || !self.work()) {
                 self.someone_acts();
             }
         }

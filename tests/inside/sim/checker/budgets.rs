@@ -14,11 +14,16 @@ type Amounts = [u64; 2];
 pub(super) struct Reading {
     used: Amounts,
     excused: Amounts,
+    children: u32,
 }
 
 impl From<&Meter> for Reading {
     fn from(meter: &Meter) -> Self {
-        Self { used: amounts(meter.used), excused: [meter.excused_tokens, meter.excused_cost.0] }
+        Self {
+            used: amounts(meter.used),
+            excused: [meter.excused_tokens, meter.excused_cost.0],
+            children: meter.spawned,
+        }
     }
 }
 
@@ -41,12 +46,44 @@ pub(super) struct Purse {
     pub was_refused: bool,
     /// What the last look at the meters found.
     overdrawn: Option<KnownLeave>,
+    /// The budgets that spawns have set for it and for its ancestors.
+    caps: Vec<(RunId, Allowance)>,
     pub may_spawn: bool,
+    pub bars_spawn: bool,
     /// Given, and not yet on the meter.
     leave: Option<KnownLeave>,
 }
 
+impl Purse {
+    pub fn for_child(&self, child: RunId, tokens: Option<u64>, at: &Moment) -> Self {
+        let approvers = at.ceilings.tree.and_then(|it| it.approvers);
+        let own = tokens.map(|most| (child, Allowance { most, in_money: false, approvers }));
+        let caps = self.caps.iter().copied().chain(own).collect();
+        Self { payers: self.payers.clone(), caps, ..Self::default() }
+    }
+}
+
 impl Checker {
+    pub(super) fn enrol(&mut self, root: RunId, coverage: &mut Coverage) {
+        let (meter, most) =
+            (self.meters.entry(Account::Tree(root)).or_default(), self.settings.max_per_tree);
+        meter.children += 1;
+        assert!(meter.children <= most, "a tree grows past `max_per_tree`");
+        (meter.children == most).then(|| coverage.count(Rare::TreeFilled));
+    }
+
+    pub(super) fn overfills(&self, change: &Change) -> bool {
+        matches!(change, Change::Enrol { root, children, most } if self.meters[&Account::Tree(*root)].children + children > *most)
+    }
+
+    pub(super) fn check_tree_is_full(&self, id: CallId, coverage: &mut Coverage) {
+        let KnownCall { run, call, .. } = &self.calls[&id];
+        let had = self.meters[&Account::Tree(self.runs[run].purse.payers[0])].children;
+        let wanted = call.arguments["tasks"].as_array().map_or(1, Vec::len) as u32;
+        assert!(had + wanted > self.settings.max_per_tree, "a tree with room refuses a spawn");
+        coverage.count(Rare::TreeFull);
+    }
+
     /// The service has read the meters, and has found this.
     pub fn weighed(
         &mut self,
@@ -64,18 +101,22 @@ impl Checker {
             (Account::Session(session), at.ceilings.session, Rare::SessionBudget),
             (Account::Day(audience, at.now.date_naive()), at.ceilings.day, Rare::DayBudget),
         ];
-        let mut used_up = budgets.into_iter().filter_map(|(account, allowance, kind)| {
-            let (Allowance { most, in_money, approvers }, meter) =
-                (allowance?, self.meters.get(&account)?);
-            let is_shared = matches!(account, Account::Day(..)) || audience == Audience::Public;
-            let approvers =
-                approvers.unwrap_or(if is_shared { &["admin"] } else { &["requester"] });
-            let (panel, unit) =
-                (Rule { approvers, ..Rule::plain(Permission::Ask) }, usize::from(in_money));
-            (meter.used[unit] >= meter.excused[unit] + most)
-                .then_some((KnownLeave { account, used: meter.used, panel }, kind))
-        });
+        let caps = run.purse.caps.clone().into_iter();
+        let caps = caps.map(|(of, cap)| (Account::Tree(of), Some(cap), Rare::CapBudget));
+        let mut used_up =
+            budgets.into_iter().chain(caps).filter_map(|(account, allowance, kind)| {
+                let (Allowance { most, in_money, approvers }, meter) =
+                    (allowance?, self.meters.get(&account)?);
+                let is_shared = matches!(account, Account::Day(..)) || audience == Audience::Public;
+                let approvers =
+                    approvers.unwrap_or(if is_shared { &["admin"] } else { &["requester"] });
+                let (panel, unit) =
+                    (Rule { approvers, ..Rule::plain(Permission::Ask) }, usize::from(in_money));
+                (meter.used[unit] >= meter.excused[unit] + most)
+                    .then_some((KnownLeave { account, used: meter.used, panel }, kind))
+            });
         (run.purse.overdrawn, run.purse.may_spawn) = (None, is_for_spawn && found.is_none());
+        run.purse.bars_spawn = is_for_spawn && found.is_some();
         let Some(found) = found else {
             return assert!(used_up.next().is_none(), "a run spends from a budget that is used up");
         };

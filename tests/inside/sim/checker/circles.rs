@@ -30,6 +30,11 @@ impl Circles {
         self.heard.get_or_insert((heard, heard)).1 = heard;
     }
 
+    /// Someone has said something new.
+    pub fn reset(&mut self) {
+        *self = Self { open: std::mem::take(&mut self.open), heard: self.heard, ..Self::default() };
+    }
+
     /// The length of the cycle that this round would go on with.
     fn cycle(&self, round: &Round) -> Option<usize> {
         let mut calls: Vec<_> = round.iter().map(|(call, _)| call).collect();
@@ -78,19 +83,16 @@ impl KnownRun {
         true
     }
 
-    pub(super) fn notes_result(
-        &mut self,
-        place: usize,
-        status: CallStatus,
-        text: &str,
-        coverage: &mut Coverage,
-    ) {
+    pub(super) fn notes_result(&mut self, place: usize, status: CallStatus, text: &str) {
+        if let Some((_, result)) = self.circles.open.get_mut(place) {
+            *result = Some((status.as_str(), text.to_owned()));
+        }
+    }
+
+    /// Only after all the letters of a step, since one of them may reset the count.
+    pub(super) fn ends_round(&mut self, coverage: &mut Coverage) {
         let circles = &mut self.circles;
-        let Some((_, result)) = circles.open.get_mut(place) else {
-            return;
-        };
-        *result = Some((status.as_str(), text.to_owned()));
-        if circles.open.iter().any(|(_, result)| result.is_none()) {
+        if circles.open.is_empty() || circles.open.iter().any(|(_, result)| result.is_none()) {
             return;
         }
         let mut round = std::mem::take(&mut circles.open);
@@ -99,7 +101,11 @@ impl KnownRun {
             if *status == "ok" {
                 (circles.score, was_nudged) = (0.0, false);
             } else if *status == "error" {
-                circles.score += if text.contains("not found") { 0.5 } else { 1.0 };
+                // A cause is looked for at the two ends.
+                let is_missing = [text::head(text, 512), text::tail(text, 512)]
+                    .iter()
+                    .any(|end| end.contains("not found"));
+                circles.score += if is_missing { 0.5 } else { 1.0 };
                 has_failed = true;
             }
         }
@@ -113,6 +119,7 @@ impl KnownRun {
     }
 
     pub(super) fn is_nudged(&mut self, coverage: &mut Coverage) {
+        self.ends_round(coverage);
         assert!(
             std::mem::take(&mut self.circles.owes_nudge),
             "a nudge that no failures have earned"

@@ -2,7 +2,7 @@
 
 use super::entitlement::{deeds, has_side_effects};
 use super::*;
-use crate::inside::sim::ceilings::HASTY;
+
 use crate::inside::sim::coverage::{Coverage, Rare};
 
 /// One commit.
@@ -36,7 +36,10 @@ impl Seen<'_> {
     }
 
     pub fn now(&self) -> Time {
-        if let Author::Timer { now, .. } = self.author { *now } else { self.moment().now }
+        match self.author {
+            Author::Timer { now, .. } | Author::Session { now, .. } => *now,
+            _ => self.moment().now,
+        }
     }
 }
 
@@ -44,9 +47,15 @@ impl Checker {
     pub fn committed(&mut self, author: &Author, changes: &[Change], coverage: &mut Coverage) {
         (self.unchecked, self.commits) = (true, self.commits + 1);
         let seen = Seen { author, changes };
+        let mut whole_batches = Vec::new();
+        let mut session_mail =
+            if let Author::Session { read, .. } = author { read.iter() } else { [].iter() };
         match author {
-            Author::Run { id, cause, spent, at } => {
+            Author::Run { id, cause, spent, at, .. } => {
                 self.spent(*id, spent, at.now);
+                if *cause == Cause::Found {
+                    self.found(&seen, *id, coverage);
+                }
                 self.took(*id, *cause, at, coverage);
             }
             Author::Answer(given) => self.answered(&seen, given, coverage),
@@ -59,7 +68,32 @@ impl Checker {
                 Change::Run(run) if !self.runs.contains_key(&run.id) => {
                     self.born(&seen, run, coverage)
                 }
+                Change::Run(run) if matches!(author, Author::Timer { .. }) => {
+                    self.archived(&seen, run, coverage)
+                }
                 Change::Run(run) => self.moved(&seen, run, coverage),
+                Change::Consume { inbox: ActorId::Session(_), .. } => {
+                    if let Some(SessionMail::ChildEnded(report)) = session_mail.next() {
+                        whole_batches.extend(self.heard(report.run, None, seen.now(), coverage));
+                    }
+                }
+                Change::Consume { inbox: ActorId::Run(run), sequence } => {
+                    self.took_letter(&seen, *run, *sequence, coverage)
+                }
+                Change::Message { run, message: Message::Heard(text), .. } => {
+                    self.was_told(*run, text, coverage)
+                }
+                Change::MailRun(run, RunMail::Steer { text, .. }) => {
+                    self.steered(&seen, *run, text, coverage)
+                }
+                Change::MailRun(run, RunMail::Released) => self.released(*run, coverage),
+                Change::MailRun(run, RunMail::OwnerStopped) => {
+                    self.owner_stopped(&seen, *run, coverage)
+                }
+                Change::History {
+                    entry: HistoryEntry { run, content: HistoryContent::Line(line) },
+                    ..
+                } => self.noted(*run, line, coverage),
                 Change::Message { run, message: Message::Reply(reply), .. } => {
                     self.replied(&seen, *run, reply, coverage)
                 }
@@ -76,7 +110,7 @@ impl Checker {
                 Change::Ask(approval) => self.asked(&seen, approval, coverage),
                 Change::Settle(id, settlement) => self.settled(&seen, *id, settlement, coverage),
                 Change::MailRun(run, RunMail::Cancel { .. }) => {
-                    self.cancel_sent(author, *run, coverage)
+                    self.cancel_sent(&seen, *run, coverage)
                 }
                 Change::History {
                     entry: HistoryEntry { run, content: HistoryContent::Messages(messages) },
@@ -117,6 +151,10 @@ impl Checker {
                 _ => {}
             }
         }
+        assert!(
+            whole_batches.iter().flatten().all(|child| self.runs[child].taken_in == 1),
+            "promise 4: a session drops a report"
+        );
         for fact in seen.facts() {
             if let Fact::CallStarted { call, .. } = fact {
                 self.started(&seen, *call, coverage);
@@ -128,97 +166,26 @@ impl Checker {
         self.runs.get_mut(&id).unwrap()
     }
 
-    fn born(&mut self, seen: &Seen, run: &Run, coverage: &mut Coverage) {
-        let opening = seen.changes.iter().find_map(|change| match change {
-            Change::Message { run: of, message: Message::Opening { text, .. }, .. }
-                if *of == run.id =>
-            {
-                Some(text.clone())
-            }
-            _ => None,
+    /// The run has the answer to its inquiry.
+    fn found(&mut self, seen: &Seen, id: RunId, coverage: &mut Coverage) {
+        let Some(call) = self.call_in_hand(id).map(|it| it.call.clone()) else {
+            return;
+        };
+        let is_refused = seen.changes.iter().any(|change| {
+            matches!(change, Change::Message { message: Message::Result { call: of, result }, .. }
+                if *of == call.id && result.status == CallStatus::Error)
         });
-        let (opening, mut tally) = (opening.unwrap(), Tally::default());
-        let (mut purse, mut pace) = (Purse::default(), Pace::default());
-        let notice_of = run.notice().map(|notice| notice.children[0]);
-        let authority = match (seen.author, notice_of) {
-            (Author::Session { id, said: Some(said), .. }, None) => {
-                self.chronicles.entry(*id).or_default().heard += 1;
-                assert!(
-                    self.messages.insert(said.text.clone()),
-                    "promise 3: one message began two turns"
-                );
-                Authority {
-                    session: *id,
-                    requester: said.by.clone(),
-                    unattended: said.unattended,
-                    ..run.authority.clone()
-                }
+        let run = self.run(id);
+        if run.purse.bars_spawn && !is_refused {
+            self.met_budget(id, coverage);
+        } else if call.tool == "ask_user" && !run.authority.unattended {
+            let known = self.calls.get_mut(&call.id).unwrap();
+            (known.is_put, known.start_stored) = (true, false);
+            if let Some(request) = known.request.take() {
+                self.requests.get_mut(&request).unwrap().went = Some(CallStatus::Ok);
             }
-            (Author::Session { said: None, .. }, Some(child)) => {
-                let child = self.run(child);
-                child.taken_in += 1;
-                assert!(
-                    child.ending.is_some() && child.taken_in == 1,
-                    "promise 4: a notice too many"
-                );
-                tally.failed_children =
-                    child.ending.iter().filter(|ending| ending.failure.is_some()).count() as u32;
-                purse.payers.push(child.purse.payers[0]);
-                purse.was_refused =
-                    child.ending.as_ref().and_then(Ending::reason) == Some(Reason::BudgetExhausted);
-                child.authority.clone()
-            }
-            (Author::Run { id, .. }, None) => {
-                let call = self.calls.get_mut(&opening.parse().unwrap()).unwrap();
-                assert!(
-                    call.start_stored && !std::mem::replace(&mut call.spawned, true),
-                    "promise 2: one call made two children"
-                );
-                if call.call.arguments["agent"] == HASTY.0 {
-                    pace = HASTY.1;
-                }
-                let parent = self.run(*id);
-                assert!(
-                    std::mem::take(&mut parent.purse.may_spawn),
-                    "a run spawns with no look at its budgets"
-                );
-                purse.payers.clone_from(&parent.purse.payers);
-                parent.authority.clone()
-            }
-            _ => panic!("a run that nobody asked for"),
-        };
-        assert_eq!(run.authority, authority, "promise 1: a run has another's authority");
-        coverage.count(run.state());
-        let (parent, is_notice) = (run.parent(), notice_of.is_some());
-        purse.payers.push(run.id);
-        let known = KnownRun {
-            authority,
-            parent,
-            is_notice,
-            opening,
-            ending: None,
-            taken_in: 0,
-            cancelled: false,
-            damaged: false,
-            parked: false,
-            shown_starts: Vec::new(),
-            hands_over: false,
-            grounds: Vec::new(),
-            must_stop: false,
-            pace,
-            replies: 0,
-            was_cut_off: false,
-            hands: Hands::default(),
-            purse,
-            circles: Circles::default(),
-            story: Story::default(),
-            parks: 0,
-            tally,
-            crashes: (0, 0),
-        };
-        self.runs.insert(run.id, known);
-        if run.turn().is_some_and(|turn| turn.floor.is_some()) {
-            self.got_floor(run.id);
+        } else if call.arguments["wait"] == true && !is_refused {
+            run.progresses();
         }
     }
 
@@ -239,7 +206,10 @@ impl Checker {
                 warned: false,
                 in_doubt: false,
                 start_stored: false,
-                spawned: false,
+                children: Vec::new(),
+                places: 0,
+                steered: false,
+                is_put: false,
                 result: None,
             };
             self.calls.insert(call.id, known);
@@ -253,7 +223,9 @@ impl Checker {
         if has_lapsed && run.turn().is_some_and(|turn| turn.floor.is_none()) {
             coverage.count(Rare::AwaitedFloorToPark);
         }
+        self.check_waiting(run, coverage);
         let known = self.run(run.id);
+        known.ends_round(coverage);
         known.shown_starts =
             (0..stages.len()).filter(|it| matches!(stages[*it], Stage::Started(_))).collect();
         known.hands_over =
@@ -270,19 +242,55 @@ impl Checker {
             !(was_parked || known.parked) || run.crashes == 0 || known.damaged,
             "promise 6: a parked run is charged for a crash"
         );
+        if let Phase::Closing(ending) | Phase::Ended(ending) = &run.phase {
+            self.closed(seen, run, ending, coverage);
+        }
         if let Some(ending) = run.ending() {
             self.ended(seen, run, ending, coverage);
         }
+    }
+
+    fn check_waiting(&self, run: &Run, coverage: &mut Coverage) {
+        let stages = run.batch().map_or(&[][..], |batch| &batch.stages);
+        if run.state() == RunState::Parked
+            && stages.iter().any(|it| matches!(it, Stage::Joined(..)))
+        {
+            coverage.count(Rare::ParkedInJoin);
+        }
+        if run.state() != RunState::Waiting {
+            return;
+        }
+        assert!(self.awaited_by(run.id).next().is_some(), "liveness: a run waits for nobody");
+        assert!(
+            run.turn().is_none_or(|it| it.floor.is_none()),
+            "promise 6: a waiting turn has the floor"
+        );
+        coverage.count(match run.turn() {
+            Some(_) => Rare::TurnWaited,
+            None if stages.is_empty() => Rare::WaitedAfterReply,
+            None => Rare::ChildWaited,
+        });
     }
 
     fn resulted(&mut self, seen: &Seen, id: CallId, result: &ToolResult, coverage: &mut Coverage) {
         coverage.count(result.status);
         seen.audits("a result", |fact| matches!(fact, Fact::CallEnded { call, status, .. } if (*call, *status) == (id, result.status)));
         let whole = self.check_output(seen, id, result, coverage);
+        let (joins, is_put) = (self.calls[&id].joins(), self.calls[&id].is_put);
+        if is_put {
+            return self.question_ended(id, result, coverage);
+        }
+        let is_joined = joins && self.joined(id, result.status, whole, coverage);
+        if result.text.starts_with("error: refused, because one message may lead to") && !joins {
+            self.check_tree_is_full(id, coverage);
+        }
         let call = self.calls.get_mut(&id).unwrap();
         assert!(call.result.replace(result.status).is_none(), "promise 2: a call has two results");
-        let came_back = call.start_stored
-            && [Some(Cause::ToolEnded(id)), Some(Cause::Found)].contains(&seen.cause());
+        if whole != result.text {
+            call.given.get_or_insert_with(|| ToolResult::new(result.status, whole));
+        }
+        let is_answered = [Some(Cause::ToolEnded(id)), Some(Cause::Found)].contains(&seen.cause());
+        let came_back = is_joined || (call.start_stored && is_answered && !joins);
         if has_side_effects(&call.call) && call.start_stored && !came_back {
             assert_eq!(
                 result.status,
@@ -305,7 +313,10 @@ impl Checker {
             "promise 5: a request that is {state:?} gives the result {}",
             result.status
         );
-        if result.status == CallStatus::Denied && state != Some(ApprovalState::Denied) {
+        if came_back && call.call.tool == "ask_user" {
+            assert!(result.status != CallStatus::Ok, "promise 5: an answer that nobody gave");
+            coverage.count(Rare::QuestionUnattended);
+        } else if result.status == CallStatus::Denied && state != Some(ApprovalState::Denied) {
             seen.audits("a denial", |fact| matches!(fact, Fact::Decision { call, effect: Permission::Deny, .. } if *call == id));
             state.inspect(|_| coverage.count(Rare::DeniedAfterApproval));
         }
@@ -315,13 +326,19 @@ impl Checker {
                 self.doubts.entry((session, deed.tool, deed.shape)).or_insert(self.commits);
             }
         }
-        if came_back && call.call.tool == "spawn_agent" {
+        if came_back
+            && !joins
+            && ["spawn_agent", "send_to_agent"].contains(&call.call.tool.as_str())
+        {
+            let tasks = call.call.arguments["tasks"].as_array().map_or(1, Vec::len);
+
             assert_eq!(
-                call.spawned,
-                result.status == CallStatus::Ok,
-                "promise 2: a spawn and its result are not one commit"
+                call.children.len() + usize::from(call.steered),
+                if result.status == CallStatus::Ok { tasks } else { 0 },
+                "promise 2: a spawn or a message and its result are not one commit"
             );
-            (!call.spawned).then(|| coverage.count(Rare::SpawnRefused));
+            (call.call.tool == "spawn_agent" && call.children.is_empty())
+                .then(|| coverage.count(Rare::SpawnRefused));
         }
         (result.status == CallStatus::Uncertain && !call.start_stored)
             .then(|| coverage.count(Rare::RestoredUncertain));
@@ -330,15 +347,15 @@ impl Checker {
             "a call that never started is called uncertain"
         );
         let run = self.runs.get_mut(&call.run).unwrap();
-        run.notes_result(call.place, result.status, whole, coverage);
+        run.notes_result(call.place, result.status, whole);
         if (call.call.tool.as_str(), result.status) == ("report_failure", CallStatus::Ok) {
             run.must_stop = true;
         }
         run.tally.denied_calls += u32::from(result.status == CallStatus::Denied);
         run.tally.expired_calls += u32::from(result.status == CallStatus::Expired);
         run.tally.uncertain_calls += u32::from(result.status == CallStatus::Uncertain);
-        if came_back {
-            run.crashes = (0, 0);
+        if came_back && result.status != CallStatus::NotRun {
+            run.progresses();
         }
     }
 
@@ -364,22 +381,9 @@ impl Checker {
         });
     }
 
-    fn cancel_sent(&mut self, author: &Author, target: RunId, coverage: &mut Coverage) {
-        if let Author::Run { id, cause, .. } = author {
-            let (sender, child) = (&self.runs[id], &self.runs[&target]);
-            assert!(
-                child.parent.is_some() && child.authority.session == sender.authority.session,
-                "a run cancels what it does not own"
-            );
-            (*cause == Cause::Mail).then(|| coverage.count(Rare::CancelCascaded));
-        }
-        self.run(target).hands_over.then(|| coverage.count(Rare::CancelInHandover));
-        self.run(target).cancelled = true;
-    }
-
     fn forget(&mut self, id: RunId) {
-        assert_eq!(
-            self.runs[&id].taken_in, 1,
+        assert!(
+            self.runs[&id].taken_in == 1 || self.has_damaged_owner(id),
             "promise 3: retention takes a run whose outcome is not delivered"
         );
         self.meters.remove(&Account::Tree(id));

@@ -29,7 +29,8 @@ impl Checker {
         let pending =
             |call: &&KnownCall| call.run == id && call.start_stored && call.result.is_none();
         let call = match effect {
-            Effect::AwaitSlot | Effect::Abandon | Effect::StopTool => return,
+            Effect::AwaitSlot => return assert!(!run.is_held(), "a held child asks for a slot"),
+            Effect::Abandon | Effect::StopTool => return,
             Effect::Inquire(Inquiry::Conversation) => {
                 return assert!(run.hands_over, "a run hands over that has not stopped");
             }
@@ -40,12 +41,9 @@ impl Checker {
                     .filter(|known| known.call == *call)
                     .expect("promise 1: a call that no model made"),
             ),
-            Effect::Inquire(_) => Some(
-                self.calls
-                    .values()
-                    .find(pending)
-                    .expect("promise 2: a call begins with no stored start"),
-            ),
+            Effect::Inquire(_) => {
+                Some(self.call_in_hand(id).expect("promise 2: a call begins with no stored start"))
+            }
         };
         assert!(
             run.ending.is_none() && run.crashes.1 < 3,
@@ -58,6 +56,7 @@ impl Checker {
         );
         if *effect == Effect::CallModel {
             assert!(!run.is_out_of_replies(at), "promise 4: a run goes on past `max_turns`");
+            assert!(!run.tray.has_unread(), "promise 3: a model is called with something unread");
             assert!(!run.circles.owes_nudge, "a model whose calls keep failing is not told so");
         }
         let Some(call) = call else {
@@ -92,6 +91,7 @@ impl Checker {
     }
 
     pub fn damaged(&mut self, run: RunId, coverage: &mut Coverage) {
+        self.awaited_by(run).next().inspect(|_| coverage.count(Rare::DamagedOwner));
         self.run(run).hands_over.then(|| coverage.count(Rare::DamageInHandover));
         self.chronicle(run).has_gaps = true;
         self.run(run).damaged = true;

@@ -11,6 +11,13 @@ impl KnownRun {
         self.must_stop = true;
     }
 
+    /// A call has come back. Crashes from before that may already have stopped it.
+    pub(super) fn progresses(&mut self) {
+        if std::mem::take(&mut self.crashes).0 >= 3 {
+            self.grounds.push(Reason::OwnerRestarted);
+        }
+    }
+
     pub(super) fn is_out_of_replies(&self, at: &Moment) -> bool {
         self.pace.replies.or(at.ceilings.pace.replies).is_some_and(|most| self.replies >= most)
     }
@@ -34,6 +41,9 @@ impl Checker {
             self.met_budget(id, coverage);
         }
         let run = self.run(id);
+        if cause == Cause::FinalReply && run.tray.has_unread() {
+            coverage.count(Rare::WentOnForUnread);
+        }
         if cause.is_reply() {
             run.replies += 1;
             let is_again = std::mem::replace(&mut run.was_cut_off, cause == Cause::CutOffCalls);
@@ -51,7 +61,8 @@ impl Checker {
         }
     }
 
-    pub(super) fn ended(
+    /// The run has its outcome, which only damage can change.
+    pub(super) fn closed(
         &mut self,
         seen: &Seen,
         run: &Run,
@@ -59,18 +70,26 @@ impl Checker {
         coverage: &mut Coverage,
     ) {
         let (known, cause, reason) = (&self.runs[&run.id], seen.cause().unwrap(), ending.reason());
-        seen.audits(
-            "an outcome",
-            |fact| matches!(fact, Fact::RunEnded { reason: it, .. } if *it == reason),
-        );
+        if let Some(earlier) =
+            known.closing.as_ref().filter(|_| reason != Some(Reason::ParkDamaged))
+        {
+            assert_eq!(earlier.reason(), reason, "promise 4: a run changes its outcome");
+            return run.ending().into_iter().for_each(|_| coverage.count(Rare::EndedAfterChildren));
+        }
+        let (is_notice, awaits) =
+            (!known.tells_of.is_empty(), self.awaited_by(run.id).next().is_some());
         let made = |is_it: &dyn Fn(&KnownCall) -> bool| {
             self.calls.values().any(|call| call.run == run.id && is_it(call))
         };
         let earned = match reason {
-            None => cause == Cause::FinalReply || (cause == Cause::Silence && known.is_notice),
-            Some(Reason::EmptyReply) => cause == Cause::Silence && !known.is_notice,
+            None => cause == Cause::FinalReply || (cause == Cause::Silence && is_notice),
+            Some(Reason::EmptyReply) => {
+                cause == Cause::Silence && !is_notice && (!awaits || known.damaged)
+            }
             Some(Reason::Cancelled) => known.cancelled,
-            Some(Reason::OwnerRestarted) => known.crashes.0 >= 3,
+            Some(Reason::OwnerRestarted) => {
+                known.crashes.0 >= 3 || known.grounds.contains(&Reason::OwnerRestarted)
+            }
             Some(Reason::ParkDamaged) => known.damaged,
             Some(Reason::ParkTooLarge) => made(&|it| {
                 it.call.arguments["command"].as_str().is_some_and(|it| it.len() >= limits::PARK)
@@ -96,15 +115,43 @@ impl Checker {
             ) => known.grounds.contains(&reason),
         };
         assert!(earned, "promise 5: the outcome {reason:?} does not follow from {cause:?}");
+        if ending.outcome() == Outcome::Partial {
+            known.check_handover(&ending.output, coverage);
+        }
+        let known = self.run(run.id);
+        (known.closing, known.must_stop) = (Some(ending.clone()), true);
+    }
+
+    pub(super) fn ended(
+        &mut self,
+        seen: &Seen,
+        run: &Run,
+        ending: &Ending,
+        coverage: &mut Coverage,
+    ) {
+        let (known, reason) = (&self.runs[&run.id], ending.reason());
+        seen.audits(
+            "an outcome",
+            |fact| matches!(fact, Fact::RunEnded { reason: it, .. } if *it == reason),
+        );
+        assert!(
+            known.damaged || self.awaited_by(run.id).next().is_none(),
+            "promise 4: a run ends before the children that report to it"
+        );
+        assert!(
+            known.damaged
+                || !(known.tray.has_unread()
+                    || (reason.is_none() && known.tray.is_owed_steering())),
+            "promise 3: a run ends with steering or a report unread"
+        );
+        self.check_footer(run.id, ending, coverage);
+        known.is_held().then(|| coverage.count(Rare::HeldChildEnded));
         assert!(
             known.damaged || run.tally == known.tally,
             "promise 5: {:?} hides some of {:?}",
             run.tally,
             known.tally
         );
-        if ending.outcome() == Outcome::Partial {
-            known.check_handover(&ending.output, coverage);
-        }
         match reason {
             Some(reason) => coverage.count(reason),
             None => coverage.count(Rare::Completed),

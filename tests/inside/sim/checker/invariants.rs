@@ -32,18 +32,7 @@ impl World {
                 "promise 3: something acknowledged of run {run} is gone"
             );
         }
-        for (id, run) in checker.runs.iter().filter(|(_, run)| run.taken_in == 0) {
-            let tells = |(_, mail): &(u64, &SessionMail)| {
-                matches!(mail, SessionMail::ChildEnded(report) if report.run == *id)
-                    || matches!(mail, SessionMail::TurnEnded { run, .. } if run == id)
-            };
-            let letters = tables.session_mail.of(run.authority.session).filter(tells).count();
-            assert_eq!(
-                letters,
-                usize::from(run.ending.is_some()),
-                "promise 4: the outcome of run {id} and its owner's letter are not one"
-            );
-        }
+        checker.check_letters(&tables);
         for approval in tables.open_approvals() {
             assert_eq!(
                 tables.runs[&approval.run].state(),
@@ -87,8 +76,9 @@ impl World {
             .filter_map(|actor| Some((actor, actor.run.as_ref()?.run())))
         {
             assert!(
-                run.state() != RunState::Parked || actor.work.is_empty(),
-                "promise 6: a parked run has work in hand"
+                !matches!(run.state(), RunState::Parked | RunState::Waiting)
+                    || actor.work.is_empty(),
+                "promise 6: a parked or waiting run has work in hand"
             );
             if matches!(actor.work[..], [Work::Model { .. }])
                 && run.parent().is_none()
@@ -133,20 +123,42 @@ impl World {
         };
         for (id, run) in &checker.runs {
             let Some(ending) = &run.ending else {
-                let waits = tables.open_approvals().any(|approval| approval.run == *id);
-                assert!(waits && !answered && !run.cancelled, "liveness: run {id} is stuck");
+                let waits = tables.open_approvals().any(|approval| approval.run == *id)
+                    || checker.waits_for_kin(*id);
+                let is_stopped = run.cancelled || checker.is_orphan(*id);
+                assert!(waits && !answered && !is_stopped, "liveness: run {id} is stuck");
                 continue;
             };
-            assert_eq!(
-                run.taken_in, 1,
-                "promise 4: the owner of run {id} has not taken in its outcome"
-            );
-            if run.parent.is_none()
+            let is_in_batch = || {
+                run.kin.is_some()
+                    && checker.batch_of(*id).iter().any(|it| checker.runs[it].ending.is_none())
+            };
+            if !checker.has_damaged_owner(*id) {
+                assert!(
+                    run.taken_in == 1 || is_in_batch() || (!answered && checker.is_in_tray(*id)),
+                    "promise 4: the owner of run {id} has not taken in its outcome"
+                );
+                assert!(
+                    !checker.is_overdue_for_archive(*id, self.now),
+                    "liveness: run {id} is not archived"
+                );
+            }
+            if run.kin.is_none()
                 && let Some(thread) = &run.authority.address
-                && (ending.failure.is_some() || !ending.output.is_empty())
+                && (ending.failure.is_some()
+                    || ending.footer.is_some()
+                    || !ending.output.is_empty())
             {
                 // It may have ended once after the backup and once after the restore.
-                posted(format!("{id}/0"), thread, checker.replayed.contains(id));
+                let (key, is_replayed) = (format!("{id}/0"), checker.replayed.contains(id));
+                let has_footer = |footer: &String| {
+                    chat.messages.iter().any(|it| it.key == key && it.text.ends_with(footer))
+                };
+                assert!(
+                    is_replayed || ending.footer.iter().all(has_footer),
+                    "promise 3: a footer is not posted"
+                );
+                posted(key, thread, is_replayed);
             }
         }
         for (id, request) in &checker.requests {

@@ -1,6 +1,7 @@
 //! Holds the seven promises against each commit and effect. It calls nothing of the machines or
 //! the policy: it knows what people and models really did, and reads what was stored.
 
+mod births;
 mod budgets;
 mod circles;
 mod commits;
@@ -8,20 +9,25 @@ mod effects;
 mod endings;
 mod entitlement;
 mod invariants;
+mod letters;
 mod outputs;
+mod reports;
 mod requests;
 mod starts;
 mod steps;
 mod story;
+mod trees;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use self::budgets::{KnownLeave, Purse, Reading};
 use self::circles::Circles;
+use self::letters::Tray;
 use self::steps::Hands;
 pub use self::steps::Stepped;
 use self::story::{Chronicle, Story};
+use self::trees::Kin;
 use super::ceilings::{Ceilings, Pace};
 use super::disk::Disk;
 use super::policies::Rules;
@@ -54,15 +60,32 @@ pub struct Given {
 
 /// Who made a commit, and what had really happened.
 pub enum Author {
-    Run { id: RunId, cause: Cause, spent: Vec<Spend>, at: Box<Moment> },
-    Session { id: SessionId, said: Option<Said>, read: Vec<SessionMail> },
+    Run {
+        id: RunId,
+        cause: Cause,
+        spent: Vec<Spend>,
+        letters: Vec<Letter<RunMail>>,
+        at: Box<Moment>,
+    },
+    Session {
+        id: SessionId,
+        said: Option<Said>,
+        read: Vec<SessionMail>,
+        now: Time,
+    },
     Opening,
     Answer(Box<Given>),
-    Timer { mark: Mark, now: Time },
-    Switch { pauses: bool },
+    Timer {
+        mark: Mark,
+        now: Time,
+    },
+    Switch {
+        pauses: bool,
+    },
     Granting,
     Revocation(GrantId),
     Cancel(RunId),
+    Stop(SessionId),
     Outbox(u64),
     Retention,
 }
@@ -79,6 +102,7 @@ impl fmt::Display for Author {
             Self::Granting => f.write_str("an admin's grant"),
             Self::Revocation(grant) => write!(f, "the revocation of {grant}"),
             Self::Cancel(run) => write!(f, "the cancel of {run}"),
+            Self::Stop(session) => write!(f, "the stop of {session}"),
             Self::Outbox(_) => f.write_str("the outbox"),
             Self::Retention => f.write_str("retention"),
         }
@@ -144,6 +168,7 @@ impl Cause {
 
 #[derive(Clone, Default)]
 pub struct Checker {
+    settings: Delegation,
     pub runs: BTreeMap<RunId, KnownRun>,
     pub calls: BTreeMap<CallId, KnownCall>,
     pub requests: BTreeMap<ApprovalId, KnownRequest>,
@@ -169,12 +194,25 @@ pub struct Checker {
     pub unchecked: bool,
 }
 
+impl Checker {
+    pub fn under(settings: Delegation) -> Self {
+        Self { settings, ..Self::default() }
+    }
+}
+
 #[derive(Clone)]
 pub struct KnownRun {
     pub authority: Authority,
-    pub parent: Option<RunId>,
-    is_notice: bool,
+    /// Set for a child.
+    kin: Option<Kin>,
+    /// The children whose reports opened it.
+    tells_of: Vec<RunId>,
     opening: String,
+    tray: Tray,
+    /// How many commits there had been when it last looked at its family.
+    looked: u64,
+    /// It has its outcome, and may still have children to wait for.
+    closing: Option<Ending>,
     pub ending: Option<Ending>,
     /// How often its owner has taken in its outcome.
     pub taken_in: u32,
@@ -222,7 +260,13 @@ pub struct KnownCall {
     /// It had no result in a backup that has been restored.
     in_doubt: bool,
     start_stored: bool,
-    spawned: bool,
+    /// In the order of their tasks.
+    children: Vec<RunId>,
+    /// How many of them may be under way at once.
+    places: usize,
+    steered: bool,
+    /// Its question has passed the gate.
+    is_put: bool,
     pub result: Option<CallStatus>,
 }
 
@@ -232,6 +276,7 @@ pub struct KnownRequest {
     call: ToolCall,
     /// Set if it is about a budget, and not about a call of the model's.
     leave: Option<KnownLeave>,
+    is_question: bool,
     pub state: ApprovalState,
     asked: Moment,
     /// As its prompt showed them.

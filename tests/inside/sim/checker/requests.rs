@@ -20,6 +20,9 @@ impl KnownRequest {
     }
 
     fn panels(&self, at: &Moment) -> Vec<Rule> {
+        if self.is_question {
+            return vec![Rule { approvers: &["requester"], ..Rule::plain(Permission::Ask) }];
+        }
         self.leave.map_or_else(|| self.governed_at(at).panels(&self.call), |it| vec![it.panel])
     }
 }
@@ -34,7 +37,11 @@ impl Checker {
         let (at, terms) = (seen.moment(), &approval.terms);
         let leave = match approval.kind {
             RequestKind::Budget => Some(self.asked_leave(seen, approval)),
-            RequestKind::Approval | RequestKind::Question => {
+            RequestKind::Question => {
+                self.asked_question(approval, coverage);
+                None
+            }
+            RequestKind::Approval => {
                 self.asked_consent(approval, at, coverage);
                 None
             }
@@ -46,6 +53,7 @@ impl Checker {
             run: approval.run,
             call: approval.call.clone(),
             leave,
+            is_question: approval.kind == RequestKind::Question,
             state: ApprovalState::Open,
             asked: at.clone(),
             terms: terms.clone(),
@@ -63,6 +71,39 @@ impl Checker {
             went: None,
         };
         self.requests.insert(approval.id, request);
+    }
+
+    fn asked_question(&mut self, approval: &Approval, coverage: &mut Coverage) {
+        let known = self.calls.get_mut(&approval.call.id).unwrap();
+        assert!(
+            known.is_put
+                && known.call == approval.call
+                && known.request.replace(approval.id).is_none(),
+            "promise 1: a question is put twice, or has not passed the gate"
+        );
+        self.runs[&known.run].kin.is_some().then(|| coverage.count(Rare::ChildAsked));
+    }
+
+    /// A refusal to answer is an answer too.
+    pub(super) fn question_ended(
+        &mut self,
+        id: CallId,
+        result: &ToolResult,
+        coverage: &mut Coverage,
+    ) {
+        let call = self.calls.get_mut(&id).unwrap();
+        assert!(call.result.replace(result.status).is_none(), "promise 2: a call has two results");
+        let state = call.request.map(|id| self.requests[&id].state);
+        let run = self.runs.get_mut(&call.run).unwrap();
+        let is_answered = matches!(state, Some(ApprovalState::Approved | ApprovalState::Denied));
+        assert!(
+            result.status == if is_answered { CallStatus::Ok } else { CallStatus::NotRun }
+                || run.damaged,
+            "promise 5: a question that is {state:?} gives the result {}",
+            result.status
+        );
+        is_answered.then(|| coverage.count(Rare::QuestionAnswered));
+        run.notes_result(call.place, result.status, &result.text);
     }
 
     fn asked_consent(&mut self, approval: &Approval, at: &Moment, coverage: &mut Coverage) {
@@ -139,6 +180,8 @@ impl Checker {
             Rare::SecondYes
         } else if matches!(verdict.choice, Choice::Session | Choice::Always) {
             Rare::GrantRefused
+        } else if request.is_question && is_yes && verdict.note.is_none() {
+            Rare::AnswerWithoutText
         } else {
             return assert!(self.runs[run].damaged, "an entitled person's answer is refused");
         };

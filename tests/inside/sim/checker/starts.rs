@@ -29,10 +29,10 @@ impl Checker {
                 && !self.requests.values().any(waits),
             "promise 1: a call runs that was not approved, or before the park's last answer"
         );
-        let may_delegate = run.parent.is_none() && run.authority.audience != Audience::Public;
         assert!(
-            may_delegate || !["spawn_agent", "check_agent_run"].contains(&call.tool.as_str()),
-            "promise 1: a child or a public session delegates"
+            run.may_call(&call.tool),
+            "promise 1: a leaf or a public session calls {}",
+            call.tool
         );
         let deeds = deeds(call);
         let mut loan: Vec<_> = deeds.iter().flat_map(|deed| at.rule(deed).lends).copied().collect();
@@ -147,7 +147,13 @@ impl Checker {
                     !had_effect || self.runs[id].damaged,
                     "promise 2: the result of a call is lost with no crash"
                 );
-                if has(|it| matches!(it, Change::Settle(..))) {
+                if has(|it| matches!(it, Change::Unended(_))) {
+                    coverage.count(Rare::SteeringLostRace);
+                } else if has(|it| matches!(it, Change::NoMail(_))) {
+                    coverage.count(Rare::EndLostRace);
+                } else if changes.iter().any(|it| self.overfills(it)) {
+                    coverage.count(Rare::SpawnLostRace);
+                } else if has(|it| matches!(it, Change::Settle(..))) {
                     coverage.count(Rare::CancelLostRace);
                 } else if self.paused && has(|it| *it == Change::Unpaused) {
                     coverage.count(Rare::StartLostToPause);
@@ -159,7 +165,9 @@ impl Checker {
                 coverage.count(Rare::VoteLostRace)
             }
             Author::Answer(_) => coverage.count(Rare::AnswerLostRace),
-            Author::Timer { .. } => coverage.count(Rare::ExpiryLostRace),
+            Author::Timer { mark: Mark { subject: Marked::Deadline(_), .. }, .. } => {
+                coverage.count(Rare::ExpiryLostRace)
+            }
             _ => {}
         }
     }

@@ -25,6 +25,10 @@ pub(super) struct Story {
     /// The tags of its replies' words, which other turns read too, and those of its calls.
     words: Vec<u32>,
     deeds: Vec<u32>,
+    /// The tags of what it has been told, and of the conversation that it goes on from.
+    given: Vec<u32>,
+    inherits: bool,
+    pub has_compacted: bool,
     /// How much its session had told when it last got the floor.
     owed: usize,
     /// How many of its messages the history has passed.
@@ -41,7 +45,39 @@ fn tags_of_calls(reply: &Reply) -> impl Iterator<Item = u32> {
     reply.calls.iter().filter_map(|call| call.arguments.get(RATIONALE)?.as_str()).flat_map(tags)
 }
 
+fn tags_of_entries(entries: &[Shown]) -> BTreeSet<u32> {
+    let mut shown = BTreeSet::new();
+    for entry in entries {
+        match entry {
+            Shown::User(text) | Shown::Note(text) => shown.extend(tags(text)),
+            Shown::Exchange { reply, .. } => {
+                shown.extend(tags(&reply.text).chain(tags_of_calls(reply)))
+            }
+        }
+    }
+    shown
+}
+
 impl Story {
+    /// A fork begins with what its parent was shown for the reply that spawns it.
+    pub fn forked(&self) -> Self {
+        let shown = self.last_shown.iter().flat_map(|(entries, _)| tags_of_entries(entries));
+        Self {
+            given: shown.collect(),
+            inherits: true,
+            last_shown: self.last_shown.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn resumed(&self) -> Self {
+        Self { given: self.own().chain(&self.given).copied().collect(), ..self.forked() }
+    }
+
+    pub fn hear(&mut self, text: &str) {
+        self.given.extend(tags(text));
+    }
+
     pub fn add(&mut self, reply: &Reply) {
         self.words.extend(tags(&reply.text));
         self.deeds.extend(tags_of_calls(reply));
@@ -109,13 +145,10 @@ impl Checker {
         }
         run.story.fitting.push(cause);
         if cause == Cause::Summary {
-            coverage.count(if run.parent.is_some() {
-                Rare::ChildCompacted
-            } else {
-                Rare::Compacted
-            });
-            run.story.last_shown = None;
-            let is_turn = run.parent.is_none();
+            coverage.count(if run.kin.is_some() { Rare::ChildCompacted } else { Rare::Compacted });
+            (run.story.last_shown, run.story.has_compacted) = (None, true);
+            run.story.inherits.then(|| coverage.count(Rare::InheritanceCompacted));
+            let is_turn = run.kin.is_none();
             self.chronicle(id).summaries += u32::from(is_turn);
         } else if cause == Cause::SummaryFailed {
             coverage.count(Rare::SummaryFailed);
@@ -146,16 +179,9 @@ impl Checker {
             "a conversation that nearly fills the window is not compacted"
         );
 
-        let mut shown = BTreeSet::new();
-        for entry in &context.entries {
-            match entry {
-                Shown::User(text) | Shown::Note(text) => shown.extend(tags(text)),
-                Shown::Exchange { reply, .. } => {
-                    shown.extend(tags(&reply.text).chain(tags_of_calls(reply)))
-                }
-            }
-        }
-        let told = chronicle.told[..story.owed].iter().filter(|_| !chronicle.has_gaps);
+        let shown = tags_of_entries(&context.entries);
+        let told =
+            chronicle.told[..story.owed].iter().chain(&story.given).filter(|_| !chronicle.has_gaps);
         let lost = story.own().chain(told).find(|tag| !shown.contains(tag) && !run.damaged);
         assert_eq!(lost, None, "promise 3: something said is neither shown nor summarised");
 
@@ -165,7 +191,7 @@ impl Checker {
                 context.entries.starts_with(before),
                 "what a run was shown has changed, though it has not compacted"
             );
-            let is_resumed = run.parent.is_none() && *summaries < chronicle.summaries;
+            let is_resumed = run.kin.is_none() && *summaries < chronicle.summaries;
             is_resumed.then(|| coverage.count(Rare::ResumedPastCompaction));
         }
         self.run(id).story.last_shown = Some((context.entries.into(), chronicle.summaries));
@@ -202,8 +228,11 @@ impl Checker {
                 }
             }
         }
+        let own = openings.iter().rposition(|text| **text == run.opening);
+        let own = own.expect("a model is not shown its task");
         assert!(
-            openings.last() == Some(&&run.opening) && (run.parent.is_none() || openings.len() == 1),
+            openings[own + 1..].iter().all(|text| run.tray.read.contains(text))
+                && (own == 0 || run.kin.is_none() || run.story.inherits),
             "a model is shown another run"
         );
         let twice =
