@@ -26,8 +26,8 @@ pub use context::{Conversation, Past, Sources, assemble};
 pub use delivery::archive;
 pub use report::{brief_record, log, result_record, truncated_record};
 pub use restore::Restoration;
-pub use run::{Compacted, Effect, Family, Found, Input, Inquiry, RunMachine, Target};
-pub use session::{NewSession, QueueFull, Said, SessionMachine};
+pub use run::{Compacted, Effect, Family, Found, Input, Inquiry, RunMachine, Target, charges};
+pub use session::{Facts, NewSession, QueueFull, Said, SessionMachine};
 
 use crate::domain::{Bounds, Delegation, Epoch, IdMint, Roster, Shelf, Time};
 use crate::policy::{Policy, Site, Standing};
