@@ -3,8 +3,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalId, AskUser, Authority, CallId, CallStatus, Digest, PersonId, RunId, Scope, Terms,
-    Time, ToolCall,
+    Account, ApprovalId, AskUser, Authority, CallId, CallStatus, Digest, PersonId, RunId, Scope,
+    Terms, Time, ToolCall,
 };
 
 super::keywords! {
@@ -47,6 +47,8 @@ pub struct Approval {
     pub diff: Option<String>,
     /// Changes whenever that diff may no longer be true.
     pub basis: Option<Digest>,
+    /// That of the budget which it asks to pass.
+    pub account: Option<Account>,
     /// How many requests its park has.
     pub park_size: usize,
     pub created_at: Time,

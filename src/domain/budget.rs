@@ -102,12 +102,6 @@ impl Overdraft {
         };
         self.budget.approvers.clone().unwrap_or_else(|| vec![default])
     }
-
-    /// Merged into the meter, it allows as much again.
-    pub fn excuse(&self) -> Meter {
-        let (excused_tokens, excused_cost) = (self.meter.used.tokens(), self.cost());
-        Meter { excused_tokens, excused_cost, ..Meter::default() }
-    }
 }
 
 impl fmt::Display for Overdraft {

@@ -29,8 +29,8 @@ pub enum Change {
     Setup(Digest, Arc<Setup>),
     /// The definitions that were passed with a session, and are forgotten with it.
     Agents(SessionId, Vec<Agent>),
-    /// Needs the run not to have ended. It writes nothing.
-    Unended(RunId),
+    /// Needs the run to be neither ending nor ended. It writes nothing.
+    GoesOn(RunId),
     /// Needs the run's inbox to be empty. It writes nothing.
     NoMail(RunId),
     /// Counts children in the account of their tree. Needs the sum to stay within `most`.
@@ -82,6 +82,8 @@ pub enum Change {
     },
     /// Is merged into the account's meter.
     Charge(Account, Meter),
+    /// Budgets count from where the account's meter stands at this commit.
+    Excuse(Account),
     /// Is merged into the line with the same heading.
     Report(UsageLine),
     Audit(AuditRecord),

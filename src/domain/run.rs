@@ -329,6 +329,14 @@ impl Run {
         }
     }
 
+    /// False from the moment when it is bound to end, and will call no model again.
+    pub fn goes_on(&self) -> bool {
+        !matches!(
+            self.phase,
+            Phase::Stopping(..) | Phase::Closing(_) | Phase::Damaged | Phase::Ended(_)
+        )
+    }
+
     pub fn ending(&self) -> Option<&Ending> {
         match &self.phase {
             Phase::Ended(ending) => Some(ending),

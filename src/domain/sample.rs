@@ -119,6 +119,7 @@ pub fn approval(number: u128, run: &Run, command: &str) -> Approval {
         votes: Vec::new(),
         settlement: None,
         call_status: None,
+        account: None,
         may_have_run: false,
     }
 }

@@ -130,6 +130,13 @@ impl Meter {
         self.excused_tokens = self.excused_tokens.max(more.excused_tokens);
         self.excused_cost = self.excused_cost.max(more.excused_cost);
     }
+
+    /// Merged into this meter, it allows as much again.
+    pub fn excuse(&self) -> Self {
+        let (excused_tokens, excused_cost) =
+            (self.used.tokens(), self.used.cost.unwrap_or_default());
+        Self { excused_tokens, excused_cost, ..Self::default() }
+    }
 }
 
 /// One row of the usage report. It outlives the runs that it counts.

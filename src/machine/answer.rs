@@ -224,6 +224,7 @@ impl Answering<'_> {
         approval.terms.offers.iter().for_each(|offer| self.grant(approval, offer));
         if answer.choice != Choice::Deny {
             self.lift_doubts(approval);
+            self.ledger.changes.extend(approval.account.map(Change::Excuse));
         }
         let settlement = Settlement::Answered(answer.clone());
         self.ledger.settle(approval.id, settlement, &approval.terms.post_to);

@@ -64,7 +64,11 @@ impl Transition<'_> {
             ],
             ..Terms::once_by(approvers)
         };
-        let request = Approval { kind: RequestKind::Budget, ..self.new_request(call, terms) };
+        let request = Approval {
+            kind: RequestKind::Budget,
+            account: Some(overdraft.account),
+            ..self.new_request(call, terms)
+        };
         if let Some(leave) = self.machine.run.batch_mut().and_then(|batch| batch.leave.as_mut()) {
             leave.request = Some(request.id);
         }

@@ -68,6 +68,7 @@ impl Transition<'_> {
             ));
         }
         match (run.ending(), sibling) {
+            (None, _) if !run.goes_on() => Err(fill!("is_ending.md", run = run.id)),
             (None, _) => self.steer(run, &message, sibling.is_some()).map(Handled::Done),
             (Some(_), Some(_)) => Err(fill!("sibling_ended.md", run = run.id)),
             (Some(_), None) => self.resume_child(call, target, &message, &family),
@@ -96,8 +97,8 @@ impl Transition<'_> {
             }
             None => self.from_owner(message),
         };
-        // If it ends first, this commit is refused, and the call is made again to find it ended.
-        self.ledger.push(Change::Unended(target.id));
+        // If it stops first, this commit is refused, and the call is made again to find that out.
+        self.ledger.push(Change::GoesOn(target.id));
         self.ledger.push(Change::MailRun(target.id, RunMail::Steer { text, is_from_sibling }));
         Ok(fill!("sent.md", run = target.id))
     }

@@ -126,6 +126,7 @@ impl Transition<'_> {
             terms,
             diff: None,
             basis: None,
+            account: None,
             park_size: 1,
             created_at: self.env.now,
             votes: Vec::new(),
@@ -163,13 +164,11 @@ impl Transition<'_> {
             self.machine.run.course.guard.reset();
         }
         if let Some(overdraft) = self.take_leave(request.approval) {
-            return match answer.choice {
-                Choice::Deny => {
-                    let detail = format!("{overdraft}, and {} allowed no more", answer.by);
-                    self.stop(Failure::new(Reason::BudgetExhausted, detail))
-                }
-                _ => self.ledger.push(Change::Charge(overdraft.account, overdraft.excuse())),
-            };
+            if answer.choice == Choice::Deny {
+                let detail = format!("{overdraft}, and {} allowed no more", answer.by);
+                self.stop(Failure::new(Reason::BudgetExhausted, detail));
+            }
+            return;
         }
         match (self.take_settled(request.approval), answer.choice) {
             (None, _) => {}

@@ -29,10 +29,13 @@ pub async fn passed_definitions_stay_and_go_with_their_session(store: &dyn Store
 }
 
 pub async fn a_letter_and_its_readers_end_cannot_both_win(store: &dyn Store) {
-    let send = |run| [Change::Unended(id(run)), Change::MailRun(id(run), RunMail::Released)];
+    let send = |run| [Change::GoesOn(id(run)), Change::MailRun(id(run), RunMail::Released)];
     let end = |run| [Change::NoMail(id(run)), put(&Run { revision: 2, ..ended(run) })];
     commit(store, [put(&sample::run(2)), put(&sample::run(3))]).await.unwrap();
     assert!(is_refused(store, send(9)).await, "there is no such run");
+    let stopping = Phase::Stopping(Batch::default(), Failure::new(Reason::Cancelled, ""));
+    commit(store, [put(&Run { phase: stopping, ..sample::run(4) })]).await.unwrap();
+    assert!(is_refused(store, send(4)).await, "it would never read the letter");
 
     commit(store, send(2)).await.unwrap();
     assert!(is_refused(store, end(2)).await);
@@ -81,4 +84,19 @@ pub async fn a_queued_run_has_work_and_a_waiting_one_has_none(store: &dyn Store)
     assert_eq!((queued.state(), waiting.state()), (RunState::Queued, RunState::Waiting));
     commit(store, [put(&queued), put(&waiting)]).await.unwrap();
     assert_eq!(store.actors_with_work().await.unwrap(), [ActorId::Run(queued.id)]);
+}
+
+pub async fn a_closed_session_hands_its_thread_on_and_never_takes_it_away(store: &dyn Store) {
+    let thread = sample::address("t");
+    let open = |number| Session { address: Some(thread.clone()), ..sample::session(number) };
+    let closed =
+        |revision| Change::Session(Session { revision, successor: Some(id(2)), ..open(1) });
+    for changes in [
+        vec![Change::Session(open(1)), closed(2), Change::Session(open(2))],
+        vec![closed(3)],
+        vec![Change::ForgetSession { id: id(1), revision: 3 }],
+    ] {
+        commit(store, changes).await.unwrap();
+        assert_eq!(store.session_at(&thread, Audience::Team).await, Ok(Some(id(2))));
+    }
 }

@@ -91,6 +91,15 @@ pub async fn charges_and_reports_merge_in_any_order_and_only_with_their_commit(s
     assert_eq!(all_lines(store).await, sorted(lines));
 }
 
+pub async fn an_excuse_is_for_all_that_was_charged_before_it(store: &dyn Store) {
+    let account = Account::Session(id(1));
+    let charge = || Change::Charge(account, meter(1));
+    commit(store, [charge()]).await.unwrap();
+    commit(store, [charge(), Change::Excuse(account), charge()]).await.unwrap();
+    let excused = Meter { excused_tokens: 220, excused_cost: Money(2_000_002), ..meter(3) };
+    assert_eq!(store.meter(account).await, Ok(excused));
+}
+
 pub async fn usage_comes_by_day_however_many_lines_a_day_has(store: &dyn Store) {
     let sizes = [(300, 1), (4, limits::PAGE_ITEMS + 1), (0, 2), (3, limits::PAGE_ITEMS), (6, 3)];
     let of_day = |(day, count)| (0..count).map(move |person| line(day, &format!("p{person}"), 1));

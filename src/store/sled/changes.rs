@@ -90,15 +90,19 @@ impl Draft<'_> {
                 }
             }
             Change::Charge(account, meter) => self.charge(account, meter).map(drop),
+            Change::Excuse(account) => {
+                let meter = self.charge(account, Meter::default())?;
+                self.charge(account, meter.excuse()).map(drop)
+            }
             Change::Enrol { root, children, most } => {
                 let sum = self
                     .charge(Account::Tree(root), Meter { spawned: children, ..Meter::default() })?;
                 ensure(sum.spawned <= most, "the tree is full")
             }
             Change::Agents(session, agents) => self.replace_twice(keys::agents(session), &agents),
-            Change::Unended(id) => ensure(
-                spare::run(self, id)?.is_some_and(|run| run.ending().is_none()),
-                "the run has ended",
+            Change::GoesOn(id) => ensure(
+                spare::run(self, id)?.is_some_and(|run| run.goes_on()),
+                "the run is ending or has ended",
             ),
             Change::NoMail(id) => {
                 ensure(self.has_none_under(&keys::inbox(ActorId::Run(id)))?, "the run has mail")

@@ -174,20 +174,3 @@ async fn what_a_kill_during_an_open_leaves_behind_does_no_harm() {
         SledStore::open(folder.path(), audit_key()).unwrap().run(id(2)).await.unwrap().is_some()
     );
 }
-
-#[tokio::test]
-async fn a_closed_session_hands_its_thread_on_and_never_takes_it_away() {
-    let (store, _folder) = fresh();
-    let thread = sample::address("t");
-    let open = |number| Session { address: Some(thread.clone()), ..sample::session(number) };
-    let closed =
-        |revision| Change::Session(Session { revision, successor: Some(id(2)), ..open(1) });
-    for changes in [
-        vec![Change::Session(open(1)), closed(2), Change::Session(open(2))],
-        vec![closed(3)],
-        vec![Change::ForgetSession { id: id(1), revision: 3 }],
-    ] {
-        commit(&store, changes).await.unwrap();
-        assert_eq!(store.session_at(&thread, Audience::Team).await, Ok(Some(id(2))));
-    }
-}

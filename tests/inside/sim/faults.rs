@@ -44,6 +44,8 @@ pub struct Weather {
     pub model_trouble: u32,
     pub obsession: u32,
     pub delegation: u32,
+    /// That what someone does is to type a command.
+    pub commands: u32,
     pub long_output: u32,
     ceiling_edit: u32,
     ambush: u32,
@@ -75,6 +77,7 @@ impl Weather {
             model_trouble: up_to(250),
             obsession: up_to(300),
             delegation: up_to(500),
+            commands: up_to(450),
             long_output: up_to(150),
             ceiling_edit: up_to(6),
             ambush: up_to(300),

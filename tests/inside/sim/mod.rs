@@ -8,6 +8,7 @@
 mod ceilings;
 mod chat;
 mod checker;
+mod commands;
 mod coverage;
 mod disk;
 mod faults;

@@ -30,7 +30,13 @@ impl World {
         let Some(who) = self.person(name) else {
             return;
         };
-        let sessions: Vec<_> = self.store.tables().sessions.keys().copied().collect();
+        if self.chance(self.weather.commands) {
+            return self.type_a_command(who);
+        }
+        let (store, is_unaware) = (self.store.clone(), self.chance(100));
+        let is_open = |it: &&Session| it.successor.is_none() || is_unaware;
+        let sessions: Vec<_> =
+            store.tables().sessions.values().filter(is_open).map(|it| it.id).collect();
         match (self.rng.u8(..20), self.pick(sessions)) {
             (0, _) | (_, None) => self.open_session(who),
             (1..6, Some(session)) if self.is_rare_seed(2) && self.people.sent.is_empty() => {
@@ -45,7 +51,6 @@ impl World {
             (6, _) => self.speak_again(),
             (7..12, _) => self.answer_some(who),
             (12..18, _) => self.click_some(who),
-            (18, Some(session)) if self.chance(300) => self.stop_quietly(session, &who.id),
             _ => self.cancel_some(who),
         }
     }
@@ -60,7 +65,11 @@ impl World {
 
     pub fn speak(&mut self, session: SessionId, who: &Person) {
         let text = format!("message {}", self.tag());
-        let key = Digest::of(&text);
+        self.say(session, who, text);
+    }
+
+    pub fn say(&mut self, session: SessionId, who: &Person, text: String) {
+        let key = Digest::of(&self.people.sent.len());
         let said = Said {
             by: who.id.clone(),
             text,
@@ -90,7 +99,8 @@ impl World {
 
     /// It skips the look for a receipt, as a repeat that races the first does. The store must catch it.
     fn speak_again(&mut self) {
-        if let Some((session, said)) = self.rng.choice(&self.people.sent).cloned() {
+        let sent = self.rng.choice(&self.people.sent).cloned();
+        if let Some((session, said)) = sent.filter(|(_, said)| self.person(&said.by.0).is_some()) {
             trace!(self, "{:?} is sent again", said.text);
             self.coverage.count(Rare::MessageRepeated);
             self.send(ActorId::Session(session), Delivery::Hear(said));
@@ -155,9 +165,12 @@ impl World {
         if stored.is_none() {
             self.coverage.count(Rare::UnknownRequest);
         }
+        let options = stored.as_ref().and_then(Approval::question).map(|it| it.options);
         let who = stored.map(|it| self.some_answerer(&it, &other)).unwrap_or(other);
         for _ in 0..self.rng.u8(1..3) {
-            let verdict = Verdict { note: None, ..self.some_verdict() };
+            let picked = self.pick(options.iter().flatten().cloned().enumerate());
+            let (option, note) = picked.filter(|_| self.chance(800)).unzip();
+            let verdict = Verdict { note, ..self.some_verdict() };
             let whole_park = self.chance(400);
             let click = Click {
                 address: address.clone(),
@@ -166,7 +179,7 @@ impl World {
                 approval: Some(approval),
                 choice: verdict.choice,
                 scope: verdict.scope,
-                option: None,
+                option,
                 whole_park,
             };
             trace!(self, "{} clicks {} on {approval}", who.id, verdict.choice);
@@ -193,22 +206,6 @@ impl World {
         }
     }
 
-    /// All that a session has under way, in one commit.
-    fn stop_quietly(&mut self, session: SessionId, by: &PersonId) {
-        let tables = self.store.tables();
-        let runs = tables.runs.values().filter(|run| run.session() == session);
-        let mut changes: Vec<_> =
-            runs.filter_map(|run| machine::cancel(run, by, self.now)).flatten().collect();
-        drop(tables);
-        for change in &mut changes {
-            if let Change::MailRun(_, RunMail::Cancel { is_quiet, .. }) = change {
-                *is_quiet = true;
-            }
-        }
-        trace!(self, "{by} stops session {session}");
-        self.stage(Author::Stop(session), changes, Vec::new());
-    }
-
     /// One more yes or, where nobody has one to give, an admin's denial. False when no request is open.
     pub fn people_settle_a_request(&mut self) -> bool {
         let Some(approval) = self.store.tables().open_approvals().next().cloned() else {
@@ -218,9 +215,7 @@ impl World {
         let terms = self.with_env(audience, |env| machine::terms_in_force(&approval, env));
         let mut awaited = panel::members(&terms, &approval.authority.requester, &self.roster);
         awaited.retain(|member| approval.approvers().all(|voter| voter != member));
-        // Where many runs wait on one budget, each yes uses up the others', so patience ends.
-        let is_weary = approval.kind == RequestKind::Budget && self.chance(300);
-        let voter = awaited.first().and_then(|id| self.person(&id.0)).filter(|_| !is_weary);
+        let voter = awaited.first().and_then(|id| self.person(&id.0));
         let note = (approval.kind == RequestKind::Question).then(|| "that".into());
         let yes = Verdict { note, ..Choice::Once.into() };
         if !voter.is_some_and(|who| self.answer(&approval, who, yes)) {

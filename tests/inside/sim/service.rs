@@ -46,6 +46,8 @@ pub enum Delivery {
     Wake,
     Input(Box<Input>),
     Hear(Said),
+    /// A command, once the session has read its mail.
+    Obey(Said, Slash),
 }
 
 /// A commit on its way.
@@ -202,23 +204,46 @@ impl World {
         let Some(mut machine) = loaded else {
             return self.rest(actor);
         };
-        let mut read = Vec::new();
-        let (said, changes) = if let Delivery::Hear(said) = message {
-            let Ok((_, changes)) =
-                self.with_env(machine.audience(), |env| machine.hear(said.clone(), env))
-            else {
-                self.coverage.count(Rare::QueueFull);
+        let (audience, now) = (machine.audience(), self.now);
+        let step = match message {
+            Delivery::Hear(_) if machine.session().successor.is_some() => {
+                self.coverage.count(Rare::SaidWhenClosed);
                 return self.rest(actor);
-            };
-            (Some(said), changes)
-        } else {
-            let letters = at_once(self.store.session_inbox(id)).unwrap();
-            trace!(self, "session {id} reads {letters:?}");
-            read.extend(letters.iter().filter_map(|letter| letter.mail.clone()));
-            (None, self.with_env(machine.audience(), |env| machine.read(letters, env)))
+            }
+            Delivery::Hear(said) => match Slash::parse(&said.text) {
+                None => {
+                    let heard = self.with_env(audience, |env| machine.hear(said.clone(), env));
+                    let (said, read) = (Some(said), Vec::new());
+                    heard.map(|(_, changes)| (Author::Session { id, said, read, now }, changes))
+                }
+                Some(command) => {
+                    self.actor(actor).mailbox.push_front(Delivery::Obey(said, command));
+                    Ok(self.read_mail(&mut machine))
+                }
+            },
+            Delivery::Obey(said, command) => {
+                let facts = at_once(load::facts(&*self.store, &mut machine, &command)).unwrap();
+                let typed = self.checker.typed(id, &said, &command, self.moment(audience));
+                self.with_env(audience, |env| machine.obey(&said, command, &facts, env))
+                    .map(|(_, changes)| (Author::Command(Box::new(typed)), changes))
+            }
+            _ => Ok(self.read_mail(&mut machine)),
+        };
+        let Ok((author, changes)) = step else {
+            self.coverage.count(Rare::QueueFull);
+            return self.rest(actor);
         };
         self.actor(actor).session = Some(machine);
-        self.stage(Author::Session { id, said, read, now: self.now }, changes, Vec::new());
+        self.stage(author, changes, Vec::new());
+    }
+
+    fn read_mail(&mut self, machine: &mut SessionMachine) -> (Author, Vec<Change>) {
+        let id = machine.session().id;
+        let letters = at_once(self.store.session_inbox(id)).unwrap();
+        trace!(self, "session {id} reads {letters:?}");
+        let read = letters.iter().filter_map(|letter| letter.mail.clone()).collect();
+        let changes = self.with_env(machine.audience(), |env| machine.read(letters, env));
+        (Author::Session { id, said: None, read, now: self.now }, changes)
     }
 
     fn rest(&mut self, id: ActorId) {
@@ -250,6 +275,7 @@ impl World {
         match write.author {
             Author::Run { id, .. } => self.reload(ActorId::Run(id)),
             Author::Session { id, .. } => self.reload(ActorId::Session(id)),
+            Author::Command(typed) => self.reload(ActorId::Session(typed.session)),
             _ => {}
         }
     }
@@ -302,6 +328,7 @@ impl World {
                 self.rest(ActorId::Run(id));
             }
             Author::Session { id, .. } => self.rest(ActorId::Session(id)),
+            Author::Command(typed) => self.rest(ActorId::Session(typed.session)),
             Author::Switch { pauses: false } => self.wake_all_with_work(),
             _ => {}
         }

@@ -130,6 +130,7 @@ impl Tables {
                 let taken = session
                     .address
                     .as_ref()
+                    .filter(|_| session.successor.is_none())
                     .and_then(|address| self.session_at(address, session.audience));
                 let follows = self.sessions.get(&session.id).map_or(0, |old| old.revision) + 1
                     == session.revision;
@@ -151,7 +152,7 @@ impl Tables {
             }
             Change::Output(output) => always(self.outputs.put(output.call, output)),
             Change::Agents(session, agents) => always(self.agents.put(session, agents)),
-            Change::Unended(id) => self.runs.get(&id).is_some_and(|run| run.ending().is_none()),
+            Change::GoesOn(id) => self.run(id).is_some_and(|run| run.goes_on()),
             Change::NoMail(id) => self.run_mail.of(id).next().is_none(),
             Change::Enrol { root, children, most } => {
                 let account = Account::Tree(root);
@@ -188,6 +189,10 @@ impl Tables {
             Change::Charge(account, mut meter) => {
                 meter.merge(self.meters.get(&account).copied().unwrap_or_default());
                 always(self.meters.put(account, meter))
+            }
+            Change::Excuse(account) => {
+                let meter = self.meters.get(&account).copied().unwrap_or_default();
+                self.change(commit, Change::Charge(account, meter.excuse()))
             }
             Change::Report(mut line) => {
                 let key = Digest::of(&line.heading);
@@ -276,6 +281,7 @@ impl Tables {
     pub fn session_at(&self, address: &Address, audience: Audience) -> Option<SessionId> {
         self.sessions
             .values()
+            .filter(|it| it.successor.is_none())
             .find(|it| it.address.as_ref() == Some(address) && it.audience == audience)
             .map(|it| it.id)
     }

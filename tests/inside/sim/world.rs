@@ -61,10 +61,15 @@ static CATALOG: LazyLock<Arc<Catalog>> = LazyLock::new(|| {
         ..Agent::default()
     };
     Catalog {
-        agents: [("worker", Pace::default()), (CHATTY, Pace::default()), HASTY]
-            .map(agent)
-            .map(|it| (it.name.clone(), Arc::new(it)))
-            .into(),
+        agents: [
+            ("worker", Pace::default()),
+            (CHATTY, Pace::default()),
+            ("reviewer", Pace::default()),
+            HASTY,
+        ]
+        .map(agent)
+        .map(|it| (it.name.clone(), Arc::new(it)))
+        .into(),
         ..Catalog::default()
     }
     .into()

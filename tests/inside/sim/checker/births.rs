@@ -11,6 +11,8 @@ impl KnownRun {
             kin: None,
             tells_of: Vec::new(),
             opening,
+            command: None,
+            is_ending: false,
             tray: Tray::default(),
             looked: 0,
             closing: None,
@@ -51,18 +53,12 @@ impl Checker {
         let mut known = match (seen.author, run.notice()) {
             (Author::Session { id, said: Some(said), .. }, None) => {
                 self.chronicles.entry(*id).or_default().heard += 1;
-                assert!(
-                    self.messages.insert(said.text.clone()),
-                    "promise 3: one message began two turns"
-                );
-                let authority = Authority {
-                    session: *id,
-                    requester: said.by.clone(),
-                    unattended: said.unattended,
-                    ..run.authority.clone()
-                };
-                KnownRun::new(authority, opening)
+                self.persons_turn(*id, said, run, opening)
             }
+            (Author::Command(typed), None) => KnownRun {
+                command: Some(typed.command.clone()),
+                ..self.persons_turn(typed.session, &typed.said, run, opening)
+            },
             (Author::Session { said: None, .. }, Some(notice)) => {
                 self.notice_turn(notice.children[0], opening)
             }
@@ -70,6 +66,8 @@ impl Checker {
             _ => panic!("a run that nobody asked for"),
         };
         assert_eq!(run.authority, known.authority, "promise 1: a run has another's authority");
+        let is_closed = self.chronicles.entry(run.session()).or_default().is_closed;
+        assert!(!is_closed || known.kin.is_some(), "a closed session opens a turn");
         coverage.count(run.state());
         known.purse.payers.push(run.id);
         known.story.hear(&known.opening);
@@ -77,5 +75,26 @@ impl Checker {
         if run.turn().is_some_and(|turn| turn.floor.is_some()) {
             self.got_floor(run.id);
         }
+        if let Author::Command(typed) = seen.author {
+            self.obeyed(seen, typed, run, coverage);
+        }
+    }
+
+    fn persons_turn(
+        &mut self,
+        session: SessionId,
+        said: &Said,
+        run: &Run,
+        opening: String,
+    ) -> KnownRun {
+        assert!(
+            self.messages.insert(said.claim.unwrap().key),
+            "promise 3: one message began two turns"
+        );
+        let (requester, unattended) = (said.by.clone(), said.unattended);
+        KnownRun::new(
+            Authority { session, requester, unattended, ..run.authority.clone() },
+            opening,
+        )
     }
 }

@@ -50,8 +50,6 @@ pub(super) struct Purse {
     caps: Vec<(RunId, Allowance)>,
     pub may_spawn: bool,
     pub bars_spawn: bool,
-    /// Given, and not yet on the meter.
-    leave: Option<KnownLeave>,
 }
 
 impl Purse {
@@ -94,7 +92,6 @@ impl Checker {
         coverage: &mut Coverage,
     ) {
         let run = self.runs.get_mut(&id).unwrap();
-        assert!(run.purse.leave.is_none(), "promise 3: leave to pass a budget is lost");
         let Authority { session, audience, .. } = run.authority;
         let budgets = [
             (Account::Tree(run.purse.payers[0]), at.ceilings.tree, Rare::TreeBudget),
@@ -179,16 +176,10 @@ impl Checker {
         }
         assert_eq!(choice, Choice::Once, "promise 1: leave is given for more than once");
         coverage.count(Rare::LeaveGiven);
-        self.run(id).purse.leave = Some(leave);
-    }
-
-    /// A yes allows as much again, from where the meter stood when the run was held back.
-    pub(super) fn excused(&mut self, seen: &Seen, account: Account) {
-        let Author::Run { id, .. } = seen.author else { panic!("a charge by no run") };
-        let leave = self.run(*id).purse.leave.take().filter(|leave| leave.account == account);
-        let [tokens, cost] = leave.expect("promise 1: a budget is passed with nobody's leave").used;
-        let excused = &mut self.meters.get_mut(&account).unwrap().excused;
-        *excused = [excused[0].max(tokens), excused[1].max(cost)];
+        // A yes allows as much again, from where the meter stands now.
+        let meter = self.meters.entry(leave.account).or_default();
+        (meter.used != leave.used).then(|| coverage.count(Rare::ExcusedSinceAsking));
+        meter.excused = meter.used;
     }
 
     pub(super) fn check_meters(&self, tables: &Tables) {

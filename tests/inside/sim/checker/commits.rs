@@ -27,10 +27,20 @@ impl Seen<'_> {
         if let Author::Run { cause, .. } = self.author { Some(*cause) } else { None }
     }
 
+    /// The answer that a person has given, by whatever means.
+    pub fn given(&self) -> Option<&Given> {
+        match self.author {
+            Author::Answer(given) => Some(given),
+            Author::Command(typed) => typed.answer.as_ref(),
+            _ => None,
+        }
+    }
+
     pub fn moment(&self) -> &Moment {
         match self.author {
             Author::Run { at, .. } => at,
             Author::Answer(given) => &given.at,
+            Author::Command(typed) => &typed.at,
             author => panic!("{author} decides what is not its to decide"),
         }
     }
@@ -64,6 +74,10 @@ impl Checker {
             _ => {}
         }
         for change in changes {
+            if let Change::History { session, entry, .. } = change {
+                assert!(self.runs[&entry.run].command.is_none(), "a command joins the history");
+                self.chronicles.get_mut(session).unwrap().length += 1;
+            }
             match change {
                 Change::Run(run) if !self.runs.contains_key(&run.id) => {
                     self.born(&seen, run, coverage)
@@ -72,11 +86,17 @@ impl Checker {
                     self.archived(&seen, run, coverage)
                 }
                 Change::Run(run) => self.moved(&seen, run, coverage),
-                Change::Consume { inbox: ActorId::Session(_), .. } => {
-                    if let Some(SessionMail::ChildEnded(report)) = session_mail.next() {
-                        whole_batches.extend(self.heard(report.run, None, seen.now(), coverage));
+                Change::Consume { inbox: ActorId::Session(_), .. } => match session_mail.next() {
+                    Some(SessionMail::ChildEnded(report)) => {
+                        whole_batches.extend(self.heard(report.run, None, seen.now(), coverage))
                     }
-                }
+                    Some(SessionMail::TurnEnded { run, .. })
+                        if self.runs[run].command.is_some() =>
+                    {
+                        self.run(*run).taken_in += 1
+                    }
+                    _ => {}
+                },
                 Change::Consume { inbox: ActorId::Run(run), sequence } => {
                     self.took_letter(&seen, *run, *sequence, coverage)
                 }
@@ -94,14 +114,13 @@ impl Checker {
                     entry: HistoryEntry { run, content: HistoryContent::Line(line) },
                     ..
                 } => self.noted(*run, line, coverage),
-                Change::Message { run, message: Message::Reply(reply), .. } => {
+                Change::Message { run, message: Message::Reply(reply), .. }
+                    if !matches!(author, Author::Command(_)) =>
+                {
                     self.replied(&seen, *run, reply, coverage)
                 }
                 Change::Message { run, message: Message::Note(_), .. } => {
                     self.run(*run).is_nudged(coverage)
-                }
-                Change::Charge(account, meter) if meter.used == Usage::default() => {
-                    self.excused(&seen, *account)
                 }
                 Change::MailRun(run, RunMail::Floor(_)) => self.got_floor(*run),
                 Change::Message { message: Message::Result { call, result }, .. } => {
@@ -194,7 +213,11 @@ impl Checker {
         known.story.add(reply);
         let is_whole = seen.cause() == Some(Cause::Calls);
         let barred = !is_whole || known.begins_round(seen, &reply.calls, coverage);
-        for (place, call) in reply.calls.iter().enumerate() {
+        self.add_calls(run, &reply.calls, barred);
+    }
+
+    pub(super) fn add_calls(&mut self, run: RunId, calls: &[ToolCall], barred: bool) {
+        for (place, call) in calls.iter().enumerate() {
             let known = KnownCall {
                 run,
                 call: call.clone(),
@@ -230,12 +253,15 @@ impl Checker {
             (0..stages.len()).filter(|it| matches!(stages[*it], Stage::Started(_))).collect();
         known.hands_over =
             matches!(&run.phase, Phase::Stopping(_, it) if it.reason.outcome() == Outcome::Partial);
+        known.is_ending =
+            matches!(run.phase, Phase::Stopping(..) | Phase::Closing(_) | Phase::Ended(_));
         known.hands.store_time();
         assert!(known.ending.is_none(), "promise 4: a run changed after its end");
         let was_parked =
             std::mem::replace(&mut known.parked, matches!(run.phase, Phase::Parked(_)));
         if known.parked && seen.changes.iter().any(|change| matches!(change, Change::Ask(_))) {
             (known.parks, known.crashes) = (known.parks + 1, (0, 0));
+            known.command.is_some().then(|| coverage.count(Rare::CommandParked));
             (known.parks > 1).then(|| coverage.count(Rare::ParkedAgain));
         }
         assert!(
@@ -284,6 +310,7 @@ impl Checker {
         if result.text.starts_with("error: refused, because one message may lead to") && !joins {
             self.check_tree_is_full(id, coverage);
         }
+        self.check_too_late(&result.text, coverage);
         let call = self.calls.get_mut(&id).unwrap();
         assert!(call.result.replace(result.status).is_none(), "promise 2: a call has two results");
         if whole != result.text {

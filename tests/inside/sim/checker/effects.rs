@@ -9,10 +9,10 @@ impl Checker {
     pub fn acknowledged(&mut self, author: &Author, changes: &[Change]) {
         for change in changes {
             match (author, change) {
-                (Author::Session { said: Some(_), .. }, Change::Run(run)) => {
+                (Author::Session { said: Some(_), .. } | Author::Command(_), Change::Run(run)) => {
                     self.acknowledged.push(Acknowledged::Message(run.id))
                 }
-                (Author::Answer(_), Change::Settle(id, settlement)) => {
+                (Author::Answer(_) | Author::Command(_), Change::Settle(id, settlement)) => {
                     self.acknowledged.push(Acknowledged::Answer(
                         *id,
                         self.requests[id].run,
@@ -55,6 +55,7 @@ impl Checker {
             run.grounds
         );
         if *effect == Effect::CallModel {
+            assert!(run.command.iter().all(|it| *it == Slash::Compact), "a command calls a model");
             assert!(!run.is_out_of_replies(at), "promise 4: a run goes on past `max_turns`");
             assert!(!run.tray.has_unread(), "promise 3: a model is called with something unread");
             assert!(!run.circles.owes_nudge, "a model whose calls keep failing is not told so");

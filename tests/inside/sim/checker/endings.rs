@@ -74,7 +74,10 @@ impl Checker {
             known.closing.as_ref().filter(|_| reason != Some(Reason::ParkDamaged))
         {
             assert_eq!(earlier.reason(), reason, "promise 4: a run changes its outcome");
-            return run.ending().into_iter().for_each(|_| coverage.count(Rare::EndedAfterChildren));
+            let has_waited = run.ending().is_some() && known.command.is_none();
+            return has_waited
+                .then(|| coverage.count(Rare::EndedAfterChildren))
+                .unwrap_or_default();
         }
         let (is_notice, awaits) =
             (!known.tells_of.is_empty(), self.awaited_by(run.id).next().is_some());
@@ -82,6 +85,13 @@ impl Checker {
             self.calls.values().any(|call| call.run == run.id && is_it(call))
         };
         let earned = match reason {
+            None if known.command.is_some() => {
+                self.is_carried_out(run.id, cause, &ending.output, coverage)
+            }
+            Some(_) if known.command.is_some() && cause == Cause::SummaryFailed => {
+                coverage.count(Rare::CompactFailed);
+                true
+            }
             None => cause == Cause::FinalReply || (cause == Cause::Silence && is_notice),
             Some(Reason::EmptyReply) => {
                 cause == Cause::Silence && !is_notice && (!awaits || known.damaged)
@@ -117,6 +127,9 @@ impl Checker {
         assert!(earned, "promise 5: the outcome {reason:?} does not follow from {cause:?}");
         if ending.outcome() == Outcome::Partial {
             known.check_handover(&ending.output, coverage);
+        }
+        if known.command.is_some() && cause == Cause::Summary {
+            self.chronicle(run.id).compacted = self.runs[&run.id].story.began_at;
         }
         let known = self.run(run.id);
         (known.closing, known.must_stop) = (Some(ending.clone()), true);

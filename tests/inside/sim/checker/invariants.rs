@@ -125,7 +125,9 @@ impl World {
             let Some(ending) = &run.ending else {
                 let waits = tables.open_approvals().any(|approval| approval.run == *id)
                     || checker.waits_for_kin(*id);
-                let is_stopped = run.cancelled || checker.is_orphan(*id);
+                let is_stopped = run.cancelled
+                    || checker.is_orphan(*id)
+                    || checker.chronicles[&run.authority.session].is_closed;
                 assert!(waits && !answered && !is_stopped, "liveness: run {id} is stuck");
                 continue;
             };

@@ -67,10 +67,22 @@ impl Checker {
             assert!(text.contains("<child_output>"), "a sibling's words do not arrive as data");
             coverage.count(Rare::SteeredBySibling);
         }
-        assert!(self.runs[&target].ending.is_none(), "promise 3: an ended child is steered");
+        assert!(
+            !self.runs[&target].is_ending,
+            "promise 3: a child is steered that will read no more"
+        );
         let call = self.calls.get_mut(&{ call.id }).unwrap();
         assert!(!std::mem::replace(&mut call.steered, true), "promise 2: one call steers twice");
         self.run(target).tray.steering.push(text.to_owned());
+    }
+
+    pub(super) fn check_too_late(&self, result: &str, coverage: &mut Coverage) {
+        let named = result.strip_prefix("error: run ").and_then(|it| it.split_once(" is ending"));
+        if let Some((child, _)) = named {
+            let child = &self.runs[&child.parse().unwrap()];
+            assert!(child.is_ending || child.damaged, "a child that goes on is said to be ending");
+            coverage.count(Rare::SteeredTooLate);
+        }
     }
 
     pub(super) fn took_letter(

@@ -4,6 +4,7 @@
 mod births;
 mod budgets;
 mod circles;
+mod commands;
 mod commits;
 mod effects;
 mod endings;
@@ -23,6 +24,7 @@ use std::fmt;
 
 use self::budgets::{KnownLeave, Purse, Reading};
 use self::circles::Circles;
+use self::commands::Typed;
 use self::letters::Tray;
 use self::steps::Hands;
 pub use self::steps::Stepped;
@@ -73,6 +75,7 @@ pub enum Author {
         read: Vec<SessionMail>,
         now: Time,
     },
+    Command(Box<Typed>),
     Opening,
     Answer(Box<Given>),
     Timer {
@@ -85,7 +88,6 @@ pub enum Author {
     Granting,
     Revocation(GrantId),
     Cancel(RunId),
-    Stop(SessionId),
     Outbox(u64),
     Retention,
 }
@@ -95,6 +97,7 @@ impl fmt::Display for Author {
         match self {
             Self::Run { id, .. } => write!(f, "run {id}"),
             Self::Session { id, .. } => write!(f, "session {id}"),
+            Self::Command(typed) => write!(f, "{}'s {:?}", typed.said.by, typed.said.text),
             Self::Opening => f.write_str("a new session"),
             Self::Answer(given) => write!(f, "{}'s answer to {}", given.by, given.approval),
             Self::Timer { .. } => f.write_str("the timer"),
@@ -102,7 +105,6 @@ impl fmt::Display for Author {
             Self::Granting => f.write_str("an admin's grant"),
             Self::Revocation(grant) => write!(f, "the revocation of {grant}"),
             Self::Cancel(run) => write!(f, "the cancel of {run}"),
-            Self::Stop(session) => write!(f, "the stop of {session}"),
             Self::Outbox(_) => f.write_str("the outbox"),
             Self::Retention => f.write_str("retention"),
         }
@@ -183,7 +185,8 @@ pub struct Checker {
     pub paused: bool,
     /// How many there have been.
     pub commits: u64,
-    messages: BTreeSet<String>,
+    /// The keys of those that have begun a turn.
+    messages: BTreeSet<Digest>,
     /// Calls whose tool has run. A restore does not take this back.
     ran: BTreeSet<CallId>,
     pub acknowledged: Vec<Acknowledged>,
@@ -208,6 +211,10 @@ pub struct KnownRun {
     /// The children whose reports opened it.
     tells_of: Vec<RunId>,
     opening: String,
+    /// Set if its message is one.
+    command: Option<Slash>,
+    /// Its stored record has it as bound to end.
+    is_ending: bool,
     tray: Tray,
     /// How many commits there had been when it last looked at its family.
     looked: u64,
@@ -286,6 +293,8 @@ pub struct KnownRequest {
     remind_at: Option<Time>,
     warns_of_doubt: bool,
     yeses: Vec<PersonId>,
+    /// Those of the answer that settled it.
+    words: Option<String>,
     /// What came of the approval.
     went: Option<CallStatus>,
 }

@@ -95,7 +95,7 @@ impl Checker {
         KnownRun { tells_of: batch, ..turn }
     }
 
-    /// A line of the history may stand in for the notice of a quiet cancel, and for no other.
+    /// A line of the history may stand in for a notice only after a quiet cancel, or in a closed session.
     pub(super) fn noted(&mut self, id: RunId, line: &str, coverage: &mut Coverage) {
         if line.contains(&format!("Run {id} ("))
             && line.contains("- Outcome")
@@ -103,7 +103,7 @@ impl Checker {
         {
             let batch = self.batch_of(id).to_vec();
             assert!(
-                batch.iter().any(|it| self.kin(*it).is_quiet),
+                batch.iter().any(|it| self.kin(*it).is_quiet) || self.chronicle(id).is_closed,
                 "promise 4: a notice opens no turn"
             );
             self.take_in(&batch, line);

@@ -68,6 +68,7 @@ impl Checker {
             remind_at: terms.remind.map(|span| at.now + span.0),
             warns_of_doubt,
             yeses: Vec::new(),
+            words: None,
             went: None,
         };
         self.requests.insert(approval.id, request);
@@ -101,6 +102,11 @@ impl Checker {
                 || run.damaged,
             "promise 5: a question that is {state:?} gives the result {}",
             result.status
+        );
+        let words = call.request.and_then(|id| self.requests[&id].words.as_ref());
+        assert!(
+            words.is_none_or(|words| result.text.contains(words)) || run.damaged,
+            "promise 3: a run is not given the answer to its question"
         );
         is_answered.then(|| coverage.count(Rare::QuestionAnswered));
         run.notes_result(call.place, result.status, &result.text);
@@ -210,13 +216,11 @@ impl Checker {
         answer: &Answer,
         settles: bool,
     ) {
-        let Author::Answer(given) = seen.author else {
-            panic!("promise 1: an answer that nobody gave")
-        };
-        let (Given { by, verdict, at, .. }, request) = (&**given, &self.requests[&id]);
+        let given = seen.given().expect("promise 1: an answer that nobody gave");
+        let (Given { by, verdict, at, .. }, request) = (given, &self.requests[&id]);
         let aim = &self.requests[&given.approval];
         assert!(
-            (&answer.by, answer.choice) == (by, verdict.choice)
+            (at.who(&answer.by.0), answer.choice) == (at.who(&by.0), verdict.choice)
                 && (id == given.approval || (given.whole_park && aim.run == request.run)),
             "promise 3: the stored answer is not the one given"
         );
@@ -225,7 +229,7 @@ impl Checker {
         assert!(self.is_entitled(request, given), "promise 1: a stranger has answered");
         seen.audits("an answer", |fact| {
             matches!(fact, Fact::Answer { approval, person, choice, settles: said, .. }
-                if (*approval, person, *choice, *said) == (id, by, verdict.choice, settles))
+                if (*approval, person, *choice, *said) == (id, &answer.by, verdict.choice, settles))
         });
         if verdict.choice == Choice::Deny {
             return assert!(settles, "promise 1: a denial counts as a vote");
@@ -261,6 +265,8 @@ impl Checker {
                 is_joint.then(|| coverage.count(Rare::QuorumReached));
                 let (run, leave) = (request.run, request.leave);
                 self.took_answer(seen, id, answer, true);
+                self.requests.get_mut(&id).unwrap().words =
+                    seen.given().and_then(|it| it.verdict.note.clone());
                 if let Some(leave) = leave {
                     self.leave_answered(run, leave, answer.choice, coverage);
                 }

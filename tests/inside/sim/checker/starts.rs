@@ -147,7 +147,7 @@ impl Checker {
                     !had_effect || self.runs[id].damaged,
                     "promise 2: the result of a call is lost with no crash"
                 );
-                if has(|it| matches!(it, Change::Unended(_))) {
+                if has(|it| matches!(it, Change::GoesOn(_))) {
                     coverage.count(Rare::SteeringLostRace);
                 } else if has(|it| matches!(it, Change::NoMail(_))) {
                     coverage.count(Rare::EndLostRace);
@@ -165,6 +165,9 @@ impl Checker {
                 coverage.count(Rare::VoteLostRace)
             }
             Author::Answer(_) => coverage.count(Rare::AnswerLostRace),
+            Author::Command(_) if has(|it| matches!(it, Change::Settle(..))) => {
+                coverage.count(Rare::CommandLostRace)
+            }
             Author::Timer { mark: Mark { subject: Marked::Deadline(_), .. }, .. } => {
                 coverage.count(Rare::ExpiryLostRace)
             }

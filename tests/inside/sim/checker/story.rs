@@ -14,6 +14,10 @@ pub(super) struct Chronicle {
     /// The tags of all that has joined its history.
     told: Vec<u32>,
     pub heard: u32,
+    /// Of its history, and of the part that `/compact` has last summarised.
+    pub length: u32,
+    pub compacted: u32,
+    pub is_closed: bool,
     summaries: u32,
     /// A run of it is damaged, which leaves gaps.
     pub has_gaps: bool,
@@ -31,6 +35,8 @@ pub(super) struct Story {
     pub has_compacted: bool,
     /// How much its session had told when it last got the floor.
     owed: usize,
+    /// How long the history was then.
+    pub began_at: u32,
     /// How many of its messages the history has passed.
     joined: u32,
     /// What it was last shown, unless it has compacted since, and its session's summaries by then.
@@ -100,7 +106,8 @@ impl Checker {
 
     pub(super) fn got_floor(&mut self, id: RunId) {
         let chronicle = self.chronicle(id);
-        let (told, heard) = (chronicle.told.len(), chronicle.heard);
+        let (told, heard, length) = (chronicle.told.len(), chronicle.heard, chronicle.length);
+        self.run(id).story.began_at = length;
         self.run(id).story.owed = told;
         self.run(id).circles.got_floor(heard);
     }
@@ -168,6 +175,7 @@ impl Checker {
         let (run, chronicle) =
             (&self.runs[&id], &self.chronicles[&self.runs[&id].authority.session]);
         let story = &run.story;
+        assert!(run.command.is_none(), "a model reads a command");
         assert!(
             story.since_overflow().is_none_or(|since| since == [Cause::Summary]),
             "what has overflowed is sent again as it was"

@@ -100,7 +100,11 @@ impl Checker {
         at: &Moment,
         coverage: &mut Coverage,
     ) -> KnownRun {
-        let ((id, place), stored) = (signature(&opening), run.child().unwrap());
+        let (id, place) = match self.runs[&parent].command {
+            Some(_) => (self.call_in_hand(parent).unwrap().call.id, 0),
+            None => signature(&opening),
+        };
+        let stored = run.child().unwrap();
         let call = self.calls.get_mut(&id).unwrap();
         assert!(
             call.run == parent && call.start_stored && call.children.len() == place,
