@@ -93,7 +93,9 @@ impl Transition<'_> {
             return Moved::No;
         }
         // A run that resumes it is to have this too.
-        self.read_unread();
+        if !self.is_damaged {
+            self.read_unread();
+        }
         let run = &self.machine.run;
         let mut ending = Ending { at: self.env.now, ..ending };
         if let Some(notice) = run.notice() {

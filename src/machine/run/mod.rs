@@ -153,6 +153,7 @@ impl RunMachine {
         self.stopwatch.stop(env.now);
         let mut transition = Transition {
             plan: self.run.plan.or(&env.bounds.plan),
+            is_damaged: self.run.phase == Phase::Damaged,
             machine: self,
             env,
             ledger,
@@ -194,6 +195,8 @@ struct Transition<'a> {
     plan: Plan,
     ledger: Ledger,
     effects: Vec<Effect>,
+    /// The run was found damaged, so it ends in this step, and the length of its transcript is unknown.
+    is_damaged: bool,
     /// It stores the result of a call that cannot be run again.
     holds_result: bool,
     /// It has started calls that only read, and more such may join them.

@@ -1,9 +1,7 @@
 //! Going on after the work in hand was lost.
 
 use super::Transition;
-use crate::domain::{
-    CallStatus, Fact, Failure, Phase, Reason, Stage, ToolKind, ToolResult, limits,
-};
+use crate::domain::{CallStatus, Fact, Failure, Reason, Stage, ToolKind, ToolResult, limits};
 use crate::machine::wording::{self, fill};
 
 pub(super) fn damage() -> Failure {
@@ -14,7 +12,7 @@ impl Transition<'_> {
     /// Changes nothing for a run that was at rest.
     pub(super) fn recover(&mut self) {
         self.interrupt_call();
-        if self.machine.run.phase == Phase::Damaged {
+        if self.is_damaged {
             self.give_up_children();
         }
         let run = &mut self.machine.run;

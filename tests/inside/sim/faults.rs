@@ -16,7 +16,7 @@ use super::policies::subjects;
 use super::service::{Delivery, Process, Write};
 use super::store::MemoryStore;
 use super::work::Work;
-use super::world::{World, at_once, trace};
+use super::world::{PATIENCE, World, at_once, trace};
 use crate::domain::*;
 use crate::machine::{Input, Inquiry, Restoration};
 use crate::runtime::retention;
@@ -173,7 +173,7 @@ impl World {
         }
     }
 
-    fn crash(&mut self) {
+    pub fn crash(&mut self) {
         trace!(self, "CRASH");
         self.checker.paused.then(|| self.coverage.count(Rare::CrashInPause));
         for write in &self.process.writes {
@@ -236,7 +236,8 @@ impl World {
             self.work();
         }
         self.chat.state().down = false;
-        loop {
+        for steps in 0.. {
+            assert!(steps < PATIENCE, "liveness: a clean stop does not end");
             for actor in self.process.actors.values_mut() {
                 (actor.work.len() > 1).then(|| self.coverage.count(Rare::StopInReads));
                 for _ in actor.work.drain(..) {
@@ -337,7 +338,7 @@ impl World {
     }
 
     /// The run in whose inbox a report lies.
-    fn unread_report(&self) -> Option<RunId> {
+    pub fn unread_report(&self) -> Option<RunId> {
         let tables = self.store.tables();
         let mut letters = tables.run_mail.iter();
         letters

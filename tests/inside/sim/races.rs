@@ -30,6 +30,31 @@ fn asked_for(rule: Rule, thread: Option<Address>) -> (World, Person) {
 }
 
 #[test]
+fn a_damaged_run_with_a_report_to_read_ends() {
+    let (mut world, _) = asked_for(Rule::plain(Permission::Allow), None);
+    *world.rules[Audience::Team as usize].slot("spawn_agent") =
+        Some(Rule::plain(Permission::Allow));
+    world.delegation.enabled = true;
+    world.script =
+        vec![("spawn_agent".into(), json!({"agent": "worker", "task": "", "wait": true}))];
+    while world.unread_report().is_none() {
+        assert!(world.work());
+    }
+    let owner = world.unread_report().unwrap();
+    world.store.tables().damaged_runs.set(owner, Some(()));
+    world.store.tables().settle(true);
+    world.checker.damaged(owner, &mut world.coverage);
+    world.crash();
+
+    world.come_to_rest();
+    world.check_at_rest(true);
+    assert_eq!(
+        world.checker.runs[&owner].ending.as_ref().unwrap().reason(),
+        Some(Reason::ParkDamaged)
+    );
+}
+
+#[test]
 fn a_prompt_shows_no_result_from_after_a_restored_backup() {
     // With an approver each, no answer settles both.
     let rule = Rule { approvers: &["alice"], ..Rule::plain(Permission::Ask) };

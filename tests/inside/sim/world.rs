@@ -28,7 +28,7 @@ use crate::policy::{Layout, Policy, Site};
 use crate::tools::Toolbox;
 
 /// A calm world that has not come to rest by now never will.
-const PATIENCE: u64 = 50_000;
+pub const PATIENCE: u64 = 20_000;
 
 /// Without the words for models, which every new run would spend time hashing.
 static TOOL_INFOS: LazyLock<Vec<ToolInfo>> = LazyLock::new(|| {
