@@ -10,6 +10,11 @@ impl World {
         };
         let Authority { session, requester, .. } = self.store.tables().runs[&run].authority.clone();
         let who = self.person(&requester.0).filter(|_| self.chance(750)).unwrap_or(other);
+        let open = self.store.tables().open_approvals().find(|it| it.run == run).cloned();
+        if let Some(request) = open.filter(|_| text.starts_with("/answer") && self.chance(300)) {
+            // They press a button too.
+            self.answer(&request, who.clone(), Choice::Deny.into());
+        }
         self.say(session, &who, text);
     }
 
@@ -22,6 +27,21 @@ impl World {
             let name = if self.rng.bool() { question.id.to_string() } else { String::new() };
             let words = self.pick(["1", "2", "neither"])?;
             return Some((question.run, format!("/answer {name} {words}")));
+        }
+        let live =
+            || tables.runs.values().filter(|it| it.child().is_some() && it.ending().is_none());
+        if let Some(ending) =
+            self.pick(live().filter(|it| !it.goes_on())).filter(|_| self.rng.bool())
+        {
+            return Some((ending.id, format!("/subagents send {} {}", ending.id, self.tag())));
+        }
+        if let Some(deep) =
+            self.pick(live().filter(|it| it.depth() > 1)).filter(|_| self.rng.bool())
+        {
+            return Some((
+                deep.id,
+                format!("/subagents kill {}", self.pick([deep.id, deep.parent()?])?),
+            ));
         }
         let recent = |is_it: fn(&&Run) -> bool| tables.runs.values().rev().filter(is_it).take(4);
         let run = self.pick(recent(|run| run.command().is_none()))?.id;

@@ -49,6 +49,7 @@ pub struct Weather {
     pub long_output: u32,
     ceiling_edit: u32,
     ambush: u32,
+    slow_commit: u32,
     /// That someone acts while the service has work.
     pub bustle: u32,
 }
@@ -81,6 +82,7 @@ impl Weather {
             long_output: up_to(150),
             ceiling_edit: up_to(6),
             ambush: up_to(300),
+            slow_commit: up_to(1000),
             bustle: 120,
         };
         if !favours_trees {
@@ -281,6 +283,17 @@ impl World {
         count
     }
 
+    /// For how many steps a commit lets its rivals go first. By chance alone they would hardly ever meet.
+    pub fn lag(&mut self, author: &Author, changes: &[Change]) -> u64 {
+        let has_rivals = |change: &Change| match change {
+            Change::Enrol { .. } | Change::GoesOn(_) | Change::NoMail(_) => true,
+            Change::Settle(..) | Change::MailRun(..) => matches!(author, Author::Command(_)),
+            _ => false,
+        };
+        let is_slow = changes.iter().any(has_rivals) && self.chance(self.weather.slow_commit);
+        if is_slow { self.rng.u64(5..60) } else { 0 }
+    }
+
     /// For how many steps a model says nothing.
     pub fn stall(&mut self) -> u64 {
         if !self.chance(self.weather.model_trouble) {
@@ -412,6 +425,7 @@ impl World {
                 changes,
                 effects: Vec::new(),
                 stored: None,
+                slow_until: 0,
             }) {
                 let commit = world.checker.commits;
                 world.copy_catches_up(commit);

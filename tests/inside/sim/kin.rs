@@ -60,6 +60,11 @@ impl World {
             3 => Some(self.wish(run)),
             _ => None,
         });
+        // It thinks better of a child, and still has something to say to it.
+        if calls[0].0 == "send_to_agent" && self.chance(250) {
+            let cancel = json!({"run_id": calls[0].1["run_id"], "cancel": true});
+            calls.insert(0, ("check_agent_run".into(), cancel));
+        }
         calls
     }
 

@@ -114,6 +114,9 @@ impl World {
         });
         let wishes: Vec<_> = match self.obsession(run.id) {
             _ if self.weather.calm => std::mem::take(&mut self.script),
+            _ if self.is_time_for_huge_call(run) => {
+                vec![("shell".into(), json!({"command": "x".repeat(limits::PARK)}))]
+            }
             Some(Obsession::Repeats(period)) if run.course.rounds as usize >= period => {
                 let calls = earlier.nth(period - 1).into_iter().flatten().rev();
                 calls.map(|call| (call.tool.clone(), call.arguments.clone())).collect()
@@ -126,6 +129,18 @@ impl World {
             None => self.wishes(run, &context.setup),
         };
         wishes.into_iter().map(|(tool, arguments)| self.call(tool, arguments)).collect()
+    }
+
+    /// Once in a rare seed, and where people would be asked about it.
+    fn is_time_for_huge_call(&mut self, run: &Run) -> bool {
+        let Authority { audience, unattended, .. } = run.authority;
+        let asks = self.rules[audience as usize]
+            .get("shell")
+            .is_some_and(|it| it.effect == Permission::Ask);
+        self.is_rare_seed(1)
+            && asks
+            && !unattended
+            && !std::mem::replace(&mut self.people.made_huge_call, true)
     }
 
     fn wishes(&mut self, run: &Run, setup: &Setup) -> Vec<(String, Value)> {
@@ -168,10 +183,6 @@ impl World {
             _ if !outputs.is_empty() && self.chance(400) => {
                 let offset = self.rng.usize(..limits::TOOL_OUTPUT_SHOWN * 5 / 4);
                 ("tool_output_read", json!({"call_id": self.pick(outputs), "offset": offset}))
-            }
-            0..16 if self.is_rare_seed(1) && !self.people.made_huge_call => {
-                self.people.made_huge_call = true;
-                ("shell", json!({"command": "x".repeat(limits::PARK)}))
             }
             0..16 => ("shell", json!({"command": self.command()})),
             16..22 => {

@@ -138,7 +138,7 @@ impl World {
     }
 
     /// False if it is refused.
-    fn answer(&mut self, approval: &Approval, who: Person, verdict: Verdict) -> bool {
+    pub fn answer(&mut self, approval: &Approval, who: Person, verdict: Verdict) -> bool {
         let (audience, whole_park) = (approval.authority.audience, self.chance(400));
         let mut others = at_once(load::rest_of_park(&*self.store, approval)).unwrap();
         others.retain(|_| whole_park);

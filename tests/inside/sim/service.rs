@@ -57,6 +57,8 @@ pub struct Write {
     pub effects: Vec<Effect>,
     /// The number of its commit.
     pub stored: Option<u64>,
+    /// Up to this step all other work comes first.
+    pub slow_until: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -91,7 +93,9 @@ impl World {
 
     fn activities(&self) -> Vec<Activity> {
         let process = &self.process;
-        let mut activities: Vec<_> = (0..process.writes.len()).map(Activity::Write).collect();
+        let writes = || 0..process.writes.len();
+        let is_due = |index: &usize| process.writes[*index].slow_until <= self.ticks;
+        let mut activities: Vec<_> = writes().filter(is_due).map(Activity::Write).collect();
         for (id, actor) in &process.actors {
             if !actor.committing && !actor.mailbox.is_empty() {
                 activities.push(Activity::Receive(*id));
@@ -131,6 +135,9 @@ impl World {
             }
             threads.push(thread);
         }
+        if activities.is_empty() {
+            activities.extend(writes().map(Activity::Write));
+        }
         activities
     }
 
@@ -145,7 +152,8 @@ impl World {
     }
 
     pub fn stage(&mut self, author: Author, changes: Vec<Change>, effects: Vec<Effect>) {
-        self.process.writes.push(Write { author, changes, effects, stored: None });
+        let slow_until = self.ticks + self.lag(&author, &changes);
+        self.process.writes.push(Write { author, changes, effects, stored: None, slow_until });
     }
 
     pub fn actor(&mut self, id: ActorId) -> &mut Actor {
@@ -310,7 +318,7 @@ impl World {
     }
 
     /// What follows a commit: wake-ups, the acknowledgement and the effects.
-    fn act(&mut self, Write { author, changes, effects, stored }: Write) {
+    fn act(&mut self, Write { author, changes, effects, stored, .. }: Write) {
         self.copy_catches_up(stored.unwrap_or(0));
         for signal in changes.iter().filter_map(Signal::of) {
             if let Signal::Wake(actor) = signal {
