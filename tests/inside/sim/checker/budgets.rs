@@ -71,7 +71,8 @@ impl Checker {
     }
 
     pub(super) fn overfills(&self, change: &Change) -> bool {
-        matches!(change, Change::Enrol { root, children, most } if self.meters[&Account::Tree(*root)].children + children > *most)
+        let had = |root| self.meters.get(&Account::Tree(root)).map_or(0, |it| it.children);
+        matches!(change, Change::Enrol { root, children, most } if had(*root) + children > *most)
     }
 
     pub(super) fn check_tree_is_full(&self, id: CallId, coverage: &mut Coverage) {
