@@ -228,6 +228,7 @@ BUGS = [
         "src/machine/run/spawn.rs",
         "let most = env.delegation.max_per_tree;",
         "let most = u32::MAX;",
+        ("--lib", "of_two_spawns"),
     ),
     Bug(
         "trust that a steered child goes on",
@@ -264,6 +265,12 @@ BUGS = [
         "src/machine/session.rs",
         "if turn.command.is_some() {",
         "if false {",
+    ),
+    Bug(
+        "forget a child before its owner ends",
+        "src/runtime/retention.rs",
+        "owner.run.ending().is_none()",
+        "owner.run.ending().is_none() && false",
     ),
     Bug(
         "trust sled's own flush",

@@ -10,7 +10,8 @@ use futures_util::future::join_all;
 
 use super::Hub;
 use crate::domain::{
-    Address, Change, Errand, Mark, MarkKind, Marked, Retention, Session, SessionId, Time, limits,
+    Address, Change, Errand, Mark, MarkKind, Marked, Owner, Retention, Run, Session, SessionId,
+    Time, limits,
 };
 use crate::store::{Result, Store, StoreError, Window};
 
@@ -120,17 +121,26 @@ impl Sweeper<'_> {
         }
     }
 
+    /// A run that it reports to may have yet to read that report, which names the child's files.
+    async fn is_needed(&self, run: &Run) -> Result<bool> {
+        let owner = match run.child().filter(|child| child.owner == Owner::Parent) {
+            Some(child) => self.store.run(child.parent).await?,
+            None => None,
+        };
+        Ok(owner.is_some_and(|owner| owner.run.ending().is_none())
+            || self.owed.includes(run.session(), run.authority.address.as_ref()))
+    }
+
     async fn fate(&self, mark: Mark) -> Result<Vec<Change>> {
         let again = |since| vec![Change::Mark(Mark { since, ..mark })];
         let remove_folder = |session, run| Change::Errand(Errand::RemoveFolder { session, run });
         Ok(match mark.subject {
             Marked::Deadline(_) | Marked::Archive(_) => again(mark.since),
             Marked::Receipt(key) => vec![Change::ForgetReceipt(key)],
-            Marked::Child(id) => match self.store.run(id).await?.map(|status| status.run.authority)
-            {
+            Marked::Child(id) => match self.store.run(id).await?.map(|status| status.run) {
                 None => Vec::new(),
-                Some(of) if self.owed.includes(of.session, of.address.as_ref()) => again(self.now),
-                Some(of) => vec![Change::ForgetRun(id), remove_folder(of.session, Some(id))],
+                Some(run) if self.is_needed(&run).await? => again(self.now),
+                Some(run) => vec![Change::ForgetRun(id), remove_folder(run.session(), Some(id))],
             },
             Marked::Session(id) => match self.store.session(id).await? {
                 None => Vec::new(),

@@ -214,6 +214,10 @@ impl Coverage {
         *self.0.entry(reached.key()).or_default() += 1;
     }
 
+    pub fn has(&self, wanted: impl Counted) -> bool {
+        self.0.contains_key(&wanted.key())
+    }
+
     pub fn add(&mut self, other: Self) {
         other.0.into_iter().for_each(|(key, count)| *self.0.entry(key).or_default() += count);
     }

@@ -49,7 +49,7 @@ pub struct Weather {
     pub long_output: u32,
     ceiling_edit: u32,
     ambush: u32,
-    slow_commit: u32,
+    pub slow_commit: u32,
     /// That someone acts while the service has work.
     pub bustle: u32,
 }

@@ -33,6 +33,8 @@ use self::coverage::Coverage;
 use self::world::World;
 
 const FIXED_SEEDS: u64 = 1000;
+/// Any change of wording deals the seeds anew, and they may then miss one of the rarest races.
+const SPARE_SEEDS: u64 = 4000;
 
 /// A broken promise is a panic. The seed is then run again, this time with a trace.
 fn run(seed: u64) -> Result<(Coverage, u64), String> {
@@ -93,11 +95,18 @@ fn the_promises_hold() {
     let setting =
         |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let (first, count) = (setting("SIM_FIRST_SEED", 0), setting("SIM_SEEDS", FIXED_SEEDS));
-    let (coverage, ticks) = run_all(first..first + count);
+    let (mut coverage, ticks) = run_all(first..first + count);
     println!("{}{count} seeds from {first}, {ticks} steps, no promise broken", coverage.report());
-    if count >= FIXED_SEEDS {
-        assert_eq!(coverage.never_reached(), [""; 0], "never reached");
+    if count < FIXED_SEEDS {
+        return;
     }
+    coverage.add(races::rival_spawns());
+    for spare in (first + count..).take(SPARE_SEEDS as usize).step_by(50) {
+        if !coverage.never_reached().is_empty() {
+            coverage.add(run_all(spare..spare + 50).0);
+        }
+    }
+    assert_eq!(coverage.never_reached(), [""; 0], "never reached");
 }
 
 #[test]

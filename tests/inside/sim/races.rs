@@ -1,10 +1,11 @@
 //! Races that are too rare for the fixed seeds, played by hand before the same checker.
 
 use chrono::TimeDelta;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::ceilings::Ceilings;
 use super::checker::Author;
+use super::coverage::{Coverage, Rare};
 use super::policies::Rule;
 use super::world::World;
 use crate::domain::*;
@@ -29,17 +30,61 @@ fn asked_for(rule: Rule, thread: Option<Address>) -> (World, Person) {
     (world, admin)
 }
 
-#[test]
-fn a_damaged_run_with_a_report_to_read_ends() {
+/// A calm world in which the turn will make this spawn.
+fn spawning(arguments: Value) -> World {
     let (mut world, _) = asked_for(Rule::plain(Permission::Allow), None);
-    *world.rules[Audience::Team as usize].slot("spawn_agent") =
-        Some(Rule::plain(Permission::Allow));
-    world.delegation.enabled = true;
-    world.script =
-        vec![("spawn_agent".into(), json!({"agent": "worker", "task": "", "wait": true}))];
-    while world.unread_report().is_none() {
+    let settings = Delegation { max_depth: 2, max_per_tree: 3, ..Delegation::default() };
+    (world.checker.settings, world.delegation, world.child_slots) = (settings.clone(), settings, 2);
+    world.script = vec![("spawn_agent".into(), arguments)];
+    world
+}
+
+fn work_until(world: &mut World, is_there: impl Fn(&World) -> bool) {
+    while !is_there(world) {
         assert!(world.work());
     }
+}
+
+/// Two orchestrators each see room for one more child in their tree.
+pub fn rival_spawns() -> Coverage {
+    let task = json!({"agent": "worker", "task": "", "role": "orchestrator"});
+    let mut world = spawning(json!({"tasks": [task, task], "wait": true}));
+    world.weather.slow_commit = 1000;
+    for _ in 0..2 {
+        work_until(&mut world, |world| world.script.is_empty());
+        world.script = vec![("spawn_agent".into(), task.clone())];
+    }
+    world.come_to_rest();
+    world.check_at_rest(true);
+    world.coverage
+}
+
+#[test]
+fn of_two_spawns_for_a_trees_last_place_one_is_refused() {
+    let reached = rival_spawns();
+    assert!(reached.has(Rare::SpawnLostRace) && reached.has(Rare::TreeFull));
+}
+
+#[test]
+fn retention_keeps_a_child_until_the_run_that_it_reports_to_has_ended() {
+    let mut world = spawning(json!({"agent": "worker", "task": "", "wait": true}));
+    work_until(&mut world, |world| world.unread_report().is_some());
+    world.script = vec![("shell".into(), json!({"command": "tidy"}))];
+    let runs_after_a_day = |world: &mut World| {
+        world.come_to_rest();
+        world.now += TimeDelta::days(1);
+        world.sweep(TimeDelta::hours(12));
+        world.store.tables().runs.len()
+    };
+    assert_eq!(runs_after_a_day(&mut world), 2);
+    assert!(world.people_settle_a_request());
+    assert_eq!(runs_after_a_day(&mut world), 1);
+}
+
+#[test]
+fn a_damaged_run_with_a_report_to_read_ends() {
+    let mut world = spawning(json!({"agent": "worker", "task": "", "wait": true}));
+    work_until(&mut world, |world| world.unread_report().is_some());
     let owner = world.unread_report().unwrap();
     world.store.tables().damaged_runs.set(owner, Some(()));
     world.store.tables().settle(true);

@@ -170,7 +170,7 @@ impl Cause {
 
 #[derive(Clone, Default)]
 pub struct Checker {
-    settings: Delegation,
+    pub settings: Delegation,
     pub runs: BTreeMap<RunId, KnownRun>,
     pub calls: BTreeMap<CallId, KnownCall>,
     pub requests: BTreeMap<ApprovalId, KnownRequest>,

@@ -141,8 +141,12 @@ impl Checker {
             run.ending() == self.runs[&run.id].ending.as_ref() && run.child().unwrap().is_archived,
             "promise 4: a run changed after its end"
         );
+        let is_given_up = self.has_damaged_owner(run.id);
         let (commits, kin) = (self.commits, self.kin_mut(run.id));
-        assert!(kin.archive_at.is_some_and(|due| due <= seen.now()), "a child is archived early");
+        assert!(
+            is_given_up || kin.archive_at.is_some_and(|due| due <= seen.now()),
+            "a child is archived early"
+        );
         assert!(kin.archived.replace(commits).is_none(), "a child is archived twice");
         coverage.count(if kin.is_deleted() { Rare::ArchivedAtOnce } else { Rare::Archived });
     }
