@@ -10,12 +10,19 @@ impl World {
         };
         let Authority { session, requester, .. } = self.store.tables().runs[&run].authority.clone();
         let who = self.person(&requester.0).filter(|_| self.chance(750)).unwrap_or(other);
-        let open = self.store.tables().open_approvals().find(|it| it.run == run).cloned();
-        if let Some(request) = open.filter(|_| text.starts_with("/answer") && self.chance(300)) {
-            // They press a button too.
-            self.answer(&request, who.clone(), Choice::Deny.into());
-        }
         self.say(session, &who, text);
+    }
+
+    /// Left to chance, no other answer would come between a typed one and its commit.
+    pub fn perhaps_outrun(&mut self, changes: &[Change]) {
+        for change in changes {
+            if let Change::Settle(id, _) = change
+                && self.chance(400)
+            {
+                let request = self.store.tables().approvals[id].clone();
+                self.answer(&request, self.person(Person::ADMIN).unwrap(), Choice::Deny.into());
+            }
+        }
     }
 
     /// With a run of the session in which it is typed.

@@ -242,6 +242,7 @@ impl World {
             return self.rest(actor);
         };
         self.actor(actor).session = Some(machine);
+        self.perhaps_outrun(&changes);
         self.stage(author, changes, Vec::new());
     }
 
