@@ -120,6 +120,7 @@ pub fn approval(number: u128, run: &Run, command: &str) -> Approval {
         votes: Vec::new(),
         settlement: None,
         call_status: None,
+        account: None,
         may_have_run: false,
     }
 }

@@ -86,9 +86,8 @@ impl Transition<'_> {
             }
             return;
         }
-        let stop = |child| Change::MailRun(child, RunMail::OwnerStopped);
-        self.ledger.changes.extend(run.groups.unreported().map(stop));
         run.phase = Phase::Closing(Ending { at: self.env.now, failure, output, footer: None });
+        self.stop_children();
     }
 
     /// The outcome and the letter to the owner are one commit.
@@ -108,7 +107,9 @@ impl Transition<'_> {
             return Moved::Yes;
         }
         // A run that resumes it is to have this too.
-        self.read_unread();
+        if !self.is_damaged {
+            self.read_unread();
+        }
         let run = &self.machine.run;
         let mut ending = Ending { at: self.env.now, ..ending };
         if let Some(notice) = run.notice() {

@@ -30,7 +30,13 @@ impl World {
         let Some(who) = self.person(name) else {
             return;
         };
-        let sessions: Vec<_> = self.store.tables().sessions.keys().copied().collect();
+        if self.chance(self.weather.commands) {
+            return self.type_a_command(who);
+        }
+        let (store, is_unaware) = (self.store.clone(), self.chance(100));
+        let is_open = |it: &&Session| it.successor.is_none() || is_unaware;
+        let sessions: Vec<_> =
+            store.tables().sessions.values().filter(is_open).map(|it| it.id).collect();
         match (self.rng.u8(..20), self.pick(sessions)) {
             (0, _) | (_, None) => self.open_session(who),
             (1..6, Some(session)) if self.is_rare_seed(2) && self.people.sent.is_empty() => {
@@ -59,7 +65,11 @@ impl World {
 
     pub fn speak(&mut self, session: SessionId, who: &Person) {
         let text = format!("message {}", self.tag());
-        let key = Digest::of(&text);
+        self.say(session, who, text);
+    }
+
+    pub fn say(&mut self, session: SessionId, who: &Person, text: String) {
+        let key = Digest::of(&self.people.sent.len());
         let said = Said {
             by: who.id.clone(),
             text,
@@ -89,7 +99,8 @@ impl World {
 
     /// It skips the look for a receipt, as a repeat that races the first does. The store must catch it.
     fn speak_again(&mut self) {
-        if let Some((session, said)) = self.rng.choice(&self.people.sent).cloned() {
+        let sent = self.rng.choice(&self.people.sent).cloned();
+        if let Some((session, said)) = sent.filter(|(_, said)| self.person(&said.by.0).is_some()) {
             trace!(self, "{:?} is sent again", said.text);
             self.coverage.count(Rare::MessageRepeated);
             self.send(ActorId::Session(session), Delivery::Hear(said));
@@ -101,7 +112,7 @@ impl World {
         let choice = self.pick([Once, Once, Once, Once, Session, Session, Always, Deny]).unwrap();
         let scope =
             self.pick(Scope::ALL.iter().copied()).filter(|_| choice == Always && self.rng.bool());
-        Verdict { choice, scope, note: None }
+        Verdict { choice, scope, note: self.chance(400).then(|| "this".into()) }
     }
 
     /// Mostly one of those whom the prompt calls on.
@@ -127,7 +138,7 @@ impl World {
     }
 
     /// False if it is refused.
-    fn answer(&mut self, approval: &Approval, who: Person, verdict: Verdict) -> bool {
+    pub fn answer(&mut self, approval: &Approval, who: Person, verdict: Verdict) -> bool {
         let (audience, whole_park) = (approval.authority.audience, self.chance(400));
         let mut others = at_once(load::rest_of_park(&*self.store, approval)).unwrap();
         others.retain(|_| whole_park);
@@ -154,9 +165,13 @@ impl World {
         if stored.is_none() {
             self.coverage.count(Rare::UnknownRequest);
         }
+        let options = stored.as_ref().and_then(Approval::question).map(|it| it.options);
         let who = stored.map(|it| self.some_answerer(&it, &other)).unwrap_or(other);
         for _ in 0..self.rng.u8(1..3) {
-            let (verdict, whole_park) = (self.some_verdict(), self.chance(400));
+            let picked = self.pick(options.iter().flatten().cloned().enumerate());
+            let (option, note) = picked.filter(|_| self.chance(800)).unzip();
+            let verdict = Verdict { note, ..self.some_verdict() };
+            let whole_park = self.chance(400);
             let click = Click {
                 address: address.clone(),
                 user: who.id.0.clone(),
@@ -164,7 +179,7 @@ impl World {
                 approval: Some(approval),
                 choice: verdict.choice,
                 scope: verdict.scope,
-                option: None,
+                option,
                 whole_park,
             };
             trace!(self, "{} clicks {} on {approval}", who.id, verdict.choice);
@@ -200,10 +215,10 @@ impl World {
         let terms = self.with_env(audience, |env| machine::terms_in_force(&approval, env));
         let mut awaited = panel::members(&terms, &approval.authority.requester, &self.roster);
         awaited.retain(|member| approval.approvers().all(|voter| voter != member));
-        // Where many runs wait on one budget, each yes uses up the others', so patience ends.
-        let is_weary = approval.kind == RequestKind::Budget && self.chance(300);
-        let voter = awaited.first().and_then(|id| self.person(&id.0)).filter(|_| !is_weary);
-        if !voter.is_some_and(|who| self.answer(&approval, who, Choice::Once.into())) {
+        let voter = awaited.first().and_then(|id| self.person(&id.0));
+        let note = (approval.kind == RequestKind::Question).then(|| "that".into());
+        let yes = Verdict { note, ..Choice::Once.into() };
+        if !voter.is_some_and(|who| self.answer(&approval, who, yes)) {
             self.answer(&approval, self.person(Person::ADMIN).unwrap(), Choice::Deny.into());
         }
         self.come_to_rest();
