@@ -196,7 +196,7 @@ BUGS = [
     Bug(
         "let a skipped notice hide a failure",
         "src/machine/run/end.rs",
-        " && notice.all_completed;",
+        " && !notice.has_notes;",
         ";",
     ),
     Bug(

@@ -173,7 +173,11 @@ impl Config {
             bounds: AllBounds::new(runs, &budgets, &people.roster, &models.unpriced())?,
             shell_timeout: tools.shell_timeout.0,
             sandbox: SandboxConfig::new(&tools, home)?,
-            delegation: Delegation { agents: models.agent_settings(), ..delegation },
+            delegation: Delegation {
+                agents: models.agent_settings(),
+                unpriced: models.unpriced().first().map(|it| (*it).to_owned()),
+                ..delegation
+            },
             models: Arc::new(models),
             agent_sources,
             max_concurrent_children,

@@ -32,7 +32,7 @@ impl ToolOutputRead {
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "an object with a `task`")]
 pub struct SpawnAgent {
     /// The agent's name.
     pub agent: Option<String>,
@@ -131,6 +131,9 @@ impl SpawnAgent {
             Self { task: None, .. } => Err("`task` is missing or empty".into()),
             Self { label: Some(label), .. } if label.len() > limits::LABEL => {
                 Err(format!("a `label` has at most {} bytes", limits::LABEL))
+            }
+            Self { label: Some(label), .. } if label.trim().eq_ignore_ascii_case("all") => {
+                Err("the `label` cannot be `all`, which commands take for every child".into())
             }
             _ => Ok(task),
         }

@@ -28,6 +28,8 @@ pub struct Delegation {
     pub allow_tools: Option<Vec<String>>,
     pub isolation: Isolation,
     pub archive_after: Span,
+    /// A model in use that has no price, if there is one.
+    pub unpriced: Option<String>,
     /// By [`super::Agent::key`].
     pub agents: BTreeMap<String, AgentSettings>,
 }
@@ -47,6 +49,7 @@ impl Default for Delegation {
             allow_tools: None,
             isolation: Isolation::Shared,
             archive_after: Span(Duration::from_secs(3600)),
+            unpriced: None,
             agents: BTreeMap::new(),
         }
     }
@@ -108,6 +111,10 @@ pub struct Child {
     pub inherits: bool,
     /// The ended child whose work it takes up.
     pub resumes: Option<RunId>,
+    /// The run that began that work, however often it has been resumed.
+    pub first: Option<RunId>,
+    /// Its parent's `first`.
+    pub parents_first: Option<RunId>,
     pub is_archived: bool,
 }
 
@@ -119,6 +126,8 @@ pub struct Report {
     pub authority: Authority,
     pub root: RunId,
     pub reason: Option<Reason>,
+    /// It failed or, though it completed, has something to count that people should see.
+    pub has_notes: bool,
     /// With its descendants'.
     pub usage: Usage,
     pub cleanup: Cleanup,
@@ -207,8 +216,8 @@ impl Groups {
 pub struct Notice {
     pub children: Vec<RunId>,
     pub footer: String,
-    /// If not, the footer is posted whatever the model says.
-    pub all_completed: bool,
+    /// If so, the footer is posted whatever the model says.
+    pub has_notes: bool,
 }
 
 impl Notice {

@@ -296,17 +296,26 @@ impl Run {
         self.child().map_or(0, |child| child.depth)
     }
 
+    /// The same for a child and all that resume it.
+    pub fn first(&self) -> RunId {
+        self.child().and_then(|child| child.first).unwrap_or(self.id)
+    }
+
+    /// The [`Self::first`] of its parent, if that is no turn.
+    fn orchestrator(&self) -> Option<RunId> {
+        self.child().filter(|it| it.depth > 1).map(|it| it.parents_first.unwrap_or(it.parent))
+    }
+
     /// Whether the other is a child of this orchestrator or, for a turn, of its session.
     pub fn is_above(&self, other: &Run) -> bool {
         other.session() == self.session()
             && other.depth() == self.depth() + 1
-            && (self.turn().is_some() || other.parent() == Some(self.id))
+            && (self.turn().is_some() || other.orchestrator() == Some(self.first()))
     }
 
     /// Whether both are children of one orchestrator, or of one session.
     pub fn is_beside(&self, other: &Run) -> bool {
-        let place =
-            |run: &Run| (run.session(), run.depth(), run.parent().filter(|_| run.depth() > 1));
+        let place = |run: &Run| (run.session(), run.depth(), run.orchestrator());
         self.id != other.id && self.depth() > 0 && place(self) == place(other)
     }
 

@@ -65,6 +65,8 @@ pub fn run(number: u128) -> Run {
             is_held: false,
             inherits: false,
             resumes: None,
+            first: None,
+            parents_first: None,
             is_archived: false,
         }),
         created_at: Time::UNIX_EPOCH,

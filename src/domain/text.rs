@@ -59,7 +59,7 @@ fn escape_where(text: &str, is_hidden: impl Fn(char) -> bool) -> String {
 pub fn exact(text: &str) -> String {
     escape_where(text, |character| {
         is_hidden(character)
-            || matches!(character, '\u{200c}' | '\u{200d}' | '\u{fe0e}' | '\u{fe0f}' | '\u{2800}')
+            || is_joiner(character)
             || (character.is_whitespace() && !character.is_ascii())
     })
 }
@@ -67,6 +67,15 @@ pub fn exact(text: &str) -> String {
 /// Like [`visible`], on one line.
 pub fn one_line(text: &str) -> String {
     visible(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// It leaves no mark of its own.
+pub fn is_unseen(character: char) -> bool {
+    character.is_whitespace() || is_hidden(character) || is_joiner(character)
+}
+
+fn is_joiner(character: char) -> bool {
+    matches!(character, '\u{200c}' | '\u{200d}' | '\u{fe0e}' | '\u{fe0f}' | '\u{2800}')
 }
 
 fn is_hidden(character: char) -> bool {

@@ -46,8 +46,9 @@ pub struct Env<'a> {
     pub people: &'a Roster,
     pub site: Site<'a>,
     pub shelf: &'a dyn Shelf,
-    /// What a plan calls the model that someone has named, if there is such a model.
-    pub model_named: &'a dyn Fn(&str) -> Option<String>,
+    /// What a plan calls the model that someone has named, if there is such a model. With `true`
+    /// it must have a price, even if no budget of the config counts money.
+    pub model_named: &'a dyn Fn(&str, bool) -> Option<String>,
     pub delegation: &'a Delegation,
     /// Those of the session's audience.
     pub bounds: &'a Bounds,

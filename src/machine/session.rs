@@ -191,11 +191,11 @@ impl SessionMachine {
         let notice = Notice {
             children: reports.iter().map(|report| report.run).collect(),
             footer: wording::lines_or_none(reports.iter().map(|report| report.footer.clone())),
-            all_completed: reasons.is_empty(),
+            has_notes: reports.iter().any(|report| report.has_notes),
         };
-        let text = match reasons.is_empty() {
-            true => format!("{text}\n{}", wording::fill!("may_skip.md", skip = Notice::SKIP)),
-            false => text,
+        let text = match notice.has_notes {
+            false => format!("{text}\n{}", wording::fill!("may_skip.md", skip = Notice::SKIP)),
+            true => text,
         };
         let turn = Turn { notice: Some(notice), ..Turn::default() };
         let mut turn = self.new_turn(first.authority.clone(), Message::opening(text), turn, env);
@@ -259,7 +259,7 @@ impl SessionMachine {
             let named = it
                 .model
                 .as_deref()
-                .and_then(env.model_named)
+                .and_then(|name| (env.model_named)(name, false))
                 .unwrap_or_else(|| Plan::MAIN.to_owned());
             Plan {
                 model: (!configured.is_some_and(|it| it.has_own_model)).then_some(named),

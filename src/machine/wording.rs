@@ -121,14 +121,13 @@ pub fn fenced(data: &str, tag: &str) -> String {
     format!("<{tag}>\n{}\n</{tag}>", defuse(data, '<', tag, "&lt;"))
 }
 
-/// Replaces each `opener` that leads to `name`, in any letter case.
+/// Replaces each `opener` that leads to `name`, in any letter case and however it is spaced.
 pub fn defuse(data: &str, opener: char, name: &str, replacement: &str) -> String {
     let mut pieces = data.split(opener);
     let mut defused = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let start =
-            piece.trim_start_matches(|c: char| c == '/' || c.is_whitespace()).get(..name.len());
-        if start.is_some_and(|start| start.eq_ignore_ascii_case(name)) {
+        let seen = piece.chars().filter(|it| *it != '/' && !text::is_unseen(*it));
+        if seen.map(|it| it.to_ascii_lowercase()).take(name.len()).eq(name.chars()) {
             defused.push_str(replacement)
         } else {
             defused.push(opener)

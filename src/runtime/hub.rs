@@ -146,8 +146,8 @@ impl Hub {
                 people: &settings.config.people.roster,
                 site,
                 shelf: &edges.library.shelf(&settings.config.agent_sources),
-                model_named: &|name| {
-                    settings.config.models.choose(name, bounds.budgets.count_money())
+                model_named: &|name, needs_price| {
+                    settings.config.models.choose(name, needs_price || bounds.budgets.count_money())
                 },
                 delegation: &settings.config.delegation,
                 bounds,

@@ -113,7 +113,7 @@ impl Desk {
                 .collect(),
             site: Site { layout: &LAYOUT, files: &self.file, tools: self.tools.infos() },
             shelf: &Arc::new(self.catalog.clone()),
-            model_named: &|name| name.contains('/').then(|| name.to_owned()),
+            model_named: &|name, _| name.contains('/').then(|| name.to_owned()),
             delegation: &self.delegation,
             touring: false,
             draining: self.draining,

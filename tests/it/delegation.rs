@@ -4,7 +4,7 @@ use crate::support::*;
 
 const TOOLS: &str = "'*' = 'allow'\nshell = 'ask'";
 
-fn serve(model: &FakeModel, config: &str) -> (Home, Service) {
+pub fn serve(model: &FakeModel, config: &str) -> (Home, Service) {
     let home = Home::with(model, config);
     home.team_policy(TOOLS);
     let service = home.serve();
@@ -12,12 +12,12 @@ fn serve(model: &FakeModel, config: &str) -> (Home, Service) {
 }
 
 /// A spawn of `worker` with these arguments.
-fn hire(mut arguments: Value) -> Step {
+pub fn hire(mut arguments: Value) -> Step {
     arguments.as_object_mut().unwrap().entry("agent").or_insert("worker".into());
     call("spawn_agent", arguments)
 }
 
-fn tasks(names: &[&str]) -> Value {
+pub fn tasks(names: &[&str]) -> Value {
     names.iter().map(|task| json!({"task": task})).collect()
 }
 

@@ -34,6 +34,7 @@ mod grants;
 mod loans;
 mod models;
 mod overload;
+mod ownership;
 mod parking;
 mod pause;
 mod policy_diff;
@@ -42,6 +43,7 @@ mod prompts;
 mod protocols;
 mod questions;
 mod reload;
+mod reports;
 mod retention;
 mod rules;
 #[cfg(target_os = "linux")]

@@ -12,11 +12,21 @@ use crate::domain::{
 use crate::machine::wording::{self, fenced, fill};
 use crate::machine::{command, report, setup};
 
+fn not_theirs(run: &Run, what: &str) -> String {
+    fill!("not_theirs.md", run = run.id, person = run.authority.requester, what = what)
+}
+
 impl Transition<'_> {
     /// Another's child reads like one that does not exist.
     fn own_child<'a>(&self, name: &str, target: Option<&'a Target>) -> Result<&'a Target, String> {
         let own = target.filter(|it| self.machine.run.is_above(&it.status.run));
         own.ok_or_else(|| fill!("unknown_child.md", run = name))
+    }
+
+    /// A person may do no more through a model than by a command.
+    fn may_oversee(&self, child: &Run) -> Result<(), String> {
+        let may = self.caller().requester.may_see(&child.authority.requester);
+        may.then_some(()).ok_or_else(|| not_theirs(child, "read or cancel"))
     }
 
     pub(super) fn check(
@@ -26,6 +36,9 @@ impl Transition<'_> {
     ) -> Result<String, String> {
         let status = &self.own_child(&check.run_id, target)?.status;
         let (child, ending) = (&status.run, status.run.ending());
+        if check.cancel {
+            self.may_oversee(child)?;
+        }
         let by = &self.machine.run.authority.requester;
         let cancel = check.cancel.then(|| command::cancel(child, by, self.env.now)).flatten();
         let folder = RunFolder::new(&self.env.site.layout.sessions, child.session(), child.id);
@@ -49,6 +62,7 @@ impl Transition<'_> {
 
     pub(super) fn history(&self, name: &str, target: Option<&Target>) -> Result<String, String> {
         let Target { status, page: (start, messages), .. } = self.own_child(name, target)?;
+        self.may_oversee(&status.run)?;
         let (end, total) = (*start as usize + messages.len(), status.run.message_count);
         let log = fenced(report::log(messages).trim_end(), "child_output");
         Ok(fill!("history_page.md", start = start, end = end, total = total, log = log))
@@ -61,7 +75,7 @@ impl Transition<'_> {
         let target = sibling.map_or_else(|| self.own_child(&run_id, family.target.as_ref()), Ok)?;
         let RunStatus { run, .. } = &target.status;
         if !self.caller().requester.is(&run.authority.requester) {
-            return Err(fill!("not_theirs.md", run = run.id, person = run.authority.requester));
+            return Err(not_theirs(run, "steer or resume"));
         }
         if message.trim().is_empty() {
             return Err(fill!(
@@ -143,12 +157,9 @@ impl Transition<'_> {
         };
         let mut hiring = Hiring::new(self, call.id, &agents);
         let (brief, inherited) = (self.from_owner(message), Some(entries.clone()));
-        let mut new = hiring.hire(Hire { agent, task, brief, inherited, resumes: Some(old.id) });
+        let mut new = hiring.hire(Hire { agent, task, brief, inherited, resumes: Some(old) });
         new.plan = old.plan.clone();
-        if let (RunKind::Child(heir), Some((own, _))) = (&mut new.kind, &child.workplace.own) {
-            if let Some(other) = family.live.iter().find(|it| it.run.worktree() == Some(own)) {
-                return Err(fill!("worktree_taken.md", run = other.run.id));
-            }
+        if let (RunKind::Child(heir), Some(_)) = (&mut new.kind, &child.workplace.own) {
             heir.workplace = child.workplace.clone();
             heir.workplace.reopen();
         }

@@ -117,7 +117,7 @@ impl Transition<'_> {
                 ending.output.clear();
             }
             let is_silent =
-                ending.failure.is_none() && ending.output.is_empty() && notice.all_completed;
+                ending.failure.is_none() && ending.output.is_empty() && !notice.has_notes;
             ending.footer = (!is_silent).then(|| notice.footer.clone());
         }
         let (outcome, reason) = (ending.outcome(), ending.reason());

@@ -6,7 +6,7 @@ use super::Transition;
 use crate::domain::{
     Agent, AgentSettings, Agents, Budget, CallId, Child, Cleanup, Course, Isolation, Message, Mode,
     Owner, Plan, Role, Run, RunId, RunKind, Shown, Span, SpawnAgent, Tally, Workplace, Worktree,
-    WorktreeStage,
+    WorktreeStage, is_listed, text,
 };
 use crate::machine::Env;
 use crate::machine::ledger::NewRun;
@@ -21,7 +21,7 @@ pub struct Hire<'a> {
     pub task: SpawnAgent,
     pub brief: String,
     pub inherited: Option<Vec<Shown>>,
-    pub resumes: Option<RunId>,
+    pub resumes: Option<&'a Run>,
 }
 
 pub struct Hiring<'a> {
@@ -64,9 +64,17 @@ impl<'a> Hiring<'a> {
             &Caller { orchestrates, ..caller },
             env,
         );
-        if setup.tools.is_empty() && agent.tools.iter().chain(&task.tools).any(|it| !it.is_empty())
-        {
+        if setup.tools.is_empty() && agent.tools.as_ref().is_some_and(|it| !it.is_empty()) {
             self.warn(fill!("no_tools_left.md", agent = agent.name));
+        }
+        for name in task.tools.iter().flatten().filter(|_| resumes.is_none()) {
+            if !setup.tools.iter().any(|tool| is_listed(&[name], &tool.name)) {
+                self.warn(fill!(
+                    "tool_not_had.md",
+                    agent = agent.name,
+                    tool = text::one_line(name)
+                ));
+            }
         }
         let child = Child {
             parent: parent.id,
@@ -87,7 +95,9 @@ impl<'a> Hiring<'a> {
             batch_places: 1,
             is_held: false,
             inherits: inherited.is_some(),
-            resumes,
+            resumes: resumes.map(|old| old.id),
+            first: resumes.map(Run::first),
+            parents_first: parent.child().and_then(|it| it.first),
             is_archived: false,
         };
         let cap = task.budget.map(|it| Budget {
@@ -150,12 +160,14 @@ impl<'a> Hiring<'a> {
         let parents =
             self.settings_of(self.parent.agent()).and_then(|it| it.children_model.as_ref());
         let defaults = [agent.model.as_ref(), parents].into_iter().flatten().filter(|_| !has_own);
+        let costs = self.parent.caps.iter().map(|(_, cap)| cap.cost);
+        let needs_price = costs.chain(task.budget.map(|it| it.cost)).any(|cost| cost.is_some());
         for name in task.model.iter().chain(defaults).filter(|name| !name.trim().is_empty()) {
             if name.eq_ignore_ascii_case(INHERIT) {
                 let of_turn = self.parent.turn().map(|_| Plan::MAIN.to_owned());
                 return self.parent.plan.model.clone().or(of_turn);
             }
-            match (self.env.model_named)(name) {
+            match (self.env.model_named)(name, needs_price) {
                 None => self.warn(fill!("unknown_model.md", model = name)),
                 found => return found,
             }

@@ -22,6 +22,11 @@ impl Transition<'_> {
         let mut children = Vec::new();
         for task in spawn.into_tasks()? {
             let agent = self.find_agent(&agents, task.agent.as_deref())?;
+            if let Some(model) = &self.env.delegation.unpriced
+                && task.budget.and_then(|it| it.cost).is_some_and(|cost| cost.0 > 0)
+            {
+                return Err(fill!("cost_unknown.md", model = model));
+            }
             if agent.background && std::mem::take(&mut waits) {
                 hiring.warn(fill!("runs_in_background.md", agent = agent.name));
             }
@@ -157,7 +162,8 @@ impl Transition<'_> {
             return Err(fill!(
                 "tree_full.md",
                 most = settings.max_per_tree,
-                count = family.spawned
+                count = family.spawned,
+                wanted = wanted
             ));
         }
         let count = places_taken(siblings);

@@ -82,7 +82,7 @@ pub fn info(name: &str, status: &RunStatus, transcript: &[Option<Message>], env:
         format!("So far: {}, {usage} · run: {}", time(run, env.now), run.id)
     };
     let task = match transcript.first() {
-        Some(Some(Message::Opening { text, .. })) => Some(excerpt(text)),
+        Some(Some(Message::Opening { text, .. })) => Some(excerpt(report::unmarked(text))),
         _ => None,
     };
     let open = status.open.iter().map(ToString::to_string).reduce(|all, id| all + ", " + &id);

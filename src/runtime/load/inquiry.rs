@@ -47,7 +47,7 @@ async fn find(store: &dyn Store, asker: &Asker<'_>, inquiry: Inquiry) -> Result<
         }
         Inquiry::Send { to } => {
             if let Some(status) = child(store, asker.run, &to).await? {
-                let mut past = None;
+                let (status, mut past) = (latest(store, status).await?, None);
                 if status.run.ending().is_some() && asker.run.is_above(&status.run) {
                     family = room(store, asker).await?;
                     let setup = store.setup(status.run.setup).await?;
@@ -84,6 +84,16 @@ async fn child(store: &dyn Store, asker: &Run, name: &str) -> Result<Option<RunS
             && (asker.is_above(run) || asker.is_beside(run))
     };
     Ok(store.listed_children(asker.session()).await?.into_iter().rfind(|it| is_it(&it.run)))
+}
+
+/// The run that has its work now. A second resume of an old one would make two of that work.
+async fn latest(store: &dyn Store, named: RunStatus) -> Result<RunStatus> {
+    if named.run.ending().is_none() {
+        return Ok(named);
+    }
+    let listed = store.listed_children(named.run.session()).await?;
+    let heirs = listed.into_iter().filter(|it| it.run.first() == named.run.first());
+    Ok(heirs.max_by_key(|it| it.run.id).filter(|it| it.run.id > named.run.id).unwrap_or(named))
 }
 
 /// `None` for a damaged message.

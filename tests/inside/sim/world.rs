@@ -266,7 +266,7 @@ impl World {
             people: &self.roster,
             site: Site { layout: &LAYOUT, files: &self.disk, tools: &TOOL_INFOS },
             shelf: &*CATALOG,
-            model_named: &|_| None,
+            model_named: &|_, _| None,
             delegation: &self.delegation,
             bounds: &self.bounds,
             touring: false,
