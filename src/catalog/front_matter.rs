@@ -35,6 +35,9 @@ struct Entry<'a> {
 }
 
 pub fn split(text: &str) -> Result<(Fields, String), String> {
+    if text.trim().is_empty() {
+        return Err("it is empty".into());
+    }
     let blank_lines = text.lines().take_while(|line| line.trim().is_empty()).count();
     let lines: Vec<_> = text.lines().skip(blank_lines).collect();
     let Some((_, lines)) = lines.split_first().filter(|(first, _)| is_fence(first.trim())) else {
@@ -192,7 +195,7 @@ impl<'a> Entry<'a> {
         let margin = indents.filter(|it| *it > 0 || !self.is_prose()).min().unwrap_or(0);
         let mut document = format!("key: {}\n", self.first);
         for line in self.rest.iter().map(|line| outdented(line, margin)) {
-            let text = line.trim_start_matches([' ', '\t']);
+            let text = line.trim_matches([' ', '\t']);
             document += &format!("  {}{text}\n", " ".repeat(indent(line)));
         }
         serde_saphyr::from_str::<Value>(&document).ok()?.get_mut("key").map(Value::take)

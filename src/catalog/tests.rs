@@ -17,7 +17,7 @@ fn described(fields: &str) -> Agent {
 fn descriptions_are_read_whole_however_they_are_written() {
     for (written, read) in [
         (" Use when: tests fail. user: \"help\"", "Use when: tests fail. user: \"help\""),
-        (" >\n  two\n  lines", "two lines"),
+        (" > \n  two  \n  lines", "two lines"),
         (" |-\n\ttwo\n\tlines", "two\nlines"),
         (" |\n  tools: Bash\n  ---\n  # kept", "tools: Bash\n---\n# kept"),
         (" >\n  two\nlines", "two lines"),

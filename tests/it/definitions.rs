@@ -164,7 +164,11 @@ fn a_thousand_definitions_are_paged_and_searched_but_not_all_in_the_prompt() {
         .iter()
         .map(|it| text(&it["name"]).to_lowercase())
         .collect();
-    assert!(names.len() == 1003 && names.is_sorted_by(|a, b| a < b), "{names:?}");
+    assert!(
+        names.iter().filter(|it| it.starts_with('a')).count() == 1000
+            && names.is_sorted_by(|a, b| a < b),
+        "{names:?}"
+    );
     let page = expect(200, service.get("/v1/agents?limit=2&after=a0"));
     assert_eq!((&page["items"][0]["name"], &page["next"]), (&json!("A1"), &json!("a10")));
 }
@@ -357,6 +361,7 @@ fn a_definition_that_a_command_makes_is_never_loaded() {
     home.write("workspace/plant.sh", plant);
     let service = home.serve();
     let (_, run) = service.start("start");
+    service.approve(&service.parked(&run)[0]);
     home.await_file("workspace/planted");
     assert!(!turn(&service, &model, "meanwhile").system().contains("PLANTED"));
 
@@ -386,7 +391,10 @@ fn a_command_cannot_put_its_own_text_in_a_projects_definitions() {
         let service =
             if mounts { home.serve() } else { without(libc::SYS_unshare, || home.serve()) };
 
-        assert_has(&turn(&service, &model, "start").results()[0], &["WORKS"]);
+        let (_, run) = service.start("start");
+        service.approve(&service.parked(&run)[0]);
+        service.completed(&run);
+        assert_has(&model.last("start").results()[0], &["WORKS"]);
         let system = turn(&service, &model, "afterwards").system();
         assert_eq!((system.contains("PLANTED"), system.contains("ORIGINAL")), (false, mounts));
     }
