@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::output::{self, Output};
 use super::policy::Desk;
-use crate::catalog::Library;
 use crate::config::{ConfigError, Home};
 use crate::domain::{Agents, Audience, Person, PersonId, text};
 use crate::http::view::AgentView;
 use crate::policy::Caller;
+use crate::runtime::Program;
 
 const DESCRIPTION_SHOWN: usize = 60;
 
@@ -28,8 +28,13 @@ pub enum Command {
     },
 }
 
-pub fn run(home: &Home, command: Command, output: Output) -> Result<(), ConfigError> {
-    let (Command::List { audience, project }, desk) = (command, Desk::open(home)?);
+pub fn run(
+    home: &Home,
+    program: &Program,
+    command: Command,
+    output: Output,
+) -> Result<(), ConfigError> {
+    let (Command::List { audience, project }, desk) = (command, Desk::open(home, program)?);
     let project = match project {
         Some(path) => path.canonicalize().map_err(|error| ConfigError::in_file(&path, error))?,
         None => {
@@ -37,9 +42,10 @@ pub fn run(home: &Home, command: Command, output: Output) -> Result<(), ConfigEr
             desk.policy(audience)?.policy.confinement(&admin, &desk.layout).directory
         }
     };
-    let catalog = Library::load(home).catalog(&desk.outline.agent_sources, &project);
+    let catalog = desk.library().catalog(&desk.outline.agent_sources, &project);
     let agents = Agents { catalog, passed: &[] };
-    let items: Vec<_> = agents.listed().map(|agent| AgentView::new(agent, &[])).collect();
+    let items: Vec<_> =
+        agents.listed().map(|agent| AgentView::new(agent, program.toolbox.infos())).collect();
     let skipped = agents.skipped();
     output.show(&json!({"items": items, "skipped": skipped}), || {
         let table = output::table(["NAME", "FROM", "DESCRIPTION", "TOOLS"], items.iter().map(row));

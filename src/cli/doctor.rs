@@ -10,13 +10,14 @@ use serde_json::json;
 
 use super::output::Output;
 use super::policy::Desk;
-use crate::catalog::{Library, STARTER_AGENTS};
+use crate::catalog::STARTER_AGENTS;
 use crate::cli::Client;
 use crate::config::{Config, ConfigError, Home, ModelConfig, Policies, Source};
 use crate::domain::{Audience, text};
 use crate::http::view::StatusView;
 use crate::model::Models;
 use crate::net;
+use crate::runtime::Program;
 use crate::store::barrier;
 use crate::tools::sandbox;
 
@@ -43,7 +44,7 @@ struct Line {
     detail: String,
 }
 
-pub async fn run(home: &Home, output: Output) -> ExitCode {
+pub async fn run(home: &Home, program: &Program, output: Output) -> ExitCode {
     let config = Config::preview(home);
     let findings = [
         ("home", folder(home)),
@@ -51,7 +52,7 @@ pub async fn run(home: &Home, output: Output) -> ExitCode {
         ("config", settings(home, &config)),
         ("policies", policies(home, config.as_ref().ok())),
         ("model", model(config.as_ref().ok())),
-        ("agents", agents(home)),
+        ("agents", agents(home, program)),
         ("sandbox", sandbox()),
         ("syncs", syncs()),
         ("service", service(home).await),
@@ -189,11 +190,11 @@ fn model(config: Option<&Config>) -> Finding {
     good(config.secrets.redact(config.models.in_use().map(describe).collect::<Vec<_>>().join("; ")))
 }
 
-fn agents(home: &Home) -> Finding {
-    let Ok(desk) = Desk::open(home) else {
+fn agents(home: &Home, program: &Program) -> Finding {
+    let Ok(desk) = Desk::open(home, program) else {
         return warning("not checked, since the config does not load");
     };
-    let (library, projects) = (Library::load(home), desk.projects());
+    let (library, projects) = (desk.library(), desk.projects());
     let mut sources = desk.outline.agent_sources;
     // `serve` adds them to a new home.
     let is_starter = |name: &String| STARTER_AGENTS.iter().any(|it| it.0 == format!("{name}.md"));

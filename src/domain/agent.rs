@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Isolation, Plan};
+use super::{Isolation, Plan, ToolInfo};
 
 /// Folders of a project in which agent tools look for definitions.
 pub const PROJECT_AGENTS: [[&str; 2]; 2] = [[".layby", "agents"], [".claude", "agents"]];
@@ -52,6 +52,14 @@ pub struct Agent {
 impl Agent {
     /// Takes the spawns that name no agent.
     pub const GENERAL_PURPOSE: &str = "general-purpose";
+
+    /// A definition is read without knowing of the tools that an embedding program adds.
+    pub fn warnings_among(&self, tools: &[ToolInfo]) -> Vec<String> {
+        let holds = |warning: &&String| {
+            tools.iter().all(|tool| **warning != format!("unknown tool `{}`", tool.spec.name))
+        };
+        self.warnings.iter().filter(holds).cloned().collect()
+    }
 
     /// Names are the same in any letter case.
     pub fn key(name: &str) -> String {

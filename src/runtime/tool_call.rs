@@ -1,4 +1,4 @@
-//! Running a call that has passed the gate.
+//! Running a call that has passed the gate, and the git that a worktree needs.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::DirBuilderExt;
@@ -6,15 +6,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::watch;
+use uuid::Uuid;
 
 use super::{Edges, Settings};
 use crate::catalog::Hold;
 use crate::config::real_path;
 use crate::domain::{
-    Audience, Confinement, Run, Subject, ToolCall, ToolInfo, ToolResult, project_agent_folders,
+    Audience, CallId, Confinement, Run, Subject, ToolCall, ToolInfo, ToolResult,
+    project_agent_folders,
 };
+use crate::machine::{Chore, Tended};
 use crate::policy::Caller;
-use crate::tools::{Scope, sandbox};
+use crate::tools::{Scope, sandbox, worktree};
 
 pub async fn run(
     edges: &Arc<Edges>,
@@ -35,22 +38,42 @@ pub async fn run(
         true => agent_folders_in_reach(edges, &settings, &run, &confinement),
         false => Default::default(),
     };
-    let scope = Scope {
-        call: call.id,
-        is_guarded: guard(edges.clone(), settings.clone(), &run, confinement.clone()),
-        confinement,
-        layout: settings.layout.clone(),
-        secrets: Arc::new(settings.config.secrets.clone()),
-        linked_agents: edges.library.kept_elsewhere(&settings.config.agent_sources),
-        agent_folders,
-        shell_timeout: settings.config.shell_timeout,
-        sandbox: settings.sandbox.clone(),
-        stop,
-    };
+    let scope =
+        Scope { agent_folders, ..scope(edges, &settings, &run, call.id, confinement, stop) };
     let mut result = edges.toolbox.run(&call, scope).await;
     // The present ones include those that the call began with.
     result.text = edges.settings().config.secrets.redact(result.text);
     result
+}
+
+pub async fn tend(edges: &Arc<Edges>, run: Run, chore: Chore) -> Tended {
+    let Chore { worktree, task, confinement } = chore;
+    let (_never, stop) = watch::channel(false);
+    let scope = scope(edges, &edges.settings(), &run, Uuid::now_v7().into(), confinement, stop);
+    worktree::tend(&worktree, &task, scope).await
+}
+
+fn scope(
+    edges: &Arc<Edges>,
+    settings: &Arc<Settings>,
+    run: &Run,
+    call: CallId,
+    confinement: Confinement,
+    stop: watch::Receiver<bool>,
+) -> Scope {
+    Scope {
+        call,
+        requester: run.authority.requester.clone(),
+        is_guarded: guard(edges.clone(), settings.clone(), run, confinement.clone()),
+        confinement,
+        layout: settings.layout.clone(),
+        secrets: Arc::new(settings.config.secrets.clone()),
+        linked_agents: edges.library.kept_elsewhere(&settings.config.agent_sources),
+        agent_folders: Vec::new(),
+        shell_timeout: settings.config.shell_timeout,
+        sandbox: settings.sandbox.clone(),
+        stop,
+    }
 }
 
 /// Those of any audience's project. What cannot be made read-only to a command is not read until
@@ -86,8 +109,7 @@ fn guard(
     run: &Run,
     confinement: Confinement,
 ) -> Box<dyn Fn(&Path) -> bool + Send + Sync> {
-    let roster = &settings.config.people.roster;
-    let caller = Caller::new(&run.authority, run.id, run.agent(), run.depth(), roster);
+    let caller = Caller::of(run, &settings.config.people.roster);
     let policy = edges.policy(caller.audience);
     Box::new(move |real| {
         edges.with_site(&settings, |site| policy.guards(&caller, &confinement, &site, real))

@@ -26,6 +26,7 @@ mod crashes;
 mod definitions;
 mod delegation;
 mod doctor;
+mod embedding;
 mod ends;
 mod failover;
 mod grants;
@@ -54,3 +55,5 @@ mod tidy;
 mod tools;
 mod upgrade;
 mod usage_report;
+#[cfg(target_os = "linux")]
+mod worktrees;

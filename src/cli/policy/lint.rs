@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::counted;
 use super::desk::{Desk, Loaded, call_line, shown};
-use crate::catalog::{Library, STARTER_AGENTS};
+use crate::catalog::STARTER_AGENTS;
 use crate::cli::{Fault, Output};
 use crate::config::{ConfigError, lines_of_keys};
 use crate::domain::{Audience, text};
@@ -87,7 +87,7 @@ fn next_wider<'a>(narrower: &Loaded, all: &'a [Loaded]) -> Option<&'a Loaded> {
 
 /// With the starters, if `serve` would add them.
 fn agents(desk: &Desk) -> Vec<String> {
-    let (library, sources) = (Library::load(&desk.home), &desk.outline.agent_sources);
+    let (library, sources) = (desk.library(), &desk.outline.agent_sources);
     let catalogs: Vec<_> = desk.projects().iter().map(|it| library.catalog(sources, it)).collect();
     let starters = STARTER_AGENTS.iter().filter(|_| desk.home.is_new());
     let starters = starters.map(|(file, _)| file.trim_end_matches(".md").to_owned());

@@ -33,7 +33,7 @@ impl AgentView {
             model: agent.model.clone(),
             source: agent.source().to_owned(),
             level: agent.level,
-            warnings: agent.warnings.clone(),
+            warnings: agent.warnings_among(present),
         }
     }
 }
