@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Authority, CallId, Reason, RunId, Span, Thinking, Usage, Workplace};
+use super::{Authority, CallId, Reason, Run, RunId, Span, Thinking, Usage, Workplace};
 
 /// The settings that govern children.
 #[derive(Debug, Clone, PartialEq)]
@@ -28,6 +28,8 @@ pub struct Delegation {
     pub allow_tools: Option<Vec<String>>,
     pub isolation: Isolation,
     pub archive_after: Span,
+    /// A model in use that has no price, if there is one.
+    pub unpriced: Option<String>,
     /// By [`super::Agent::key`].
     pub agents: BTreeMap<String, AgentSettings>,
 }
@@ -47,6 +49,7 @@ impl Default for Delegation {
             allow_tools: None,
             isolation: Isolation::Shared,
             archive_after: Span(Duration::from_secs(3600)),
+            unpriced: None,
             agents: BTreeMap::new(),
         }
     }
@@ -108,6 +111,10 @@ pub struct Child {
     pub inherits: bool,
     /// The ended child whose work it takes up.
     pub resumes: Option<RunId>,
+    /// The run that began that work, however often it has been resumed.
+    pub first: Option<RunId>,
+    /// Its parent's `first`.
+    pub parents_first: Option<RunId>,
     pub is_archived: bool,
 }
 
@@ -119,6 +126,8 @@ pub struct Report {
     pub authority: Authority,
     pub root: RunId,
     pub reason: Option<Reason>,
+    /// It failed or, though it completed, has something to count that people should see.
+    pub has_notes: bool,
     /// With its descendants'.
     pub usage: Usage,
     pub cleanup: Cleanup,
@@ -182,6 +191,16 @@ impl Groups {
         Joining { released, reports }
     }
 
+    /// All that can be told of an owner's groups from its live children alone.
+    pub fn of_live<'a>(owner: RunId, live: impl Iterator<Item = &'a Run>) -> Self {
+        let group = |run: &Run| {
+            let child = run.child().filter(|it| (it.parent, it.owner) == (owner, Owner::Parent))?;
+            let members = vec![Member { run: run.id, is_held: child.is_held, report: None }];
+            Some(Group { call: child.call, members })
+        };
+        Self(live.filter_map(group).collect())
+    }
+
     pub fn unreported(&self) -> impl Iterator<Item = RunId> {
         let members = self.0.iter().flat_map(|group| &group.members);
         members.filter(|it| it.report.is_none()).map(|it| it.run)
@@ -197,8 +216,8 @@ impl Groups {
 pub struct Notice {
     pub children: Vec<RunId>,
     pub footer: String,
-    /// If not, the footer is posted whatever the model says.
-    pub all_completed: bool,
+    /// If so, the footer is posted whatever the model says.
+    pub has_notes: bool,
 }
 
 impl Notice {

@@ -65,6 +65,8 @@ pub fn run(number: u128) -> Run {
             is_held: false,
             inherits: false,
             resumes: None,
+            first: None,
+            parents_first: None,
             is_archived: false,
         }),
         created_at: Time::UNIX_EPOCH,
@@ -120,6 +122,7 @@ pub fn approval(number: u128, run: &Run, command: &str) -> Approval {
         votes: Vec::new(),
         settlement: None,
         call_status: None,
+        account: None,
         may_have_run: false,
     }
 }

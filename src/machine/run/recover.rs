@@ -12,6 +12,9 @@ impl Transition<'_> {
     /// Changes nothing for a run that was at rest.
     pub(super) fn recover(&mut self) {
         self.interrupt_call();
+        if self.is_damaged {
+            self.give_up_children();
+        }
         let run = &mut self.machine.run;
         if run.live_in.is_none_or(|epoch| epoch == self.env.epoch) {
             return;

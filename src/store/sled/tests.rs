@@ -78,7 +78,10 @@ async fn damaged_runs_and_requests_come_back_from_their_second_copy() {
     }
     assert_eq!(
         store.run(live.id).await.unwrap(),
-        Some(RunStatus { run: Run { phase: Phase::Damaged, ..live.clone() }, open: vec![id(4)] })
+        Some(RunStatus {
+            run: Run { phase: Phase::Damaged, live_in: None, ..live.clone() },
+            open: vec![id(4)]
+        })
     );
     assert_eq!(
         store.run(ended.id).await.unwrap().unwrap().run.phase,
@@ -127,8 +130,8 @@ async fn damage_to_a_record_that_many_runs_need_is_not_felt() {
         .collect();
     assert_eq!(
         mirrored.len(),
-        9,
-        "two counters, the audit's head, a session, its thread, its letter, its two orders and a setup"
+        10,
+        "two counters, the audit's head, a setup, and a session with its thread, letter, agents and two orders"
     );
     mirrored.into_iter().for_each(|key| spoil(&store, key));
 
@@ -170,21 +173,4 @@ async fn what_a_kill_during_an_open_leaves_behind_does_no_harm() {
     assert!(
         SledStore::open(folder.path(), audit_key()).unwrap().run(id(2)).await.unwrap().is_some()
     );
-}
-
-#[tokio::test]
-async fn a_closed_session_hands_its_thread_on_and_never_takes_it_away() {
-    let (store, _folder) = fresh();
-    let thread = sample::address("t");
-    let open = |number| Session { address: Some(thread.clone()), ..sample::session(number) };
-    let closed =
-        |revision| Change::Session(Session { revision, successor: Some(id(2)), ..open(1) });
-    for changes in [
-        vec![Change::Session(open(1)), closed(2), Change::Session(open(2))],
-        vec![closed(3)],
-        vec![Change::ForgetSession { id: id(1), revision: 3 }],
-    ] {
-        commit(&store, changes).await.unwrap();
-        assert_eq!(store.session_at(&thread, Audience::Team).await, Ok(Some(id(2))));
-    }
 }

@@ -16,7 +16,7 @@ use super::policies::subjects;
 use super::service::{Delivery, Process, Write};
 use super::store::MemoryStore;
 use super::work::Work;
-use super::world::{World, at_once, trace};
+use super::world::{PATIENCE, World, at_once, trace};
 use crate::domain::*;
 use crate::machine::{Input, Inquiry, Restoration};
 use crate::runtime::retention;
@@ -44,16 +44,21 @@ pub struct Weather {
     pub model_trouble: u32,
     pub obsession: u32,
     pub delegation: u32,
+    /// That what someone does is to type a command.
+    pub commands: u32,
     pub long_output: u32,
     ceiling_edit: u32,
     ambush: u32,
+    pub slow_commit: u32,
+    /// That someone acts while the service has work.
+    pub bustle: u32,
 }
 
 impl Weather {
     pub fn draw(rng: &mut Rng) -> Self {
-        let timer_is_late = rng.u8(..4) == 0;
+        let (timer_is_late, favours_trees) = (rng.u8(..4) == 0, rng.u8(..4) == 0);
         let mut up_to = |most: u32| if rng.bool() { rng.u32(1..=most) } else { 0 };
-        Self {
+        let weather = Self {
             calm: false,
             crash: up_to(60),
             clean_stop: up_to(10),
@@ -73,9 +78,27 @@ impl Weather {
             model_trouble: up_to(250),
             obsession: up_to(300),
             delegation: up_to(500),
+            commands: up_to(450),
             long_output: up_to(150),
             ceiling_edit: up_to(6),
             ambush: up_to(300),
+            slow_commit: up_to(1000),
+            bustle: 120,
+        };
+        if !favours_trees {
+            return weather;
+        }
+        // A tree takes many steps to grow.
+        Self {
+            delegation: 850,
+            bustle: 25,
+            obsession: 0,
+            crash: weather.crash / 3,
+            failed_commit: weather.failed_commit / 3,
+            model_trouble: weather.model_trouble / 3,
+            policy_edit: weather.policy_edit / 3,
+            pause: weather.pause / 3,
+            ..weather
         }
     }
 }
@@ -92,8 +115,12 @@ impl World {
             let ceilings = Ceilings::draw(&mut world.rng);
             world.set_ceilings(ceilings)
         };
-        let kinds: [(u32, Fault); 13] = [
+        let kinds: [(u32, Fault); 14] = [
             (if self.exposed_run().is_some() { weather.ambush } else { 0 }, Self::ambush),
+            (
+                if self.unread_report().is_some() { weather.damage * 5 } else { 0 },
+                Self::damage_owner,
+            ),
             (weather.ceiling_edit, ceiling_edit),
             (weather.crash, Self::crash),
             (weather.clean_stop, Self::stop_cleanly),
@@ -148,7 +175,7 @@ impl World {
         }
     }
 
-    fn crash(&mut self) {
+    pub fn crash(&mut self) {
         trace!(self, "CRASH");
         self.checker.paused.then(|| self.coverage.count(Rare::CrashInPause));
         for write in &self.process.writes {
@@ -183,6 +210,7 @@ impl World {
         }
         self.checker.crashed(&at_work);
         self.checker.count_handovers(Rare::CrashInHandover, &mut self.coverage);
+        self.checker.count_joins(Rare::CrashInJoin, &mut self.coverage);
         self.start();
     }
 
@@ -210,7 +238,8 @@ impl World {
             self.work();
         }
         self.chat.state().down = false;
-        loop {
+        for steps in 0.. {
+            assert!(steps < PATIENCE, "liveness: a clean stop does not end");
             for actor in self.process.actors.values_mut() {
                 (actor.work.len() > 1).then(|| self.coverage.count(Rare::StopInReads));
                 for _ in actor.work.drain(..) {
@@ -224,6 +253,7 @@ impl World {
         }
         self.weather = weather;
         self.checker.count_handovers(Rare::StopInHandover, &mut self.coverage);
+        self.checker.count_joins(Rare::StopInJoin, &mut self.coverage);
         self.start();
     }
 
@@ -251,6 +281,17 @@ impl World {
             if self.rng.bool() { (0, Rare::WakeLost) } else { (2, Rare::WakeDoubled) };
         self.coverage.count(rare);
         count
+    }
+
+    /// For how many steps a commit lets its rivals go first. By chance alone they would hardly ever meet.
+    pub fn lag(&mut self, author: &Author, changes: &[Change]) -> u64 {
+        let has_rivals = |change: &Change| match change {
+            Change::Enrol { .. } | Change::GoesOn(_) | Change::NoMail(_) => true,
+            Change::Settle(..) | Change::MailRun(..) => matches!(author, Author::Command(_)),
+            _ => false,
+        };
+        let is_slow = changes.iter().any(has_rivals) && self.chance(self.weather.slow_commit);
+        if is_slow { self.rng.u64(5..60) } else { 0 }
     }
 
     /// For how many steps a model says nothing.
@@ -309,6 +350,18 @@ impl World {
         }
     }
 
+    /// The run in whose inbox a report lies.
+    pub fn unread_report(&self) -> Option<RunId> {
+        let tables = self.store.tables();
+        let mut letters = tables.run_mail.iter();
+        letters
+            .find_map(|((run, _), it)| matches!(it, Some(RunMail::ChildEnded(_))).then_some(*run))
+    }
+
+    fn damage_owner(&mut self) {
+        self.damage(self.unread_report().unwrap());
+    }
+
     fn damage(&mut self, run: RunId) {
         let store = self.store.clone();
         let mut tables = store.tables();
@@ -323,7 +376,12 @@ impl World {
                 request.call.arguments = Value::Null;
                 tables.approvals.set(request.id, Some(request))
             }
-            (1, _, Some(sequence)) => tables.run_mail.set((run, sequence), Some(None)),
+            (1, _, Some(sequence)) => {
+                let is_report =
+                    matches!(tables.run_mail[&(run, sequence)], Some(RunMail::ChildEnded(_)));
+                is_report.then(|| self.coverage.count(Rare::ReportDamaged));
+                tables.run_mail.set((run, sequence), Some(None))
+            }
             (2, ..) => tables.damaged_runs.set(run, Some(())),
             _ => tables.messages.set((run, self.rng.u32(..length)), None),
         };
@@ -347,6 +405,7 @@ impl World {
         at_once(self.store.restore([records, restoration.finish()].concat())).unwrap();
         self.checker.restored(then, &self.store.tables());
         self.checker.count_handovers(Rare::RestoredHandover, &mut self.coverage);
+        self.checker.count_joins(Rare::RestoredJoin, &mut self.coverage);
         self.start();
     }
 
@@ -366,6 +425,7 @@ impl World {
                 changes,
                 effects: Vec::new(),
                 stored: None,
+                slow_until: 0,
             }) {
                 let commit = world.checker.commits;
                 world.copy_catches_up(commit);

@@ -46,6 +46,8 @@ pub enum Delivery {
     Wake,
     Input(Box<Input>),
     Hear(Said),
+    /// A command, once the session has read its mail.
+    Obey(Said, Slash),
 }
 
 /// A commit on its way.
@@ -55,6 +57,8 @@ pub struct Write {
     pub effects: Vec<Effect>,
     /// The number of its commit.
     pub stored: Option<u64>,
+    /// Up to this step all other work comes first.
+    pub slow_until: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -89,7 +93,9 @@ impl World {
 
     fn activities(&self) -> Vec<Activity> {
         let process = &self.process;
-        let mut activities: Vec<_> = (0..process.writes.len()).map(Activity::Write).collect();
+        let writes = || 0..process.writes.len();
+        let is_due = |index: &usize| process.writes[*index].slow_until <= self.ticks;
+        let mut activities: Vec<_> = writes().filter(is_due).map(Activity::Write).collect();
         for (id, actor) in &process.actors {
             if !actor.committing && !actor.mailbox.is_empty() {
                 activities.push(Activity::Receive(*id));
@@ -129,6 +135,9 @@ impl World {
             }
             threads.push(thread);
         }
+        if activities.is_empty() {
+            activities.extend(writes().map(Activity::Write));
+        }
         activities
     }
 
@@ -143,7 +152,8 @@ impl World {
     }
 
     pub fn stage(&mut self, author: Author, changes: Vec<Change>, effects: Vec<Effect>) {
-        self.process.writes.push(Write { author, changes, effects, stored: None });
+        let slow_until = self.ticks + self.lag(&author, &changes);
+        self.process.writes.push(Write { author, changes, effects, stored: None, slow_until });
     }
 
     pub fn actor(&mut self, id: ActorId) -> &mut Actor {
@@ -173,6 +183,7 @@ impl World {
         };
         trace!(self, "run {id} takes {input:?}");
         let (audience, (cause, spent)) = (machine.run().authority.audience, Cause::of(&input));
+        let letters = if let Input::Mail(letters) = &input { letters.clone() } else { Vec::new() };
         let Ok(step) = self.with_env(audience, |env| machine.step(input, env)) else {
             assert!(
                 matches!(machine.run().phase, Phase::Stopping(..)) || machine.is_idle(),
@@ -188,7 +199,7 @@ impl World {
         (self.actor(actor).run, self.actor(actor).alarm) = (Some(machine), step.deadline);
         (!self.process.unfollowed.is_empty()).then(|| self.coverage.count(Rare::StaleOrders));
         self.perhaps_race(&step.changes);
-        self.stage(Author::Run { id, cause, spent, at }, step.changes, step.effects);
+        self.stage(Author::Run { id, cause, spent, letters, at }, step.changes, step.effects);
     }
 
     fn step_session(&mut self, id: SessionId, message: Delivery) {
@@ -201,23 +212,47 @@ impl World {
         let Some(mut machine) = loaded else {
             return self.rest(actor);
         };
-        let mut read = Vec::new();
-        let (said, changes) = if let Delivery::Hear(said) = message {
-            let Ok((_, changes)) =
-                self.with_env(machine.audience(), |env| machine.hear(said.clone(), env))
-            else {
-                self.coverage.count(Rare::QueueFull);
+        let (audience, now) = (machine.audience(), self.now);
+        let step = match message {
+            Delivery::Hear(_) if machine.session().successor.is_some() => {
+                self.coverage.count(Rare::SaidWhenClosed);
                 return self.rest(actor);
-            };
-            (Some(said), changes)
-        } else {
-            let letters = at_once(self.store.session_inbox(id)).unwrap();
-            trace!(self, "session {id} reads {letters:?}");
-            read.extend(letters.iter().filter_map(|letter| letter.mail.clone()));
-            (None, self.with_env(machine.audience(), |env| machine.read(letters, env)))
+            }
+            Delivery::Hear(said) => match Slash::parse(&said.text) {
+                None => {
+                    let heard = self.with_env(audience, |env| machine.hear(said.clone(), env));
+                    let (said, read) = (Some(said), Vec::new());
+                    heard.map(|(_, changes)| (Author::Session { id, said, read, now }, changes))
+                }
+                Some(command) => {
+                    self.actor(actor).mailbox.push_front(Delivery::Obey(said, command));
+                    Ok(self.read_mail(&mut machine))
+                }
+            },
+            Delivery::Obey(said, command) => {
+                let facts = at_once(load::facts(&*self.store, &mut machine, &command)).unwrap();
+                let typed = self.checker.typed(id, &said, &command, self.moment(audience));
+                self.with_env(audience, |env| machine.obey(&said, command, &facts, env))
+                    .map(|(_, changes)| (Author::Command(Box::new(typed)), changes))
+            }
+            _ => Ok(self.read_mail(&mut machine)),
+        };
+        let Ok((author, changes)) = step else {
+            self.coverage.count(Rare::QueueFull);
+            return self.rest(actor);
         };
         self.actor(actor).session = Some(machine);
-        self.stage(Author::Session { id, said, read }, changes, Vec::new());
+        self.perhaps_outrun(&changes);
+        self.stage(author, changes, Vec::new());
+    }
+
+    fn read_mail(&mut self, machine: &mut SessionMachine) -> (Author, Vec<Change>) {
+        let id = machine.session().id;
+        let letters = at_once(self.store.session_inbox(id)).unwrap();
+        trace!(self, "session {id} reads {letters:?}");
+        let read = letters.iter().filter_map(|letter| letter.mail.clone()).collect();
+        let changes = self.with_env(machine.audience(), |env| machine.read(letters, env));
+        (Author::Session { id, said: None, read, now: self.now }, changes)
     }
 
     fn rest(&mut self, id: ActorId) {
@@ -249,6 +284,7 @@ impl World {
         match write.author {
             Author::Run { id, .. } => self.reload(ActorId::Run(id)),
             Author::Session { id, .. } => self.reload(ActorId::Session(id)),
+            Author::Command(typed) => self.reload(ActorId::Session(typed.session)),
             _ => {}
         }
     }
@@ -283,7 +319,7 @@ impl World {
     }
 
     /// What follows a commit: wake-ups, the acknowledgement and the effects.
-    fn act(&mut self, Write { author, changes, effects, stored }: Write) {
+    fn act(&mut self, Write { author, changes, effects, stored, .. }: Write) {
         self.copy_catches_up(stored.unwrap_or(0));
         for signal in changes.iter().filter_map(Signal::of) {
             if let Signal::Wake(actor) = signal {
@@ -301,15 +337,23 @@ impl World {
                 self.rest(ActorId::Run(id));
             }
             Author::Session { id, .. } => self.rest(ActorId::Session(id)),
+            Author::Command(typed) => self.rest(ActorId::Session(typed.session)),
             Author::Switch { pauses: false } => self.wake_all_with_work(),
             _ => {}
         }
     }
 
     fn meet_deadline(&mut self, mark: Mark) {
-        let Marked::Deadline(id) = mark.subject else { unreachable!() };
-        let approval = at_once(self.store.approval(id)).unwrap();
-        let changes = machine::meet_deadline(mark, approval.as_ref(), self.now);
+        let changes = match mark.subject {
+            Marked::Deadline(id) => {
+                let approval = at_once(self.store.approval(id)).unwrap();
+                machine::meet_deadline(mark, approval.as_ref(), self.now)
+            }
+            Marked::Archive(id) => {
+                machine::archive(mark, at_once(self.store.run(id)).unwrap().map(|it| it.run))
+            }
+            _ => unreachable!(),
+        };
         self.stage(Author::Timer { mark, now: self.now }, changes, Vec::new());
     }
 

@@ -20,6 +20,9 @@ impl KnownRequest {
     }
 
     fn panels(&self, at: &Moment) -> Vec<Rule> {
+        if self.is_question {
+            return vec![Rule { approvers: &["requester"], ..Rule::plain(Permission::Ask) }];
+        }
         self.leave.map_or_else(|| self.governed_at(at).panels(&self.call), |it| vec![it.panel])
     }
 }
@@ -34,7 +37,11 @@ impl Checker {
         let (at, terms) = (seen.moment(), &approval.terms);
         let leave = match approval.kind {
             RequestKind::Budget => Some(self.asked_leave(seen, approval)),
-            RequestKind::Approval | RequestKind::Question => {
+            RequestKind::Question => {
+                self.asked_question(approval, coverage);
+                None
+            }
+            RequestKind::Approval => {
                 self.asked_consent(approval, at, coverage);
                 None
             }
@@ -46,6 +53,7 @@ impl Checker {
             run: approval.run,
             call: approval.call.clone(),
             leave,
+            is_question: approval.kind == RequestKind::Question,
             state: ApprovalState::Open,
             asked: at.clone(),
             terms: terms.clone(),
@@ -60,9 +68,48 @@ impl Checker {
             remind_at: terms.remind.map(|span| at.now + span.0),
             warns_of_doubt,
             yeses: Vec::new(),
+            words: None,
             went: None,
         };
         self.requests.insert(approval.id, request);
+    }
+
+    fn asked_question(&mut self, approval: &Approval, coverage: &mut Coverage) {
+        let known = self.calls.get_mut(&approval.call.id).unwrap();
+        assert!(
+            known.is_put
+                && known.call == approval.call
+                && known.request.replace(approval.id).is_none(),
+            "promise 1: a question is put twice, or has not passed the gate"
+        );
+        self.runs[&known.run].kin.is_some().then(|| coverage.count(Rare::ChildAsked));
+    }
+
+    /// A refusal to answer is an answer too.
+    pub(super) fn question_ended(
+        &mut self,
+        id: CallId,
+        result: &ToolResult,
+        coverage: &mut Coverage,
+    ) {
+        let call = self.calls.get_mut(&id).unwrap();
+        assert!(call.result.replace(result.status).is_none(), "promise 2: a call has two results");
+        let state = call.request.map(|id| self.requests[&id].state);
+        let run = self.runs.get_mut(&call.run).unwrap();
+        let is_answered = matches!(state, Some(ApprovalState::Approved | ApprovalState::Denied));
+        assert!(
+            result.status == if is_answered { CallStatus::Ok } else { CallStatus::NotRun }
+                || run.damaged,
+            "promise 5: a question that is {state:?} gives the result {}",
+            result.status
+        );
+        let words = call.request.and_then(|id| self.requests[&id].words.as_ref());
+        assert!(
+            words.is_none_or(|words| result.text.contains(words)) || run.damaged,
+            "promise 3: a run is not given the answer to its question"
+        );
+        is_answered.then(|| coverage.count(Rare::QuestionAnswered));
+        run.notes_result(call.place, result.status, &result.text);
     }
 
     fn asked_consent(&mut self, approval: &Approval, at: &Moment, coverage: &mut Coverage) {
@@ -139,6 +186,8 @@ impl Checker {
             Rare::SecondYes
         } else if matches!(verdict.choice, Choice::Session | Choice::Always) {
             Rare::GrantRefused
+        } else if request.is_question && is_yes && verdict.note.is_none() {
+            Rare::AnswerWithoutText
         } else {
             return assert!(self.runs[run].damaged, "an entitled person's answer is refused");
         };
@@ -167,13 +216,11 @@ impl Checker {
         answer: &Answer,
         settles: bool,
     ) {
-        let Author::Answer(given) = seen.author else {
-            panic!("promise 1: an answer that nobody gave")
-        };
-        let (Given { by, verdict, at, .. }, request) = (&**given, &self.requests[&id]);
+        let given = seen.given().expect("promise 1: an answer that nobody gave");
+        let (Given { by, verdict, at, .. }, request) = (given, &self.requests[&id]);
         let aim = &self.requests[&given.approval];
         assert!(
-            (&answer.by, answer.choice) == (by, verdict.choice)
+            (at.who(&answer.by.0), answer.choice) == (at.who(&by.0), verdict.choice)
                 && (id == given.approval || (given.whole_park && aim.run == request.run)),
             "promise 3: the stored answer is not the one given"
         );
@@ -182,7 +229,7 @@ impl Checker {
         assert!(self.is_entitled(request, given), "promise 1: a stranger has answered");
         seen.audits("an answer", |fact| {
             matches!(fact, Fact::Answer { approval, person, choice, settles: said, .. }
-                if (*approval, person, *choice, *said) == (id, by, verdict.choice, settles))
+                if (*approval, person, *choice, *said) == (id, &answer.by, verdict.choice, settles))
         });
         if verdict.choice == Choice::Deny {
             return assert!(settles, "promise 1: a denial counts as a vote");
@@ -218,6 +265,8 @@ impl Checker {
                 is_joint.then(|| coverage.count(Rare::QuorumReached));
                 let (run, leave) = (request.run, request.leave);
                 self.took_answer(seen, id, answer, true);
+                self.requests.get_mut(&id).unwrap().words =
+                    seen.given().and_then(|it| it.verdict.note.clone());
                 if let Some(leave) = leave {
                     self.leave_answered(run, leave, answer.choice, coverage);
                 }
