@@ -293,7 +293,7 @@ fn a_spawn_past_the_cap_or_of_an_unknown_agent_says_why() {
     assert_has(&results[1], &["under way and have 1"]);
     assert_has(
         &results[2],
-        &["no agent `nobody`", "code-analyst, research-assistant, summarizer, worker"],
+        &["no agent `nobody`", "general-purpose, research-assistant, reviewer, summarizer, worker"],
     );
 }
 
