@@ -96,7 +96,7 @@ impl Transition<'_> {
         if !self.machine.run.groups.is_empty() {
             return Moved::No;
         }
-        if let Some(moved) = self.close_worktree() {
+        if let Some(moved) = self.close_worktree(&ending) {
             return moved;
         }
         let run = &mut self.machine.run;

@@ -1,7 +1,7 @@
 //! Opening a child's worktree before its first model call, and closing it before its outcome.
 
 use super::{Effect, Moved, Transition, Work};
-use crate::domain::{Confinement, Message, Remains, Worktree, WorktreeStage};
+use crate::domain::{Confinement, Ending, Message, Reason, Remains, Worktree, WorktreeStage};
 use crate::machine::report;
 use crate::machine::wording::fill;
 
@@ -41,13 +41,19 @@ impl Transition<'_> {
     }
 
     /// `None` if the run may end. One that is half made is first made whole.
-    pub(super) fn close_worktree(&mut self) -> Option<Moved> {
-        match self.machine.run.child()?.workplace.own.clone()?.1 {
+    pub(super) fn close_worktree(&mut self, ending: &Ending) -> Option<Moved> {
+        let (_, stage) = self.machine.run.child_mut()?.workplace.own.as_mut()?;
+        match stage.clone() {
+            WorktreeStage::Wanted | WorktreeStage::Closed(_) | WorktreeStage::Refused(_) => None,
+            // Nothing is deleted on the word of a damaged record.
+            _ if ending.reason() == Some(Reason::ParkDamaged) => {
+                *stage = WorktreeStage::Closed(Remains::Unknown(super::recover::damage().detail));
+                None
+            }
             WorktreeStage::Opening => self.open_worktree(),
             WorktreeStage::Open(base) | WorktreeStage::Closing(base) => {
                 Some(self.tend(WorktreeStage::Closing(base.clone()), Task::Close { base }))
             }
-            WorktreeStage::Wanted | WorktreeStage::Closed(_) | WorktreeStage::Refused(_) => None,
         }
     }
 
