@@ -199,9 +199,10 @@ impl World {
         }
     }
 
-    /// For what is too slow to happen in most seeds, such as a flood or a huge call.
+    /// For what is too slow to happen in most seeds, such as a flood or a huge call. Such
+    /// seeds come last, so that a planted bug is mostly caught before them.
     pub fn is_rare_seed(&self, kind: u64) -> bool {
-        [kind, kind + 500].contains(&(self.seed % 10_000))
+        self.seed % 1000 == 1000 - kind
     }
 
     /// True this many times in a thousand.
