@@ -147,6 +147,7 @@ fn a_file_that_cannot_be_used_says_why() {
         ("maxTurns: many", "`maxTurns` must be a whole number from 1"),
         ("permission_mode: readonly", "must be one of default, dontAsk, plan"),
         ("background: maybe", "must be one of true, false, not `maybe`"),
+        ("disallowedTools: Bash(rm, Write", "do not pair"),
         ("tool: Read", "Did you mean `tools`?"),
         ("disalowedTools: Bash", "Did you mean `disallowedTools`?"),
         ("tools: Read\nallowedTools: Bash", "both `tools` and `allowedTools`"),

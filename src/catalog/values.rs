@@ -60,14 +60,16 @@ pub fn list(value: &Value) -> Result<Vec<String>, String> {
         Value::Array(items) => {
             let items =
                 items.iter().map(|it| text(it).map_err(|_| wrong("a list of names", value)));
-            let items = items.collect::<Result<Vec<_>, _>>()?;
-            items.iter().flat_map(|it| pieces(it, |it| it == ',')).collect()
+            // YAML cuts `[Agent(a, b)]` at the comma.
+            pieces(&items.collect::<Result<Vec<_>, _>>()?.join(","), |it| it == ',')
         }
         _ => return Err(wrong("a list of names", value)),
     };
     // What is left of a table that is not valid YAML, whose names may be those to leave out.
     let is_key = |it: &String| !it.contains('(') && (it.ends_with(':') || it.contains(": "));
+    let is_open = |it: &String| it.matches('(').count() != it.matches(')').count();
     match items.as_slice() {
+        _ if items.iter().any(is_open) => Err("has parentheses that do not pair".into()),
         _ if items.iter().any(is_key) => Err(wrong("a list of names", value)),
         [only] if only.eq_ignore_ascii_case("none") => Ok(Vec::new()),
         _ => Ok(items),
