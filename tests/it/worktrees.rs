@@ -456,3 +456,25 @@ fn laybys_own_git_runs_nothing_that_the_repository_names() {
     sh(&home, "git worktree add -q ../plain");
     assert_has(&home.read("workspace/.git/ran").unwrap(), &["post-checkout", "planted"]);
 }
+
+#[test]
+fn a_damaged_run_ends_and_leaves_its_worktree_alone() {
+    let ask = shell("touch unmistakable");
+    let model =
+        FakeModel::new([(NOTICE, vec![]), ("start", vec![isolated("job")]), ("job", vec![ask])]);
+    let home = project(&model, "");
+    home.write("policies/team.toml", format!("{OPEN}shell = 'ask'"));
+    let service = home.serve();
+    let child = only_child(&service, "start");
+    service.parked(&child);
+    service.terminate();
+    home.tamper(|_, value| {
+        if String::from_utf8_lossy(value).contains("touch unmistakable") {
+            *value.last_mut().unwrap() ^= 1;
+        }
+    });
+    let service = home.serve();
+    service.cancel(&child);
+    assert_eq!(service.failed(&child, "park_damaged")["worktree"]["state"], "kept");
+    assert!(home.path(folder(&child)).exists());
+}
