@@ -15,7 +15,7 @@ fn the_largest_batch_gives_every_outcome_with_its_output_fenced() {
     let (_home, service) = serve(&model, "");
     service.completed(&service.start("start").1);
     let result = model.last("start").results().remove(0);
-    assert_has(result.lines().next().unwrap(), &["26 completed, 27 failed, 28 completed"]);
+    assert_has(result.lines().nth(1).unwrap(), &["26 completed, 27 failed, 28 completed"]);
     let counts = ["- Outcome: ", "<child_output>", "</child_output>", "<system>"];
     assert_eq!(counts.map(|it| result.matches(it).count()), [50, 50, 50, 0]);
 }
