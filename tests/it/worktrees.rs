@@ -243,12 +243,8 @@ fn a_kill_after_any_git_command_leaves_nothing_behind_and_loses_nothing() {
 }
 
 #[test]
-fn a_cancel_while_it_is_made_and_steering_while_it_is_closed_both_count() {
-    let model = FakeModel::new([
-        (NOTICE, vec![]),
-        ("one more thing", vec![write("draft")]),
-        ("start", vec![isolated("job")]),
-    ]);
+fn a_cancel_while_it_is_made_counts_and_steering_while_it_is_closed_is_refused() {
+    let model = FakeModel::new([(NOTICE, vec![]), ("start", vec![isolated("job")])]);
     let mut home = project(&model, "");
     let _git = slow_git(&mut home);
     let service = home.serve();
@@ -264,10 +260,10 @@ fn a_cancel_while_it_is_made_and_steering_while_it_is_closed_both_count() {
     let (session, _) = service.start("start");
     let child = service.children(&session, 1).remove(0);
     home.await_file("workspace/.git/held");
-    service.completed(&service.say(&session, &format!("/subagents send {child} one more thing")));
+    let sent = service.completed(&service.say(&session, &format!("/subagents send {child} more")));
+    assert_has(&text(&sent["output"]), &["Nothing was done", "is ending"]);
     sh(&home, "rm .git/hold-close");
-    assert_eq!(service.completed(&child)["worktree"]["dirty"], true);
-    assert_eq!(sh(&home, &format!("git -C ../{} status -s", folder(&child))), "?? draft");
+    assert_eq!(service.completed(&child)["worktree"]["state"], "removed");
 }
 
 #[test]
@@ -311,8 +307,10 @@ fn a_resumed_child_goes_on_in_the_same_work_even_if_only_the_branch_is_left() {
     let (session, _) = service.start("start");
     let first = text(&service.all_ended(&session, 3)[1]["id"]);
     service.completed(&service.say(&session, "again"));
+    model.await_requests("second part", 1);
+    // Two runs in one worktree would spoil each other's work, so the one that has it is steered.
     service.completed(&service.say(&session, &format!("twice {first}")));
-    assert_has(model.last("twice").results().last().unwrap(), &["is in its worktree"]);
+    assert_has(model.last("twice").results().last().unwrap(), &["will reach run"]);
     gate.open();
     assert_eq!(service.all_ended(&session, 7)[4]["worktree"]["commits"], 2);
     sh(&home, &format!("git worktree remove ../{}", folder(&first)));
@@ -459,7 +457,7 @@ fn laybys_own_git_runs_nothing_that_the_repository_names() {
 
 #[test]
 fn a_damaged_run_ends_and_leaves_its_worktree_alone() {
-    let ask = shell("touch unmistakable");
+    let ask = shell("touch a");
     let model =
         FakeModel::new([(NOTICE, vec![]), ("start", vec![isolated("job")]), ("job", vec![ask])]);
     let home = project(&model, "");
@@ -469,12 +467,12 @@ fn a_damaged_run_ends_and_leaves_its_worktree_alone() {
     service.parked(&child);
     service.terminate();
     home.tamper(|_, value| {
-        if String::from_utf8_lossy(value).contains("touch unmistakable") {
+        if String::from_utf8_lossy(value).contains(r#""phase":{"parked""#) {
             *value.last_mut().unwrap() ^= 1;
         }
     });
     let service = home.serve();
     service.cancel(&child);
-    assert_eq!(service.failed(&child, "park_damaged")["worktree"]["state"], "kept");
+    assert_eq!(service.failed(&child, "cancelled")["worktree"]["state"], "kept");
     assert!(home.path(folder(&child)).exists());
 }

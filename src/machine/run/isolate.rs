@@ -44,12 +44,14 @@ impl Transition<'_> {
     pub(super) fn close_worktree(&mut self, ending: &Ending) -> Option<Moved> {
         let (_, stage) = self.machine.run.child_mut()?.workplace.own.as_mut()?;
         match stage.clone() {
-            WorktreeStage::Wanted | WorktreeStage::Closed(_) | WorktreeStage::Refused(_) => None,
-            // Nothing is deleted on the word of a damaged record.
-            _ if ending.reason() == Some(Reason::ParkDamaged) => {
+            WorktreeStage::Closed(_) | WorktreeStage::Refused(_) => None,
+            // Nothing is deleted on the word of a damaged record, whose spare copy is from before
+            // the worktree was made.
+            _ if self.is_damaged || ending.reason() == Some(Reason::ParkDamaged) => {
                 *stage = WorktreeStage::Closed(Remains::Unknown(super::recover::damage().detail));
                 None
             }
+            WorktreeStage::Wanted => None,
             WorktreeStage::Opening => self.open_worktree(),
             WorktreeStage::Open(base) | WorktreeStage::Closing(base) => {
                 Some(self.tend(WorktreeStage::Closing(base.clone()), Task::Close { base }))

@@ -111,7 +111,7 @@ impl Checker {
         }
     }
 
-    /// Only a notice of children that all completed may end without a word.
+    /// Only a notice of children that all completed, with nothing to count, may end without a word.
     pub(super) fn check_footer(&self, id: RunId, ending: &Ending, coverage: &mut Coverage) {
         let batch = &self.runs[&id].tells_of;
         if batch.is_empty() {
@@ -119,7 +119,8 @@ impl Checker {
         }
         assert_ne!(ending.output, Notice::SKIP, "the word for no post is posted");
         let is_silent = ending.failure.is_none() && ending.output.is_empty();
-        if is_silent && self.failures(batch).0 == 0 {
+        let has_counts = batch.iter().any(|it| self.runs[it].tally != Tally::default());
+        if is_silent && self.failures(batch).0 == 0 && !has_counts {
             coverage.count(Rare::NoticeSkipped);
             return assert_eq!(ending.footer, None, "a skipped notice is posted");
         }

@@ -14,6 +14,10 @@ pub(super) struct Kin {
     /// `None` for its session.
     pub owner: Option<RunId>,
     pub depth: u8,
+    /// The run that began its work, however often that has been resumed.
+    first: RunId,
+    /// The `first` of its orchestrator. The children of turns are their session's.
+    head: Option<RunId>,
     /// The number of its commit.
     born: u64,
     /// As the spawn gave them. A resume takes them over.
@@ -31,11 +35,6 @@ pub(super) struct Kin {
 impl Kin {
     pub fn is_deleted(&self) -> bool {
         self.task["cleanup"] == "delete"
-    }
-
-    /// The orchestrator whose child it is. The children of turns are their session's.
-    fn head(&self) -> Option<RunId> {
-        (self.depth > 1).then_some(self.parent)
     }
 }
 
@@ -78,11 +77,11 @@ impl Checker {
     pub(super) fn is_over(&self, id: RunId, child: RunId) -> bool {
         let run = &self.runs[&id];
         run.authority.session == self.runs[&child].authority.session
-            && self.kin(child).head() == run.kin.as_ref().map(|_| id)
+            && self.kin(child).head == run.kin.as_ref().map(|kin| kin.first)
     }
 
     pub(super) fn are_siblings(&self, one: RunId, other: RunId) -> bool {
-        let place = |id| (self.runs[&id].authority.session, self.kin(id).head());
+        let place = |id| (self.runs[&id].authority.session, self.kin(id).head);
         one != other && place(one) == place(other)
     }
 
@@ -150,6 +149,8 @@ impl Checker {
             call: id,
             owner: (depth > 1 || arguments["wait"] == true).then_some(parent),
             depth,
+            first: stored.resumes.map_or(run.id, |old| self.kin(old).first),
+            head: of.kin.as_ref().map(|kin| kin.first),
             born: self.commits,
             task,
             orchestrates: wants_to && may_nest,
@@ -182,7 +183,9 @@ impl Checker {
 
     pub(super) fn is_named(&self, child: RunId, arguments: &serde_json::Value) -> bool {
         let name = &arguments["run_id"];
-        *name == child.to_string() || *name == self.kin(child).task["label"]
+        let named = name.as_str().and_then(|it| self.runs.get(&it.parse().ok()?)?.kin.as_ref());
+        named.is_some_and(|it| it.first == self.kin(child).first)
+            || *name == self.kin(child).task["label"]
     }
 
     /// For one more. Two turns of a session may spawn at the same moment, and neither then counts
