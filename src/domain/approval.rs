@@ -2,10 +2,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Account, ApprovalId, AskUser, Authority, CallId, CallStatus, Digest, PersonId, RunId, Scope,
-    Terms, Time, ToolCall, Worktree,
-};
+use super::{Account, ApprovalId, AskUser, Authority, CallId, CallStatus, Digest, PersonId, RunId, Scope,
+    Terms, Time, ToolCall, Worktree, Mark, Marked, ReminderId};
 
 super::keywords! {
     RequestKind {
@@ -61,9 +59,24 @@ pub struct Approval {
     pub call_status: Option<CallStatus>,
     /// It was open in a backup that has been restored, and may have been approved and run since.
     pub may_have_run: bool,
+    /// Reminders that wait for it to be settled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<ReminderId>,
 }
 
 impl Approval {
+    pub fn hold(&mut self, reminder: ReminderId) {
+        if !self.holds.contains(&reminder) {
+            self.holds.push(reminder);
+        }
+    }
+
+    /// Settles it, and returns the marks that wake the reminders which it held.
+    pub fn settle(&mut self, settlement: Settlement) -> Vec<Mark> {
+        let since = self.settlement.insert(settlement).at();
+        self.holds.drain(..).map(|id| Mark { since, subject: Marked::Reminder(id) }).collect()
+    }
+
     pub fn state(&self) -> ApprovalState {
         self.settlement.as_ref().map_or(ApprovalState::Open, Settlement::state)
     }

@@ -1,10 +1,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    ApprovalId, Audience, Authority, CallId, CallStatus, Choice, CommitId, Digest, Grant, GrantId,
-    Origin, Outcome, PersonId, Reason, RunId, SessionId, Time, Worktree,
-};
+use super::{ApprovalId, Audience, Authority, CallId, CallStatus, Choice, CommitId, Digest, Grant, GrantId,
+    Origin, Outcome, PersonId, Reason, RunId, SessionId, Time, Worktree, FiringId, JobId, Recipient, ReminderAction, ReminderId};
 
 super::keywords! {
     /// What a policy says of a call, from the most lenient to the strictest.
@@ -133,6 +131,30 @@ pub enum Fact {
     },
     Resumed {
         person: PersonId,
+    },
+    ReminderCreated {
+        reminder: ReminderId,
+        person: PersonId,
+        schedule: String,
+        prompt: String,
+        check: Option<String>,
+        deliver: Recipient,
+    },
+    ReminderChanged {
+        reminder: ReminderId,
+        action: ReminderAction,
+        /// `None` if the service paused it.
+        person: Option<PersonId>,
+        why: Option<String>,
+    },
+    /// A job began the run.
+    Fired {
+        job: JobId,
+        firing: FiringId,
+        due: Option<Time>,
+        delivery_id: Option<String>,
+        /// Who set it off by hand.
+        person: Option<PersonId>,
     },
     /// The records before this one came from a backup, whose head named that key.
     Imported {

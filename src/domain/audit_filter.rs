@@ -25,6 +25,9 @@ super::keywords! {
         Policy = "policy",
         Paused = "paused",
         Resumed = "resumed",
+        ReminderCreated = "reminder_created",
+        ReminderChanged = "reminder_changed",
+        Fired = "fired",
         Imported = "imported",
         ChainBroken = "chain_broken",
     }
@@ -131,6 +134,9 @@ impl Fact {
             Self::Policy { .. } => FactKind::Policy,
             Self::Paused { .. } => FactKind::Paused,
             Self::Resumed { .. } => FactKind::Resumed,
+            Self::ReminderCreated { .. } => FactKind::ReminderCreated,
+            Self::ReminderChanged { .. } => FactKind::ReminderChanged,
+            Self::Fired { .. } => FactKind::Fired,
             Self::Imported { .. } => FactKind::Imported,
             Self::ChainBroken { .. } => FactKind::ChainBroken,
         }
@@ -190,7 +196,9 @@ impl Fact {
             | Self::CancelRequested { person }
             | Self::GrantRevoked { person, .. }
             | Self::Paused { person, .. }
+            | Self::ReminderCreated { person, .. }
             | Self::Resumed { person } => Some(person),
+            Self::ReminderChanged { person, .. } | Self::Fired { person, .. } => person.as_ref(),
             Self::GrantGiven { grant } => Some(&grant.given_by),
             _ => None,
         }

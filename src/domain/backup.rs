@@ -2,11 +2,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Account, Address, Agent, Approval, ApprovalId, AuditHead, AuditLine, Change, Digest, Errand,
+use super::{Account, Address, Agent, Approval, ApprovalId, AuditHead, AuditLine, Change, Digest, Errand,
     Event, HistoryEntry, Mark, Message, Meter, Order, Receipt, Run, RunId, RunMail, Session,
-    SessionId, SessionMail, Setup, ToolOutput, UsageLine,
-};
+    SessionId, SessionMail, Setup, ToolOutput, UsageLine, Firing, FiringId, Payload, Reminder};
 
 /// One stored thing, in a form that is the same for every store. A snapshot has a run
 /// before its mail, and each inbox and log in its order.
@@ -50,6 +48,9 @@ pub enum Record {
     Mark(Mark),
     Meter(Account, Meter),
     Usage(UsageLine),
+    Reminder(Box<Reminder>),
+    Firing(Box<Firing>),
+    Payload(FiringId, Payload),
 }
 
 impl Record {
@@ -75,7 +76,10 @@ impl Record {
             Self::Mark(mark) => Change::Mark(mark),
             Self::Meter(account, meter) => Change::Charge(account, meter),
             Self::Usage(line) => Change::Report(line),
+            Self::Firing(firing) => Change::Firing(firing),
+            Self::Payload(firing, payload) => Change::Payload(firing, payload),
             Self::Session(_)
+            | Self::Reminder(_)
             | Self::Run(_)
             | Self::Event { .. }
             | Self::Audit(_)

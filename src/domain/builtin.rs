@@ -2,9 +2,9 @@
 //! model reads in their schemas.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Cleanup, Isolation, Money, Role, Thinking, limits, text};
+use super::{Cleanup, Isolation, Money, Role, Thinking, limits, text, Budget};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -76,12 +76,20 @@ struct TaskOutline {
     label: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Allowance {
     pub tokens: Option<u64>,
     #[schemars(with = "Option<f64>")]
     pub cost: Option<Money>,
+}
+
+impl Allowance {
+    /// A limit of 0 is none.
+    pub fn into_budget(self, approvers: Option<Vec<String>>) -> Budget {
+        let (tokens, cost) = (self.tokens.filter(|it| *it > 0), self.cost.filter(|it| it.0 > 0));
+        Budget { tokens, cost, approvers }
+    }
 }
 
 impl SpawnAgent {

@@ -3,12 +3,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{
-    Account, ActorId, Address, Agent, Answer, Approval, ApprovalId, AuditRecord, CallStatus,
+use super::{Account, ActorId, Address, Agent, Answer, Approval, ApprovalId, AuditRecord, CallStatus,
     CommitId, Digest, Epoch, Errand, Event, HistoryEntry, Mark, Marked, Message, Meter, Order,
     OrderKey, Run, RunId, RunMail, Session, SessionId, SessionMail, Settlement, Setup, Time,
-    ToolOutput, UsageLine,
-};
+    ToolOutput, UsageLine, Firing, FiringId, Payload, Reminder, ReminderId, Sequel};
 
 /// Changes that are stored together or not at all.
 #[derive(Debug, Clone)]
@@ -74,6 +72,7 @@ pub enum Change {
     Unpaused,
     /// Is dropped if the run has been forgotten.
     MailRun(RunId, RunMail),
+    /// A job's output needs the session to be there.
     MailSession(SessionId, SessionMail),
     /// Needs the letter to be in the inbox.
     Consume {
@@ -98,6 +97,15 @@ pub enum Change {
     },
     /// Needs the key to be unused.
     Receipt(Receipt),
+    /// Needs the stored revision to be one less; none counts as 0.
+    Reminder(Box<Reminder>),
+    /// Needs the approval to be open. When it is settled, the reminder gets a mark for that time.
+    Hold(ApprovalId, ReminderId),
+    Firing(Box<Firing>),
+    /// Is forgotten with its firing.
+    Payload(FiringId, Payload),
+    /// Is dropped if the firing cannot be read.
+    Sequel(FiringId, Box<Sequel>),
     Mark(Mark),
     Unmark(Mark),
     /// Removes a session with its runs and orders. Needs this revision, every run to have ended,
@@ -109,6 +117,12 @@ pub enum Change {
     /// Needs the run to have ended, and no mail to wait.
     ForgetRun(RunId),
     ForgetReceipt(Digest),
+    /// Needs this revision. Its firings stay.
+    ForgetReminder {
+        id: ReminderId,
+        revision: u64,
+    },
+    ForgetFiring(FiringId),
 }
 
 /// Proof that a request was carried out, by which its repeat is recognised.

@@ -74,6 +74,9 @@ pub enum EventKind {
     ApprovalReminder { approval: ApprovalId },
     #[serde(rename = "approval.settled")]
     ApprovalSettled { approval: ApprovalId, state: ApprovalState, by: Option<PersonId> },
+    /// From a job that ran elsewhere.
+    #[serde(rename = "job.output")]
+    JobOutput { output: String, footer: String },
     #[serde(rename = "delivery.failed")]
     DeliveryFailed { cause: String },
 }

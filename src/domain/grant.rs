@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalId, Audience, GrantId, PersonId, SessionId, Time};
+use super::{ApprovalId, Audience, GrantId, PersonId, SessionId, Time, JobId};
 
 /// Stored consent for calls of one shape.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -13,6 +13,9 @@ pub struct Grant {
     pub tool: String,
     pub shape: Shape,
     pub extent: Extent,
+    /// It holds for this job's runs alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<JobId>,
     pub given_by: PersonId,
     pub given_at: Time,
     /// The request in answer to which it was given.
@@ -64,15 +67,16 @@ impl Grant {
 
     /// It covers the same, for at least as long.
     pub fn includes(&self, other: &Self) -> bool {
-        (self.audience, &self.tool, &self.shape, &self.extent)
-            == (other.audience, &other.tool, &other.shape, &other.extent)
+        (self.audience, &self.tool, &self.shape, &self.extent, &self.job)
+            == (other.audience, &other.tool, &other.shape, &other.extent, &other.job)
             && self.expires_at.is_none_or(|end| other.expires_at.is_some_and(|it| it <= end))
     }
 }
 
 impl fmt::Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.shape.describe(&self.tool), self.extent)
+        write!(f, "{} {}", self.shape.describe(&self.tool), self.extent)?;
+        self.job.iter().try_for_each(|job| write!(f, ", for {job}"))
     }
 }
 

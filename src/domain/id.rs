@@ -46,6 +46,8 @@ ids!(
     CallId,
     ApprovalId,
     GrantId,
+    ReminderId,
+    FiringId,
     CommitId
 );
 

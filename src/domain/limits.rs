@@ -59,6 +59,22 @@ pub const OPTIONS: usize = 10;
 pub const LISTED: usize = 100;
 pub const REVIEWED: usize = 12 * KIB;
 
+// Reminders and webhooks
+pub const SCHEDULE: usize = 256;
+pub const JOB_PROMPT: usize = 64 * KIB;
+pub const JOB_TIME: Duration = Duration::from_secs(3_600);
+pub const JOB_OUTPUT: usize = 64 * KIB;
+pub const JOB_ABOUT: usize = 800;
+pub const JOB_FAILURES: u8 = 5;
+pub const LATENESS: Duration = Duration::from_secs(600);
+pub const OCCURRENCES_COUNTED: u64 = 1_000;
+pub const REFUSALS_KEPT: usize = 20;
+pub const OWN_REMINDERS: usize = 100;
+pub const APPROVERS_MESSAGED: usize = 20;
+pub const HOOK_BODY: usize = 25 * MIB;
+pub const PAYLOAD_SHOWN: usize = 32 * KIB;
+pub const WEBHOOK_TIME: Duration = Duration::from_secs(15);
+
 // Tools
 pub const TOOL_OUTPUT_SHOWN: usize = 32 * KIB;
 pub const TOOL_OUTPUT_LEAST: usize = 2 * KIB;

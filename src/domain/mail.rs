@@ -66,5 +66,12 @@ pub enum SessionMail {
     },
     /// Comes before the report of any of its members.
     BatchSpawned(Group),
+    /// The output of a job that ran elsewhere.
+    JobOutput {
+        /// Its run or, with none, its firing.
+        run: RunId,
+        output: String,
+        footer: String,
+    },
     ChildEnded(Box<Report>),
 }

@@ -102,6 +102,8 @@ pub struct ModelName {
 
 impl ModelName {
     pub const TOUR: &str = "script (built-in tour)";
+    /// The author of the reply in which a job calls its check command.
+    pub const CHECK: &str = "check";
 }
 
 /// One entry of what a model is shown. A call and its result are one value, so nothing can part them.

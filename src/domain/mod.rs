@@ -13,11 +13,14 @@ mod checkpoint;
 mod child;
 mod confinement;
 mod digest;
+mod dispatch;
 mod event;
+mod firing;
 mod folder;
 mod grant;
 mod horizon;
 mod id;
+mod job;
 pub mod limits;
 mod loop_guard;
 mod mail;
@@ -28,10 +31,12 @@ mod order;
 mod outbox;
 mod outcome;
 mod person;
+mod reminder;
 mod retention;
 mod run;
 #[cfg(test)]
 pub mod sample;
+mod schedule;
 mod session;
 mod slash;
 mod span;
@@ -55,11 +60,14 @@ pub use checkpoint::*;
 pub use child::*;
 pub use confinement::*;
 pub use digest::*;
+pub use dispatch::*;
 pub use event::*;
+pub use firing::*;
 pub use folder::*;
 pub use grant::*;
 pub use horizon::*;
 pub use id::*;
+pub use job::*;
 pub use loop_guard::*;
 pub use mail::*;
 pub use message::*;
@@ -69,8 +77,10 @@ pub use order::*;
 pub use outbox::*;
 pub use outcome::*;
 pub use person::*;
+pub use reminder::*;
 pub use retention::*;
 pub use run::*;
+pub use schedule::*;
 pub use session::*;
 pub use slash::*;
 pub use span::*;
@@ -130,3 +140,21 @@ macro_rules! keywords {
     };
 }
 pub(crate) use keywords;
+
+/// Stores a type as the text that people write for it.
+macro_rules! written_as_text {
+    ($name:ty) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+use written_as_text;

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Address, ApprovalId, PersonId, RunId, SessionId, Time};
+use super::{Address, ApprovalId, PersonId, RunId, SessionId, Time, Dispatch};
 
 /// Something owed to the world outside the store. It names what to show rather than
 /// carrying it, so a late delivery shows the truth of that moment.
@@ -21,6 +21,7 @@ pub enum Errand {
         address: Address,
         post: Post,
     },
+    Dispatch(Dispatch),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -24,6 +24,7 @@ super::keywords! {
         EmptyReply = "empty_reply",
         ContextOverflow = "context_overflow",
         GaveUp = "gave_up",
+        CheckFailed = "check_failed",
         Cancelled = "cancelled",
         OwnerRestarted = "owner_restarted",
         ParkTooLarge = "park_too_large",
@@ -99,4 +100,17 @@ pub struct Tally {
     pub expired_calls: u32,
     pub uncertain_calls: u32,
     pub failed_children: u32,
+}
+
+impl Tally {
+    /// Those that are not zero.
+    pub fn counts(self) -> impl Iterator<Item = (&'static str, u32)> {
+        let all = [
+            ("Denied calls", self.denied_calls),
+            ("Expired calls", self.expired_calls),
+            ("Uncertain calls", self.uncertain_calls),
+            ("Failed children", self.failed_children),
+        ];
+        all.into_iter().filter(|(_, count)| *count > 0)
+    }
 }

@@ -1,7 +1,7 @@
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalId, Digest, RunId, SessionId, Time};
+use super::{ApprovalId, Digest, RunId, SessionId, Time, Dispatch, FiringId, ReminderId};
 
 /// How long finished things are kept. `None` is for ever.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
@@ -10,6 +10,7 @@ pub struct Retention {
     pub sessions: Option<TimeDelta>,
     /// From the end of the turn that took in the child's notice.
     pub children: Option<TimeDelta>,
+    pub firings: Option<TimeDelta>,
 }
 
 /// A row of the index by which retention finds what is old, and the timers what is due, without
@@ -30,10 +31,22 @@ pub enum Marked {
     Deadline(ApprovalId),
     /// When a child that has been delivered is archived.
     Archive(RunId),
+    /// Its next try.
+    Dispatch(Dispatch),
+    /// When to look at it. Its record says what is due, so a needless look does nothing.
+    Reminder(ReminderId),
+    Firing(FiringId),
 }
 
 super::keywords! {
-    MarkKind { Session = "session", Child = "child", Receipt = "receipt", Deadline = "deadline" }
+    MarkKind {
+        Session = "session",
+        Child = "child",
+        Receipt = "receipt",
+        Deadline = "deadline",
+        Reminder = "reminder",
+        Firing = "firing",
+    }
 }
 
 impl Marked {
@@ -42,7 +55,9 @@ impl Marked {
             Self::Session(_) => MarkKind::Session,
             Self::Child(_) => MarkKind::Child,
             Self::Receipt(_) => MarkKind::Receipt,
-            Self::Deadline(_) | Self::Archive(_) => MarkKind::Deadline,
+            Self::Deadline(_) | Self::Archive(_) | Self::Dispatch(_) => MarkKind::Deadline,
+            Self::Reminder(_) => MarkKind::Reminder,
+            Self::Firing(_) => MarkKind::Firing,
         }
     }
 }

@@ -1,10 +1,8 @@
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Address, ApprovalId, Audience, Budget, CallId, Child, Digest, Ending, Epoch, Failure, Fit,
+use super::{Address, ApprovalId, Audience, Budget, CallId, Child, Digest, Ending, Epoch, Failure, Fit,
     Groups, Horizon, Loan, LoopGuard, ModelName, Notice, Overdraft, PersonId, Plan, Recap,
-    RequestKind, RunId, SessionId, Slash, Tally, Time, Usage, Worktree, WorktreeStatus,
-};
+    RequestKind, RunId, SessionId, Slash, Tally, Time, Usage, Worktree, WorktreeStatus, Cause};
 
 /// One model-and-tools loop. Its transcript is stored apart, so this record stays small.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -73,6 +71,9 @@ pub struct Authority {
     pub unattended: bool,
     pub origin: Origin,
     pub address: Option<Address>,
+    /// Set if a job began the work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Box<Cause>>,
 }
 
 super::keywords! {
@@ -93,6 +94,9 @@ pub struct Turn {
     pub notice: Option<Notice>,
     /// Set if its message is a command. It then joins no history.
     pub command: Option<Box<Slash>>,
+    /// Set if a job opened it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub duty: Option<Duty>,
     /// The definition that its session follows, if any.
     pub agent: Option<String>,
     pub floor: Option<Floor>,
@@ -102,6 +106,18 @@ pub struct Turn {
     pub read: Floor,
     /// It has parked or waited, so its opening message is in the history already.
     pub stepped_aside: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Duty {
+    pub check: Check,
+    /// Its output has a recipient.
+    pub delivers: bool,
+}
+
+super::keywords! {
+    /// What the command that decides on waking the model has said. With no command it is passed.
+    Check { Pending = "pending", Passed = "passed", Quiet = "quiet" }
 }
 
 impl Turn {
@@ -321,6 +337,10 @@ impl Run {
 
     pub fn notice(&self) -> Option<&Notice> {
         self.turn()?.notice.as_ref()
+    }
+
+    pub fn duty(&self) -> Option<Duty> {
+        self.turn()?.duty
     }
 
     pub fn command(&self) -> Option<&Slash> {

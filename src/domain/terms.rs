@@ -21,6 +21,9 @@ pub struct Terms {
     pub always_by: Vec<Vec<String>>,
     /// The grants that `session` or `always` would store.
     pub offers: Vec<Offer>,
+    /// The choice `session` stores them for the job that asks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub for_job: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grant_expires: Option<Span>,
     #[serde(skip_serializing_if = "Loan::is_empty")]
@@ -92,6 +95,10 @@ impl Terms {
         Scope::ALL.iter().copied().filter(|scope| offered && fits(scope)).collect()
     }
 
+    pub fn session_label(&self) -> &'static str {
+        if self.for_job { "This job" } else { "This session" }
+    }
+
     pub fn approvers(&self, requester: &PersonId) -> String {
         self.panels.iter().map(|panel| panel.describe(requester)).collect::<Vec<_>>().join(" and ")
     }
@@ -112,11 +119,12 @@ impl Terms {
         scope: Option<Scope>,
     ) -> Option<String> {
         let label = match (choice, scope) {
-            (Choice::Session, _) => "This session".to_owned(),
+            (Choice::Session, _) => self.session_label().to_owned(),
             (Choice::Always, None | Some(Scope::Directory)) => "Always".to_owned(),
             (Choice::Always, Some(wider)) => format!("Always ({wider})"),
             (Choice::Once | Choice::Deny, _) => return None,
         };
+        let scope = scope.or(self.for_job.then_some(Scope::Directory));
         let grant = |offer: &Offer| match scope.and_then(|scope| offer.extent(scope)) {
             Some(extent) => format!("{} {extent}", offer.shape.describe(tool)),
             None => offer.shape.describe(tool),

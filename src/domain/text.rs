@@ -69,6 +69,12 @@ pub fn one_line(text: &str) -> String {
     visible(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
+/// The start of a text, on one line, with any cut marked.
+pub fn excerpt(text: &str, bytes: usize) -> String {
+    let start = head(text.trim(), bytes);
+    one_line(start) + if start.len() < text.trim().len() { "…" } else { "" }
+}
+
 /// It leaves no mark of its own.
 pub fn is_unseen(character: char) -> bool {
     character.is_whitespace() || is_hidden(character) || is_joiner(character)

@@ -61,6 +61,8 @@ pub enum ToolKind {
     Internal,
     /// Internal, and about children.
     Delegation,
+    /// Internal, and changes reminders.
+    Scheduling,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::wording::{self, fenced, fill, lines_or_none};
 use crate::domain::{
-    Child, Ending, Message, Outcome, Reason, Report, Run, RunFolder, RunId, Span, Tally, Usage,
+    Child, Ending, Message, Outcome, Reason, Report, Run, RunFolder, RunId, Span, Usage,
     limits, text,
 };
 
@@ -79,7 +79,7 @@ pub fn report(run: &Run, child: &Child, ending: &Ending, folder: &RunFolder) -> 
         authority: run.authority.clone(),
         root: run.root(),
         reason: ending.reason(),
-        has_notes: ending.failure.is_some() || counts(run.tally).next().is_some(),
+        has_notes: ending.failure.is_some() || run.tally.counts().next().is_some(),
         usage,
         cleanup: child.cleanup,
         is_quiet: run.course.is_quiet,
@@ -121,7 +121,7 @@ pub fn child_output(ending: &Ending, bytes: usize) -> String {
 fn footer(run: &Run, child: &Child, ending: &Ending, usage: Usage) -> String {
     const CAUSE: usize = 200;
     let cause = ending.failure.iter().map(|it| text::one_line(text::head(&it.to_string(), CAUSE)));
-    let counts = counts(run.tally).map(|(name, count)| format!("{}: {count}", name.to_lowercase()));
+    let counts = run.tally.counts().map(|(name, count)| format!("{}: {count}", name.to_lowercase()));
     let notes: Vec<_> = cause.chain(counts).collect();
     let seconds = (ending.at - run.created_at).num_seconds().max(0).cast_unsigned();
     let about = if usage.estimated { "~" } else { "" };
@@ -141,24 +141,13 @@ fn footer(run: &Run, child: &Child, ending: &Ending, usage: Usage) -> String {
     fields.into_iter().filter_map(field).collect::<Vec<_>>().join(" · ")
 }
 
-/// Those that are not zero.
-fn counts(tally: Tally) -> impl Iterator<Item = (&'static str, u32)> {
-    let all = [
-        ("Denied calls", tally.denied_calls),
-        ("Expired calls", tally.expired_calls),
-        ("Uncertain calls", tally.uncertain_calls),
-        ("Failed children", tally.failed_children),
-    ];
-    all.into_iter().filter(|(_, count)| *count > 0)
-}
-
 /// The cause of a failure is cut to `cause` bytes.
 fn summary(run: &Run, ending: &Ending, cause: usize) -> String {
     let reason = ending.failure.as_ref().map_or("none".to_owned(), |failure| {
         text::head(&as_line(&failure.to_string()), cause).to_owned()
     });
     let mut summary = fill!("summary.md", outcome = ending.outcome(), reason = reason);
-    for (name, count) in counts(run.tally) {
+    for (name, count) in run.tally.counts() {
         let _ = write!(summary, "\n- {name}: {count}");
     }
     if let Some(status) = run.worktree_status() {

@@ -46,13 +46,18 @@ pub fn leading<'a>(askings: &[&'a Asking]) -> Vec<&'a Asking> {
 }
 
 /// The strictest reading of them all.
-pub fn terms(askings: &[&Asking]) -> Terms {
-    let offered = |choice: &Choice| askings.iter().all(|asking| asking.offers(*choice));
+pub fn terms(askings: &[&Asking], for_job: bool) -> Terms {
+    // A job's own grant outlasts any session, so it is offered only where `always` is.
+    let offered = |choice: &Choice| {
+        let choice = if for_job && choice.stores_grants() { Choice::Always } else { *choice };
+        askings.iter().all(|asking| asking.offers(choice))
+    };
     let always_by = askings.iter().filter_map(|asking| Some(asking.always_by.clone()?.0));
     Terms {
         panels: distinct(leading(askings).into_iter().map(Asking::panel)),
         choices: Choice::ALL.iter().copied().filter(offered).collect(),
         always_by: distinct(always_by),
+        for_job,
         post_to: distinct(askings.iter().filter_map(|it| address(it.post_to.as_ref()?))),
         expires: askings.iter().filter_map(|asking| asking.expires).min(),
         remind: askings.iter().filter_map(|asking| asking.remind).min(),

@@ -29,6 +29,8 @@ pub struct Decision {
     pub grants: Vec<Grant>,
     /// Present when it asks.
     pub terms: Option<Terms>,
+    /// Those on which it would ask, if anyone were there.
+    pub unasked: Option<Box<Terms>>,
     pub confinement: Confinement,
     /// It is allowed as a command that only reads, and is confined to that.
     pub only_reads: bool,
@@ -54,6 +56,7 @@ impl Decision {
             remarks: Vec::new(),
             grants: Vec::new(),
             terms: None,
+            unasked: None,
             confinement: Confinement::default(),
             only_reads: false,
             findings: Vec::new(),
@@ -85,6 +88,8 @@ impl Policy {
         let delegates = site.tool(tool).is_some_and(|tool| tool.kind == ToolKind::Delegation);
         if delegates && caller.depth > 0 && !caller.orchestrates && tool != SendToAgent::NAME {
             Some("children_cannot_delegate")
+        } else if tool.starts_with("reminder_") && caller.depth > 0 && !caller.orchestrates {
+            Some("children_cannot_remind")
         } else if delegates && caller.audience == Audience::Public {
             Some("public_cannot_delegate")
         } else {
@@ -132,13 +137,15 @@ impl Policy {
             let askings =
                 ask::distinct(decisive.iter().flat_map(|it| it.askings.iter().map(AsRef::as_ref)));
             let escalates = ask::leading(&askings).into_iter().all(Asking::escalates);
+            let terms = terms(&judge, &decisive, ask::terms(&askings, call.caller.job.is_some()));
+            let (rules, remarks) = (decision.rules.clone(), decision.remarks.clone());
+            let terms = Terms { rules, remarks, loan: loan.clone(), ..terms };
             if call.caller.unattended && !escalates {
                 decision.effect = Permission::Deny;
                 decision.rules.push(Decision::UNATTENDED.to_owned());
+                decision.unasked = Some(Box::new(terms));
             } else {
-                let terms = terms(&judge, &decisive, ask::terms(&askings));
-                let (rules, remarks) = (decision.rules.clone(), decision.remarks.clone());
-                decision.terms = Some(Terms { rules, remarks, loan: loan.clone(), ..terms });
+                decision.terms = Some(terms);
             }
         }
         // Should the list be wrong about a command, it still changes nothing.

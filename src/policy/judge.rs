@@ -11,6 +11,7 @@ use super::pattern::Fit;
 use super::rule::{Rule, WRITER};
 use super::shell::Word;
 use super::site::normal;
+use super::standing::Holder;
 use super::{Decision, Finding, Policy, Site, Standing, ask};
 use crate::domain::{
     Access, Choice, Confinement, Extent, Grant, Loan, Offer, Permission, Shape, Time, limits, text,
@@ -203,10 +204,15 @@ impl<'a> Judge<'a> {
             }
             Extent::Anywhere => true,
         };
-        let kinds = [(Choice::Session, Some(caller.session)), (Choice::Always, None)].into_iter();
-        let grant = kinds
+        // What a person allowed for a session while they were there does not cover a job in it.
+        let own = match &caller.job {
+            Some(job) => (Choice::Always, Holder::Job(job.clone())),
+            None => (Choice::Session, Holder::Session(caller.session)),
+        };
+        let grant = [own, (Choice::Always, Holder::Audience)]
+            .into_iter()
             .filter(|(choice, _)| verdict.askings.iter().all(|asking| asking.offers(*choice)))
-            .flat_map(|(_, session)| standing.grants_for(caller.audience, session, tool, &shape))
+            .flat_map(|(_, holder)| standing.grants_for(caller.audience, holder, tool, &shape))
             .find(holds)?;
         let doubt =
             || part::doubt(tool, &part.shape(self.call, self.contents, self.site).unwrap_or(shape));

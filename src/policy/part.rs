@@ -9,10 +9,8 @@ use super::pattern::{host_of, values};
 use super::shell::{self, Analysis, Grantable, Program, Surroundings, Word};
 use super::site::normal;
 use super::{Layout, Site};
-use crate::domain::{
-    Access, Audience, Authority, Digest, Origin, Person, Roster, Run, RunId, SessionId, Shape,
-    Subject, Worktree, command_line,
-};
+use crate::domain::{Access, Audience, Authority, Digest, Origin, Person, Roster, Run, RunId, SessionId, Shape,
+    Subject, Worktree, command_line, JobId};
 
 /// Who makes a call.
 #[derive(Debug, Clone)]
@@ -28,6 +26,7 @@ pub struct Caller {
     pub worktree: Option<Worktree>,
     pub origin: Origin,
     pub unattended: bool,
+    pub job: Option<JobId>,
 }
 
 impl Caller {
@@ -51,6 +50,7 @@ impl Caller {
             worktree: None,
             origin: of.origin,
             unattended: of.unattended,
+            job: of.cause.as_ref().map(|cause| cause.job.clone()),
         }
     }
 
@@ -74,6 +74,7 @@ impl Caller {
             worktree: None,
             origin,
             unattended: false,
+            job: None,
         }
     }
 }

@@ -2,16 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use crate::domain::{
-    Audience, Change, Digest, Grant, GrantId, Order, OrderKey, OrderName, Pause, SessionId, Shape,
-};
+use crate::domain::{Audience, Change, Digest, Grant, GrantId, Order, OrderKey, OrderName, Pause, SessionId, Shape, JobId};
 
 /// A copy of what the store holds. Where being out of date could let a call through, the
 /// call's commit has a precondition as well.
 #[derive(Debug, Default, Clone, PartialEq)]
 pub struct Standing {
     orders: BTreeMap<OrderKey, Order>,
-    grants_by_shape: BTreeMap<(Option<SessionId>, Shape), Vec<OrderKey>>,
+    grants_by_shape: BTreeMap<(Holder, Shape), Vec<OrderKey>>,
+}
+
+/// Whose runs a grant is for.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Holder {
+    Audience,
+    Session(SessionId),
+    Job(JobId),
+}
+
+impl Holder {
+    fn of(grant: &Grant) -> Self {
+        let narrower = grant.job.clone().map(Self::Job).or(grant.key().session.map(Self::Session));
+        narrower.unwrap_or(Self::Audience)
+    }
 }
 
 impl FromIterator<Order> for Standing {
@@ -53,7 +66,7 @@ impl Standing {
         let key = order.key();
         self.lift(key);
         if let Order::Grant(grant) = &order {
-            self.grants_by_shape.entry((key.session, grant.shape.clone())).or_default().push(key);
+            self.grants_by_shape.entry((Holder::of(grant), grant.shape.clone())).or_default().push(key);
         }
         self.orders.insert(key, order);
     }
@@ -62,7 +75,7 @@ impl Standing {
         let Some(Order::Grant(grant)) = self.orders.remove(&key) else {
             return;
         };
-        let shape = (key.session, grant.shape);
+        let shape = (Holder::of(&grant), grant.shape);
         let mut alike = self.grants_by_shape.remove(&shape).unwrap_or_default();
         alike.retain(|other| *other != key);
         self.grants_by_shape.extend((!alike.is_empty()).then_some((shape, alike)));
@@ -100,21 +113,20 @@ impl Standing {
         self.grants().find(|grant| grant.id == id)
     }
 
-    /// Those of one session or, with none, those for a whole audience.
     pub fn grants_for<'a>(
         &'a self,
         audience: Audience,
-        session: Option<SessionId>,
+        holder: Holder,
         tool: &'a str,
         shape: &Shape,
     ) -> impl Iterator<Item = &'a Grant> + use<'a> {
-        let keys = self.grants_by_shape.get(&(session, shape.clone())).into_iter().flatten();
+        let keys = self.grants_by_shape.get(&(holder, shape.clone())).into_iter().flatten();
         let grants = keys.filter_map(|key| as_grant(self.orders.get(key)?));
         grants.filter(move |grant| grant.audience == audience && grant.tool == tool)
     }
 
     pub fn including<'a>(&'a self, new: &'a Grant) -> Option<&'a Grant> {
-        self.grants_for(new.audience, new.key().session, &new.tool, &new.shape)
+        self.grants_for(new.audience, Holder::of(new), &new.tool, &new.shape)
             .find(|old| old.includes(new))
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::domain::{AskUser, CallStatus, Choice, Digest, Fact, Grant, Permission, text};
+use crate::domain::{AskUser, CallStatus, Choice, Digest, Fact, Grant, Permission, text, limits};
 
 /// Enough of a policy's hash to find its record by eye.
 const HASH_DIGITS: usize = 12;
@@ -57,6 +57,18 @@ pub fn sentence(fact: &Fact) -> String {
         Fact::Policy { policy, .. } => format!("Policy {} came into force", short(*policy)),
         Fact::Paused { person, note } => format!("{person} paused all tools{}", noted(note)),
         Fact::Resumed { person } => format!("{person} ended the pause"),
+        Fact::ReminderCreated { reminder, person, schedule, prompt, .. } => {
+            let prompt = text::excerpt(prompt, limits::JOB_ABOUT);
+            format!("{person} created reminder {reminder} ({schedule}): {prompt}")
+        }
+        Fact::ReminderChanged { reminder, action, person, why } => {
+            let who = person.as_ref().map_or("The service", |person| &person.0);
+            format!("{who} {action}d reminder {reminder}{}", noted(why))
+        }
+        Fact::Fired { job, firing, person, .. } => {
+            let by = person.as_ref().map(|person| format!(", set off by {person}"));
+            format!("{job} fired{} (firing {firing})", by.unwrap_or_default())
+        }
         Fact::Imported { previous_key } => {
             format!("The records before this were imported, from under key {previous_key}")
         }

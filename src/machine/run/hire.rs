@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Transition;
 use crate::domain::{
-    Agent, AgentSettings, Agents, Budget, CallId, Child, Cleanup, Course, Isolation, Message, Mode,
+    Agent, AgentSettings, Agents, CallId, Child, Cleanup, Course, Isolation, Message, Mode,
     Owner, Plan, Role, Run, RunId, RunKind, Shown, Span, SpawnAgent, Tally, Workplace, Worktree,
     WorktreeStage, is_listed, text,
 };
@@ -100,11 +100,7 @@ impl<'a> Hiring<'a> {
             parents_first: parent.child().and_then(|it| it.first),
             is_archived: false,
         };
-        let cap = task.budget.map(|it| Budget {
-            tokens: it.tokens.filter(|it| *it > 0),
-            cost: it.cost.filter(|it| it.0 > 0),
-            approvers: env.bounds.budgets.run.approvers.clone(),
-        });
+        let cap = task.budget.map(|it| it.into_budget(env.bounds.budgets.run.approvers.clone()));
         NewRun {
             id,
             authority: parent.authority.clone(),

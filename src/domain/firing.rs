@@ -1,0 +1,158 @@
+//! A job's history: one entry for each time that it fired, or did not.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Audience, Ending, FiringId, JobId, Notice, Offer, Outcome, PersonId, Recipient, RunId,
+    SessionId, Span, Tally, Time, limits,
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Firing {
+    pub id: FiringId,
+    pub job: JobId,
+    pub title: String,
+    pub owner: PersonId,
+    pub audience: Audience,
+    pub at: Time,
+    pub status: FiringStatus,
+    /// The occurrence, or the first of those that were skipped.
+    pub due: Option<Time>,
+    pub skipped: u64,
+    /// The sender's id of a webhook's delivery.
+    pub delivery_id: Option<String>,
+    pub event: Option<String>,
+    /// Who set it off by hand.
+    pub by: Option<PersonId>,
+    /// Why it has no run, or why it is unusual.
+    pub note: Option<String>,
+    pub session: Option<SessionId>,
+    pub run: Option<RunId>,
+    /// A copy, since retention may take the run first.
+    pub ending: Option<Ending>,
+    pub tally: Tally,
+    pub scripted: bool,
+    pub refused: Vec<Refused>,
+    pub deliver: Recipient,
+    /// `None` while nothing is owed.
+    pub delivery: Option<Delivery>,
+}
+
+super::keywords! {
+    FiringStatus {
+        /// Its run has not ended. It may be parked.
+        Started = "started",
+        Completed = "completed",
+        Partial = "partial",
+        Failed = "failed",
+        /// Its check found no reason to wake the model.
+        Quiet = "quiet",
+        Skipped = "skipped",
+        /// The run before it had not ended.
+        Overlapped = "overlapped",
+        Filtered = "filtered",
+        /// The service paused the reminder, and tells its owner.
+        Paused = "paused",
+    }
+}
+
+impl From<Outcome> for FiringStatus {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Completed => Self::Completed,
+            Outcome::Partial => Self::Partial,
+            Outcome::Failed => Self::Failed,
+        }
+    }
+}
+
+/// A call that the gate denied.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Refused {
+    pub tool: String,
+    /// The start of its arguments.
+    pub call: String,
+    pub rules: Vec<String>,
+    /// The grants that would let it run; none if no grant can.
+    pub offers: Vec<Offer>,
+    pub grant_expires: Option<Span>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub state: DeliveryState,
+    pub attempts: usize,
+    /// Why the last attempt failed.
+    pub error: Option<String>,
+    /// When a failed one is tried again, unless it is given up.
+    pub retry_at: Option<Time>,
+}
+
+super::keywords! {
+    DeliveryState { Pending = "pending", Delivered = "delivered", Failed = "failed" }
+}
+
+impl Delivery {
+    pub const PENDING: Self =
+        Self { state: DeliveryState::Pending, attempts: 0, error: None, retry_at: None };
+}
+
+/// Something learnt of a firing. It is merged in, so that no run's commit can conflict over it.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Sequel {
+    Refused(Refused),
+    Ended { status: FiringStatus, ending: Ending, tally: Tally, scripted: bool },
+    Delivery(Delivery),
+}
+
+impl Firing {
+    pub fn take(&mut self, sequel: Sequel) {
+        match sequel {
+            Sequel::Refused(refused) => {
+                if self.refused.len() < limits::REFUSALS_KEPT && !self.refused.contains(&refused) {
+                    self.refused.push(refused);
+                }
+            }
+            Sequel::Ended { status, ending, tally, scripted } => {
+                (self.status, self.ending) = (status, Some(ending));
+                (self.tally, self.scripted) = (tally, scripted);
+            }
+            Sequel::Delivery(delivery) => self.delivery = Some(delivery),
+        }
+    }
+
+    /// Its run has not ended, or its output is still to be delivered.
+    pub fn is_unfinished(&self) -> bool {
+        let is_owed = |it: &Delivery| it.state == DeliveryState::Pending || it.retry_at.is_some();
+        self.status == FiringStatus::Started || self.delivery.as_ref().is_some_and(is_owed)
+    }
+
+    pub fn output(&self) -> &str {
+        let output = self.ending.as_ref().map_or("", |ending| ending.output.trim());
+        if output == Notice::SKIP { "" } else { output }
+    }
+
+    /// The runtime's words on how it went. Scripts read them, so the fields keep their order.
+    pub fn footer(&self) -> String {
+        let failure = self.ending.iter().filter_map(|it| it.failure.as_ref());
+        let counts = self.tally.counts().map(|(name, n)| format!("{}: {n}", name.to_lowercase()));
+        let notes: Vec<_> =
+            failure.map(ToString::to_string).chain(counts).chain(self.note.clone()).collect();
+        let fields = [
+            Some(self.title.clone()),
+            Some(format!("status: {}", self.status)),
+            (!notes.is_empty()).then(|| format!("notes: {}", notes.join("; "))),
+            Some(format!("firing: {}", self.id)),
+        ];
+        let field = |it: String| super::text::excerpt(&it, limits::NOTE).replace('·', "-");
+        fields.into_iter().flatten().map(field).collect::<Vec<_>>().join(" · ")
+    }
+}
+
+/// What a webhook brought. It is stored apart from its firing, for replays.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Payload {
+    /// The names by which its event goes, the fullest first.
+    pub events: Vec<String>,
+    pub json: String,
+}
