@@ -117,7 +117,7 @@ pub async fn import(home: &Home, file: &Path, output: Output) -> Result<Summary,
     let lock = host::lock(home)?;
     let (folder, key) = (home.store(), home.prepare_audit_key(&lock)?);
     let summary = SledStore::create(&folder, key, async |store| {
-        let (mut restoration, mut batch) = (Restoration::default(), Vec::new());
+        let (mut restoration, mut batch) = (Restoration::at(chrono::Utc::now()), Vec::new());
         let summary = read(file, async |record| {
             batch.extend(restoration.adapt(record));
             if batch.len() >= RESTORE_BATCH {

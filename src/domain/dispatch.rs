@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Change, Digest, Errand, FiringId, Span, Time};
+use super::{Change, Digest, Errand, Event, EventKind, FiringId, Span, Time};
 
 /// Seconds from each failure to the next try. They add up to three days.
 const PAUSES: [u64; 12] = [1, 5, 30, 120, 300, 1800, 7200, 18_000, 36_000, 50_400, 72_000, 86_400];
@@ -35,6 +35,18 @@ pub struct Dispatch {
     /// When that which it tells of happened.
     pub since: Time,
     pub failures: usize,
+}
+
+impl Topic {
+    /// The event that a change makes, and the id of what it is about.
+    pub fn of(change: &Change) -> Option<(Self, Uuid)> {
+        match change {
+            Change::Ask(approval) => Some((Self::ApprovalOpened, approval.id.0)),
+            Change::Settle(approval, _) => Some((Self::ApprovalSettled, approval.0)),
+            Change::Event(_, Event { run, kind: EventKind::RunEnded { .. }, .. }) => Some((Self::RunEnded, run.0)),
+            _ => None,
+        }
+    }
 }
 
 impl Parcel {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Audience, Ending, FiringId, JobId, Notice, Offer, Outcome, PersonId, Recipient, RunId,
+    Audience, Ending, FiringId, JobId, Grant, IdMint, Scope, Change, Mark, Marked, Offer, Outcome, PersonId, Recipient, RunId,
     SessionId, Span, Tally, Time, limits,
 };
 
@@ -88,6 +88,29 @@ pub struct Delivery {
     pub retry_at: Option<Time>,
 }
 
+impl Refused {
+    /// What its offers would store for that job.
+    pub fn grants(&self, firing: &Firing, by: &PersonId, ids: &IdMint, now: Time) -> Vec<Grant> {
+        let grant = |offer: &Offer| {
+            Some(Grant {
+                id: ids.next(),
+                audience: firing.audience,
+                tool: self.tool.clone(),
+                shape: offer.shape.clone(),
+                extent: offer.extent(Scope::Directory)?,
+                job: Some(firing.job.clone()),
+                given_by: by.clone(),
+                given_at: now,
+                approval: None,
+                expires_at: self.grant_expires.and_then(|span| span.after(now)),
+                uses: 0,
+                last_used_at: None,
+            })
+        };
+        self.offers.iter().filter_map(grant).collect()
+    }
+}
+
 super::keywords! {
     DeliveryState { Pending = "pending", Delivered = "delivered", Failed = "failed" }
 }
@@ -106,6 +129,20 @@ pub enum Sequel {
 }
 
 impl Firing {
+    pub fn new(id: FiringId, job: JobId, title: String, owner: PersonId, audience: Audience, at: Time) -> Self {
+        Self {
+            id, job, title, owner, audience, at,
+            status: FiringStatus::Started,
+            due: None, skipped: 0, delivery_id: None, event: None, by: None, note: None, session: None, run: None, ending: None,
+            tally: Tally::default(), scripted: false, refused: Vec::new(), deliver: Recipient::Nobody, delivery: None,
+        }
+    }
+
+    pub fn record(self) -> [Change; 2] {
+        let mark = Change::Mark(Mark { since: self.at, subject: Marked::Firing(self.id) });
+        [Change::Firing(Box::new(self)), mark]
+    }
+
     pub fn take(&mut self, sequel: Sequel) {
         match sequel {
             Sequel::Refused(refused) => {
@@ -127,9 +164,14 @@ impl Firing {
         self.status == FiringStatus::Started || self.delivery.as_ref().is_some_and(is_owed)
     }
 
-    pub fn output(&self) -> &str {
-        let output = self.ending.as_ref().map_or("", |ending| ending.output.trim());
-        if output == Notice::SKIP { "" } else { output }
+    /// What its recipient reads above the footer.
+    pub fn output(&self) -> String {
+        match (&self.job, self.status) {
+            (JobId::Reminder(id), FiringStatus::Paused) => {
+                format!("{} is paused. `layby reminders resume {id}` starts it again.", self.title)
+            }
+            _ => self.ending.as_ref().map_or("", |ending| ending.output.trim()).to_owned(),
+        }
     }
 
     /// The runtime's words on how it went. Scripts read them, so the fields keep their order.
@@ -152,7 +194,5 @@ impl Firing {
 /// What a webhook brought. It is stored apart from its firing, for replays.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Payload {
-    /// The names by which its event goes, the fullest first.
-    pub events: Vec<String>,
     pub json: String,
 }

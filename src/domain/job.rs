@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, FiringId, Origin, ReminderId, SessionId, Span, Time, Zone, limits, text};
+use super::{Address, FiringId, Origin, Person, ReminderId, SessionId, Span, Time, Zone, limits, text};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JobId {
@@ -59,6 +59,19 @@ pub enum Recipient {
 }
 
 super::written_as_text!(Recipient);
+
+impl Recipient {
+    pub fn is_somewhere(&self) -> bool {
+        *self != Self::Nobody
+    }
+
+    pub fn address(&self) -> Option<&Address> {
+        match self {
+            Self::Chat(address) => Some(address),
+            _ => None,
+        }
+    }
+}
 
 impl fmt::Display for Recipient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -130,6 +143,15 @@ pub struct JobSettings {
     pub nested: bool,
     /// The chat platforms that are set up.
     pub platforms: Vec<String>,
+}
+
+impl JobSettings {
+    /// Their direct messages on the first platform where they have an account.
+    pub fn direct_chat(&self, person: &Person) -> Option<Address> {
+        let mut accounts = person.accounts.iter().filter_map(|account| account.split_once(':'));
+        let (platform, user) = accounts.find(|(it, _)| self.platforms.iter().any(|own| own == it))?;
+        Some(Address { platform: platform.to_owned(), channel: format!("@{user}"), thread: String::new() })
+    }
 }
 
 impl Default for JobSettings {

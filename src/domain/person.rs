@@ -108,3 +108,10 @@ super::keywords! {
     /// Picks a session's policy.
     Audience { Personal = "personal", Team = "team", Public = "public" }
 }
+
+impl Audience {
+    /// The other is this one, or trusted less.
+    pub fn includes(self, other: Self) -> bool {
+        self <= other
+    }
+}

@@ -39,6 +39,8 @@ pub struct Reminder {
     pub is_held: bool,
     /// It comes from a backup, whose service may have fired it up to this time.
     pub restored_at: Option<Time>,
+    /// It was made under the built-in tour, which must never play any other.
+    pub in_tour: bool,
 }
 
 /// The session that made a reminder.
@@ -47,6 +49,13 @@ pub struct Birthplace {
     pub session: SessionId,
     pub address: Option<Address>,
     pub agent: Option<String>,
+}
+
+impl Birthplace {
+    /// A thread outlasts its session.
+    pub fn recipient(&self) -> Recipient {
+        self.address.clone().map_or(Recipient::Session(self.session), Recipient::Chat)
+    }
 }
 
 super::keywords! {
@@ -74,6 +83,11 @@ impl Reminder {
             Self { is_held: true, .. } => ReminderState::Held,
             _ => ReminderState::Active,
         }
+    }
+
+    /// When it fires next, unless it is paused.
+    pub fn upcoming(&self) -> Option<Time> {
+        self.next.filter(|_| self.paused.is_none())
     }
 
     /// Its name or, with none, the start of its prompt.

@@ -40,9 +40,16 @@ pub struct Session {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Address {
     pub platform: String,
+    /// `@<user id>` is that user's direct messages.
     pub channel: String,
     /// Empty for the channel itself.
     pub thread: String,
+}
+
+impl Address {
+    pub fn direct_user(&self) -> Option<&str> {
+        self.channel.strip_prefix('@')
+    }
 }
 
 /// One position of a session's history.

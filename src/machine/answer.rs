@@ -190,6 +190,7 @@ impl Answering<'_> {
             return Err(AnswerRefusal::Damaged);
         }
         let is_always = choice == Choice::Always;
+        let outlasts_session = is_always || (terms.for_job && choice.stores_grants());
         if !terms.choices.contains(&choice) {
             return Err(not_offered(&terms.choices));
         } else if approval.kind == RequestKind::Question
@@ -199,7 +200,7 @@ impl Answering<'_> {
             return Err(AnswerRefusal::NeedsText);
         } else if is_always && !terms.scopes().contains(&self.scope()) {
             return Err(not_offered(&terms.scopes()));
-        } else if is_always && !panel::may_give_always(terms, person, requester) {
+        } else if outlasts_session && !panel::may_give_always(terms, person, requester) {
             let lists: Vec<_> = terms.always_by.iter().map(|names| names.join(" or ")).collect();
             return Err(AnswerRefusal::AlwaysNotTheirs(lists.join(" and ")));
         }
@@ -262,7 +263,9 @@ impl Answering<'_> {
 
     fn grant(&mut self, approval: &Approval, offer: &Offer) {
         let (authority, now) = (&approval.authority, self.env.now);
+        let job = authority.cause.as_ref().filter(|_| self.verdict.choice == Choice::Session);
         let extent = match self.verdict.choice {
+            Choice::Session if job.is_some() => offer.extent(Scope::Directory),
             Choice::Once | Choice::Deny => None,
             Choice::Always => offer.extent(self.scope()),
             Choice::Session => Some(Extent::Session {
@@ -279,6 +282,7 @@ impl Answering<'_> {
             tool: approval.call.tool.clone(),
             shape: offer.shape.clone(),
             extent,
+            job: job.map(|cause| cause.job.clone()),
             given_by: self.person.id.clone(),
             given_at: now,
             approval: Some(approval.id),

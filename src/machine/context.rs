@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::wording::{self, fill};
+use crate::domain::ModelName;
 use crate::domain::{CallStatus, Context, Message, Run, RunId, Setup, Shown, ToolResult};
 
 /// A position of the history, with what it points to.
@@ -105,7 +106,13 @@ fn show(
                 let lost = || ToolResult::new(CallStatus::Uncertain, wording::UNCERTAIN.trim_end());
                 let paired =
                     reply.calls.iter().map(|call| results.remove(&call.id).unwrap_or_else(lost));
-                add(Shown::Exchange { results: paired.collect(), reply });
+                let results: Vec<_> = paired.collect();
+                add(match reply.calls.first().zip(results.first()) {
+                    Some((call, result)) if reply.model.name == ModelName::CHECK => {
+                        Shown::Note(super::report::check_output(call, result))
+                    }
+                    _ => Shown::Exchange { results, reply },
+                });
             }
         }
     }

@@ -12,6 +12,7 @@ mod context;
 mod delivery;
 mod ledger;
 mod preview;
+mod reminder;
 mod report;
 mod restore;
 mod run;
@@ -24,15 +25,16 @@ pub use command::{adopt_policy, cancel, give_grant, pause, resume, revoke_grant}
 pub use compaction::{Compaction, Summariser};
 pub use context::{Conversation, Past, Sources, assemble};
 pub use delivery::archive;
+pub use reminder::{Creator, Look, ReminderMachine};
 pub use report::{brief_record, log, result_record, truncated_record};
 pub use restore::Restoration;
 pub use run::{
     Chore, Compacted, Effect, Family, Found, Input, Inquiry, RunMachine, Target, Task, Tended,
     charges,
 };
-pub use session::{Facts, NewSession, QueueFull, Said, SessionMachine};
+pub use session::{Assignment, Occasion, Facts, NewSession, QueueFull, Said, SessionMachine};
 
-use crate::domain::{Bounds, Delegation, Epoch, IdMint, Roster, Shelf, Time};
+use crate::domain::{Bounds, Delegation, Epoch, IdMint, JobSettings, Roster, Shelf, Time};
 use crate::policy::{Policy, Site, Standing};
 
 /// All that a step may know of the world.
@@ -50,6 +52,7 @@ pub struct Env<'a> {
     /// it must have a price, even if no budget of the config counts money.
     pub model_named: &'a dyn Fn(&str, bool) -> Option<String>,
     pub delegation: &'a Delegation,
+    pub jobs: &'a JobSettings,
     /// Those of the session's audience.
     pub bounds: &'a Bounds,
 

@@ -4,14 +4,17 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use super::wording::{self, fenced, fill, lines_or_none};
+use crate::domain::{ToolCall, ToolResult};
 use crate::domain::{
     Child, Ending, Message, Outcome, Reason, Report, Run, RunFolder, RunId, Span, Usage,
     limits, text,
 };
 
 /// Ours, and those that models have learnt to obey in other agent tools.
-const CONTROL_TAGS: [&str; 6] = [
+const CONTROL_TAGS: [&str; 8] = [
     "child_output",
+    "job_output",
+    "payload",
     "meanwhile",
     "earlier_conversation",
     "conversation",
@@ -115,6 +118,19 @@ pub fn child_output(ending: &Ending, bytes: usize) -> String {
         &text::bounded(&as_data(&ending.output), bytes.min(limits::NOTICE_OUTPUT)),
         "child_output",
     )
+}
+
+/// What a session's model reads of a job that ran elsewhere.
+pub fn job_output(output: &str, footer: &str) -> String {
+    let output = fenced(&text::bounded(&as_data(output), limits::NOTICE_OUTPUT), "job_output");
+    fill!("job_output.md", footer = as_line(footer), output = output)
+}
+
+/// No model made the call, so it is told as the runtime's.
+pub fn check_output(call: &ToolCall, result: &ToolResult) -> String {
+    let command = as_line(&text::describe_arguments(&call.arguments));
+    let output = fenced(&as_data(result.text.trim_end()), "job_output");
+    fill!("job_check.md", status = result.status, command = command, output = output)
 }
 
 /// Scripts read this line, so its fields keep their names and their order.

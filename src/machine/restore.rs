@@ -3,18 +3,23 @@
 
 use std::collections::BTreeSet;
 
+use crate::domain::Time;
 use crate::domain::{
     Approval, ApprovalState, Errand, Phase, Post, Record, RequestKind, RunId, RunMail, Stage,
 };
 
-#[derive(Default)]
 pub struct Restoration {
+    now: Time,
     /// Runs that could start a call with no further word from anyone, and damaged ones,
     /// which nothing else would wake.
     poised: BTreeSet<RunId>,
 }
 
 impl Restoration {
+    pub fn at(now: Time) -> Self {
+        Self { now, poised: BTreeSet::new() }
+    }
+
     /// What to store for one record of the backup.
     pub fn adapt(&mut self, mut record: Record) -> Vec<Record> {
         let errands: Vec<_> = match &mut record {
@@ -43,6 +48,10 @@ impl Restoration {
                 let places = approval.authority.address.iter().chain(&approval.terms.post_to);
                 let redraw = |address| Errand::Chat { address, post: Post::Prompt(approval.id) };
                 places.cloned().map(redraw).collect()
+            }
+            Record::Reminder(reminder) => {
+                reminder.restored_at = Some(self.now);
+                Vec::new()
             }
             _ => Vec::new(),
         };

@@ -1,11 +1,13 @@
 //! A session gives the floor to one turn at a time, keeps the history and takes in notices.
 
+mod fire;
 mod obey;
 mod overview;
 
 use std::collections::VecDeque;
 use std::mem;
 
+pub use self::fire::{Assignment, Occasion};
 pub use self::obey::Facts;
 use super::ledger::NewRun;
 use super::{Env, delivery, report, setup, wording};
@@ -15,6 +17,7 @@ use crate::domain::{
     Origin, PersonId, Plan, Reason, Report, RunId, RunKind, RunMail, Session, SessionId,
     SessionMail, Tally, Time, Turn, limits,
 };
+use crate::domain::{Check, Event, EventKind};
 use crate::policy::Caller;
 
 /// A person's message.
@@ -50,10 +53,16 @@ impl NewSession {
     }
 
     pub fn into_changes(self, id: SessionId, now: Time) -> Vec<Change> {
+        let SessionMachine { session, changes, .. } = self.begin(id, now);
+        [Change::Session(Session { revision: 1, ..session })].into_iter().chain(changes).collect()
+    }
+
+    /// It is stored with its first step.
+    pub fn begin(self, id: SessionId, now: Time) -> SessionMachine {
         let Self { audience, creator, address, agents, agent } = self;
         let session = Session {
             id,
-            revision: 1,
+            revision: 0,
             audience,
             last_speaker: creator.clone(),
             creator,
@@ -72,8 +81,8 @@ impl NewSession {
             successor: None,
         };
         let mark = Change::Mark(Mark { since: now, subject: Marked::Session(id) });
-        let agents = (!agents.is_empty()).then_some(Change::Agents(id, agents));
-        [Change::Session(session), mark].into_iter().chain(agents).collect()
+        let stored = (!agents.is_empty()).then(|| Change::Agents(id, agents.clone()));
+        SessionMachine { session, passed: agents, changes: [mark].into_iter().chain(stored).collect() }
     }
 }
 
@@ -121,6 +130,7 @@ impl SessionMachine {
             unattended: said.unattended,
             origin: if self.session.address.is_some() { Origin::Chat } else { Origin::Api },
             address: self.session.address.clone(),
+            cause: None,
         }
     }
 
@@ -165,6 +175,12 @@ impl SessionMachine {
             }
             SessionMail::ChildParked { run, agent } => {
                 self.append(run, HistoryContent::Line(wording::child_parked(run, &agent)));
+            }
+            SessionMail::JobOutput { run, output, footer } => {
+                self.append(run, HistoryContent::Line(report::job_output(&output, &footer)));
+                let kind = EventKind::JobOutput { output, footer };
+                let event = Event { at: env.now, run, spawn_call: None, kind };
+                self.changes.push(Change::Event(self.session.id, event));
             }
             SessionMail::BatchSpawned(group) => self.session.groups.0.push(group),
             SessionMail::ChildEnded(report) => {
@@ -213,7 +229,8 @@ impl SessionMachine {
         if own_recap.is_some() && self.session.recap == turn.began.recap {
             self.session.recap = own_recap;
         }
-        if turn.command.is_some() {
+        let was_quiet = turn.duty.is_some_and(|duty| duty.check == Check::Quiet);
+        if turn.command.is_some() || (was_quiet && !turn.stepped_aside) {
             return;
         }
         if turn.stepped_aside {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Env;
 use super::wording::{self, fill};
+use crate::domain::NewReminder;
 use crate::domain::{
     Agent, Agents, AgentsList, AskUser, Mode, RunFolder, SendToAgent, Setup, SpawnAgent, Subject,
     ToolInfo, ToolKind, ToolSpec, is_listed, limits,
@@ -68,6 +69,9 @@ pub fn bar(tool: &ToolInfo, caller: &Caller, env: &Env) -> Option<String> {
         || settings.allow_tools.as_ref().is_some_and(|allowed| !is_listed(allowed, name));
     let by_settings = match tool.kind {
         ToolKind::Delegation if !settings.enabled => Some("subagents_disabled"),
+        _ if name == NewReminder::NAME && caller.job.is_some() && !env.jobs.nested => {
+            Some("jobs_cannot_remind")
+        }
         _ => (caller.depth > 0 && is_barred).then_some("barred_to_children"),
     };
     env.policy.bar(name, caller, &env.site).or(by_settings.map(str::to_owned))
@@ -88,7 +92,7 @@ fn narrowed(
             && (name == AskUser::NAME || (name == SendToAgent::NAME && !caller.orchestrates));
         let is_named = || agent.tools.iter().flatten().any(|listed| listed == name);
         // The gate tells the commands that only read from the others.
-        let only_writes = tool.kind == ToolKind::SideEffects && tool.subject != Subject::Command;
+        let only_writes = matches!(tool.kind, ToolKind::SideEffects | ToolKind::Scheduling) && tool.subject != Subject::Command;
         binding.into_iter().chain(only).all(|list| is_listed(list, name))
             && !is_listed(&agent.disallowed_tools, name)
             && (!is_opt_in || is_named())

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use crate::domain::{CallId, Setup, ToolOutputRead};
 use crate::domain::{Agent, Answer, Failure, RunFolder, RunId, Shown, text};
 
 macro_rules! fill {
@@ -110,6 +111,21 @@ pub fn meanwhile(entries: &[Shown]) -> String {
         };
     }
     fill!("meanwhile.md", said = fenced(said.trim_end(), "meanwhile"))
+}
+
+/// The two ends of a text that is longer than `room`, and how to read the rest of it.
+pub fn cut_output(whole: &str, room: usize, call: CallId, setup: &Setup) -> Option<String> {
+    if whole.len() <= room {
+        return None;
+    }
+    let (head, tail) = (text::head(whole, 3 * (room / 4)), text::tail(whole, room / 4));
+    let how = match setup.offers(ToolOutputRead::NAME) {
+        true => fill!("output_cut_how.md", call = call, offset = head.len()),
+        false => String::new(),
+    };
+    let (total, bytes) = (whole.len(), whole.len() - head.len() - tail.len());
+    let mark = fill!("output_cut.md", bytes = bytes, total = total, how = how);
+    Some(format!("{head}\n{mark}\n{tail}"))
 }
 
 pub fn lines_or_none(lines: impl Iterator<Item = String>) -> String {

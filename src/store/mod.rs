@@ -17,6 +17,7 @@ use chrono::NaiveDate;
 use tokio::sync::mpsc;
 
 pub use self::sled::{SledStore, barrier};
+use crate::domain::{Firing, FiringId, JobId, Payload, PersonId, Reminder, ReminderId};
 use crate::domain::{
     Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
     AuditHead, AuditLine, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry, Letter, Mark,
@@ -124,6 +125,14 @@ pub trait Store: Send + Sync {
     /// Of the audit records in the window, those that a filter could wrongly pass over.
     async fn audit_unindexed(&self, window: Window<u64>) -> Result<Page<u64, u64>>;
     async fn errands(&self, window: Window<u64>) -> Result<LogPage<Errand>>;
+    async fn reminder(&self, id: ReminderId) -> Result<Option<Reminder>>;
+    async fn reminders(&self, window: Window<ReminderId>) -> Result<Page<Reminder, ReminderId>>;
+    /// The oldest of that person's that are not done, up to the most that one may have.
+    async fn reminders_of(&self, creator: &PersonId) -> Result<Vec<Reminder>>;
+    async fn firing(&self, id: FiringId) -> Result<Option<Firing>>;
+    /// Newest first.
+    async fn firings(&self, job: &JobId, window: Window<FiringId>) -> Result<Page<Firing, FiringId>>;
+    async fn payload(&self, firing: FiringId) -> Result<Option<Payload>>;
     async fn receipt(&self, key: Digest) -> Result<Option<Receipt>>;
 
     /// An account that was never charged, or whose meter is damaged, stands at zero.

@@ -24,6 +24,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
 pub use self::sandbox::Sandbox;
+use crate::domain::{NewReminder, ReminderList, ReminderManage};
 use crate::config::Secrets;
 use crate::domain::{
     AgentsList, AskUser, CallId, CallStatus, CheckAgentRun, Confinement, PersonId, RATIONALE,
@@ -102,6 +103,9 @@ impl Toolbox {
                 check: |call| call.parse::<AskUser>()?.check(),
                 ..built_in!(AskUser, "descriptions/ask_user.md", Internal)
             },
+            built_in!(NewReminder, "descriptions/reminder_create.md", Scheduling),
+            built_in!(ReminderList, "descriptions/reminder_list.md", Internal),
+            built_in!(ReminderManage, "descriptions/reminder_manage.md", Scheduling),
             built_in!(ToolOutputRead, "descriptions/tool_output_read.md", Internal),
             built_in!(ReportFailure, "descriptions/report_failure.md", Internal),
         ]);

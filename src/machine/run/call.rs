@@ -3,9 +3,9 @@
 use super::{Effect, Inquiry, Transition, Work};
 use crate::domain::{
     CallId, CallStatus, Change, Consent, EventKind, Fact, Message, Order, Post, Stage, ToolCall,
-    ToolKind, ToolOutput, ToolOutputRead, ToolResult, limits, text,
+    ToolKind, ToolOutput, ToolResult, limits,
 };
-use crate::machine::wording::fill;
+use crate::machine::wording::cut_output;
 use crate::policy::{Call, Decision};
 
 impl Transition<'_> {
@@ -31,7 +31,7 @@ impl Transition<'_> {
         });
         self.ledger.event(EventKind::CallStarted { call: call.id, tool: call.tool.clone() });
         match kind {
-            ToolKind::Internal | ToolKind::Delegation => {
+            ToolKind::Internal | ToolKind::Delegation | ToolKind::Scheduling => {
                 self.begin(Work::Inquiry(index), Effect::Inquire(Inquiry::of(call)))
             }
             ToolKind::ReadOnly | ToolKind::SideEffects => {
@@ -88,6 +88,7 @@ impl Transition<'_> {
         }
         self.ledger.audit(Fact::CallEnded { call, tool: tool.clone(), status });
         self.ledger.event(EventKind::CallEnded { call, tool, status });
+        self.take_check(&result);
         let text = self.shown_part(call, result.text);
         self.append(Message::Result { call, result: ToolResult { text, ..result } });
     }
@@ -98,18 +99,9 @@ impl Transition<'_> {
 
     /// A long text is stored apart, and its two ends stand for it.
     fn shown_part(&mut self, call: CallId, whole: String) -> String {
-        if whole.len() <= self.result_room() {
+        let Some(shown) = cut_output(&whole, self.result_room(), call, &self.machine.setup) else {
             return whole;
-        }
-        let quarter = self.result_room() / 4;
-        let (head, tail) = (text::head(&whole, 3 * quarter), text::tail(&whole, quarter));
-        let how = match self.machine.setup.offers(ToolOutputRead::NAME) {
-            true => fill!("output_cut_how.md", call = call, offset = head.len()),
-            false => String::new(),
         };
-        let (total, bytes) = (whole.len(), whole.len() - head.len() - tail.len());
-        let mark = fill!("output_cut.md", bytes = bytes, total = total, how = how);
-        let shown = format!("{head}\n{mark}\n{tail}");
         let (run, session) = (self.machine.run.id, self.machine.run.session());
         self.ledger.push(Change::Output(ToolOutput { call, run, session, text: whole }));
         shown

@@ -112,10 +112,11 @@ impl Transition<'_> {
         }
         let run = &self.machine.run;
         let mut ending = Ending { at: self.env.now, ..ending };
+        let may_skip = run.notice().is_some() || run.duty().is_some();
+        if may_skip && ending.output.trim() == Notice::SKIP {
+            ending.output.clear();
+        }
         if let Some(notice) = run.notice() {
-            if ending.output.trim() == Notice::SKIP {
-                ending.output.clear();
-            }
             let is_silent =
                 ending.failure.is_none() && ending.output.is_empty() && !notice.has_notes;
             ending.footer = (!is_silent).then(|| notice.footer.clone());
@@ -134,10 +135,12 @@ impl Transition<'_> {
     }
 
     fn tell_session(&mut self, turn: Turn, ending: &Ending) {
-        let run = &self.machine.run;
-        if ending.failure.is_some() || ending.footer.is_some() || !ending.output.is_empty() {
-            self.ledger.post(Post::Ending(run.id));
+        if let Some(duty) = turn.duty {
+            self.tell_job(duty, ending);
+        } else if ending.failure.is_some() || ending.footer.is_some() || !ending.output.is_empty() {
+            self.ledger.post(Post::Ending(self.machine.run.id));
         }
+        let run = &self.machine.run;
         if ending.reason() == Some(Reason::OutputTruncated) {
             self.ledger.update_folder();
         }

@@ -63,7 +63,12 @@ impl Transition<'_> {
         }
         self.record(call, consent, &decision);
         match passage {
-            Passage::Refuse(result) => self.close_call(index, result),
+            Passage::Refuse(result) => {
+                if result.status == CallStatus::Denied {
+                    self.note_refusal(call, &decision);
+                }
+                self.close_call(index, result);
+            }
             Passage::Run(kind) => {
                 self.start_call(index, call, kind, consent, decision);
                 self.gathers_reads = only_reads && self.running_tools() < limits::PARALLEL_CALLS;
@@ -173,7 +178,7 @@ impl Transition<'_> {
 }
 
 fn tightened(decision: Decision, kind: ToolKind, mode: Mode) -> Decision {
-    let may_change = kind == ToolKind::SideEffects && !decision.only_reads;
+    let may_change = matches!(kind, ToolKind::SideEffects | ToolKind::Scheduling) && !decision.only_reads;
     match (mode, decision.effect) {
         (Mode::Plan, Permission::Allow | Permission::Ask) if may_change => {
             Decision::deny("agent_only_reads")

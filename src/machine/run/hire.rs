@@ -137,6 +137,8 @@ impl<'a> Hiring<'a> {
         let max_turns =
             task.max_turns.filter(|it| *it > 0).into_iter().chain(agent.plan.max_turns).min();
         let configured = own.and_then(|own| own.thinking);
+        let of_job = self.parent.plan.timeout.filter(|_| self.parent.authority.cause.is_some());
+        let timeout = timeout.into_iter().chain(of_job).min();
         Plan {
             model: self.model(agent, task),
             thinking: task

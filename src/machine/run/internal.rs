@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Transition;
+use crate::domain::{NewReminder, Reminder, ReminderId, ReminderList, ReminderManage};
 use crate::domain::{
     Agent, AgentsList, AskUser, CallId, CallStatus, CheckAgentRun, Failure, Message, Overdraft,
     Reason, ReportFailure, RunHistory, RunStatus, SendToAgent, Setup, Shown, SpawnAgent, Stage,
@@ -34,6 +35,8 @@ pub enum Inquiry {
         messages: u32,
     },
     Output(CallId),
+    /// That one, or else the requester's that are not done.
+    Reminders(Option<ReminderId>),
     /// The run's own.
     Conversation,
 }
@@ -43,6 +46,7 @@ pub enum Found {
     Nothing,
     Family(Box<Family>),
     Output(ToolOutput),
+    Reminders(Vec<Reminder>),
     /// `None` if it is damaged.
     Conversation(Option<Conversation>),
 }
@@ -97,6 +101,8 @@ impl Inquiry {
             }
             SendToAgent::NAME => Some(Self::Send { to: call.parse::<SendToAgent>().ok()?.run_id }),
             AgentsList::NAME => Some(Self::Agents),
+            NewReminder::NAME | ReminderList::NAME => Some(Self::Reminders(None)),
+            ReminderManage::NAME => Some(Self::Reminders(Some(call.parse::<ReminderManage>().ok()?.id))),
             ToolOutputRead::NAME => {
                 call.parse::<ToolOutputRead>().ok()?.call_id.parse().ok().map(Self::Output)
             }
@@ -121,6 +127,7 @@ impl Transition<'_> {
             (ToolOutputRead::NAME, found) => {
                 call.parse().and_then(|read| self.read_output(&read, &found)).map(Handled::Done)
             }
+            (_, Found::Reminders(found)) => self.remind(call, found).map(Handled::Done),
             (_, Found::Family(family)) => self.delegate(call, *family),
             _ => Err(fill!("unreadable.md")),
         };

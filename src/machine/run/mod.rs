@@ -4,6 +4,7 @@ mod budget;
 mod call;
 mod clock;
 mod control;
+mod duty;
 mod end;
 mod gate;
 mod guard;
@@ -14,6 +15,7 @@ mod join;
 mod obey;
 mod park;
 mod recover;
+mod remind;
 mod spawn;
 mod think;
 

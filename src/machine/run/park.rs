@@ -111,7 +111,8 @@ impl Transition<'_> {
         })
     }
 
-    pub(super) fn new_request(&self, call: ToolCall, terms: Terms) -> Approval {
+    pub(super) fn new_request(&self, call: ToolCall, mut terms: Terms) -> Approval {
+        terms.post_to.extend(self.places_of_approvers(&terms));
         let run = &self.machine.run;
         Approval {
             id: self.env.ids.next(),
@@ -134,6 +135,7 @@ impl Transition<'_> {
             settlement: None,
             call_status: None,
             may_have_run: false,
+            holds: Vec::new(),
         }
     }
 

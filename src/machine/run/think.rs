@@ -3,6 +3,7 @@
 use std::mem;
 
 use super::{Effect, Moved, Transition, Work};
+use crate::domain::Check;
 use crate::domain::{
     Attempt, Batch, EventKind, Failure, Fit, Horizon, Message, Phase, Post, Reason, Recap, Reply,
     Spend, Stage, ToolResult, Usage, limits,
@@ -19,6 +20,10 @@ pub struct Compacted {
 
 impl Transition<'_> {
     pub(super) fn think(&mut self) -> Moved {
+        if self.machine.run.duty().is_some_and(|duty| duty.check == Check::Quiet) {
+            self.end(None, String::new());
+            return Moved::Yes;
+        }
         if let Some(most) =
             self.plan.max_turns.filter(|most| self.machine.run.course.rounds >= *most)
         {
@@ -128,8 +133,8 @@ impl Transition<'_> {
         if !reply.text.trim().is_empty() {
             self.ledger.event(EventKind::RunSaid { text: reply.text.clone() });
             let run = &self.machine.run;
-            // The reply to a notice is one message.
-            if run.turn().is_some() && run.notice().is_none() {
+            // The reply to a notice is one message, and so is a job's output.
+            if run.turn().is_some() && run.notice().is_none() && run.duty().is_none() {
                 self.ledger.post(Post::Said { run: run.id, position: run.message_count });
             }
         }

@@ -325,7 +325,7 @@ fn review(focus: &str, person: &Person, facts: &Facts) -> Response {
 }
 
 /// The gate reads a run's calls from a reply.
-fn calling(tool: &str, arguments: Value, env: &Env) -> Reply {
+pub(super) fn calling(tool: &str, arguments: Value, env: &Env) -> Reply {
     let (id, tool) = (env.ids.next(), tool.to_owned());
     Reply {
         text: String::new(),

@@ -5,6 +5,7 @@ use super::draft::{Draft, ensure};
 use super::keys;
 use super::record::{Source, unless_damaged};
 use super::spare;
+use crate::domain::SessionMail;
 use crate::domain::{
     Account, ActorId, Answer, Approval, ApprovalId, ApprovalState, AuditEntry, Change, CommitId,
     Meter, Order, OrderKey, Phase, Run, RunState, Session, Settlement,
@@ -74,6 +75,9 @@ impl Draft<'_> {
                 self.append(&keys::inbox(ActorId::Run(id)), keys::SEQUENCE, &mail)
             }
             Change::MailSession(id, mail) => {
+                if let SessionMail::JobOutput { .. } = mail {
+                    ensure(self.get(&keys::session(id))?.is_some(), "the session is gone")?;
+                }
                 let sequence = self.count(keys::SEQUENCE)?;
                 self.put_twice(
                     keys::with_number(&keys::inbox(ActorId::Session(id)), sequence),
@@ -127,6 +131,17 @@ impl Draft<'_> {
             Change::Receipt(receipt) => {
                 self.insert(keys::receipt(receipt.claim.key), &receipt, "receipt")
             }
+            Change::Reminder(reminder) => self.revise_reminder(&reminder),
+            Change::Hold(id, reminder) => {
+                let mut approval = self.open_approval(id)?;
+                approval.hold(reminder);
+                self.replace_open(&approval)
+            }
+            Change::Firing(firing) => self.firing(&firing),
+            Change::Payload(firing, payload) => self.replace(keys::payload(firing), &payload),
+            Change::Sequel(firing, sequel) => self.sequel(firing, *sequel),
+            Change::ForgetReminder { id, revision } => self.forget_reminder(id, revision),
+            Change::ForgetFiring(id) => self.forget_firing(id),
             Change::Mark(mark) => self.replace(keys::mark(mark), &mark),
             Change::Unmark(mark) => self.remove(keys::mark(mark)),
             Change::ForgetSession { id, revision } => self.forget_session(id, revision),
@@ -211,13 +226,18 @@ impl Draft<'_> {
         let mut approval = self.open_approval(id)?;
         ensure(approval.votes.len() == position, "another vote came first")?;
         approval.votes.push(answer);
-        self.replace(keys::with_id(&keys::approvals_in(ApprovalState::Open), id.0), &approval)?;
-        self.replace(keys::approval(id), &approval)
+        self.replace_open(&approval)
+    }
+
+    fn replace_open(&mut self, approval: &Approval) -> Result<()> {
+        let listed = keys::with_id(&keys::approvals_in(ApprovalState::Open), approval.id.0);
+        self.replace(listed, approval)?;
+        self.replace(keys::approval(approval.id), approval)
     }
 
     fn settle(&mut self, id: ApprovalId, settlement: Settlement) -> Result<()> {
         let mut approval = self.open_approval(id)?;
-        approval.settlement = Some(settlement);
+        approval.settle(settlement).into_iter().for_each(|mark| self.put(keys::mark(mark), &mark));
         self.remove(keys::with_id(&keys::approvals_in(ApprovalState::Open), id.0))?;
         self.index(&keys::approvals_in(approval.state()), id.0, true);
         self.index(&keys::open_approvals(approval.run), id.0, false);

@@ -3,6 +3,7 @@
 use chrono::{Datelike, NaiveDate};
 use uuid::Uuid;
 
+use crate::domain::{FiringId, JobId, PersonId, ReminderId};
 use crate::domain::{
     Account, ActorId, Address, ApprovalId, ApprovalState, Audience, CallId, Digest, Mark, MarkKind,
     OrderKey, RunId, RunState, SessionId, UsageHeading,
@@ -38,6 +39,9 @@ pub const APPROVALS: &[u8] = b"a";
 pub const AUDIT: &[u8] = b"u";
 pub const AUDIT_INDEX: &[u8] = b"v";
 pub const ERRANDS: &[u8] = b"x";
+pub const REMINDERS: &[u8] = b"n";
+pub const FIRINGS: &[u8] = b"f";
+pub const PAYLOADS: &[u8] = b"l";
 pub const RUN_INBOXES: &[u8] = b"i";
 pub const SESSION_INBOXES: &[u8] = b"j";
 
@@ -223,4 +227,24 @@ pub fn usage_on(day: NaiveDate) -> Key {
 
 pub fn usage(heading: &UsageHeading) -> Key {
     [usage_on(heading.day).as_slice(), &Digest::of(heading).0].concat()
+}
+
+pub fn reminder(id: ReminderId) -> Key {
+    with_id(REMINDERS, id.0)
+}
+
+pub fn reminders_of(creator: &PersonId) -> Key {
+    [b"N".as_slice(), &Digest::of(creator).0].concat()
+}
+
+pub fn firing(id: FiringId) -> Key {
+    with_id(FIRINGS, id.0)
+}
+
+pub fn firings_of(job: &JobId) -> Key {
+    [b"F".as_slice(), &Digest::of(job).0].concat()
+}
+
+pub fn payload(id: FiringId) -> Key {
+    with_id(PAYLOADS, id.0)
 }

@@ -6,6 +6,7 @@ mod changes;
 mod disk;
 mod draft;
 mod forget;
+mod jobs;
 mod keys;
 mod migrate;
 mod overlay;
@@ -36,6 +37,7 @@ use self::reader::Reader;
 use self::record::{Source, unless_damaged};
 use self::writer::{Job, Shared, Tree};
 use super::{LogPage, Page, Result, RunFilter, Store, StoreError, Window};
+use crate::domain::{Firing, FiringId, JobId, Payload, PersonId, Reminder, ReminderId};
 use crate::domain::{
     Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
     AuditHead, AuditKey, AuditLine, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry,
@@ -302,6 +304,31 @@ impl Store for SledStore {
 
     async fn errands(&self, window: Window<u64>) -> Result<LogPage<Errand>> {
         self.read(|reader| reader.log(keys::ERRANDS, window)).await
+    }
+
+    async fn reminder(&self, id: ReminderId) -> Result<Option<Reminder>> {
+        self.read(|reader| reader.reminder(id)).await
+    }
+
+    async fn reminders(&self, window: Window<ReminderId>) -> Result<Page<Reminder, ReminderId>> {
+        let window = Window { after: window.after.map(|id| id.0), limit: window.limit };
+        self.read(|reader| reader.page_of_ids(keys::REMINDERS, window, |id| reader.reminder(id))).await
+    }
+
+    async fn reminders_of(&self, creator: &PersonId) -> Result<Vec<Reminder>> {
+        self.read(|reader| reader.reminders_of(creator)).await
+    }
+
+    async fn firing(&self, id: FiringId) -> Result<Option<Firing>> {
+        self.read(|reader| reader.load(&keys::firing(id))).await
+    }
+
+    async fn firings(&self, job: &JobId, window: Window<FiringId>) -> Result<Page<Firing, FiringId>> {
+        self.read(|reader| reader.firings(job, window)).await
+    }
+
+    async fn payload(&self, firing: FiringId) -> Result<Option<Payload>> {
+        self.read(|reader| reader.load(&keys::payload(firing))).await
     }
 
     async fn receipt(&self, key: Digest) -> Result<Option<Receipt>> {

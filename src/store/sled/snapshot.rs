@@ -46,7 +46,7 @@ impl OldValues {
 
 type Load = fn(&Reader, &[u8]) -> Result<Record>;
 
-const TABLES: [(&[u8], Load); 20] = [
+const TABLES: [(&[u8], Load); 23] = [
     (keys::SESSIONS, |view, key| view.require_either(key).map(Record::Session)),
     (keys::AGENTS, |view, key| {
         Ok(Record::Agents(keys::first_id(key).into(), view.require_either(key)?))
@@ -106,6 +106,9 @@ const TABLES: [(&[u8], Load); 20] = [
         view.require(key).map(|(account, meter)| Record::Meter(account, meter))
     }),
     (keys::USAGE, |view, key| view.require(key).map(Record::Usage)),
+    (keys::REMINDERS, |view, key| view.require_either(key).map(Record::Reminder)),
+    (keys::FIRINGS, |view, key| view.require(key).map(Record::Firing)),
+    (keys::PAYLOADS, |view, key| Ok(Record::Payload(keys::first_id(key).into(), view.require(key)?))),
 ];
 
 fn found<T>(loaded: Option<T>) -> Result<Box<T>> {
@@ -171,6 +174,7 @@ impl Draft<'_> {
         match record {
             Record::Session(session) => self.session(&session, true),
             Record::Run(run) => self.run(*run, None),
+            Record::Reminder(reminder) => self.reminder(&reminder),
             Record::Event { session, id, event } => {
                 self.put_back(&keys::events(session), keys::SEQUENCE, id, &event)
             }
