@@ -22,6 +22,7 @@ mod chat;
 mod cli;
 mod config;
 mod domain;
+mod hooks;
 mod http;
 mod machine;
 mod model;

@@ -11,8 +11,8 @@ use serde_json::Value;
 pub use self::slack::properties;
 use crate::config::{Channel, Config, ConfigError};
 use crate::domain::{
-    Address, ApprovalId, ApprovalState, AskUser, CallStatus, Choice, RequestKind, Scope, Terms,
-    Time,
+    Address, ApprovalId, ApprovalState, AskUser, CallStatus, Cause, Choice, RequestKind, Scope,
+    Terms, Time,
 };
 
 #[async_trait]
@@ -125,6 +125,8 @@ pub struct Prompt {
     pub question: Option<AskUser>,
     pub requester: Mention,
     pub agent: Option<String>,
+    /// Set if a job began the work.
+    pub cause: Option<Box<Cause>>,
     pub tool: String,
     /// The whole call, or a diff of what it does to a file.
     pub arguments: String,

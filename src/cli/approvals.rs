@@ -20,8 +20,8 @@ pub enum Command {
     /// Let the call run: once, unless told otherwise
     Approve {
         id: ApprovalId,
-        /// Also grant such calls for the rest of the session
-        #[arg(long, conflicts_with = "always")]
+        /// Also grant such calls for the rest of the session or, if a job asks, to that job
+        #[arg(long, visible_alias = "job", conflicts_with = "always")]
         session: bool,
         /// Also grant such calls to the audience: in this directory, repository or anywhere
         #[arg(long, value_name = "SCOPE", num_args = 0..=1, require_equals = true, default_missing_value = "directory")]
@@ -199,6 +199,7 @@ fn details(it: &ApprovalView) -> String {
         ("Expires", it.expires_at.filter(|_| is_open).map(output::time)),
         ("Settled", it.settled_at.map(output::moment)),
         ("Requester", Some(it.requester.to_string())),
+        ("Job", it.cause.as_ref().map(|cause| format!("{cause}\nFiring {}", cause.firing))),
         ("Agent", it.agent.clone()),
         ("Run", Some(it.run.to_string())),
         ("", (it.park_size > 1).then(|| format!("It parked on {} requests.", it.park_size))),

@@ -62,6 +62,15 @@ impl Client {
             .map_err(unreachable)
     }
 
+    pub async fn upload<Reply: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: String,
+    ) -> Result<Reply, Fault> {
+        let sent = self.send(Method::POST, path, |request| request.body(body.clone()));
+        sent.await?.json().await.map_err(unreachable)
+    }
+
     /// Repeats a request for this long while the service is away.
     pub fn patient(self, patience: Duration) -> Self {
         Self { patience: Some(patience), ..self }

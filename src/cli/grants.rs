@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::output::{self, Output};
 use super::{Client, Fault};
-use crate::domain::{Audience, GrantId, Span};
-use crate::http::view::GrantView;
+use crate::domain::{Audience, FiringId, GrantId, JobId, Span};
+use crate::http::view::{GrantView, List};
 use crate::runtime::NewGrant;
 
 #[derive(Subcommand)]
@@ -19,12 +19,18 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
-    /// Let an audience make calls of one shape without being asked
+    /// Let an audience or a job make calls of one shape without being asked
     Add {
         /// A shell command, in quotes, such as "git push"
         command: Option<String>,
+        #[arg(long, required_unless_present_any = ["job", "refused"])]
+        audience: Option<Audience>,
+        /// Only for the runs of reminder:<id> or hook:<route>
         #[arg(long)]
-        audience: Audience,
+        job: Option<JobId>,
+        /// Just what a job was refused, as its history prints it
+        #[arg(long, value_name = "FIRING/N", value_parser = refused_call, conflicts_with_all = ["command", "audience", "job", "tool", "host", "directory", "expires"])]
+        refused: Option<(FiringId, usize)>,
         /// Another tool than shell
         #[arg(long)]
         tool: Option<String>,
@@ -49,12 +55,16 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
             let list = client.list(&format!("/v1/grants?audience={audience}&all={all}")).await?;
             output.show(&list, || table(&list.items));
         }
-        Command::Add { command, audience, tool, host, directory, expires } => {
-            let new = NewGrant { audience, tool, command, host, directory, expires };
+        Command::Add { refused: Some((firing, number)), .. } => {
+            let given: List<GrantView> = client
+                .post(&format!("/v1/firings/{firing}/grant"), &json!({"refused": number}))
+                .await?;
+            output.show(&given, || given.items.iter().map(granted).collect::<Vec<_>>().join("\n"));
+        }
+        Command::Add { command, audience, job, tool, host, directory, expires, .. } => {
+            let new = NewGrant { audience, job, tool, command, host, directory, expires };
             let given: GrantView = client.post("/v1/grants", &new).await?;
-            output.show(&given, || {
-                format!("granted {}\n{audience}: {}", given.grant.id, given.covers)
-            });
+            output.show(&given, || granted(&given));
         }
         Command::Revoke { id } => {
             let revoked: Value =
@@ -63,6 +73,15 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
         }
     }
     Ok(())
+}
+
+fn refused_call(written: &str) -> Result<(FiringId, usize), &'static str> {
+    let read = |(firing, number): (&str, &str)| firing.parse().ok().zip(number.parse().ok());
+    written.split_once('/').and_then(read).ok_or("write it as the job's history prints it")
+}
+
+fn granted(GrantView { grant, covers }: &GrantView) -> String {
+    format!("granted {}\n{}: {covers}", grant.id, grant.audience)
 }
 
 fn table(grants: &[GrantView]) -> String {

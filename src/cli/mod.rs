@@ -8,10 +8,13 @@ mod builder;
 mod chat;
 mod client;
 mod doctor;
+mod firings;
 mod grants;
+mod hooks;
 mod host;
 mod output;
 mod policy;
+mod reminders;
 mod runs;
 mod usage;
 
@@ -66,6 +69,12 @@ enum Command {
     /// See and cancel runs
     #[command(subcommand)]
     Runs(runs::Command),
+    /// Schedule prompts, and see how they went
+    #[command(subcommand)]
+    Reminders(reminders::Command),
+    /// See, try and replay incoming webhooks
+    #[command(subcommand)]
+    Hooks(hooks::Command),
     /// See the agent definitions
     #[command(subcommand)]
     Agents(agents::Command),
@@ -165,6 +174,8 @@ async fn run(arguments: Arguments, program: &Program, output: Output) -> Result<
         Command::Pause { note } => {
             set_pause(&home, "/v1/pause", json!({"note": note}), output).await?
         }
+        Command::Reminders(command) => reminders::run(&home, command, output).await?,
+        Command::Hooks(command) => hooks::run(&Client::new(&home)?, command, output).await?,
         Command::Usage(options) => usage::run(&home, options, output).await?,
         Command::Resume => set_pause(&home, "/v1/resume", json!({}), output).await?,
         Command::Runs(command) => runs::run(&Client::new(&home)?, command, output).await?,

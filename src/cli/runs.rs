@@ -100,6 +100,10 @@ fn details(run: &RunView) -> String {
         ("Parent", run.parent.map(|parent| parent.to_string())),
         ("Session", Some(format!("{} ({})", run.session, run.audience))),
         ("Requester", Some(run.requester.to_string())),
+        (
+            "Job",
+            run.job.as_ref().zip(run.firing).map(|(job, firing)| format!("{job}, firing {firing}")),
+        ),
         ("Created", Some(output::moment(run.created_at))),
         ("Ended", run.ended_at.map(output::moment)),
         ("Model", run.model.as_ref().map(|model| model.name.clone())),

@@ -4,6 +4,7 @@ mod agents;
 mod bounds;
 mod files;
 mod home;
+mod jobs;
 mod links;
 mod models;
 mod outline;
@@ -34,6 +35,7 @@ pub use self::agents::AgentSources;
 use self::bounds::AllBounds;
 pub use self::files::RealFiles;
 pub use self::home::{Home, HomeLock, default_policy};
+pub use self::jobs::{Condition, JobsConfig, Route, Verify, WebhookConfig};
 pub use self::links::{real_path, trail};
 #[cfg(test)]
 pub use self::models::WatchdogsSection;
@@ -90,6 +92,7 @@ pub struct Config {
     pub max_concurrent_children: usize,
     pub people: People,
     pub slack: Option<SlackConfig>,
+    pub jobs: JobsConfig,
     pub secrets: Secrets,
 }
 
@@ -132,6 +135,9 @@ impl Config {
             retention,
             runs,
             budgets,
+            reminders,
+            hooks,
+            webhooks,
         } = file;
         if server.max_active_runs == 0 {
             return Err("server.max_active_runs must be at least 1".into());
@@ -162,13 +168,21 @@ impl Config {
                 channels: slack.channels,
             })
         });
+        let platforms = slack.iter().map(|_| "slack".to_owned()).collect();
+        let known = jobs::Known {
+            people: &people,
+            platforms,
+            unpriced: models.unpriced().first().copied(),
+        };
         Ok(Self {
+            jobs: JobsConfig::new(reminders, hooks, webhooks, &known, &mut secrets)?,
             listen: server.listen.0,
             shutdown_grace: server.shutdown_grace.0,
             max_active_runs: server.max_active_runs,
             retention: Retention {
                 sessions: age(retention.sessions),
                 children: age(retention.children),
+                firings: age(retention.firings),
             },
             bounds: AllBounds::new(runs, &budgets, &people.roster, &models.unpriced())?,
             shell_timeout: tools.shell_timeout.0,

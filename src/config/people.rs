@@ -79,6 +79,10 @@ impl People {
         matching.fold(None, |_, (_, person)| Some(person))
     }
 
+    pub fn has_token(&self, person: &Person) -> bool {
+        self.tokens.iter().any(|(_, holder)| holder.id == person.id)
+    }
+
     /// Someone whom the config does not name goes by their account.
     pub fn by_account(&self, platform: &str, user: &str) -> Person {
         let account = PersonId(format!("{platform}:{user}"));

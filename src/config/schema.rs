@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess};
 
+use super::jobs::{HookSection, RemindersSection, WebhookSection};
 use super::models::{AgentSection, ModelsSection, ProviderSection, WatchdogsSection};
 use crate::domain::{Audience, Span};
 
@@ -27,6 +28,9 @@ pub struct ConfigFile {
     pub retention: RetentionSection,
     pub runs: super::bounds::RunsSection,
     pub budgets: super::bounds::BudgetsSection,
+    pub reminders: RemindersSection,
+    pub hooks: BTreeMap<String, HookSection>,
+    pub webhooks: BTreeMap<String, WebhookSection>,
 }
 
 #[derive(Deserialize)]
@@ -78,6 +82,7 @@ impl Default for ToolsSection {
 pub struct RetentionSection {
     pub sessions: Option<Span>,
     pub children: Option<Span>,
+    pub firings: Option<Span>,
 }
 
 #[derive(Default, Deserialize)]

@@ -11,8 +11,8 @@ use crate::domain::text::closest;
 
 /// Tables whose keys are the user's own names, and keep their case.
 const NAME_TABLES: [&str; 4] = ["providers", "people", "channels", "secrets"];
-/// A table that is passed on untouched.
-const DATA_TABLE: &str = "arguments";
+/// Tables whose keys belong to others, and are passed on untouched.
+const DATA_TABLES: [&str; 3] = ["arguments", "filter", "ignore"];
 
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, ConfigError> {
     parse_toml(&read_text(path, limits::SETTINGS_FILE)?)
@@ -86,7 +86,7 @@ fn fold_keys(table: &mut DeTable, are_names: bool) -> Result<(), Spanned<String>
             key.get_mut().to_mut().make_ascii_lowercase();
         }
         let name = key.get_ref().as_ref();
-        if are_names || name != DATA_TABLE {
+        if are_names || !DATA_TABLES.contains(&name) {
             fold_value(value.get_mut(), !are_names && NAME_TABLES.contains(&name))?;
         }
         let clash = Spanned::new(key.span(), name.to_owned());

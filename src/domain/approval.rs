@@ -2,8 +2,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Account, ApprovalId, AskUser, Authority, CallId, CallStatus, Digest, PersonId, RunId, Scope,
-    Terms, Time, ToolCall, Worktree, Mark, Marked, ReminderId};
+use super::{
+    Account, ApprovalId, AskUser, Authority, CallId, CallStatus, Digest, Mark, Marked, PersonId,
+    ReminderId, RunId, Scope, Terms, Time, ToolCall, Worktree,
+};
 
 super::keywords! {
     RequestKind {

@@ -1,8 +1,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ApprovalId, Audience, Authority, CallId, CallStatus, Choice, CommitId, Digest, Grant, GrantId,
-    Origin, Outcome, PersonId, Reason, RunId, SessionId, Time, Worktree, FiringId, JobId, Recipient, ReminderAction, ReminderId};
+use super::{
+    ApprovalId, Audience, Authority, CallId, CallStatus, Choice, CommitId, Digest, FiringId, Grant,
+    GrantId, JobId, Origin, Outcome, PersonId, Reason, Recipient, ReminderAction, ReminderId,
+    RunId, SessionId, Time, Worktree,
+};
 
 super::keywords! {
     /// What a policy says of a call, from the most lenient to the strictest.

@@ -2,9 +2,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Account, Address, Agent, Approval, ApprovalId, AuditHead, AuditLine, Change, Digest, Errand,
-    Event, HistoryEntry, Mark, Message, Meter, Order, Receipt, Run, RunId, RunMail, Session,
-    SessionId, SessionMail, Setup, ToolOutput, UsageLine, Firing, FiringId, Payload, Reminder};
+use super::{
+    Account, Address, Agent, Approval, ApprovalId, AuditHead, AuditLine, Change, Digest, Errand,
+    Event, Firing, FiringId, HistoryEntry, Mark, Message, Meter, Order, Payload, Receipt, Reminder,
+    Run, RunId, RunMail, Session, SessionId, SessionMail, Setup, ToolOutput, UsageLine,
+};
 
 /// One stored thing, in a form that is the same for every store. A snapshot has a run
 /// before its mail, and each inbox and log in its order.

@@ -4,7 +4,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Cleanup, Isolation, Money, Role, Thinking, limits, text, Budget};
+use super::{Budget, Cleanup, Isolation, Money, Role, Thinking, limits, text};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -3,10 +3,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Account, ActorId, Address, Agent, Answer, Approval, ApprovalId, AuditRecord, CallStatus,
-    CommitId, Digest, Epoch, Errand, Event, HistoryEntry, Mark, Marked, Message, Meter, Order,
-    OrderKey, Run, RunId, RunMail, Session, SessionId, SessionMail, Settlement, Setup, Time,
-    ToolOutput, UsageLine, Firing, FiringId, Payload, Reminder, ReminderId, Sequel};
+use super::{
+    Account, ActorId, Address, Agent, Answer, Approval, ApprovalId, AuditRecord, CallStatus,
+    CommitId, Digest, Epoch, Errand, Event, Firing, FiringId, HistoryEntry, Mark, Marked, Message,
+    Meter, Order, OrderKey, Payload, Reminder, ReminderId, Run, RunId, RunMail, Sequel, Session,
+    SessionId, SessionMail, Settlement, Setup, Time, ToolOutput, UsageLine,
+};
 
 /// Changes that are stored together or not at all.
 #[derive(Debug, Clone)]

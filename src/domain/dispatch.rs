@@ -43,7 +43,9 @@ impl Topic {
         match change {
             Change::Ask(approval) => Some((Self::ApprovalOpened, approval.id.0)),
             Change::Settle(approval, _) => Some((Self::ApprovalSettled, approval.0)),
-            Change::Event(_, Event { run, kind: EventKind::RunEnded { .. }, .. }) => Some((Self::RunEnded, run.0)),
+            Change::Event(_, Event { run, kind: EventKind::RunEnded { .. }, .. }) => {
+                Some((Self::RunEnded, run.0))
+            }
             _ => None,
         }
     }

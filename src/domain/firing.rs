@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Audience, Ending, FiringId, JobId, Grant, IdMint, Scope, Change, Mark, Marked, Offer, Outcome, PersonId, Recipient, RunId,
-    SessionId, Span, Tally, Time, limits,
+    Audience, Change, Ending, FiringId, Grant, IdMint, JobId, Mark, Marked, Offer, Outcome,
+    PersonId, Recipient, RunId, Scope, SessionId, Span, Tally, Time, limits,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -129,12 +129,36 @@ pub enum Sequel {
 }
 
 impl Firing {
-    pub fn new(id: FiringId, job: JobId, title: String, owner: PersonId, audience: Audience, at: Time) -> Self {
+    pub fn new(
+        id: FiringId,
+        job: JobId,
+        title: String,
+        owner: PersonId,
+        audience: Audience,
+        at: Time,
+    ) -> Self {
         Self {
-            id, job, title, owner, audience, at,
+            id,
+            job,
+            title,
+            owner,
+            audience,
+            at,
             status: FiringStatus::Started,
-            due: None, skipped: 0, delivery_id: None, event: None, by: None, note: None, session: None, run: None, ending: None,
-            tally: Tally::default(), scripted: false, refused: Vec::new(), deliver: Recipient::Nobody, delivery: None,
+            due: None,
+            skipped: 0,
+            delivery_id: None,
+            event: None,
+            by: None,
+            note: None,
+            session: None,
+            run: None,
+            ending: None,
+            tally: Tally::default(),
+            scripted: false,
+            refused: Vec::new(),
+            deliver: Recipient::Nobody,
+            delivery: None,
         }
     }
 

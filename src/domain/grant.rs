@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalId, Audience, GrantId, PersonId, SessionId, Time, JobId};
+use super::{ApprovalId, Audience, GrantId, JobId, PersonId, SessionId, Time};
 
 /// Stored consent for calls of one shape.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

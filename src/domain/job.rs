@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, FiringId, Origin, Person, ReminderId, SessionId, Span, Time, Zone, limits, text};
+use super::{
+    Address, FiringId, Origin, Person, ReminderId, SessionId, Span, Time, Zone, limits, text,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JobId {
@@ -149,8 +151,13 @@ impl JobSettings {
     /// Their direct messages on the first platform where they have an account.
     pub fn direct_chat(&self, person: &Person) -> Option<Address> {
         let mut accounts = person.accounts.iter().filter_map(|account| account.split_once(':'));
-        let (platform, user) = accounts.find(|(it, _)| self.platforms.iter().any(|own| own == it))?;
-        Some(Address { platform: platform.to_owned(), channel: format!("@{user}"), thread: String::new() })
+        let (platform, user) =
+            accounts.find(|(it, _)| self.platforms.iter().any(|own| own == it))?;
+        Some(Address {
+            platform: platform.to_owned(),
+            channel: format!("@{user}"),
+            thread: String::new(),
+        })
     }
 }
 

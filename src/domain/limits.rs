@@ -72,6 +72,7 @@ pub const REFUSALS_KEPT: usize = 20;
 pub const OWN_REMINDERS: usize = 100;
 pub const APPROVERS_MESSAGED: usize = 20;
 pub const HOOK_BODY: usize = 25 * MIB;
+pub const HOOK_RETRY: Duration = Duration::from_secs(120);
 pub const PAYLOAD_SHOWN: usize = 32 * KIB;
 pub const WEBHOOK_TIME: Duration = Duration::from_secs(15);
 

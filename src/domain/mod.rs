@@ -45,6 +45,7 @@ pub mod text;
 mod tool;
 mod usage;
 pub mod verify;
+mod view;
 mod worktree;
 
 pub use agent::*;
@@ -87,6 +88,7 @@ pub use span::*;
 pub use terms::*;
 pub use tool::*;
 pub use usage::*;
+pub use view::*;
 pub use worktree::*;
 
 pub type Time = chrono::DateTime<chrono::Utc>;

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Address, ApprovalId, PersonId, RunId, SessionId, Time, Dispatch};
+use super::{Address, ApprovalId, Dispatch, PersonId, RunId, SessionId, Time};
 
 /// Something owed to the world outside the store. It names what to show rather than
 /// carrying it, so a late delivery shows the truth of that moment.

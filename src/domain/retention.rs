@@ -1,7 +1,7 @@
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalId, Digest, RunId, SessionId, Time, Dispatch, FiringId, ReminderId};
+use super::{ApprovalId, Digest, Dispatch, FiringId, ReminderId, RunId, SessionId, Time};
 
 /// How long finished things are kept. `None` is for ever.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]

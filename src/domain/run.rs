@@ -1,8 +1,10 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Address, ApprovalId, Audience, Budget, CallId, Child, Digest, Ending, Epoch, Failure, Fit,
-    Groups, Horizon, Loan, LoopGuard, ModelName, Notice, Overdraft, PersonId, Plan, Recap,
-    RequestKind, RunId, SessionId, Slash, Tally, Time, Usage, Worktree, WorktreeStatus, Cause};
+use super::{
+    Address, ApprovalId, Audience, Budget, CallId, Cause, Child, Digest, Ending, Epoch, Failure,
+    Fit, Groups, Horizon, Loan, LoopGuard, ModelName, Notice, Overdraft, PersonId, Plan, Recap,
+    RequestKind, RunId, SessionId, Slash, Tally, Time, Usage, Worktree, WorktreeStatus,
+};
 
 /// One model-and-tools loop. Its transcript is stored apart, so this record stays small.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -43,6 +43,7 @@ pub fn run(number: u128) -> Run {
         id: id(number),
         revision: 1,
         authority: Authority {
+            cause: None,
             session,
             audience,
             requester,
@@ -104,6 +105,7 @@ pub fn approval(number: u128, run: &Run, command: &str) -> Approval {
     };
     let (authority, digest) = (run.authority.clone(), call.digest());
     Approval {
+        holds: Vec::new(),
         id: id(number),
         kind: RequestKind::Approval,
         run: run.id,
@@ -142,6 +144,7 @@ pub fn withdrawal() -> Settlement {
 
 pub fn grant(number: u128, extent: Extent) -> Grant {
     Grant {
+        job: None,
         id: id(number),
         audience: Audience::Team,
         tool: "shell".into(),

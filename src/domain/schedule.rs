@@ -60,7 +60,8 @@ impl Zone {
         }
         let zoned = written.replace('Z', "+00:00");
         let exact = ["%FT%T%.f%:z", "%FT%R%:z"].map(|it| DateTime::parse_from_str(&zoned, it).ok());
-        let local = ["%FT%T%.f", "%FT%R"].map(|it| NaiveDateTime::parse_from_str(&written, it).ok());
+        let local =
+            ["%FT%T%.f", "%FT%R"].map(|it| NaiveDateTime::parse_from_str(&written, it).ok());
         let here = |local| {
             let first = self.0.from_local_datetime(&local).earliest();
             Some(first.or_else(|| GapInfo::new(&local, &self.0)?.end)?.to_utc())
@@ -84,7 +85,10 @@ impl Zone {
 pub enum Rhythm {
     Once(Time),
     /// In elapsed time, so neither daylight saving nor a late run shifts it.
-    Every { period: Span, from: Time },
+    Every {
+        period: Span,
+        from: Time,
+    },
     Cron(String),
 }
 
@@ -126,7 +130,8 @@ impl Schedule {
             _ => match zone.moment(&written, now) {
                 Some(at) => Rhythm::Once(at),
                 None if words.len() == 5 || written.starts_with('@') => {
-                    cron(&written).map_err(|why| format!("`{written}` is not valid cron: {why}"))?;
+                    cron(&written)
+                        .map_err(|why| format!("`{written}` is not valid cron: {why}"))?;
                     Rhythm::Cron(written)
                 }
                 None => return Err(format!("`{written}` is not a schedule; {FORMS}")),
@@ -163,8 +168,8 @@ impl Schedule {
             }
             Rhythm::Cron(pattern) => cron(pattern).ok().and_then(|cron| {
                 let next = |at: &Time| self.cron_after(&cron, *at).filter(|next| *next <= end);
-                let all = (0..=limits::OCCURRENCES_COUNTED)
-                    .zip(std::iter::successors(Some(first), next));
+                let all =
+                    (0..=limits::OCCURRENCES_COUNTED).zip(std::iter::successors(Some(first), next));
                 let (earlier, mut latest) = all.last()?;
                 if earlier == limits::OCCURRENCES_COUNTED {
                     let end = self.zone.local(end.trunc_subsecs(0));

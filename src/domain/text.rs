@@ -127,6 +127,15 @@ pub fn describe_arguments(arguments: &Value) -> String {
     exact(&lines.join("\n"))
 }
 
+/// A string, number or boolean as it is compared and shown.
+pub fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        Value::Null | Value::Array(_) | Value::Object(_) => None,
+    }
+}
+
 /// The known word that an unknown one is probably a slip for.
 pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const LONGEST_COMPARED: usize = 64;

@@ -6,8 +6,11 @@ mod audit;
 mod capacity;
 mod chat;
 mod events;
+mod firings;
 mod grants;
+mod hooks;
 mod problem;
+mod reminders;
 mod request;
 mod runs;
 mod service;
@@ -60,6 +63,20 @@ pub fn serve(listener: TcpListener, service: Service, tenure: view::Tenure) -> i
             .service(get("/v1/approvals", approvals::list))
             .service(get("/v1/approvals/{id}", approvals::show))
             .service(post("/v1/approvals/{id}/answer", approvals::answer))
+            .service(
+                resource("/v1/reminders", "GET, POST").get(reminders::list).post(reminders::create),
+            )
+            .service(get("/v1/reminders/{id}", reminders::show))
+            .service(get("/v1/reminders/{id}/history", reminders::history))
+            .service(post("/v1/reminders/{id}/run", reminders::run))
+            .service(post("/v1/reminders/{id}/{action}", reminders::change))
+            .service(get("/v1/hooks", hooks::list))
+            .service(get("/v1/hooks/{route}/history", hooks::history))
+            .service(post("/v1/hooks/{route}/test", hooks::test))
+            .service(get("/v1/firings/{id}", firings::show))
+            .service(post("/v1/firings/{id}/replay", firings::replay))
+            .service(post("/v1/firings/{id}/grant", firings::grant))
+            .service(post("/hooks/{route}", hooks::receive))
             .service(post("/chat/{platform}/{endpoint}", chat::receive))
             .default_service(web::to(async || Err::<String, _>(Problem::not_found("route"))))
     };

@@ -19,11 +19,13 @@ pub struct Problem {
     code: &'static str,
     detail: String,
     more: Map<String, Value>,
+    /// In seconds.
+    retry_after: u64,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, detail: impl ToString) -> Self {
-        Self { status, code, detail: detail.to_string(), more: Map::new() }
+        Self { status, code, detail: detail.to_string(), more: Map::new(), retry_after: 1 }
     }
 
     pub fn bad_request(detail: impl ToString) -> Self {
@@ -72,7 +74,7 @@ impl ResponseError for Problem {
                 response.insert_header((header::WWW_AUTHENTICATE, "Bearer"))
             }
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
-                response.insert_header((header::RETRY_AFTER, "1"))
+                response.insert_header((header::RETRY_AFTER, self.retry_after))
             }
             _ => &mut response,
         };
@@ -94,6 +96,9 @@ impl From<Refusal> for Problem {
             }
             Refusal::Answer(AnswerRefusal::Settled(_)) => (StatusCode::CONFLICT, "already_settled"),
             Refusal::Answer(AnswerRefusal::Damaged) => (StatusCode::CONFLICT, "park_damaged"),
+            Refusal::BadReminder(_) => (StatusCode::BAD_REQUEST, "bad_reminder"),
+            Refusal::CannotFire(_) => (StatusCode::CONFLICT, "cannot_fire"),
+            Refusal::TooFast { .. } => (StatusCode::TOO_MANY_REQUESTS, "rate_limited"),
             Refusal::RunEnded => (StatusCode::CONFLICT, "run_ended"),
             Refusal::Closed(_) => (StatusCode::CONFLICT, "session_closed"),
             Refusal::QueueFull(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
@@ -105,6 +110,9 @@ impl From<Refusal> for Problem {
             Refusal::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
         };
         let mut problem = Self::new(status, code, &refusal);
+        if let Refusal::TooFast { pause, .. } = &refusal {
+            problem.retry_after += pause.as_secs();
+        }
         if let Refusal::Closed(successor) = &refusal {
             problem.more.insert("successor".into(), json!(successor));
         }

@@ -152,16 +152,24 @@ pub fn header<'a>(request: &'a HttpRequest, name: &str) -> Option<&'a str> {
     request.headers().get(name)?.to_str().ok()
 }
 
-pub async fn body(request: &HttpRequest, mut payload: web::Payload) -> Result<Vec<u8>, Problem> {
+pub async fn body(request: &HttpRequest, payload: web::Payload) -> Result<Vec<u8>, Problem> {
+    body_up_to(request, payload, limits::HTTP_BODY).await
+}
+
+pub async fn body_up_to(
+    request: &HttpRequest,
+    mut payload: web::Payload,
+    most: usize,
+) -> Result<Vec<u8>, Problem> {
     let too_large = || {
         Problem::new(
             StatusCode::PAYLOAD_TOO_LARGE,
             "body_too_large",
-            format!("a body can have at most {} bytes", limits::HTTP_BODY),
+            format!("a body can have at most {most} bytes"),
         )
     };
     if header(request, "content-length").and_then(|length| length.parse::<usize>().ok())
-        > Some(limits::HTTP_BODY)
+        > Some(most)
     {
         return Err(too_large());
     }
@@ -169,7 +177,7 @@ pub async fn body(request: &HttpRequest, mut payload: web::Payload) -> Result<Ve
         let (mut bytes, mut reserved) = (Vec::new(), Vec::new());
         while let Some(chunk) = payload.next().await {
             let chunk = chunk.map_err(Problem::bad_request)?;
-            if bytes.len() + chunk.len() > limits::HTTP_BODY {
+            if bytes.len() + chunk.len() > most {
                 return Err(too_large());
             }
             if bytes.len() + chunk.len() > limits::SMALL_BODY {

@@ -32,7 +32,7 @@ pub use run::{
     Chore, Compacted, Effect, Family, Found, Input, Inquiry, RunMachine, Target, Task, Tended,
     charges,
 };
-pub use session::{Assignment, Occasion, Facts, NewSession, QueueFull, Said, SessionMachine};
+pub use session::{Assignment, Facts, NewSession, Occasion, QueueFull, Said, SessionMachine};
 
 use crate::domain::{Bounds, Delegation, Epoch, IdMint, JobSettings, Roster, Shelf, Time};
 use crate::policy::{Policy, Site, Standing};

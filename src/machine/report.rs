@@ -4,11 +4,11 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use super::wording::{self, fenced, fill, lines_or_none};
-use crate::domain::{ToolCall, ToolResult};
 use crate::domain::{
-    Child, Ending, Message, Outcome, Reason, Report, Run, RunFolder, RunId, Span, Usage,
-    limits, text,
+    Child, Ending, Message, Outcome, Reason, Report, Run, RunFolder, RunId, Span, Usage, limits,
+    text,
 };
+use crate::domain::{ToolCall, ToolResult};
 
 /// Ours, and those that models have learnt to obey in other agent tools.
 const CONTROL_TAGS: [&str; 8] = [
@@ -137,7 +137,8 @@ pub fn check_output(call: &ToolCall, result: &ToolResult) -> String {
 fn footer(run: &Run, child: &Child, ending: &Ending, usage: Usage) -> String {
     const CAUSE: usize = 200;
     let cause = ending.failure.iter().map(|it| text::one_line(text::head(&it.to_string(), CAUSE)));
-    let counts = run.tally.counts().map(|(name, count)| format!("{}: {count}", name.to_lowercase()));
+    let counts =
+        run.tally.counts().map(|(name, count)| format!("{}: {count}", name.to_lowercase()));
     let notes: Vec<_> = cause.chain(counts).collect();
     let seconds = (ending.at - run.created_at).num_seconds().max(0).cast_unsigned();
     let about = if usage.estimated { "~" } else { "" };

@@ -82,7 +82,11 @@ impl NewSession {
         };
         let mark = Change::Mark(Mark { since: now, subject: Marked::Session(id) });
         let stored = (!agents.is_empty()).then(|| Change::Agents(id, agents.clone()));
-        SessionMachine { session, passed: agents, changes: [mark].into_iter().chain(stored).collect() }
+        SessionMachine {
+            session,
+            passed: agents,
+            changes: [mark].into_iter().chain(stored).collect(),
+        }
     }
 }
 

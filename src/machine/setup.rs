@@ -92,7 +92,8 @@ fn narrowed(
             && (name == AskUser::NAME || (name == SendToAgent::NAME && !caller.orchestrates));
         let is_named = || agent.tools.iter().flatten().any(|listed| listed == name);
         // The gate tells the commands that only read from the others.
-        let only_writes = matches!(tool.kind, ToolKind::SideEffects | ToolKind::Scheduling) && tool.subject != Subject::Command;
+        let only_writes = matches!(tool.kind, ToolKind::SideEffects | ToolKind::Scheduling)
+            && tool.subject != Subject::Command;
         binding.into_iter().chain(only).all(|list| is_listed(list, name))
             && !is_listed(&agent.disallowed_tools, name)
             && (!is_opt_in || is_named())

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use crate::domain::{CallId, Setup, ToolOutputRead};
 use crate::domain::{Agent, Answer, Failure, RunFolder, RunId, Shown, text};
+use crate::domain::{CallId, Setup, ToolOutputRead};
 
 macro_rules! fill {
     ($file:literal $(, $name:ident = $value:expr)* $(,)?) => {

@@ -9,8 +9,10 @@ use super::pattern::{host_of, values};
 use super::shell::{self, Analysis, Grantable, Program, Surroundings, Word};
 use super::site::normal;
 use super::{Layout, Site};
-use crate::domain::{Access, Audience, Authority, Digest, Origin, Person, Roster, Run, RunId, SessionId, Shape,
-    Subject, Worktree, command_line, JobId};
+use crate::domain::{
+    Access, Audience, Authority, Digest, JobId, Origin, Person, Roster, Run, RunId, SessionId,
+    Shape, Subject, Worktree, command_line,
+};
 
 /// Who makes a call.
 #[derive(Debug, Clone)]

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::domain::{Audience, Change, Digest, Grant, GrantId, Order, OrderKey, OrderName, Pause, SessionId, Shape, JobId};
+use crate::domain::{
+    Audience, Change, Digest, Grant, GrantId, JobId, Order, OrderKey, OrderName, Pause, SessionId,
+    Shape,
+};
 
 /// A copy of what the store holds. Where being out of date could let a call through, the
 /// call's commit has a precondition as well.
@@ -66,7 +69,10 @@ impl Standing {
         let key = order.key();
         self.lift(key);
         if let Order::Grant(grant) = &order {
-            self.grants_by_shape.entry((Holder::of(grant), grant.shape.clone())).or_default().push(key);
+            self.grants_by_shape
+                .entry((Holder::of(grant), grant.shape.clone()))
+                .or_default()
+                .push(key);
         }
         self.orders.insert(key, order);
     }

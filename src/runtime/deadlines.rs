@@ -1,4 +1,4 @@
-//! Expires requests, reminds of them and archives children. One task serves all, from an index by time, so a
+//! Expires requests, reminds of them, archives children and retries deliveries. One task serves all, from an index by time, so a
 //! parked run holds no timer.
 
 use std::sync::Arc;
@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use chrono::Utc;
 use futures_util::future::join_all;
+use tokio::sync::Notify;
 
 use super::Hub;
-use crate::domain::{Mark, MarkKind, Marked, Time};
+use crate::domain::{Change, Errand, Mark, MarkKind, Marked, Time};
 use crate::machine;
 use crate::store::{Result, StoreError};
 
@@ -20,18 +21,29 @@ impl Hub {
     /// Runs until the store fails or is closed.
     pub(super) async fn meet_deadlines(self: Arc<Self>) -> Result<()> {
         loop {
-            let due = self.store.marks(MarkKind::Deadline, Utc::now(), BATCH).await?;
-            if due.is_empty() {
-                let next = self.store.marks(MarkKind::Deadline, Time::MAX_UTC, 1).await?.pop();
-                let until = |mark: Mark| (mark.since - Utc::now()).to_std().unwrap_or_default();
-                let wait = next.map_or(LONGEST_SLEEP, until).min(LONGEST_SLEEP);
-                let _ = tokio::time::timeout(wait, self.new_deadlines.notified()).await;
-            }
+            let due = self.due_marks(MarkKind::Deadline, BATCH, &self.new_deadlines).await?;
             join_all(due.into_iter().map(|mark| self.meet(mark)))
                 .await
                 .into_iter()
                 .collect::<Result<()>>()?;
         }
+    }
+
+    /// If none is due, it waits until one may be and returns none.
+    pub(super) async fn due_marks(
+        &self,
+        kind: MarkKind,
+        most: usize,
+        new: &Notify,
+    ) -> Result<Vec<Mark>> {
+        let due = self.store.marks(kind, Utc::now(), most).await?;
+        if due.is_empty() {
+            let next = self.store.marks(kind, Time::MAX_UTC, 1).await?.pop();
+            let until = |mark: Mark| (mark.since - Utc::now()).to_std().unwrap_or_default();
+            let wait = next.map_or(LONGEST_SLEEP, until).min(LONGEST_SLEEP);
+            let _ = tokio::time::timeout(wait, new.notified()).await;
+        }
+        Ok(due)
     }
 
     async fn meet(self: &Arc<Self>, mark: Mark) -> Result<()> {
@@ -44,6 +56,9 @@ impl Hub {
                 ),
                 Marked::Archive(id) => {
                     machine::archive(mark, self.store.run(id).await?.map(|it| it.run))
+                }
+                Marked::Dispatch(dispatch) => {
+                    vec![Change::Unmark(mark), Change::Errand(Errand::Dispatch(dispatch))]
                 }
                 _ => machine::meet_deadline(mark, None, Utc::now()),
             };

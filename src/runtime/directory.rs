@@ -10,7 +10,7 @@ use actix::{Actor, Addr, ArbiterHandle, Message};
 use super::Hub;
 use super::run_actor::RunActor;
 use super::session_actor::SessionActor;
-use crate::domain::{ActorId, SessionId};
+use crate::domain::{ActorId, RunId, SessionId};
 use crate::store::StoreError;
 
 const AFTER_CONFLICT: Duration = Duration::from_millis(10);
@@ -54,6 +54,10 @@ impl Directory {
 
     pub fn is_empty(&self) -> bool {
         self.lock().is_empty()
+    }
+
+    pub fn is_at_work(&self, run: RunId) -> bool {
+        self.lock().contains_key(&ActorId::Run(run))
     }
 
     pub fn active_runs(&self) -> usize {

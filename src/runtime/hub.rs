@@ -11,6 +11,7 @@ use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use uuid::Uuid;
 
 use super::directory::Directory;
+use super::hooks::Doorway;
 use super::signal::Signal;
 use super::slots::Slots;
 use super::watchers::{Watch, Watchers};
@@ -41,6 +42,8 @@ pub struct Hub {
     pub(super) child_slots: Arc<Slots>,
     pub(super) new_errands: Notify,
     pub(super) new_deadlines: Notify,
+    pub(super) new_reminders: Notify,
+    pub(super) doorway: Doorway,
     /// Held from reading an order to replacing it, so that it is replaced once.
     pub(super) ordering: Mutex<()>,
     /// A step takes its own handle, so a slow one holds up no pause.
@@ -67,6 +70,8 @@ impl Hub {
             ordering: Mutex::new(()),
             copying: Mutex::new(()),
             new_deadlines: Notify::new(),
+            new_reminders: Notify::new(),
+            doorway: Doorway::default(),
             child_slots: Slots::new(edges.settings().config.max_concurrent_children),
             store,
             edges,
@@ -85,6 +90,7 @@ impl Hub {
         actix::spawn(hub.clone().watch_agents(hub.edges.review_agents(&[])));
         actix::spawn(hub.clone().follow_edits());
         actix::spawn(hub.clone().meet_deadlines());
+        actix::spawn(hub.clone().fire_reminders());
         actix::spawn(hub.clone().look_for_work());
         actix::spawn(outbox::drain(hub.clone()));
         actix::spawn(retention::enforce(hub.clone()));
@@ -150,6 +156,7 @@ impl Hub {
                     settings.config.models.choose(name, needs_price || bounds.budgets.count_money())
                 },
                 delegation: &settings.config.delegation,
+                jobs: &settings.config.jobs.settings,
                 bounds,
                 touring: settings.is_touring(),
                 draining: !self.is_serving(),
@@ -158,10 +165,11 @@ impl Hub {
     }
 
     /// Must be polled to its end, or the wake-ups are lost and the work waits for `look_for_work`.
-    pub(super) async fn commit(self: &Arc<Self>, changes: Vec<Change>) -> Result<()> {
+    pub(super) async fn commit(self: &Arc<Self>, mut changes: Vec<Change>) -> Result<()> {
         if changes.is_empty() {
             return Ok(());
         }
+        changes.extend(outbox::dispatch::announcements(&changes, &self.edges));
         let signals: BTreeSet<_> = changes.iter().filter_map(Signal::of).collect();
         let orders: Vec<_> =
             changes.iter().filter(|it| Standing::is_changed_by(it)).cloned().collect();
@@ -183,6 +191,7 @@ impl Hub {
                 Signal::Watchers(subject) => self.watchers.notify(subject),
                 Signal::Outbox => self.new_errands.notify_one(),
                 Signal::Deadlines => self.new_deadlines.notify_one(),
+                Signal::Reminders => self.new_reminders.notify_one(),
             }
         }
         Ok(())

@@ -23,6 +23,12 @@ pub enum Refusal {
     Answer(#[from] AnswerRefusal),
     #[error("this cannot be granted: {0}")]
     NotGrantable(String),
+    #[error("{0}")]
+    BadReminder(String),
+    #[error("it cannot fire: {0}")]
+    CannotFire(String),
+    #[error("this route starts at most {rate} runs a minute")]
+    TooFast { rate: usize, pause: std::time::Duration },
     #[error("the run has ended already")]
     RunEnded,
     #[error("this session was closed with /new, and the conversation goes on in session {0}")]
@@ -147,17 +153,19 @@ impl Hub {
         Ok(id)
     }
 
+    pub(super) fn require_room(&self) -> Result<(), Refusal> {
+        let has_room = self.directory.active_runs() < self.edges.settings().config.max_active_runs;
+        let full = Refusal::Overloaded("as many runs are at work as `max_active_runs` allows");
+        has_room.then_some(()).ok_or(full)
+    }
+
     pub(super) async fn tell_session(
         self: &Arc<Self>,
         session: SessionId,
         said: Said,
     ) -> Result<RunId, Refusal> {
-        if self.directory.active_runs() >= self.edges.settings().config.max_active_runs
-            && Door::for_message(&said.text) == Door::Intake
-        {
-            return Err(Refusal::Overloaded(
-                "as many runs are at work as `max_active_runs` allows",
-            ));
+        if Door::for_message(&said.text) == Door::Intake {
+            self.require_room()?;
         }
         let gone = || StoreError::Unavailable("the session is being loaded again".into());
         let (actor, ticket) = self.session_actor(session).ok_or_else(gone)?;

@@ -5,12 +5,14 @@ pub mod chat_ingress;
 mod deadlines;
 mod directory;
 mod edges;
+mod hooks;
 mod hub;
 mod ingress;
 pub mod load;
 pub mod model_call;
 mod orders;
 pub mod outbox;
+mod reminders;
 pub mod retention;
 mod run_actor;
 mod session_actor;
@@ -27,12 +29,13 @@ use actix::{Arbiter, ArbiterHandle};
 use tokio::sync::watch;
 
 pub use self::edges::{Edges, Program};
+pub use self::hooks::Received;
 pub use self::hub::Hub;
 pub use self::ingress::Refusal;
 pub use self::orders::NewGrant;
 pub use self::settings::Settings;
 pub use self::watchers::Watch;
-use crate::domain::{Epoch, RunId};
+use crate::domain::Epoch;
 use crate::store::{SledStore, Store, StoreError};
 
 const MOST_ARBITERS: usize = 8;
@@ -43,9 +46,9 @@ pub enum StartError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(
-        "no model is configured, but run {0} began with one and is unfinished. Set OPENAI_API_KEY or ANTHROPIC_API_KEY, or LAYBY_MODEL and LAYBY_BASE_URL, or [models] main. To see the tour, choose another --home"
+        "no model is configured, but {0} began with one and is unfinished. Set OPENAI_API_KEY or ANTHROPIC_API_KEY, or LAYBY_MODEL and LAYBY_BASE_URL, or [models] main. To see the tour, choose another --home"
     )]
-    ModelNeeded(RunId),
+    ModelNeeded(String),
 }
 
 /// The running service. When its store fails it replaces the whole [`Hub`], which is
@@ -113,10 +116,10 @@ async fn open(
     .await;
     let store = opened.map_err(|panic| StoreError::Unavailable(panic.to_string()))??;
     if edges.settings().is_touring()
-        && let Some(run) = load::unfinished_real_run(&store).await?
+        && let Some(work) = load::unfinished_real_work(&store).await?
     {
         store.close().await;
-        return Err(StartError::ModelNeeded(run));
+        return Err(StartError::ModelNeeded(work));
     }
     Ok(Hub::start(Arc::new(store), edges, arbiters).await?)
 }

@@ -14,9 +14,10 @@ use super::{Hub, Refusal};
 use crate::domain::{
     Audience, Claim, Extent, Grant, GrantId, Order, Pause, Person, Shape, Span, Subject, text,
 };
+use crate::domain::{Firing, IdMint, JobId};
 use crate::machine;
 use crate::policy::{self, Call, Caller, Policy, Site};
-use crate::store::Result;
+use crate::store::{Result, StoreError};
 
 /// So that an edit of a policy or of the config is taken up, or its error reported, although no call comes.
 const LOOK_AT_POLICIES: Duration = Duration::from_secs(2);
@@ -25,7 +26,10 @@ const LOOK_AT_POLICIES: Duration = Duration::from_secs(2);
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NewGrant {
-    pub audience: Audience,
+    /// That of the job, if left out.
+    pub audience: Option<Audience>,
+    /// Only for this job's runs.
+    pub job: Option<JobId>,
     /// `shell` if left out.
     pub tool: Option<String>,
     pub command: Option<String>,
@@ -101,18 +105,74 @@ impl Hub {
         claim: Option<Claim>,
     ) -> std::result::Result<GrantId, Refusal> {
         let attempt = async move |hub: &Arc<Self>| {
-            let policy = hub.policy(new.audience).await?;
+            let audience = hub.audience_of(&new).await?;
+            let policy = hub.policy(audience).await?;
             let settings = hub.edges.settings();
-            let grant = hub.edges.with_site(&settings, |site| new.read(&by, &policy, &site));
+            let grant =
+                hub.edges.with_site(&settings, |site| new.read(audience, &by, &policy, &site));
             let grant = grant.map_err(Refusal::NotGrantable)?;
-            let _ordering = hub.ordering.lock().await;
-            let twin = hub.standing().including(&grant).map(|twin| twin.id);
-            let id = twin.unwrap_or(grant.id).0;
-            let given = twin.is_none().then(|| machine::give_grant(grant)).into_iter().flatten();
-            hub.commit(given.chain(receipt(claim, id)).collect()).await?;
-            Ok(id)
+            Ok(hub.stand(vec![grant], claim).await?.pop().unwrap_or(Uuid::nil()))
         };
         self.once(Door::Control, claim, attempt).await.map(GrantId)
+    }
+
+    async fn audience_of(&self, new: &NewGrant) -> std::result::Result<Audience, Refusal> {
+        let of_job = match &new.job {
+            None => {
+                return new
+                    .audience
+                    .ok_or(Refusal::NotGrantable("give an audience or a job".into()));
+            }
+            Some(JobId::Reminder(id)) => self.store.reminder(*id).await?.map(|it| it.audience),
+            Some(JobId::Hook(name)) => {
+                self.edges.settings().config.jobs.route(name).map(|it| it.audience)
+            }
+        };
+        match of_job.ok_or(Refusal::NotFound("job"))? {
+            own if new.audience.is_none_or(|it| it == own) => Ok(own),
+            own => Err(Refusal::NotGrantable(format!("that job's audience is {own}"))),
+        }
+    }
+
+    /// Gives a job what would have let one of its refused calls run, counted from 1.
+    pub async fn grant_refused(
+        self: Arc<Self>,
+        firing: Firing,
+        number: usize,
+        by: Person,
+    ) -> std::result::Result<Vec<GrantId>, Refusal> {
+        let refused = number.checked_sub(1).and_then(|index| firing.refused.get(index));
+        let refused = refused.ok_or(Refusal::NotFound("refused call"))?;
+        let grants = refused.grants(&firing, &by.id, &IdMint::new(Uuid::now_v7()), Utc::now());
+        if grants.is_empty() {
+            let why = format!("no grant covers a call that {} refuses", refused.rules.join(", "));
+            return Err(Refusal::NotGrantable(why));
+        }
+        if let JobId::Reminder(id) = firing.job {
+            self.visible_reminder(id, &by).await?;
+        }
+        // A task of its own, since a client that hangs up drops the caller.
+        let task = actix::spawn(async move { self.stand(grants, None).await });
+        let given = task.await.map_err(|error| StoreError::Unavailable(error.to_string()))??;
+        Ok(given.into_iter().map(GrantId).collect())
+    }
+
+    /// The id of each, or of one that includes it and stands already.
+    async fn stand(
+        self: &Arc<Self>,
+        grants: Vec<Grant>,
+        claim: Option<Claim>,
+    ) -> Result<Vec<Uuid>> {
+        let _ordering = self.ordering.lock().await;
+        let (mut ids, mut changes) = (Vec::new(), Vec::new());
+        for grant in grants {
+            let twin = self.standing().including(&grant).map(|twin| twin.id);
+            ids.push(twin.unwrap_or(grant.id).0);
+            changes
+                .extend(twin.is_none().then(|| machine::give_grant(grant)).into_iter().flatten());
+        }
+        changes.extend(ids.last().into_iter().flat_map(|id| receipt(claim, *id)));
+        self.commit(changes).await.map(|()| ids)
     }
 
     /// For an admin, or whoever gave it.
@@ -136,6 +196,7 @@ impl Hub {
 impl NewGrant {
     fn read(
         &self,
+        audience: Audience,
         by: &Person,
         policy: &Policy,
         site: &Site,
@@ -146,7 +207,7 @@ impl NewGrant {
         let is_slip = meant.is_some() && !policy.file.tools.contains_key(&tool);
         if tool.contains('*') || policy.baseline(&tool).is_none() || is_slip {
             let hint = meant.map(|it| format!(". Did you mean `{it}`?")).unwrap_or_default();
-            return Err(format!("the {} policy has no tool `{tool}`{hint}", self.audience));
+            return Err(format!("the {audience} policy has no tool `{tool}`{hint}"));
         }
         let subject = site.tool(&tool).map_or(Subject::Opaque, |tool| tool.subject);
         let arguments = match (subject, &self.command, &self.host, &self.directory) {
@@ -162,7 +223,7 @@ impl NewGrant {
             (_, _, Some(host), _) => json!({"url": format!("https://{host}")}),
             _ => json!({}),
         };
-        let caller = Caller::direct(self.audience, by.clone());
+        let caller = Caller::direct(audience, by.clone());
         let start = policy.confinement(&caller, site.layout).directory;
         let directory = self.directory.as_ref().map(|it| site.files.real(&start.join(it)));
         let call = Call { tool: &tool, arguments: &arguments, caller: &caller };
@@ -180,7 +241,8 @@ impl NewGrant {
         let now = Utc::now();
         Ok(Grant {
             id: Uuid::now_v7().into(),
-            audience: self.audience,
+            audience,
+            job: self.job.clone(),
             tool,
             shape,
             extent: directory.map_or(Extent::Anywhere, Extent::Directory),

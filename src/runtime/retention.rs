@@ -13,6 +13,7 @@ use crate::domain::{
     Address, Change, Errand, Mark, MarkKind, Marked, Owner, Retention, Run, Session, SessionId,
     Time, limits,
 };
+use crate::domain::{Firing, FiringId, JobId, ReminderState};
 use crate::store::{Result, Store, StoreError, Window};
 
 const BATCH: usize = 64;
@@ -32,8 +33,9 @@ pub async fn enforce(hub: Arc<Hub>) {
     }
 }
 
-fn pause(Retention { sessions, children }: Retention) -> Duration {
-    let shortest = sessions.into_iter().chain(children).min().and_then(|age| age.to_std().ok());
+fn pause(Retention { sessions, children, firings }: Retention) -> Duration {
+    let shortest =
+        sessions.into_iter().chain(children).chain(firings).min().and_then(|age| age.to_std().ok());
     shortest.map_or(LONGEST_PAUSE, |age| (age / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
 }
 
@@ -46,6 +48,7 @@ pub async fn sweep(
     let ages = [
         (MarkKind::Child, retention.children),
         (MarkKind::Session, retention.sessions),
+        (MarkKind::Firing, retention.firings),
         (MarkKind::Receipt, Some(TimeDelta::days(limits::RECEIPT_DAYS))),
     ];
     for (kind, age) in ages {
@@ -81,7 +84,7 @@ impl Owed {
                 match errand {
                     Errand::Folder { session, .. } => drop(owed.folders.insert(session)),
                     Errand::Chat { address, .. } => drop(owed.threads.insert(address)),
-                    Errand::RemoveFolder { .. } => {}
+                    Errand::RemoveFolder { .. } | Errand::Dispatch(_) => {}
                 }
             }
             after = page.next;
@@ -131,11 +134,35 @@ impl Sweeper<'_> {
             || self.owed.includes(run.session(), run.authority.address.as_ref()))
     }
 
+    /// `None` if it is still needed. A reminder that is done goes with its last firing.
+    async fn firing(&self, id: FiringId) -> Result<Option<Vec<Change>>> {
+        let mut changes = vec![Change::ForgetFiring(id)];
+        let reminder = match self.store.firing(id).await? {
+            Some(firing) if firing.is_unfinished() => return Ok(None),
+            Some(Firing { job: JobId::Reminder(reminder), .. }) => {
+                self.store.reminder(reminder).await?
+            }
+            _ => None,
+        };
+        match reminder {
+            Some(it) if it.is_running && it.last == Some(id) => return Ok(None),
+            Some(it) if it.state() == ReminderState::Done && it.last <= Some(id) => {
+                changes.push(Change::ForgetReminder { id: it.id, revision: it.revision });
+            }
+            _ => {}
+        }
+        Ok(Some(changes))
+    }
+
     async fn fate(&self, mark: Mark) -> Result<Vec<Change>> {
         let again = |since| vec![Change::Mark(Mark { since, ..mark })];
         let remove_folder = |session, run| Change::Errand(Errand::RemoveFolder { session, run });
         Ok(match mark.subject {
-            Marked::Deadline(_) | Marked::Archive(_) => again(mark.since),
+            Marked::Deadline(_)
+            | Marked::Archive(_)
+            | Marked::Dispatch(_)
+            | Marked::Reminder(_) => again(mark.since),
+            Marked::Firing(id) => self.firing(id).await?.unwrap_or_else(|| again(self.now)),
             Marked::Receipt(key) => vec![Change::ForgetReceipt(key)],
             Marked::Child(id) => match self.store.run(id).await?.map(|status| status.run) {
                 None => Vec::new(),

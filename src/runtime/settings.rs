@@ -1,5 +1,6 @@
 //! All that follows from `layby.toml`, as one snapshot.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -8,7 +9,8 @@ use secrecy::SecretString;
 
 use crate::chat::{self, Platform};
 use crate::config::{Config, ConfigError, Home};
-use crate::domain::Time;
+use crate::domain::{Address, Audience, Person, Reminder, Time};
+use crate::hooks::Webhook;
 use crate::model::Models;
 use crate::policy::Layout;
 use crate::tools::Sandbox;
@@ -20,6 +22,7 @@ pub struct Settings {
     pub layout: Arc<Layout>,
     pub sandbox: Arc<Sandbox>,
     pub loaded_at: Time,
+    pub webhooks: BTreeMap<String, Webhook>,
     platforms: Vec<Box<dyn Platform>>,
     listen_at_start: SocketAddr,
 }
@@ -34,7 +37,10 @@ impl Settings {
         let mut config = Config::load(home)?;
         config.secrets.keep(audit_secret.clone());
         earlier.iter().for_each(|earlier| config.secrets.inherit(&earlier.config.secrets));
+        let webhooks =
+            config.jobs.webhooks.iter().map(|(name, it)| Ok((name.clone(), Webhook::new(it)?)));
         let settings = Self {
+            webhooks: webhooks.collect::<Result<_, ConfigError>>()?,
             models: Models::new(&config)?,
             layout: Arc::new(home.layout(config.secrets.files(), config.agent_sources.folders())),
             sandbox: Arc::new(Sandbox::new(home, &config.sandbox, &config.secrets)),
@@ -59,6 +65,44 @@ impl Settings {
 
     pub fn platform(&self, name: &str) -> Option<&dyn Platform> {
         self.platforms.iter().map(AsRef::as_ref).find(|platform| platform.name() == name)
+    }
+
+    /// The audience with which the person may talk there. Their own direct messages are theirs.
+    pub fn audience_at(&self, address: &Address, person: &Person) -> Option<Audience> {
+        let (platform, people) = (self.platform(&address.platform)?, &self.config.people);
+        match address.direct_user() {
+            Some(user) => (people.by_account(platform.name(), user).id == person.id)
+                .then_some(Audience::Personal),
+            None => platform
+                .channel(&address.channel)
+                .filter(|it| people.may_talk(person, it))
+                .map(|it| it.audience),
+        }
+    }
+
+    /// Why its creator could no longer make it, if so.
+    pub fn bars(&self, reminder: &Reminder) -> Option<String> {
+        let (people, creator) = (&self.config.people, &reminder.creator);
+        let Some(person) = people.roster.find(creator).filter(|it| !it.is_auditor()) else {
+            return Some(format!(
+                "its creator, {creator}, is no longer under [people], or is an auditor"
+            ));
+        };
+        match reminder.made_in.as_ref().and_then(|place| place.address.as_ref()) {
+            None => (!people.has_token(&person))
+                .then(|| format!("its creator, {creator}, no longer has a token")),
+            Some(address) => {
+                let may = self
+                    .audience_at(address, &person)
+                    .is_some_and(|it| it.includes(reminder.audience));
+                (!may).then(|| {
+                    format!(
+                        "its creator, {creator}, no longer has the {} audience in {}",
+                        reminder.audience, address.channel
+                    )
+                })
+            }
+        }
     }
 
     /// The keys that were edited since the start and cannot take effect before the next.

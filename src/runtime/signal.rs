@@ -1,6 +1,6 @@
 use uuid::Uuid;
 
-use crate::domain::{ActorId, Change, MarkKind, RunState};
+use crate::domain::{ActorId, Change, Mark, MarkKind, Marked, RunState};
 
 /// Who must hear of a change once it is durable. Only a hint: the news itself is in the store.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -9,6 +9,7 @@ pub enum Signal {
     Watchers(Uuid),
     Outbox,
     Deadlines,
+    Reminders,
 }
 
 impl Signal {
@@ -30,6 +31,10 @@ impl Signal {
             Change::Errand(_) => Some(Self::Outbox),
             Change::Mark(mark) if mark.subject.kind() == MarkKind::Deadline => {
                 Some(Self::Deadlines)
+            }
+            // A request that is settled releases the reminders that it held.
+            Change::Mark(Mark { subject: Marked::Reminder(_), .. }) | Change::Settle(..) => {
+                Some(Self::Reminders)
             }
             _ => None,
         }

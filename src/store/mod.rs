@@ -17,13 +17,13 @@ use chrono::NaiveDate;
 use tokio::sync::mpsc;
 
 pub use self::sled::{SledStore, barrier};
-use crate::domain::{Firing, FiringId, JobId, Payload, PersonId, Reminder, ReminderId};
 use crate::domain::{
     Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
     AuditHead, AuditLine, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry, Letter, Mark,
     MarkKind, Message, Meter, Order, Receipt, Record, RunId, RunMail, RunState, RunStatus, Session,
     SessionId, SessionMail, Setup, Time, ToolOutput, UsageLine,
 };
+use crate::domain::{Firing, FiringId, JobId, Payload, PersonId, Reminder, ReminderId};
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum StoreError {
@@ -131,7 +131,11 @@ pub trait Store: Send + Sync {
     async fn reminders_of(&self, creator: &PersonId) -> Result<Vec<Reminder>>;
     async fn firing(&self, id: FiringId) -> Result<Option<Firing>>;
     /// Newest first.
-    async fn firings(&self, job: &JobId, window: Window<FiringId>) -> Result<Page<Firing, FiringId>>;
+    async fn firings(
+        &self,
+        job: &JobId,
+        window: Window<FiringId>,
+    ) -> Result<Page<Firing, FiringId>>;
     async fn payload(&self, firing: FiringId) -> Result<Option<Payload>>;
     async fn receipt(&self, key: Digest) -> Result<Option<Receipt>>;
 

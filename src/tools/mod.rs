@@ -24,13 +24,13 @@ use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
 pub use self::sandbox::Sandbox;
-use crate::domain::{NewReminder, ReminderList, ReminderManage};
 use crate::config::Secrets;
 use crate::domain::{
     AgentsList, AskUser, CallId, CallStatus, CheckAgentRun, Confinement, PersonId, RATIONALE,
     ReportFailure, Rewrite, RunHistory, SendToAgent, SpawnAgent, Subject, ToolCall, ToolInfo,
     ToolKind, ToolOutputRead, ToolResult, ToolSpec,
 };
+use crate::domain::{NewReminder, ReminderList, ReminderManage};
 use crate::policy::Layout;
 
 /// A tool is the type of its arguments. The doc comments on its fields describe them to the model.

@@ -11,7 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["policy"],
     &["machine"],
     &["config", "net"],
-    &["store", "model", "tools", "chat", "catalog"],
+    &["store", "model", "tools", "chat", "hooks", "catalog"],
     &["runtime"],
     &["http"],
     &["cli"],

@@ -44,6 +44,17 @@ impl Slack {
         format!("{}/{method}", self.config.api_base)
     }
 
+    /// Only a post can name a user in place of a channel.
+    async fn channel_of(&self, address: &Address) -> Result<String, PostError> {
+        let Some(user) = address.direct_user() else {
+            return Ok(address.channel.clone());
+        };
+        let opened = self.write("conversations.open", json!({"users": user})).await?;
+        let unnamed =
+            || PostError::Unexplained("Slack's conversations.open named no channel".into());
+        text_at(&opened, "/channel/id").ok_or_else(unnamed)
+    }
+
     async fn write(&self, method: &str, body: Value) -> Result<Value, PostError> {
         let request = self
             .client
@@ -89,6 +100,8 @@ impl Slack {
             | "msg_too_long"
             | "msg_blocks_too_long"
             | "user_not_in_channel"
+            | "user_not_found"
+            | "user_disabled"
             | "unknown_method" => Err(PostError::Refused(cause)),
             _ => Err(PostError::Unexplained(cause)),
         }
@@ -126,7 +139,7 @@ impl Platform for Slack {
     async fn post(&self, to: &Address, key: &str, content: &Content) -> Result<String, PostError> {
         let (text, blocks) = render::message(content);
         let body = json!({
-            "channel": to.channel,
+            "channel": self.channel_of(to).await?,
 
             "text": text,
             "blocks": blocks,
@@ -144,13 +157,10 @@ impl Platform for Slack {
         let root = Some(&at.thread).filter(|root| !root.is_empty());
         let method = if root.is_some() { "conversations.replies" } else { "conversations.history" };
 
-        let mut cursor = None;
+        let (channel, mut cursor) = (self.channel_of(at).await?, None);
         for _ in 0..PAGES_SEARCHED {
-            let query = [
-                ("channel", at.channel.as_str()),
-                ("include_all_metadata", "true"),
-                ("limit", "200"),
-            ];
+            let query =
+                [("channel", channel.as_str()), ("include_all_metadata", "true"), ("limit", "200")];
             let request = self
                 .client
                 .get(self.url(method))
@@ -181,7 +191,7 @@ impl Platform for Slack {
         content: &Content,
     ) -> Result<(), PostError> {
         let (text, blocks) = render::message(content);
-        let body = json!({"channel": at.channel, "ts": message, "text": text, "blocks": blocks, "parse": "none"});
+        let body = json!({"channel": self.channel_of(at).await?, "ts": message, "text": text, "blocks": blocks, "parse": "none"});
         self.write("chat.update", body).await.map(drop)
     }
 

@@ -17,6 +17,7 @@ const LABEL: usize = 60;
 const OPTION_LINE: usize = 270;
 const ARGUMENT_PARTS: usize = 2;
 const REMARK: usize = 600;
+const CAUSE: usize = 1200;
 const OFFERS: usize = 2000;
 const MENTIONS: usize = 1000;
 
@@ -32,6 +33,13 @@ pub fn message(prompt: &Prompt) -> (String, Vec<Value>) {
     if prompt.may_have_run && prompt.resolution.is_none() {
         blocks.push(markup(&format!("*{}*", text::MAY_HAVE_RUN)));
     }
+    blocks.extend(prompt.cause.iter().map(|cause| {
+        let (told, firing) = (text::visible(&cause.to_string()), cause.firing);
+        plain(&format!(
+            "{}\nFiring {firing}",
+            escape(parts(&told, CAUSE).next().unwrap_or_default())
+        ))
+    }));
     match &prompt.question {
         Some(asked) => blocks.extend(posed(asked)),
         None => blocks.extend(call(prompt).into_iter().chain([plain(&grounds(prompt))])),
@@ -60,7 +68,8 @@ pub fn reminder(prompt: &Prompt) -> (String, Vec<Value>) {
 fn request(prompt: &Prompt) -> String {
     let asker = line(prompt.agent.as_deref().unwrap_or("Layby"), NAME);
     let wish = prompt.kind.wish(&format!("`{}`", line(&prompt.tool, NAME)));
-    format!("{asker} {wish} for {}", mention(&prompt.requester))
+    let job = prompt.cause.as_ref().map(|cause| format!("{} of ", line(&cause.title, NAME)));
+    format!("{asker} {wish} for {}{}", job.unwrap_or_default(), mention(&prompt.requester))
 }
 
 fn call(prompt: &Prompt) -> Vec<Value> {
@@ -188,7 +197,7 @@ fn with_menu(mut section: Value, action: &str, options: &[Value]) -> Value {
 fn button(prompt: &Prompt, choice: Choice) -> Value {
     let (label, style) = match choice {
         Choice::Once => ("Approve", Some("primary")),
-        Choice::Session => ("This session", None),
+        Choice::Session => (prompt.terms.session_label(), None),
         Choice::Always => ("Always", None),
         Choice::Deny => ("Deny", Some("danger")),
     };

@@ -42,6 +42,7 @@ pub fn slack(input: &[u8]) {
     };
     let prompt = |resolution| {
         Box::new(Prompt {
+            cause: None,
             kind: crate::domain::RequestKind::Approval,
             question: None,
             approval: uuid::Uuid::nil().into(),

@@ -330,6 +330,7 @@ mod tests {
     #[test]
     fn a_grant_is_traced_to_its_giver_and_a_rule_is_named() {
         let grant = Box::new(Grant {
+            job: None,
             id: id(8),
             audience: Audience::Team,
             tool: "shell".into(),

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::domain::{AskUser, CallStatus, Choice, Digest, Fact, Grant, Permission, text, limits};
+use crate::domain::{AskUser, CallStatus, Choice, Digest, Fact, Grant, Permission, limits, text};
 
 /// Enough of a policy's hash to find its record by eye.
 const HASH_DIGITS: usize = 12;

@@ -202,6 +202,10 @@ impl Progress {
                     .chain(why.map(|why| Line::Status(format!("[turn:{outcome}]{why}"))))
                     .collect()
             }
+            EventKind::JobOutput { output, footer } => {
+                let output = (!output.is_empty()).then_some(Line::Reply(output));
+                output.into_iter().chain([Line::Status(format!("[{footer}]"))]).collect()
+            }
             EventKind::RunDelivered => {
                 self.unreported.remove(&run);
                 Vec::new()

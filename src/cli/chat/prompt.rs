@@ -24,6 +24,7 @@ pub fn text(request: &ApprovalView) -> String {
         Some(format!("\nApproval needed (request {})", request.id)),
         Some(format!("{asker} {} for {}:", request.kind.wish(&request.tool), request.requester)),
         Some(indented(approvals::call(request))),
+        request.cause.as_ref().map(ToString::to_string),
         approvals::reason(request).map(|reason| format!("{label}{reason}")),
         Some(format!("Rule: {}", request.rules.join(", "))),
         approvals::lines(&request.remarks),

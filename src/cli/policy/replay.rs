@@ -145,6 +145,7 @@ impl Replay<'_> {
 
         let requester = record.requester?;
         let caller = &Caller {
+            job: None,
             orchestrates: true,
             worktree: worktree.map(|it| *it),
             audience: self.loaded.audience,

@@ -59,9 +59,15 @@ fn schedules_are_read_as_people_type_them() {
         ("0\t9 * jan *", "Sat 02 09:00+01:00"),
         ("@daily", "Sat 02 00:00+01:00"),
     ] {
-        assert_eq!(next(written, "Europe/Paris", "2027-01-01T12:00:00Z", 1), [expected], "{written}");
+        assert_eq!(
+            next(written, "Europe/Paris", "2027-01-01T12:00:00Z", 1),
+            [expected],
+            "{written}"
+        );
     }
-    for bad in ["", "soon", "every", "every 0s", "0 9 * *", "0 0 9 * * *", "61 9 * * *", "27-01-02 09:00"] {
+    for bad in
+        ["", "soon", "every", "every 0s", "0 9 * *", "0 0 9 * * *", "61 9 * * *", "27-01-02 09:00"]
+    {
         assert!(Schedule::parse(bad, Zone::default(), Time::UNIX_EPOCH).is_err(), "{bad}");
     }
 }
@@ -72,7 +78,8 @@ fn a_backlog_ends_at_the_latest_occurrence_and_at_the_expiry() {
     let backlog = |written, expires_at, now| {
         let schedule = Schedule::parse(written, Zone::default(), start).unwrap();
         let schedule = Schedule { expires_at, ..schedule };
-        let Backlog { latest, earlier } = schedule.backlog(schedule.after(start).unwrap(), time(now));
+        let Backlog { latest, earlier } =
+            schedule.backlog(schedule.after(start).unwrap(), time(now));
         (latest, earlier)
     };
     let (end, year_on) = (time("2027-01-01T03:00:00Z"), "2028-01-01T00:00:30Z");

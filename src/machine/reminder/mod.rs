@@ -36,7 +36,11 @@ impl ReminderMachine {
         &self.reminder
     }
 
-    pub fn create(new: NewReminder, by: Creator, env: &Env) -> Result<(Reminder, Vec<Change>), String> {
+    pub fn create(
+        new: NewReminder,
+        by: Creator,
+        env: &Env,
+    ) -> Result<(Reminder, Vec<Change>), String> {
         let schedule = schedule(&new, env)?;
         let next = schedule.after(env.now).ok_or_else(|| {
             let now = schedule.zone.show(env.now);
@@ -71,9 +75,17 @@ impl ReminderMachine {
             restored_at: None,
             in_tour: env.touring,
         });
-        let Reminder { id, creator, prompt, check, deliver, schedule, .. } = machine.reminder.clone();
+        let Reminder { id, creator, prompt, check, deliver, schedule, .. } =
+            machine.reminder.clone();
         let schedule = format!("{schedule} ({})", schedule.zone);
-        let fact = Fact::ReminderCreated { reminder: id, person: creator, schedule, prompt, check, deliver };
+        let fact = Fact::ReminderCreated {
+            reminder: id,
+            person: creator,
+            schedule,
+            prompt,
+            check,
+            deliver,
+        };
         machine.audit(fact, env.now);
         let changes = machine.save();
         Ok((machine.reminder, changes))
@@ -85,7 +97,8 @@ impl ReminderMachine {
         match (action, state) {
             (ReminderAction::Delete, _) => {}
             (ReminderAction::Pause, ReminderState::Active | ReminderState::Held) => {
-                (self.reminder.paused, self.reminder.is_held) = (Some(format!("paused by {by}")), false);
+                (self.reminder.paused, self.reminder.is_held) =
+                    (Some(format!("paused by {by}")), false);
             }
             (ReminderAction::Resume, ReminderState::Paused) => self.resume(env.now),
             _ => return Vec::new(),
@@ -99,7 +112,8 @@ impl ReminderMachine {
         let own = env.standing.grants().filter(|grant| grant.job == job);
         self.changes.extend(own.flat_map(|grant| command::revoke_grant(grant, by, env.now)));
         self.changes.extend(self.reminder.alarm.map(|at| Change::Unmark(self.mark(at))));
-        self.changes.push(Change::ForgetReminder { id: reminder, revision: self.reminder.revision });
+        self.changes
+            .push(Change::ForgetReminder { id: reminder, revision: self.reminder.revision });
         mem::take(&mut self.changes)
     }
 
@@ -108,7 +122,8 @@ impl ReminderMachine {
         let reminder = &mut self.reminder;
         (reminder.paused, reminder.failures) = (None, 0);
         if !matches!(reminder.schedule.rhythm, Rhythm::Once(_)) {
-            let from = |next: Time| if next > now { Some(next) } else { reminder.schedule.after(now) };
+            let from =
+                |next: Time| if next > now { Some(next) } else { reminder.schedule.after(now) };
             reminder.next = reminder.next.and_then(from);
         }
     }

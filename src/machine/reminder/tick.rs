@@ -4,8 +4,8 @@ use std::mem;
 
 use super::ReminderMachine;
 use crate::domain::{
-    ApprovalId, Backlog, Change, Delivery, Fact, Firing, FiringStatus, Late, Mark, Parcel, PersonId,
-    Recipient, ReminderAction, Span, Time, limits,
+    ApprovalId, Backlog, Change, Delivery, Fact, Firing, FiringStatus, Late, Mark, Parcel,
+    PersonId, Recipient, ReminderAction, Span, Time, limits,
 };
 use crate::machine::{Assignment, Env, NewSession, Occasion, QueueFull, SessionMachine};
 
@@ -97,7 +97,11 @@ impl ReminderMachine {
         if failures >= limits::JOB_FAILURES && self.reminder.upcoming().is_some() {
             let cause = last.and_then(|it| it.ending.as_ref()?.failure.as_ref());
             let cause = cause.map(|it| format!(", last with {it}")).unwrap_or_default();
-            self.halt(format!("it failed {failures} times in a row{cause}"), self.owners_place(env), env);
+            self.halt(
+                format!("it failed {failures} times in a row{cause}"),
+                self.owners_place(env),
+                env,
+            );
         }
     }
 
@@ -112,9 +116,13 @@ impl ReminderMachine {
     fn halt(&mut self, why: String, tell: Recipient, env: &Env) {
         let (reminder, action, note) = (self.reminder.id, ReminderAction::Pause, Some(why));
         (self.reminder.paused, self.reminder.is_held) = (note.clone(), false);
-        self.audit(Fact::ReminderChanged { reminder, action, person: None, why: note.clone() }, env.now);
+        self.audit(
+            Fact::ReminderChanged { reminder, action, person: None, why: note.clone() },
+            env.now,
+        );
         let delivery = tell.is_somewhere().then_some(Delivery::PENDING);
-        let firing = Firing { note, delivery, deliver: tell, ..self.firing(FiringStatus::Paused, env) };
+        let firing =
+            Firing { note, delivery, deliver: tell, ..self.firing(FiringStatus::Paused, env) };
         let parcel = firing.delivery.as_ref().map(|_| Parcel::Output(firing.id).send(env.now));
         self.changes.extend(firing.record().into_iter().chain(parcel));
     }
@@ -126,25 +134,44 @@ impl ReminderMachine {
 
     fn firing(&self, status: FiringStatus, env: &Env) -> Firing {
         let it = &self.reminder;
-        let firing = Firing::new(env.ids.next(), it.job(), it.title(), it.creator.clone(), it.audience, env.now);
+        let firing = Firing::new(
+            env.ids.next(),
+            it.job(),
+            it.title(),
+            it.creator.clone(),
+            it.audience,
+            env.now,
+        );
         Firing { status, deliver: it.deliver.clone(), ..firing }
     }
 
-    fn fire(&mut self, firing: Firing, home: Option<SessionMachine>, env: &Env) -> Result<(), QueueFull> {
+    fn fire(
+        &mut self,
+        firing: Firing,
+        home: Option<SessionMachine>,
+        env: &Env,
+    ) -> Result<(), QueueFull> {
         let (reminder, id) = (&mut self.reminder, firing.id);
         let place = reminder.made_in.as_ref();
         let mut session = home.unwrap_or_else(|| {
             let new = NewSession::plain(reminder.audience, reminder.creator.clone(), None);
             // Or a narrowed agent could get every tool by asking to be reminded.
-            NewSession { agent: place.and_then(|it| it.agent.clone()), ..new }.begin(env.ids.next(), env.now)
+            NewSession { agent: place.and_then(|it| it.agent.clone()), ..new }
+                .begin(env.ids.next(), env.now)
         });
         let assignment = Assignment {
             firing,
             prompt: reminder.prompt.clone(),
-            occasion: Occasion::Reminder { zone: reminder.schedule.zone, check: reminder.check.clone() },
+            occasion: Occasion::Reminder {
+                zone: reminder.schedule.zone,
+                check: reminder.check.clone(),
+            },
             timeout: reminder.timeout,
             budget: reminder.budget,
-            fallback: place.and_then(|it| it.address.as_ref()).or(reminder.deliver.address()).cloned(),
+            fallback: place
+                .and_then(|it| it.address.as_ref())
+                .or(reminder.deliver.address())
+                .cloned(),
         };
         self.changes.extend(session.fire(assignment, env)?);
         (reminder.last, reminder.is_running) = (Some(id), true);

@@ -3,7 +3,8 @@
 use super::Transition;
 use crate::domain::{
     Address, CallStatus, Change, Check, Choice, Delivery, Duty, Ending, Failure, FiringStatus,
-    JobId, Mark, Marked, Parcel, Reason, Refused, Sequel, Terms, ToolCall, ToolResult, limits, text,
+    JobId, Mark, Marked, Parcel, Reason, Refused, Sequel, Terms, ToolCall, ToolResult, limits,
+    text,
 };
 use crate::policy::{Decision, panel};
 
@@ -53,7 +54,8 @@ impl Transition<'_> {
         };
         let members = panel::members(terms, &authority.requester, env.people);
         let members = members.iter().filter_map(|member| env.people.find(member));
-        let elsewhere = members.filter(|it| authority.address.is_none() || !it.is(&authority.requester));
+        let elsewhere =
+            members.filter(|it| authority.address.is_none() || !it.is(&authority.requester));
         let direct = elsewhere.filter_map(|member| env.jobs.direct_chat(&member));
         let places: Vec<_> = direct.take(limits::APPROVERS_MESSAGED).collect();
         match places.is_empty() && authority.address.is_none() {

@@ -178,7 +178,8 @@ impl Transition<'_> {
 }
 
 fn tightened(decision: Decision, kind: ToolKind, mode: Mode) -> Decision {
-    let may_change = matches!(kind, ToolKind::SideEffects | ToolKind::Scheduling) && !decision.only_reads;
+    let may_change =
+        matches!(kind, ToolKind::SideEffects | ToolKind::Scheduling) && !decision.only_reads;
     match (mode, decision.effect) {
         (Mode::Plan, Permission::Allow | Permission::Ask) if may_change => {
             Decision::deny("agent_only_reads")

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Transition;
 use crate::domain::{
-    Agent, AgentSettings, Agents, CallId, Child, Cleanup, Course, Isolation, Message, Mode,
-    Owner, Plan, Role, Run, RunId, RunKind, Shown, Span, SpawnAgent, Tally, Workplace, Worktree,
+    Agent, AgentSettings, Agents, CallId, Child, Cleanup, Course, Isolation, Message, Mode, Owner,
+    Plan, Role, Run, RunId, RunKind, Shown, Span, SpawnAgent, Tally, Workplace, Worktree,
     WorktreeStage, is_listed, text,
 };
 use crate::machine::Env;

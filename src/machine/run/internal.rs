@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::Transition;
-use crate::domain::{NewReminder, Reminder, ReminderId, ReminderList, ReminderManage};
 use crate::domain::{
     Agent, AgentsList, AskUser, CallId, CallStatus, CheckAgentRun, Failure, Message, Overdraft,
     Reason, ReportFailure, RunHistory, RunStatus, SendToAgent, Setup, Shown, SpawnAgent, Stage,
     ToolCall, ToolOutput, ToolOutputRead, ToolResult, limits, text,
 };
+use crate::domain::{NewReminder, Reminder, ReminderId, ReminderList, ReminderManage};
 use crate::machine::Conversation;
 use crate::machine::wording::fill;
 
@@ -102,7 +102,9 @@ impl Inquiry {
             SendToAgent::NAME => Some(Self::Send { to: call.parse::<SendToAgent>().ok()?.run_id }),
             AgentsList::NAME => Some(Self::Agents),
             NewReminder::NAME | ReminderList::NAME => Some(Self::Reminders(None)),
-            ReminderManage::NAME => Some(Self::Reminders(Some(call.parse::<ReminderManage>().ok()?.id))),
+            ReminderManage::NAME => {
+                Some(Self::Reminders(Some(call.parse::<ReminderManage>().ok()?.id)))
+            }
             ToolOutputRead::NAME => {
                 call.parse::<ToolOutputRead>().ok()?.call_id.parse().ok().map(Self::Output)
             }

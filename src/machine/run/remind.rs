@@ -12,7 +12,11 @@ use crate::machine::{Creator, ReminderMachine};
 
 impl Transition<'_> {
     /// `found` has the one that the call names, or else the requester's that are not done.
-    pub(super) fn remind(&mut self, call: &ToolCall, found: Vec<Reminder>) -> Result<String, String> {
+    pub(super) fn remind(
+        &mut self,
+        call: &ToolCall,
+        found: Vec<Reminder>,
+    ) -> Result<String, String> {
         let refused = |problem| fill!("reminder_refused.md", problem = problem);
         match call.tool.as_str() {
             ReminderList::NAME => {
@@ -59,7 +63,9 @@ impl Transition<'_> {
         let run = &self.machine.run;
         let authority = &run.authority;
         if new.deliver.as_ref().is_some_and(Recipient::is_somewhere) || new.session.is_some() {
-            return Err("its output comes to this conversation; `deliver` can only be `none`".into());
+            return Err(
+                "its output comes to this conversation; `deliver` can only be `none`".into()
+            );
         }
         if new.in_session == Some(true) && run.child().is_some() {
             return Err("a child cannot make a reminder that runs in the session".into());

@@ -92,7 +92,11 @@ impl Transition<'_> {
         let at_once = self.room(children.len(), &siblings, family)?;
         introduce(&mut children, &siblings)?;
         // A firing is one run, whose outcome must count its children.
-        let owner = if waits || parent.child().is_some() || parent.duty().is_some() { Owner::Parent } else { Owner::Session };
+        let owner = if waits || parent.child().is_some() || parent.duty().is_some() {
+            Owner::Parent
+        } else {
+            Owner::Session
+        };
         let (batch_len, mut members) = (children.len(), Vec::new());
         for (place, new) in children.iter_mut().enumerate() {
             if let RunKind::Child(child) = &mut new.kind {

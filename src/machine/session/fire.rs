@@ -3,8 +3,8 @@
 
 use super::{QueueFull, SessionMachine};
 use crate::domain::{
-    Address, Allowance, Authority, Batch, Cause, Change, Check, Duty, Fact, Firing, Message,
-    ModelName, Notice, Phase, Span, Stage, ToolOutput, Turn, Zone, limits, AuditRecord,
+    Address, Allowance, AuditRecord, Authority, Batch, Cause, Change, Check, Duty, Fact, Firing,
+    Message, ModelName, Notice, Phase, Span, Stage, ToolOutput, Turn, Zone, limits,
 };
 use crate::machine::wording::{self, fenced, fill};
 use crate::machine::{Env, report};
@@ -22,9 +22,15 @@ pub struct Assignment {
 }
 
 pub enum Occasion {
-    Reminder { zone: Zone, check: Option<String> },
+    Reminder {
+        zone: Zone,
+        check: Option<String>,
+    },
     /// The payload, and what approvers are shown of it.
-    Hook { json: String, gist: String },
+    Hook {
+        json: String,
+        gist: String,
+    },
 }
 
 impl SessionMachine {
@@ -50,17 +56,32 @@ impl SessionMachine {
         turn.opening = Message::opening(match &job.occasion {
             Occasion::Reminder { zone, .. } => {
                 let due = zone.show(job.firing.due.unwrap_or(env.now));
-                fill!("job_reminder.md", prompt = prompt, title = title, due = due, unattended = unattended)
+                fill!(
+                    "job_reminder.md",
+                    prompt = prompt,
+                    title = title,
+                    due = due,
+                    unattended = unattended
+                )
             }
             Occasion::Hook { json, .. } => {
                 let call = env.ids.next();
                 let cut = wording::cut_output(json, limits::PAYLOAD_SHOWN, call, &turn.setup);
                 let payload = fenced(&report::as_data(cut.as_ref().unwrap_or(json)), "payload");
-                let whole = |_| Change::Output(ToolOutput { call, run, session, text: json.clone() });
+                let whole =
+                    |_| Change::Output(ToolOutput { call, run, session, text: json.clone() });
                 self.changes.extend(cut.map(whole));
-                let event = job.firing.event.as_ref().map(|it| format!(" ({})", report::as_line(it)));
+                let event =
+                    job.firing.event.as_ref().map(|it| format!(" ({})", report::as_line(it)));
                 let (title, at) = (title + &event.unwrap_or_default(), env.jobs.zone.show(env.now));
-                fill!("job_hook.md", prompt = prompt, title = title, at = at, unattended = unattended, payload = payload)
+                fill!(
+                    "job_hook.md",
+                    prompt = prompt,
+                    title = title,
+                    at = at,
+                    unattended = unattended,
+                    payload = payload
+                )
             }
         });
 
@@ -76,14 +97,16 @@ impl SessionMachine {
         self.changes.extend(match check {
             None => turn.into_changes(env),
             Some(command) => {
-                let batch = Batch { reply: 1, stages: vec![Stage::Ready(None)], ..Batch::default() };
+                let batch =
+                    Batch { reply: 1, stages: vec![Stage::Ready(None)], ..Batch::default() };
                 let arguments = serde_json::json!({"command": command});
                 let mut reply = super::obey::calling("shell", arguments, env);
                 reply.model.name = ModelName::CHECK.to_owned();
                 turn.begin_in(Phase::Calling(batch), Some(reply), env)
             }
         });
-        self.changes.extend(Firing { session: Some(session), run: Some(run), ..job.firing }.record());
+        self.changes
+            .extend(Firing { session: Some(session), run: Some(run), ..job.firing }.record());
         Ok(self.save(env))
     }
 
@@ -91,7 +114,10 @@ impl SessionMachine {
         let Firing { id: firing, title, at, owner, .. } = job.firing.clone();
         let about = match &job.occasion {
             Occasion::Reminder { .. } => {
-                format!("Its task: {}", crate::domain::text::excerpt(&job.prompt, limits::JOB_ABOUT))
+                format!(
+                    "Its task: {}",
+                    crate::domain::text::excerpt(&job.prompt, limits::JOB_ABOUT)
+                )
             }
             Occasion::Hook { gist, .. } => gist.clone(),
         };

@@ -30,7 +30,7 @@ pub struct Word {
 
 impl Word {
     pub fn new(effect: Permission, asking: &Asking) -> Self {
-        Self { effect, terms: ask::terms(&[asking]), escalates: asking.escalates() }
+        Self { effect, terms: ask::terms(&[asking], false), escalates: asking.escalates() }
     }
 
     pub fn of_baseline(effect: Permission, policy: &Policy) -> Self {

@@ -23,6 +23,12 @@ async fn find(store: &dyn Store, asker: &Asker<'_>, inquiry: Inquiry) -> Result<
         Inquiry::Output(call) => {
             return Ok(store.output(call).await?.map_or(Found::Nothing, Found::Output));
         }
+        Inquiry::Reminders(Some(id)) => {
+            return Ok(Found::Reminders(store.reminder(id).await?.into_iter().collect()));
+        }
+        Inquiry::Reminders(None) => {
+            return store.reminders_of(&asker.run.authority.requester).await.map(Found::Reminders);
+        }
         Inquiry::Conversation => {
             return match own().await {
                 Err(StoreError::Damaged(_)) => Ok(Found::Conversation(None)),

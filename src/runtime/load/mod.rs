@@ -3,12 +3,14 @@
 mod conversation;
 mod facts;
 mod inquiry;
+mod jobs;
 
 use std::sync::Arc;
 
 pub use self::conversation::conversation;
 pub use self::facts::facts;
 pub use self::inquiry::{inquire, transcript};
+pub use self::jobs::{firing_view, look, open_session};
 use crate::domain::{
     ActorId, Approval, Budgets, Groups, Message, Overdraft, Phase, Run, RunId, RunState, SessionId,
     Setup, Time, ToolCall, limits,
@@ -89,9 +91,13 @@ pub async fn rest_of_park(store: &dyn Store, approval: &Approval) -> Result<Vec<
     Ok(others)
 }
 
-/// A run from outside the tour that has not ended, or whose session has mail to read. One
-/// page of each kind is enough, since a tour leaves few runs.
-pub async fn unfinished_real_run(store: &dyn Store) -> Result<Option<RunId>> {
+/// Names a reminder or a run from outside the tour that has not ended, or whose session has mail
+/// to read. One page of each kind is enough, since a tour leaves few.
+pub async fn unfinished_real_work(store: &dyn Store) -> Result<Option<String>> {
+    let reminders = store.reminders(Window { after: None, limit: limits::PAGE_ITEMS }).await?.items;
+    if let Some(reminder) = reminders.iter().find(|it| !it.in_tour && it.upcoming().is_some()) {
+        return Ok(Some(format!("reminder {}", reminder.id)));
+    }
     let unfinished = RunState::ALL.iter().filter(|state| **state != RunState::Ended);
     let by_state = unfinished.map(|state| RunFilter { session: None, state: Some(*state) });
     let mut filters: Vec<_> = by_state.collect();
@@ -109,7 +115,7 @@ pub async fn unfinished_real_run(store: &dyn Store) -> Result<Option<RunId>> {
     for filter in filters {
         let page = store.runs(filter, Window { after: None, limit: limits::PAGE_ITEMS }).await?;
         if let Some(status) = page.items.iter().find(|status| !status.run.in_tour) {
-            return Ok(Some(status.run.id));
+            return Ok(Some(format!("run {}", status.run.id)));
         }
     }
     Ok(None)

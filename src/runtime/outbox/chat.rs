@@ -170,7 +170,12 @@ impl<'a> Thread<'a> {
             .await?)
     }
 
-    async fn post_text(&mut self, key: &str, text: &str, scripted: bool) -> Result<(), PostError> {
+    pub(super) async fn post_text(
+        &mut self,
+        key: &str,
+        text: &str,
+        scripted: bool,
+    ) -> Result<(), PostError> {
         let parts = self.platform.split(text.trim()).into_iter().enumerate();
         for (index, text) in
             parts.skip(self.progress.parts_posted).filter(|(_, text)| !text.trim().is_empty())
@@ -224,6 +229,7 @@ impl<'a> Thread<'a> {
             question: approval.question(),
             requester: self.mention(&authority.requester),
             agent: approval.agent.clone(),
+            cause: authority.cause.clone(),
             tool: call.tool.clone(),
             arguments: approval
                 .diff

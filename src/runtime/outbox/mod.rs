@@ -2,6 +2,7 @@
 //! side by side otherwise, so one dead channel holds up no other.
 
 pub mod chat;
+pub mod dispatch;
 mod folder;
 
 use std::collections::hash_map::Entry;
@@ -13,9 +14,10 @@ use chrono::Utc;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::Semaphore;
+use uuid::Uuid;
 
 use super::Hub;
-use crate::domain::{Address, Change, Errand, SessionId, limits};
+use crate::domain::{Address, Change, Digest, Errand, Parcel, SessionId, limits};
 use crate::store::{self, StoreError, Window};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -25,6 +27,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 enum Lane {
     Thread(Address),
     Folder(SessionId),
+    Parcel((Option<Digest>, Uuid)),
     Damaged,
 }
 
@@ -51,6 +54,8 @@ struct Outbox {
     hub: Arc<Hub>,
     posts: Semaphore,
     writes: Semaphore,
+    /// Apart from the posts, so that no prompt waits behind a burst of them.
+    outputs: Semaphore,
 }
 
 /// Runs until the store fails or is closed.
@@ -59,6 +64,7 @@ pub async fn drain(hub: Arc<Hub>) {
         hub,
         posts: Semaphore::new(limits::ERRANDS_AT_ONCE),
         writes: Semaphore::new(limits::ERRANDS_AT_ONCE),
+        outputs: Semaphore::new(limits::ERRANDS_AT_ONCE),
     };
     tokio::select! {
         _ = outbox.dispatch() => {}
@@ -110,8 +116,8 @@ impl Outbox {
         let mut progress = chat::Progress::new(job.inherited);
         let (mut pause, mut last_cause) = (FIRST_PAUSE, String::new());
         let mut edits = self.hub.edges.edits();
-        let mut changes = loop {
-            match self.attempt(job.errand.as_ref(), &mut progress).await {
+        let changes = loop {
+            match self.attempt(&job, &mut progress).await {
                 Ok(changes) => break changes,
                 Err(Setback::Store(damage @ StoreError::Damaged(_))) => {
                     tracing::error!("an errand is dropped: {damage}");
@@ -129,17 +135,24 @@ impl Outbox {
                 }
             }
         };
-        changes.push(Change::ErrandDone(job.sequence));
-        self.hub.commit(changes).await?;
+        let done = Change::ErrandDone(job.sequence);
+        match self.hub.commit(changes.iter().cloned().chain([done.clone()]).collect()).await {
+            // Retention has just taken the session that was to be told.
+            Err(StoreError::Conflict(_)) => {
+                let rest = changes.into_iter().filter(|it| !matches!(it, Change::MailSession(..)));
+                self.hub.commit(rest.chain([done]).collect()).await?
+            }
+            committed => committed?,
+        }
         Ok(job.lane())
     }
 
     async fn attempt(
         &self,
-        errand: Option<&Errand>,
+        job: &Job,
         progress: &mut chat::Progress,
     ) -> Result<Vec<Change>, Setback> {
-        match errand {
+        match &job.errand {
             Some(Errand::Chat { address, post }) => {
                 let _permit = self.posts.acquire().await;
                 let (store, settings) = (&*self.hub.store, self.hub.edges.settings());
@@ -163,6 +176,23 @@ impl Outbox {
                 let _permit = self.writes.acquire().await;
                 folder::remove(&self.hub, *session, *run).await.map(|()| Vec::new())
             }
+            Some(Errand::Dispatch(dispatch)) => {
+                // Each webhook bounds its own events.
+                let _permit = match dispatch.parcel {
+                    Parcel::Output(_) => Some(self.outputs.acquire().await),
+                    Parcel::Event { .. } => None,
+                };
+                let settings = self.hub.edges.settings();
+                let courier = dispatch::Courier {
+                    store: &*self.hub.store,
+                    people: &settings.config.people,
+                    platform: &|name| settings.platform(name),
+                    webhooks: &settings.webhooks,
+                    dispatch: *dispatch,
+                    inherited: job.inherited,
+                };
+                Ok(courier.attempt(Utc::now).await?)
+            }
             None => Ok(Vec::new()),
         }
     }
@@ -175,6 +205,7 @@ impl Job {
             Some(Errand::Folder { session, .. } | Errand::RemoveFolder { session, .. }) => {
                 Lane::Folder(*session)
             }
+            Some(Errand::Dispatch(dispatch)) => Lane::Parcel(dispatch.parcel.lane()),
             None => Lane::Damaged,
         }
     }

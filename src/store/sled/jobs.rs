@@ -6,7 +6,9 @@ use super::draft::{Draft, ensure};
 use super::keys;
 use super::reader::Reader;
 use super::record::{Source, unless_damaged};
-use crate::domain::{Firing, FiringId, JobId, PersonId, Reminder, ReminderId, ReminderState, Sequel, limits};
+use crate::domain::{
+    Firing, FiringId, JobId, PersonId, Reminder, ReminderId, ReminderState, Sequel, limits,
+};
 use crate::store::{Page, Result, Window};
 
 /// Its own inverse. In an index it puts the newest first.
@@ -17,7 +19,10 @@ fn reversed(id: Uuid) -> Uuid {
 impl Draft<'_> {
     fn reminder_at(&self, id: ReminderId, revision: u64) -> Result<Option<Reminder>> {
         let stored: Option<Reminder> = self.load_either(&keys::reminder(id))?;
-        ensure(stored.as_ref().map_or(0, |it| it.revision) == revision, "the reminder has changed")?;
+        ensure(
+            stored.as_ref().map_or(0, |it| it.revision) == revision,
+            "the reminder has changed",
+        )?;
         Ok(stored)
     }
 
@@ -68,7 +73,8 @@ impl Reader<'_> {
 
     pub fn reminders_of(&self, creator: &PersonId) -> Result<Vec<Reminder>> {
         let listed = self.scan(&keys::reminders_of(creator), None, limits::OWN_REMINDERS)?;
-        let load = |key: &keys::Key| unless_damaged(self.reminder(keys::last_id(key).into())).transpose();
+        let load =
+            |key: &keys::Key| unless_damaged(self.reminder(keys::last_id(key).into())).transpose();
         listed.iter().filter_map(load).collect()
     }
 

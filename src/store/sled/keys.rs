@@ -3,11 +3,11 @@
 use chrono::{Datelike, NaiveDate};
 use uuid::Uuid;
 
-use crate::domain::{FiringId, JobId, PersonId, ReminderId};
 use crate::domain::{
     Account, ActorId, Address, ApprovalId, ApprovalState, Audience, CallId, Digest, Mark, MarkKind,
     OrderKey, RunId, RunState, SessionId, UsageHeading,
 };
+use crate::domain::{FiringId, JobId, PersonId, ReminderId};
 
 pub type Key = Vec<u8>;
 

@@ -37,13 +37,13 @@ use self::reader::Reader;
 use self::record::{Source, unless_damaged};
 use self::writer::{Job, Shared, Tree};
 use super::{LogPage, Page, Result, RunFilter, Store, StoreError, Window};
-use crate::domain::{Firing, FiringId, JobId, Payload, PersonId, Reminder, ReminderId};
 use crate::domain::{
     Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
     AuditHead, AuditKey, AuditLine, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry,
     Letter, Mark, MarkKind, Message, Meter, Order, Receipt, Record, RunId, RunMail, RunState,
     RunStatus, Session, SessionId, SessionMail, Setup, Time, ToolOutput, UsageLine, limits,
 };
+use crate::domain::{Firing, FiringId, JobId, Payload, PersonId, Reminder, ReminderId};
 
 pub struct SledStore {
     epoch: Epoch,
@@ -312,7 +312,8 @@ impl Store for SledStore {
 
     async fn reminders(&self, window: Window<ReminderId>) -> Result<Page<Reminder, ReminderId>> {
         let window = Window { after: window.after.map(|id| id.0), limit: window.limit };
-        self.read(|reader| reader.page_of_ids(keys::REMINDERS, window, |id| reader.reminder(id))).await
+        self.read(|reader| reader.page_of_ids(keys::REMINDERS, window, |id| reader.reminder(id)))
+            .await
     }
 
     async fn reminders_of(&self, creator: &PersonId) -> Result<Vec<Reminder>> {
@@ -323,7 +324,11 @@ impl Store for SledStore {
         self.read(|reader| reader.load(&keys::firing(id))).await
     }
 
-    async fn firings(&self, job: &JobId, window: Window<FiringId>) -> Result<Page<Firing, FiringId>> {
+    async fn firings(
+        &self,
+        job: &JobId,
+        window: Window<FiringId>,
+    ) -> Result<Page<Firing, FiringId>> {
         self.read(|reader| reader.firings(job, window)).await
     }
 

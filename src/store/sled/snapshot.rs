@@ -108,7 +108,9 @@ const TABLES: [(&[u8], Load); 23] = [
     (keys::USAGE, |view, key| view.require(key).map(Record::Usage)),
     (keys::REMINDERS, |view, key| view.require_either(key).map(Record::Reminder)),
     (keys::FIRINGS, |view, key| view.require(key).map(Record::Firing)),
-    (keys::PAYLOADS, |view, key| Ok(Record::Payload(keys::first_id(key).into(), view.require(key)?))),
+    (keys::PAYLOADS, |view, key| {
+        Ok(Record::Payload(keys::first_id(key).into(), view.require(key)?))
+    }),
 ];
 
 fn found<T>(loaded: Option<T>) -> Result<Box<T>> {

@@ -1,0 +1,111 @@
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::json;
+
+use super::firings::{self, Latest};
+use super::output::{self, Output};
+use super::{Client, Fault};
+use crate::config::read_text;
+use crate::domain::{FiringId, limits};
+use crate::http::view::{HookAnswer, HookStatus, HookView, List};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the routes of the config
+    List,
+    /// Show a route's deliveries, how they went and what was refused, newest first
+    History {
+        route: String,
+        #[command(flatten)]
+        latest: Latest,
+    },
+    /// Show one entry of a history, with its payload and output
+    Firing { id: FiringId },
+    /// Sign a sample as the route's sender would, and deliver it. It starts a real run
+    Test {
+        route: String,
+        /// The payload, as JSON
+        file: PathBuf,
+        /// For a sender that names the event in a header, such as `issues`
+        #[arg(long)]
+        event: Option<String>,
+        /// The delivery's id [default: a new one]
+        #[arg(long)]
+        id: Option<String>,
+        /// Wait until its run has ended or parked
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Run a stored delivery again, whatever the route's filters say
+    Replay {
+        firing: FiringId,
+        /// Wait until its run has ended or parked
+        #[arg(long)]
+        wait: bool,
+    },
+}
+
+fn encoded(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+}
+
+pub async fn run(client: &Client, command: Command, output: Output) -> Result<(), Fault> {
+    match command {
+        Command::List => {
+            let list: List<HookView> = client.get("/v1/hooks").await?;
+            output.show(&list, || table(&list.items));
+            Ok(())
+        }
+        Command::History { route, latest } => {
+            firings::history(client, &format!("/v1/hooks/{}", encoded(&route)), latest, output)
+                .await
+        }
+        Command::Firing { id } => firings::show(client, id, output).await,
+        Command::Replay { firing, wait } => {
+            let new = client.post(&format!("/v1/firings/{firing}/replay"), &json!({})).await?;
+            firings::begun(client, new, wait, output).await
+        }
+        Command::Test { route, file, event, id, wait } => {
+            let [event, id] = [event, id].map(|it| encoded(&it.unwrap_or_default()));
+            let path = format!("/v1/hooks/{}/test?event={event}&id={id}", encoded(&route));
+            let answer: HookAnswer =
+                client.upload(&path, read_text(&file, limits::HOOK_BODY)?).await?;
+            let firing = answer.firing;
+            if answer.status == HookStatus::Duplicate || (output.json && !wait) {
+                output.show(&answer, || {
+                    format!("duplicate: the route has had this delivery. `layby hooks replay {firing}` runs it again")
+                });
+                return Ok(());
+            }
+            firings::begun(
+                client,
+                client.get(&format!("/v1/firings/{firing}")).await?,
+                wait,
+                output,
+            )
+            .await
+        }
+    }
+}
+
+fn table(routes: &[HookView]) -> String {
+    let row = |it: &HookView| {
+        [
+            it.path.clone(),
+            it.verify.to_string(),
+            it.audience.to_string(),
+            it.owner.to_string(),
+            it.deliver.to_string(),
+            firings::last(it.last.as_ref()),
+        ]
+    };
+    match routes {
+        [] => "No routes. A [hooks.<name>] table in layby.toml makes one.".to_owned(),
+        _ => output::table(
+            ["ROUTE", "VERIFY", "AUDIENCE", "OWNER", "OUTPUT TO", "LAST"],
+            routes.iter().map(row),
+        ),
+    }
+}

@@ -1,0 +1,252 @@
+use chrono::{SecondsFormat, Utc};
+use clap::Subcommand;
+use serde_json::{Value, json};
+
+use super::firings::{self, Latest};
+use super::output::{self, Output};
+use super::{Client, Fault};
+use crate::config::{ConfigError, Home, Outline};
+use crate::domain::{
+    Allowance, Audience, FiringId, Late, Money, NewReminder, Recipient, ReminderAction, ReminderId,
+    ReminderState, Schedule, SessionId, Span, Zone, limits, text,
+};
+use crate::http::view::ReminderView;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Schedule a prompt
+    Create(Box<New>),
+    /// List reminders, oldest first
+    List {
+        /// Those that are done too
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show one reminder
+    Show { id: ReminderId },
+    /// Fire it now, whatever its schedule
+    Run {
+        id: ReminderId,
+        /// Wait until its run has ended or parked
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Keep it from firing
+    Pause { id: ReminderId },
+    /// Let it fire again
+    Resume { id: ReminderId },
+    /// Remove it and its grants; its history stays
+    Delete { id: ReminderId },
+    /// Show when it fired, how that went and what was refused, newest first
+    History {
+        id: ReminderId,
+        #[command(flatten)]
+        latest: Latest,
+    },
+    /// Show one entry of a history, with its output
+    Firing { id: FiringId },
+    /// Print the next times of a schedule; needs no service
+    Preview {
+        schedule: String,
+        /// [default: the config's, or UTC]
+        #[arg(long)]
+        zone: Option<Zone>,
+        /// Times after this one [default: now]
+        #[arg(long, value_name = "TIME")]
+        from: Option<String>,
+        #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..=limits::PAGE_ITEMS as i64))]
+        count: u16,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct New {
+    /// "in 30m", "2027-03-01 09:00", "every 5m", or cron such as "0 9 * * 1-5"
+    schedule: String,
+    /// What to do when it fires
+    prompt: String,
+    #[arg(long)]
+    name: Option<String>,
+    /// An IANA time zone [default: the config's, or UTC]
+    #[arg(long)]
+    zone: Option<Zone>,
+    /// Such as 30d, or a date [default: never]
+    #[arg(long, value_name = "TIME")]
+    expires: Option<String>,
+    /// [default: the session's, or personal]
+    #[arg(long)]
+    audience: Option<Audience>,
+    /// The session that it belongs to
+    #[arg(long, value_name = "ID")]
+    session: Option<SessionId>,
+    /// Run in that session, not in a fresh one
+    #[arg(long, requires = "session")]
+    in_session: bool,
+    /// none, session:<id>, webhook:<name>, or a chat such as slack:C01 or slack:@U01 [default: the session, or none]
+    #[arg(long, value_name = "PLACE")]
+    deliver: Option<Recipient>,
+    /// Exit 0 wakes the model, with the output; exit 1 does not
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+    /// After downtime, `run` once or `skip` [default: run]
+    #[arg(long)]
+    late: Option<Late>,
+    /// For each run [default: 1h]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Span>,
+    /// For each run, with its children
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<u64>,
+    /// For each run, with its children
+    #[arg(long, value_name = "AMOUNT", value_parser = |text: &str| serde_json::from_str::<Money>(text).map_err(|_| "it is no amount such as 0.50"))]
+    max_cost: Option<Money>,
+}
+
+impl From<New> for NewReminder {
+    fn from(new: New) -> Self {
+        let (tokens, cost) = (new.max_tokens, new.max_cost);
+        Self {
+            schedule: new.schedule,
+            prompt: new.prompt,
+            name: new.name,
+            zone: new.zone,
+            expires: new.expires,
+            in_session: Some(new.in_session),
+            check: new.check,
+            late: new.late,
+            deliver: new.deliver,
+            audience: new.audience,
+            timeout: new.timeout,
+            budget: (tokens.is_some() || cost.is_some()).then_some(Allowance { tokens, cost }),
+            session: new.session,
+        }
+    }
+}
+
+pub async fn run(home: &Home, command: Command, output: Output) -> Result<(), Fault> {
+    let (client, path) = (|| Client::new(home), |id: ReminderId| format!("/v1/reminders/{id}"));
+    let change = async |id, action: ReminderAction| {
+        client()?.post::<ReminderView>(&format!("{}/{action}", path(id)), &json!({})).await
+    };
+    let reminder: ReminderView = match command {
+        Command::Create(new) => client()?.post("/v1/reminders", &NewReminder::from(*new)).await?,
+        Command::Show { id } => client()?.get(&path(id)).await?,
+        Command::Pause { id } => change(id, ReminderAction::Pause).await?,
+        Command::Resume { id } => change(id, ReminderAction::Resume).await?,
+        Command::Delete { id } => {
+            let deleted: Value =
+                client()?.post(&format!("{}/delete", path(id)), &json!({})).await?;
+            output.show(&deleted, || format!("deleted {id}"));
+            return Ok(());
+        }
+        Command::Run { id, wait } => {
+            let client = client()?;
+            let firing = client.post(&format!("{}/run", path(id)), &json!({})).await?;
+            return firings::begun(&client, firing, wait, output).await;
+        }
+        Command::List { all } => return list(&client()?, all, output).await,
+        Command::History { id, latest } => {
+            return firings::history(&client()?, &path(id), latest, output).await;
+        }
+        Command::Firing { id } => return firings::show(&client()?, id, output).await,
+        Command::Preview { schedule, zone, from, count } => {
+            let zone = zone.map_or_else(|| Outline::load(home).map(|it| it.zone), Ok)?;
+            return Ok(preview(&schedule, zone, from, count.into(), output)?);
+        }
+    };
+    output.show(&reminder, || details(&reminder));
+    Ok(())
+}
+
+fn preview(
+    written: &str,
+    zone: Zone,
+    from: Option<String>,
+    count: usize,
+    output: Output,
+) -> Result<(), ConfigError> {
+    let now = Utc::now();
+    let read = |from: String| {
+        let moment = zone.moment(&from, now).or_else(|| zone.moment(&format!("{from} 00:00"), now));
+        moment.ok_or_else(|| {
+            ConfigError::new(
+                "--from",
+                format!("`{from}` is not a time such as 2027-03-01T09:00:00Z"),
+            )
+        })
+    };
+    let from = from.map_or(Ok(now), read)?;
+    let schedule = Schedule::parse(written, zone, from)
+        .map_err(|problem| ConfigError::new("the schedule", problem))?;
+    let times: Vec<_> = std::iter::successors(schedule.after(from), |last| schedule.after(*last))
+        .take(count)
+        .collect();
+    let items: Vec<_> =
+        times.iter().map(|at| zone.local(*at).to_rfc3339_opts(SecondsFormat::Secs, true)).collect();
+    output.show(&json!({"items": items}), || {
+        let lines = times.iter().map(|at| zone.show(*at)).reduce(|all, line| all + "\n" + &line);
+        lines.unwrap_or_else(|| format!("It is never due after {}.", zone.show(from)))
+    });
+    Ok(())
+}
+
+async fn list(client: &Client, all: bool, output: Output) -> Result<(), Fault> {
+    let mut list = client.list::<ReminderView>("/v1/reminders?").await?;
+    // One whose output is stuck is not finished with.
+    list.items.retain(|it| {
+        all || it.state != ReminderState::Done || firings::needs_attention(it.last.as_ref())
+    });
+    let row = |it: &ReminderView| {
+        [
+            it.id.to_string(),
+            text::excerpt(it.name.as_ref().unwrap_or(&it.prompt), limits::LABEL / 2),
+            it.schedule.clone(),
+            it.state.to_string(),
+            it.next.map_or("-".to_owned(), |next| it.zone.show(next)),
+            firings::last(it.last.as_ref()),
+        ]
+    };
+    output.show(&list, || match list.items.as_slice() {
+        [] => "No reminders.".to_owned(),
+        items => output::table(
+            ["ID", "NAME", "SCHEDULE", "STATE", "NEXT", "LAST"],
+            items.iter().map(row),
+        ),
+    });
+    Ok(())
+}
+
+fn details(it: &ReminderView) -> String {
+    let paused = it
+        .paused
+        .as_ref()
+        .map(|why| format!(": {}", text::one_line(why.trim_start_matches("paused "))));
+    let budget = it.budget.map(|Allowance { tokens, cost }| {
+        let limits = [
+            tokens.map(|tokens| format!("{tokens} tokens")),
+            cost.map(|cost| format!("a cost of {cost}")),
+        ];
+        limits.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    });
+    let session = it.session.filter(|_| it.in_session);
+    output::fields(&[
+        ("Reminder", Some(it.id.to_string())),
+        ("Name", it.name.as_deref().map(text::one_line)),
+        ("State", Some(format!("{}{}", it.state, paused.unwrap_or_default()))),
+        ("Schedule", Some(format!("{} ({})", it.schedule, it.zone))),
+        ("Next", it.next.map(|next| it.zone.show(next))),
+        ("Expires", it.expires_at.map(|end| it.zone.show(end))),
+        ("If late", Some(it.late.to_string())),
+        ("Creator", Some(format!("{} ({})", it.creator, it.audience))),
+        (
+            "Runs in",
+            Some(session.map_or("a fresh session".to_owned(), |id| format!("session {id}"))),
+        ),
+        ("Output to", Some(it.deliver.to_string())),
+        ("Timeout", it.timeout.map(|span| span.to_string())),
+        ("Budget", budget),
+        ("Last", it.last.as_ref().map(|last| firings::last(Some(last)))),
+        ("Check", it.check.clone()),
+        ("Prompt", Some(it.prompt.clone())),
+    ])
+}
