@@ -27,7 +27,6 @@ impl Setup {
 /// One entry of a run's transcript, which only ever grows.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(clippy::large_enum_variant, reason = "about half of all messages are replies")]
 pub enum Message {
     /// What the run is about: a person's words, a child's brief or a notice.
     Opening {
@@ -107,6 +106,7 @@ impl ModelName {
 /// One entry of what a model is shown. A call and its result are one value, so nothing can part them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "most entries are exchanges")]
 pub enum Shown {
     User(String),
     /// A line from the runtime.

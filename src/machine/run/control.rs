@@ -112,7 +112,7 @@ impl Transition<'_> {
                     message = message
                 )
             }
-            None => self.from_owner(message),
+            None => self.owners_words(message),
         };
         // If it stops first, this commit is refused, and the call is made again to find that out.
         self.ledger.push(Change::GoesOn(target.id));
@@ -120,7 +120,7 @@ impl Transition<'_> {
         Ok(fill!("sent.md", run = target.id))
     }
 
-    fn from_owner(&self, message: &str) -> String {
+    fn owners_words(&self, message: &str) -> String {
         fill!(
             "steered.md",
             sender = "the one who gave you the task",
@@ -156,7 +156,7 @@ impl Transition<'_> {
             ..SpawnAgent::default()
         };
         let mut hiring = Hiring::new(self, call.id, &agents);
-        let (brief, inherited) = (self.from_owner(message), Some(entries.clone()));
+        let (brief, inherited) = (self.owners_words(message), Some(entries.clone()));
         let mut new = hiring.hire(Hire { agent, task, brief, inherited, resumes: Some(old) });
         new.plan = old.plan.clone();
         if let (RunKind::Child(heir), Some(_)) = (&mut new.kind, &child.workplace.own) {
@@ -189,7 +189,7 @@ impl Transition<'_> {
         let shown = wording::roster(shown, 2 * limits::ROSTER_DESCRIPTION);
         match found.len() {
             0 => fill!("no_agent_found.md"),
-            ..=limits::ROSTER_AGENTS => shown,
+            1..=limits::ROSTER_AGENTS => shown,
             all => {
                 format!("{shown}\n{}", fill!("roster_more.md", count = all - limits::ROSTER_AGENTS))
             }

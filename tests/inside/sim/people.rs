@@ -60,7 +60,7 @@ impl World {
         let address = self.chance(600).then(|| sample::address(&self.rng.u8(..6).to_string()));
         let changes = crate::machine::NewSession::plain(audience, who.id, address)
             .into_changes(self.fresh(), self.now);
-        self.stage(Author::Opening, changes.into(), Vec::new());
+        self.stage(Author::Opening, changes, Vec::new());
     }
 
     pub fn speak(&mut self, session: SessionId, who: &Person) {

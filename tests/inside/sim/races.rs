@@ -24,7 +24,7 @@ fn asked_for(rule: Rule, thread: Option<Address>) -> (World, Person) {
     let (admin, session) = (world.person(Person::ADMIN).unwrap(), world.fresh());
     let opening = crate::machine::NewSession::plain(Audience::Team, admin.id.clone(), thread)
         .into_changes(session, world.now);
-    world.stage(Author::Opening, opening.into(), Vec::new());
+    world.stage(Author::Opening, opening, Vec::new());
     world.come_to_rest();
     world.speak(session, &admin);
     (world, admin)

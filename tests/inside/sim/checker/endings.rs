@@ -75,9 +75,10 @@ impl Checker {
         {
             assert_eq!(earlier.reason(), reason, "promise 4: a run changes its outcome");
             let has_waited = run.ending().is_some() && known.command.is_none();
-            return has_waited
-                .then(|| coverage.count(Rare::EndedAfterChildren))
-                .unwrap_or_default();
+            if has_waited {
+                coverage.count(Rare::EndedAfterChildren);
+            }
+            return;
         }
         let (is_notice, awaits) =
             (!known.tells_of.is_empty(), self.awaited_by(run.id).next().is_some());
