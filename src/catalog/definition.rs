@@ -143,12 +143,14 @@ impl Draft {
             Key::Thinking => agent.plan.thinking = values::choice(value, &THINKING)?,
             Key::DisallowedTools => self.deny(value)?,
             Key::PermissionMode => match values::choice(value, &MODES)? {
-                Some(mode) => agent.mode = mode,
+                Some(mode) => agent.mode = agent.mode.max(mode),
                 None => self.warn(format!(
                     "the permission mode {} has no effect: a definition can only tighten the policy",
                     quoted(&values::text(value)?)
                 )),
             },
+            Key::ReadOnly if values::flag(value)? => agent.mode = Mode::Plan,
+            Key::ReadOnly => {}
             Key::MaxTurns => agent.plan.max_turns = Some(values::number(value, 1..=1_000_000)?),
             Key::PrefillTimeout => {
                 let seconds = values::number(value, 5..=3600)?;

@@ -78,7 +78,12 @@ impl Folder {
             let parsed = kept.map_or_else(|| self.parse(&path), |(_, parsed)| parsed);
             match &parsed {
                 Ok(agent) => findings.agents.push(agent.clone()),
-                Err(skipped) => findings.skipped.push(skipped.clone()),
+                Err(skipped) => {
+                    if self.level == Level::Managed {
+                        findings.reserved.insert(Agent::key(&skipped.name), skipped.file.clone());
+                    }
+                    findings.skipped.push(skipped.clone());
+                }
             }
             self.files.insert(path, (stamp, parsed));
         }

@@ -72,7 +72,12 @@ fn entries<'a>(lines: &[&'a str], first_line: usize) -> Result<Vec<Entry<'a>>, S
         let begins = Entry::begun_by(line).filter(|new| match (&open, new.key) {
             (None, _) => true,
             // Taken for text, a slip of indentation would leave the agent with every tool.
-            (Some(open), key) if is_indented => open.is_plain() && key.is_some_and(Key::narrows),
+            (Some(open), key) if is_indented => {
+                let narrows =
+                    key.map_or_else(|| Key::meant_by(new.written).is_some(), Key::narrows);
+                narrows && open.is_left_by(line)
+            }
+            (Some(open), _) if open.has_as_sentence(new) => false,
             (Some(open), None) => !open.runs_on_into(new, lines.get(at + 1).copied()),
             (Some(_), Some(_)) => true,
         });
@@ -115,8 +120,23 @@ impl<'a> Entry<'a> {
         matches!(self.key, Some(Key::Description | Key::InitialPrompt | Key::Prompt))
     }
 
-    fn is_plain(&self) -> bool {
-        !self.first.is_empty() && !self.first.starts_with(['|', '>', '{', '['])
+    /// Whether an indented line lies outside of this value all the same.
+    fn is_left_by(&self, line: &str) -> bool {
+        let is_plain = !self.first.is_empty() && !self.first.starts_with(['|', '>', '{', '[']);
+        let block = self.rest.iter().find(|it| !it.trim().is_empty());
+        let is_closed =
+            self.first.starts_with(['{', '[']) && self.last_line().ends_with(['}', ']']);
+        is_plain || is_closed || block.is_some_and(|it| indent(line) < indent(it))
+    }
+
+    /// As `Background: it knows the code.` is, though its first word is a key.
+    fn has_as_sentence(&self, new: &Self) -> bool {
+        let narrows = new.key.is_some_and(Key::narrows) || Key::meant_by(new.written).is_some();
+        self.is_prose()
+            && !(narrows || new.is_prose() || new.key == Some(Key::Name))
+            && new.first.contains(' ')
+            && (is_sentence(new.first)
+                || self.has_run_on() && is_capital(new.written) && !is_capital(self.written))
     }
 
     fn has_run_on(&self) -> bool {
@@ -136,7 +156,6 @@ impl<'a> Entry<'a> {
         if let Some(quote) = self.first.chars().next().filter(|it| matches!(it, '"' | '\'')) {
             return !self.last_line().ends_with(quote);
         }
-        let is_capital = |word: &str| word.starts_with(char::is_uppercase);
         let is_more_text = |line: &str| {
             line.starts_with(|it: char| !it.is_whitespace() && !"#-".contains(it))
                 && Entry::begun_by(line).is_none()
@@ -152,7 +171,8 @@ impl<'a> Entry<'a> {
             return self.is_prose() && self.rest.last().is_none_or(|last| !last.trim().is_empty());
         }
         if let Some(after) = line.strip_prefix('#') {
-            return self.is_prose() && (self.has_run_on() || after.starts_with(char::is_numeric));
+            let is_no_comment = after.starts_with(|it: char| it.is_numeric() || it == '#');
+            return self.is_prose() && (self.has_run_on() || is_no_comment);
         }
         self.is_prose()
             || indent(line) > 0
@@ -216,4 +236,8 @@ impl<'a> Entry<'a> {
 
 fn is_sentence(text: &str) -> bool {
     text.ends_with(['.', '!', '?'])
+}
+
+fn is_capital(word: &str) -> bool {
+    word.starts_with(char::is_uppercase)
 }

@@ -11,6 +11,7 @@ pub enum Key {
     Tools,
     DisallowedTools,
     PermissionMode,
+    ReadOnly,
     MaxTurns,
     Background,
     Isolation,
@@ -26,7 +27,7 @@ pub enum Key {
     Timeout,
 }
 
-const KEYS: [(&str, Key); 26] = [
+const KEYS: [(&str, Key); 27] = [
     ("name", Key::Name),
     ("description", Key::Description),
     ("prompt", Key::Prompt),
@@ -39,6 +40,7 @@ const KEYS: [(&str, Key); 26] = [
     ("toolsets", Key::Tools),
     ("disallowedTools", Key::DisallowedTools),
     ("permissionMode", Key::PermissionMode),
+    ("readonly", Key::ReadOnly),
     ("maxTurns", Key::MaxTurns),
     ("background", Key::Background),
     ("isolation", Key::Isolation),
@@ -55,6 +57,17 @@ const KEYS: [(&str, Key); 26] = [
     ("timeoutSeconds", Key::Timeout),
 ];
 
+/// Narrowing keys, and other words for them whose values may be of any form.
+const SYNONYMS: [(&str, &str); 3] = [
+    ("tools", "allow allowed allowtools enabledtools permittedtools includetools"),
+    (
+        "disallowedTools",
+        "deny denied disallow disallowed denytools deniedtools blockedtools disabledtools \
+         excludetools excludedtools forbiddentools",
+    ),
+    ("permissionMode", "permission permissions sandboxmode"),
+];
+
 /// Common elsewhere, and of no effect here.
 const FOREIGN: &str = "color hooks handoffs target metadata argumenthint userinvocable \
     disablemodelinvocation infer version author license category tags temperature mode emoji";
@@ -69,7 +82,11 @@ impl Key {
     pub fn narrows(self) -> bool {
         matches!(
             self,
-            Self::Tools | Self::DisallowedTools | Self::PermissionMode | Self::AllowAgents
+            Self::Tools
+                | Self::DisallowedTools
+                | Self::PermissionMode
+                | Self::ReadOnly
+                | Self::AllowAgents
         )
     }
 
@@ -83,7 +100,8 @@ impl Key {
                 && strsim::osa_distance(&written, &name.to_lowercase()) <= slips
         };
         let narrowing = KEYS.iter().filter(|(name, key)| key.narrows() && *name != "agents");
-        narrowing.map(|(name, _)| *name).rfind(|name| is_near(name))
+        let synonym = SYNONYMS.iter().find(|(_, words)| words.split(' ').any(|it| it == written));
+        synonym.map(|it| it.0).or_else(|| narrowing.map(|it| it.0).rfind(|name| is_near(name)))
     }
 }
 

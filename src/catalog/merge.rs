@@ -42,13 +42,19 @@ fn merge(parts: &[Arc<Findings>]) -> Catalog {
         conventions: conventions.collect::<Vec<_>>().join("\n\n"),
         persona: parts.iter().find_map(|part| part.persona.clone()).unwrap_or_default(),
         skipped: parts.iter().flat_map(|part| &part.skipped).cloned().collect(),
+        reserved: parts.iter().flat_map(|part| part.reserved.clone()).collect(),
         ..Catalog::default()
     };
     let mut agents: Vec<_> = parts.iter().flat_map(|part| &part.agents).collect();
     agents.sort_by_key(|agent| (agent.level, agent.file.as_deref().map(Path::new)));
     for agent in agents {
         match catalog.agents.entry(Agent::key(&agent.name)) {
-            Entry::Vacant(place) => drop(place.insert(agent.clone())),
+            Entry::Vacant(place) => match catalog.reserved.get(place.key()) {
+                Some(managed) if agent.level != Level::Managed => {
+                    catalog.skipped.push(Skipped::reserved(agent, managed));
+                }
+                _ => drop(place.insert(agent.clone())),
+            },
             // To replace a built-in is no mistake, and nor is a folder that is named twice.
             Entry::Occupied(_) if agent.level == Level::BuiltIn => {}
             Entry::Occupied(winner) if agent.file.is_some() && winner.get().file == agent.file => {}

@@ -40,6 +40,8 @@ pub const STARTER_AGENTS: &[(&str, &str)] = &[
 struct Findings {
     agents: Vec<Arc<Agent>>,
     skipped: Vec<Skipped>,
+    /// As in a [`Catalog`].
+    reserved: BTreeMap<String, String>,
     conventions: Vec<String>,
     persona: Option<String>,
     /// Where its links lead.

@@ -34,6 +34,15 @@ fn descriptions_are_read_whole_however_they_are_written() {
             "Like:\n<example> Context: x user: hi </example>",
         ),
         (" one\n# a comment\nflavour: mint", "one"),
+        (
+            " one\nBackground: it knows us.\nTarget: all of it.",
+            "one Background: it knows us. Target: all of it.",
+        ),
+        (
+            " one\ntwo\nModel: any at all\nMemory: none needed",
+            "one two Model: any at all Memory: none needed",
+        ),
+        (" one\n## Examples\ntwo\nModel: haiku", "one ## Examples two"),
         (" one\ntwo\ncolor: light blue", "one two"),
     ] {
         let agent = with(&format!("description:{written}\ntools: Read")).unwrap();
@@ -55,6 +64,10 @@ fn tool_lists_are_translated_and_never_widened() {
         ("tools: mcp__a, mcp__b__c, mcp__*, file_*", "mcp__a__* mcp__b__c mcp__* file_*"),
         ("tools:\n  allow: [read, exec]\n  deny: [write]", "file_read shell"),
         ("  tools: Read", "file_read"),
+        ("initialPrompt: |\n  Go\n tools: Read", "file_read"),
+        ("skills: [a]\n tools: Read", "file_read"),
+        ("tools: Read, Grep.", "file_read file_search"),
+        ("tools: ['runCommands/runInTerminal']", "shell"),
         ("tools = Read", "file_read"),
         ("\"tools\":[\"Read\"]", "file_read"),
         ("tools: all but Bash", "all but Bash"),
@@ -70,6 +83,9 @@ fn tool_lists_are_translated_and_never_widened() {
         ["shell", "file_write"]
     );
     assert_eq!(described("tools: Agent(x, y)\nallowAgents: y, z").allow_agents.unwrap(), ["y"]);
+    assert_eq!(described("disallowedTools: Bash.").disallowed_tools, ["shell"]);
+    assert_eq!(described("readonly: true\npermissionMode: default").mode, Mode::Plan);
+    assert_eq!(described("readonly: false").mode, Mode::Default);
     let copilot = from_file("b.agent.md", "---\ndescription: d\ntools: [edit]\n---\nP").unwrap();
     assert_eq!(
         (copilot.name, copilot.tools.unwrap().join(" ")),
@@ -150,6 +166,9 @@ fn a_file_that_cannot_be_used_says_why() {
         ("disallowedTools: Bash(rm, Write", "do not pair"),
         ("tool: Read", "Did you mean `tools`?"),
         ("disalowedTools: Bash", "Did you mean `disallowedTools`?"),
+        ("Disallowed: Bash", "Did you mean `disallowedTools`?"),
+        (" deniedTools: Bash", "Did you mean `disallowedTools`?"),
+        ("permission:\n  edit: deny", "Did you mean `permissionMode`?"),
         ("tools: Read\nallowedTools: Bash", "both `tools` and `allowedTools`"),
         ("tools: '*', !Bash", "under `disallowedTools`"),
         ("tools:\n  deny: [Bash, Write", "a list of names"),

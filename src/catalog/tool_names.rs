@@ -43,7 +43,8 @@ const EXPECTED: [(&str, &str); 8] = [
 ];
 const MCP: &str = "mcp__";
 /// Copilot writes its own tools as `set/tool`, and those of MCP servers as `server/tool`.
-const COPILOT_SETS: [&str; 7] = ["read", "edit", "search", "execute", "web", "agent", "vscode"];
+const COPILOT_SETS: [&str; 8] =
+    ["read", "edit", "search", "execute", "runCommands", "web", "agent", "vscode"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {

@@ -87,7 +87,7 @@ pub fn pieces(text: &str, is_separator: impl Fn(char) -> bool) -> Vec<String> {
     let bare = |piece: &str| {
         let piece = piece.trim();
         let item = piece.strip_prefix('-').filter(|it| it.starts_with(char::is_whitespace));
-        item.unwrap_or(piece).trim_matches(is_mark).to_owned()
+        item.unwrap_or(piece).trim_end_matches('.').trim_matches(is_mark).to_owned()
     };
     text.split(cuts).map(bare).filter(|piece| !piece.is_empty()).collect()
 }

@@ -114,6 +114,11 @@ impl Skipped {
         let reason = format!("`{}` is shadowed by {by}", agent.name);
         Self { file: agent.source().to_owned(), name: agent.name.clone(), reason }
     }
+
+    pub fn reserved(agent: &Agent, managed: &str) -> Self {
+        let reason = format!("`{}` is kept for {managed}, which is skipped", agent.name);
+        Self { file: agent.source().to_owned(), name: agent.name.clone(), reason }
+    }
 }
 
 /// What the files say to the runs that work in one folder.
@@ -122,6 +127,9 @@ pub struct Catalog {
     /// By [`Agent::key`].
     pub agents: BTreeMap<String, Arc<Agent>>,
     pub skipped: Vec<Skipped>,
+    /// The path of each skipped managed file, by the key of its name. No lower level gets that
+    /// name, or a slip in the file would hand the rules that favour it to anyone's definition.
+    pub reserved: BTreeMap<String, String>,
     /// The home's `AGENTS.md` and `TOOLS.md`, and the project's convention file.
     pub conventions: String,
     /// `SOUL.md`, which only turns get.
@@ -150,6 +158,7 @@ impl Agents<'_> {
     pub fn named(&self, name: &str) -> Option<&Agent> {
         let key = Agent::key(name);
         let passed = self.passed.iter().find(|agent| Agent::key(&agent.name) == key);
+        let passed = passed.filter(|_| !self.catalog.reserved.contains_key(&key));
         let filed = self.catalog.agents.get(&key).map(Arc::as_ref);
         passed.into_iter().chain(filed).min_by_key(|agent| agent.level).filter(|it| !it.internal)
     }
@@ -168,7 +177,10 @@ impl Agents<'_> {
     /// Of each passed definition and the catalog's one of that name, that which gives way.
     pub fn shadowed(&self) -> impl Iterator<Item = Skipped> {
         self.passed.iter().filter_map(|passed| {
-            let filed = self.catalog.agents.get(&Agent::key(&passed.name))?;
+            let key = Agent::key(&passed.name);
+            let Some(filed) = self.catalog.agents.get(&key) else {
+                return Some(Skipped::reserved(passed, self.catalog.reserved.get(&key)?));
+            };
             match filed.level {
                 Level::Managed => Some(Skipped::shadowed(passed, filed)),
                 Level::BuiltIn => None,

@@ -69,7 +69,7 @@ pub enum WorktreeStage {
 pub enum Remains {
     /// So it is removed, with its branch.
     Nothing,
-    /// The branch is the one that it ended on.
+    /// The branch has all of these commits, and need not be the one that it began on.
     Work { branch: String, commits: u32, dirty: bool },
     /// git failed for this reason, so nothing more is removed.
     Unknown(String),

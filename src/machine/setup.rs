@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::Env;
 use super::wording::{self, fill};
 use crate::domain::{
-    Agent, Agents, AgentsList, AskUser, Mode, RunFolder, SendToAgent, Setup, SpawnAgent, Subject,
-    ToolInfo, ToolKind, ToolSpec, is_listed, limits,
+    Agent, Agents, AgentsList, AskUser, Mode, ReportFailure, RunFolder, SendToAgent, Setup,
+    SpawnAgent, Subject, ToolInfo, ToolKind, ToolOutputRead, ToolSpec, is_listed, limits,
 };
 use crate::policy::Caller;
 
@@ -73,6 +73,12 @@ pub fn bar(tool: &ToolInfo, caller: &Caller, env: &Env) -> Option<String> {
     env.policy.bar(name, caller, &env.site).or(by_settings.map(str::to_owned))
 }
 
+/// Whether any list of tools has this one too. It reaches nothing new, and no list that was
+/// written for another system names it.
+pub fn is_implied(tool: &str) -> bool {
+    [ToolOutputRead::NAME, ReportFailure::NAME].contains(&tool)
+}
+
 fn narrowed(
     agent: &Agent,
     mode: Mode,
@@ -89,7 +95,8 @@ fn narrowed(
         let is_named = || agent.tools.iter().flatten().any(|listed| listed == name);
         // The gate tells the commands that only read from the others.
         let only_writes = tool.kind == ToolKind::SideEffects && tool.subject != Subject::Command;
-        binding.into_iter().chain(only).all(|list| is_listed(list, name))
+        let is_on = |list: &[String]| is_listed(list, name) || is_implied(name) && !list.is_empty();
+        binding.into_iter().chain(only).all(is_on)
             && !is_listed(&agent.disallowed_tools, name)
             && (!is_opt_in || is_named())
             && !(mode == Mode::Plan && only_writes)

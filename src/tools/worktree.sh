@@ -24,6 +24,22 @@ set_apart() {
     git init -q --bare --template= --object-format="$(shared rev-parse --show-object-format)" "$TMPDIR/apart"
     echo "$1" >"$TMPDIR/apart/HEAD"
     index="$admin/index"
+    # These only tell git how to convert a file by itself, and the child's git obeys them.
+    mkdir -p "$TMPDIR/apart/info"
+    ln -sf "$common/info/attributes" "$TMPDIR/apart/info/attributes"
+    for key in core.autocrlf core.eol core.attributesFile; do
+        value=$(own config --type=bool-or-str --get "$key") || continue
+        git config --file "$TMPDIR/apart/config" -- "$key" "$value"
+    done
+}
+
+# The child's git would clean a file that was never smudged, and so find it changed. An LFS
+# pointer is cleaned to itself.
+refuse_filters() {
+    apart ls-files >"$TMPDIR/files"
+    apart check-attr --stdin filter <"$TMPDIR/files" >"$TMPDIR/filters"
+    found=$(grep -Ev -m 1 ': filter: (unspecified|unset|set|lfs)$' "$TMPDIR/filters") || return 0
+    fail "Layby does not run the git filter \`${found##*: filter: }\`, which ${found%: filter: *} needs"
 }
 
 find_repository() {
@@ -57,6 +73,7 @@ make_new() {
     register || { sleep 1; register; }
     set_apart "$(branch_tip)"
     apart read-tree -u --reset HEAD
+    refuse_filters
     take_up
 }
 
@@ -75,24 +92,62 @@ look() {
         return
     fi
     head=$(own rev-parse --verify 'HEAD^{commit}')
-    commits=$(shared rev-list --count "$head" $tip "^$base" --)
+    find_branch
+    commits=$(shared rev-list --count "$end" "^$base" --)
+    own rev-list --walk-reflogs HEAD -- >"$TMPDIR/visited"
     set_apart "$head"
     apart -c core.excludesFile="$common/info/exclude" \
         status --porcelain --untracked-files=normal --ignore-submodules=dirty >"$TMPDIR/found"
+    find_stashes >>"$TMPDIR/found"
     dirty=0
     [ ! -s "$TMPDIR/found" ] || dirty=1
     [ "$commits$dirty" != 00 ] || find_hidden_work >"$TMPDIR/found"
     if [ "$commits" = 0 ] && [ ! -s "$TMPDIR/found" ]; then
         echo untouched
     else
-        echo "$commits $dirty $(own symbolic-ref -q --short HEAD || echo "$branch")"
+        echo "$commits $dirty $reported"
     fi
+}
+
+# Sets the branch to report, and its end. Commits that only a detached HEAD has would go with the
+# folder, so they get a branch. It is a new one, since a rebase may be under way on the child's own.
+find_branch() {
+    end=$head
+    reported=$(own symbolic-ref -q --short HEAD || true)
+    if [ -n "$reported" ] && [ "$head" = "$tip" ]; then return; fi
+    beyond=$(shared rev-list -n 1 "$head" "^$base" ${tip:+"^$tip"} --)
+    if [ -z "$beyond" ] && [ -n "$tip" ]; then
+        reported=$branch end=$tip
+    elif [ -z "$beyond" ]; then
+        reported=${reported:-$branch}
+    elif [ -z "$reported" ]; then
+        reported=$branch-$(printf %.8s "$head")
+        rm -f "$common/refs/heads/$reported.lock"
+        shared show-ref -q --verify "refs/heads/$reported" ||
+            shared branch -q --no-track "$reported" "$head"
+    fi
+}
+
+# All worktrees share one stash, so an entry is told by the branch and the commit that it was made on.
+find_stashes() {
+    shared show-ref -q --verify refs/stash || return 0
+    own log -g --no-show-signature --format=%gs HEAD -- >"$TMPDIR/moves"
+    sed -n 's/^checkout: moving from .* to //p' "$TMPDIR/moves" >"$TMPDIR/places"
+    [ ! -s "$TMPDIR/places" ] || echo "(no branch)" >>"$TMPDIR/places"
+    shared log -g --no-show-signature --format=%P:%s refs/stash -- >"$TMPDIR/stashes"
+    while IFS=: read -r parents title rest; do
+        place=${title#*[Oo]n }
+        if [ "$place" = "$branch" ] || {
+            grep -qxF -e "$place" "$TMPDIR/places" && grep -qxF "${parents%% *}" "$TMPDIR/visited"
+        }; then
+            echo "$title"
+        fi
+    done <"$TMPDIR/stashes"
 }
 
 # What `git status` leaves out: commits that HEAD has left behind, ignored files, files that the
 # index is told to pass over, and those in a submodule's folder.
 find_hidden_work() {
-    own rev-list --walk-reflogs HEAD -- >"$TMPDIR/visited"
     shared rev-list --stdin "^$base" <"$TMPDIR/visited"
     index="$TMPDIR/index"
     apart read-tree HEAD

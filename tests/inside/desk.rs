@@ -73,6 +73,7 @@ impl Desk {
             policy: parse_policy("", &LAYOUT).unwrap(),
             tools: Toolbox::new(),
             catalog: Catalog {
+                reserved: Default::default(),
                 agents: [(agent.name.clone(), Arc::new(agent))].into(),
                 skipped: Vec::new(),
                 conventions: "House rules.".into(),

@@ -75,6 +75,29 @@ fn each_level_shadows_those_below_it_and_a_removal_counts_at_once() {
 }
 
 #[test]
+fn a_skipped_managed_file_keeps_its_name_from_every_other_level() {
+    let model = FakeModel::new([("start", vec![hire("payer", "job")])]);
+    let (home, service) = serve(&model, PLACES);
+    home.write("managed/a.md", file("Payer", "d", "maxTurns: many"));
+    home.write("agents/payer.md", file("payer", "d", ""));
+    let passed = json!({"payer": {"description": "d", "prompt": "p"}});
+    let made =
+        expect(201, service.post("/v1/sessions", json!({"audience": "team", "agents": passed})));
+    assert_has(&made["warnings"].to_string(), &["is kept for", "managed/a.md"]);
+    service.completed(&service.say(&text(&made["id"]), "start"));
+    assert_has(&model.last("start").results()[0], &["error", "managed/a.md"]);
+    assert_eq!(named(&home.json(&["agents", "list"]), "payer"), &Value::Null);
+}
+
+#[test]
+fn a_spawn_whose_list_names_no_tool_is_refused() {
+    let spawn = call("spawn_agent", json!({"task": "job", "tools": ["Read"]}));
+    let model = FakeModel::new([("start", vec![spawn])]);
+    let (_home, service) = serve(&model, "");
+    assert_has(&turn(&service, &model, "start").results()[0], &["names no tool", "file_read"]);
+}
+
+#[test]
 fn a_bad_file_is_reported_once_and_the_others_load_as_their_authors_meant() {
     let model = FakeModel::new([
         ("ask for it", vec![hire("unclosed", "x")]),
@@ -131,7 +154,7 @@ fn edits_count_from_the_next_turn_and_a_live_child_keeps_its_definition() {
     gate.open();
     service.completed(&service.children(&session, 1)[0]);
     assert_has(&model.last("job").system(), &["Prompt of first"]);
-    assert_eq!(model.last("job").tools(), ["file_list"]);
+    assert_eq!(model.last("job").tools(), ["file_list", "tool_output_read", "report_failure"]);
 
     home.write("agents/x/y/deep.md", file("deep", "other", "maxTurns: many"));
     assert!(roster().contains("- worker") && !roster().contains("- deep"));

@@ -58,4 +58,6 @@ mod tools;
 mod upgrade;
 mod usage_report;
 #[cfg(target_os = "linux")]
+mod worktree_remains;
+#[cfg(target_os = "linux")]
 mod worktrees;

@@ -13,7 +13,7 @@ const OPEN: &str = "roots = ['workspace']\n[tools]\n'*' = 'allow'\n";
 
 /// A shell line in the workspace, as its owner would run it.
 #[track_caller]
-fn sh(home: &Home, line: &str) -> String {
+pub fn sh(home: &Home, line: &str) -> String {
     let mut command = Command::new("sh");
     command.args(["-ec", line]).current_dir(home.path("workspace")).env_clear();
     let ran = command.env("PATH", std::env::var_os("PATH").unwrap()).output().unwrap();
@@ -21,7 +21,7 @@ fn sh(home: &Home, line: &str) -> String {
     String::from_utf8(ran.stdout).unwrap().trim().to_owned()
 }
 
-fn project(model: &FakeModel, config: &str) -> Home {
+pub fn project(model: &FakeModel, config: &str) -> Home {
     let home = Home::with(model, config);
     home.write("policies/team.toml", OPEN);
     home.write("workspace/notes.txt", "first\n");
@@ -189,6 +189,12 @@ fn where_there_can_be_none_it_shares_the_folder_and_says_why() {
     for (breakage, path, why) in [
         ("rm -rf .git", None, "is not the top of a git repository"),
         ("rm -rf .git; git init -q", None, "has no commit yet"),
+        (
+            "echo 'n* filter=x' > .gitattributes; git add .; git commit -qm x",
+            None,
+            "`x`, which notes",
+        ),
+        ("echo 'key.* filter=y' > .git/info/attributes", None, "`y`, which private/key.txt"),
         ("", Some("/nonexistent"), "there is no git program"),
         ("x=$(git rev-parse :notes.txt); rm -f .git/objects/*/${x#??}", None, "notes.txt"),
     ] {
@@ -429,7 +435,9 @@ fn laybys_own_git_runs_nothing_that_the_repository_names() {
         ("write", vec![call("file_write", json!({"path": "notes.txt", "content": "other\n"}))]),
     ]);
     let mut home = project(&model, "");
-    sh(&home, "echo '* filter=x diff=x' > .gitattributes; git add .; git commit -qm attributes");
+    // The one filter with which there is a worktree.
+    sh(&home, "echo '* filter=lfs diff=x' > .gitattributes; git add .; git commit -qm attributes");
+    sh(&home, "echo x > notes.txt; git stash -q");
     let note = format!("echo $0 >> '{}'", home.path("workspace/.git/ran").display());
     let hooks = ["post-checkout", "reference-transaction", "post-index-change"];
     for name in hooks.iter().chain(&["planted"]) {
@@ -441,7 +449,7 @@ fn laybys_own_git_runs_nothing_that_the_repository_names() {
     home.env.push(("PATH".into(), path));
     sh(
         &home,
-        "for key in core.fsmonitor core.pager filter.x.smudge filter.x.clean diff.x.textconv; do
+        "for key in core.fsmonitor core.pager filter.lfs.smudge filter.lfs.clean diff.x.textconv; do
             git config -f .git/more $key $PWD/.git/hooks/planted
         done; git config include.path more",
     );

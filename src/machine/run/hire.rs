@@ -64,7 +64,11 @@ impl<'a> Hiring<'a> {
             &Caller { orchestrates, ..caller },
             env,
         );
-        if setup.tools.is_empty() && agent.tools.as_ref().is_some_and(|it| !it.is_empty()) {
+        let has_list = agent.tools.as_ref().is_some_and(|it| !it.is_empty());
+        if has_list
+            && task.tools.is_none()
+            && setup.tools.iter().all(|it| setup::is_implied(&it.name))
+        {
             self.warn(fill!("no_tools_left.md", agent = agent.name));
         }
         for name in task.tools.iter().flatten().filter(|_| resumes.is_none()) {

@@ -7,7 +7,7 @@ use super::hire::{Hire, Hiring};
 use super::internal::{Family, Handled};
 use crate::domain::{
     Agent, Agents, Change, CheckAgentRun, Group, Member, Owner, RunFolder, RunKind, RunStatus,
-    SendToAgent, SessionMail, Shown, SpawnAgent, ToolCall, limits, text,
+    SendToAgent, SessionMail, Shown, SpawnAgent, ToolCall, is_listed, limits, text,
 };
 use crate::machine::ledger::NewRun;
 use crate::machine::wording::{self, fill};
@@ -27,6 +27,7 @@ impl Transition<'_> {
             {
                 return Err(fill!("cost_unknown.md", model = model));
             }
+            self.check_tools(task.tools.as_deref().unwrap_or_default())?;
             if agent.background && std::mem::take(&mut waits) {
                 hiring.warn(fill!("runs_in_background.md", agent = agent.name));
             }
@@ -41,6 +42,15 @@ impl Transition<'_> {
         self.launch(call, children, waits, warnings, &family)
     }
 
+    /// A list in another system's names would start a child that can do nothing.
+    fn check_tools(&self, list: &[String]) -> Result<(), String> {
+        if list.is_empty() || self.env.site.tools.iter().any(|it| is_listed(list, &it.spec.name)) {
+            return Ok(());
+        }
+        let own: Vec<_> = self.machine.setup.tools.iter().map(|it| it.name.as_str()).collect();
+        Err(fill!("unknown_tools.md", tools = own.join(", ")))
+    }
+
     pub(super) fn find_agent<'a>(
         &self,
         agents: &'a Agents,
@@ -53,12 +63,12 @@ impl Transition<'_> {
                 name.and_then(|it| text::closest(it, spawnable.iter().map(|it| it.name.as_str())));
             let others =
                 spawnable.iter().map(|it| it.name.as_str()).filter(|it| Some(*it) != closest);
-            closest
-                .into_iter()
-                .chain(others)
-                .take(limits::ROSTER_AGENTS)
-                .collect::<Vec<_>>()
-                .join(", ")
+            let shown: Vec<_> =
+                closest.into_iter().chain(others).take(limits::ROSTER_AGENTS).collect();
+            match spawnable.len().saturating_sub(shown.len()) {
+                0 => shown.join(", "),
+                more => fill!("and_more.md", some = shown.join(", "), count = more),
+            }
         };
         match (agents.named(name.unwrap_or(Agent::GENERAL_PURPOSE)), name) {
             (Some(agent), _) if spawnable.iter().any(|it| it.name == agent.name) => Ok(agent),
