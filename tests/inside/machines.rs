@@ -325,7 +325,7 @@ fn a_restore_wakes_no_run_that_only_waits_for_people() {
     desk.reply(turn, "", &[shell("a"), shell("b")]);
     desk.answer(turn, Choice::Deny, None);
     desk.commit(vec![put(&Run { phase: Phase::Damaged, ..sample::run(9) })]);
-    let mut restoration = Restoration::default();
+    let mut restoration = Restoration::at(desk.now);
     let records: Vec<_> = desk
         .store
         .tables()

@@ -398,7 +398,7 @@ impl World {
         };
         trace!(self, "RESTORE of the backup");
         self.coverage.count(Rare::Restored);
-        let mut restoration = Restoration::default();
+        let mut restoration = Restoration::at(self.now);
         let records: Vec<_> =
             records.into_iter().flat_map(|record| restoration.adapt(record)).collect();
         self.store = Arc::new(MemoryStore::new());
@@ -436,7 +436,7 @@ impl World {
         };
         at_once(retention::sweep(
             &*store,
-            Retention { sessions: Some(age * 3), children: Some(age) },
+            Retention { sessions: Some(age * 3), children: Some(age), firings: Some(age) },
             now,
             commit,
         ))

@@ -180,6 +180,42 @@ impl Store for MemoryStore {
         Ok(copies.find(|(address, _)| address == at).map(|(_, message)| message.clone()))
     }
 
+    async fn reminder(&self, id: ReminderId) -> Result<Option<Reminder>> {
+        Ok(self.tables().reminders.get(&id).cloned())
+    }
+
+    async fn reminders(&self, window: Window<ReminderId>) -> Result<Page<Reminder, ReminderId>> {
+        let tables = self.tables();
+        Ok(without_cursors(page(tables.reminders.iter().map(|(id, it)| (*id, it.clone())), window)))
+    }
+
+    async fn reminders_of(&self, creator: &PersonId) -> Result<Vec<Reminder>> {
+        let tables = self.tables();
+        let is_own = |it: &&Reminder| it.creator == *creator && it.state() != ReminderState::Done;
+        Ok(tables.reminders.values().filter(is_own).take(limits::OWN_REMINDERS).cloned().collect())
+    }
+
+    async fn firing(&self, id: FiringId) -> Result<Option<Firing>> {
+        Ok(self.tables().firings.get(&id).cloned())
+    }
+
+    async fn firings(
+        &self,
+        job: &JobId,
+        window: Window<FiringId>,
+    ) -> Result<Page<Firing, FiringId>> {
+        let tables = self.tables();
+        let is_wanted =
+            |it: &&Firing| it.job == *job && window.after.is_none_or(|after| it.id < after);
+        let mut rest = tables.firings.values().rev().filter(is_wanted);
+        let items: Vec<_> = rest.by_ref().take(window.limit).cloned().collect();
+        Ok(Page { next: rest.next().and(items.last().map(|it| it.id)), items })
+    }
+
+    async fn payload(&self, firing: FiringId) -> Result<Option<Payload>> {
+        Ok(self.tables().payloads.get(&firing).cloned())
+    }
+
     async fn orders(&self) -> Result<Vec<Order>> {
         Ok(self.tables().orders.values().cloned().collect())
     }

@@ -110,6 +110,9 @@ tables! {
     marks: Mark => (),
     meters: Account => Meter,
     usage: Digest => UsageLine,
+    reminders: ReminderId => Reminder,
+    firings: FiringId => Firing,
+    payloads: FiringId => Payload,
 }
 
 impl Tables {
@@ -167,7 +170,33 @@ impl Tables {
                 it.settlement.is_none() && it.votes.len() == position + 1
             }),
             Change::Settle(id, settlement) => {
-                self.approvals.update(id, |it| it.settlement.replace(settlement).is_none())
+                let mut wakes = Vec::new();
+                let was_open = self.approvals.update(id, |it| {
+                    let was_open = it.settlement.is_none();
+                    wakes = it.settle(settlement);
+                    was_open
+                });
+                was_open && wakes.into_iter().all(|mark| always(self.marks.put(mark, ())))
+            }
+            Change::Hold(id, reminder) => self.approvals.update(id, |it| {
+                it.hold(reminder);
+                it.settlement.is_none()
+            }),
+            Change::Reminder(reminder) => {
+                self.revision_of(reminder.id) + 1 == reminder.revision
+                    && always(self.reminders.put(reminder.id, *reminder))
+            }
+            Change::ForgetReminder { id, revision } => {
+                self.revision_of(id) == revision && always(self.reminders.set(id, None))
+            }
+            Change::Firing(firing) => !self.firings.put(firing.id, *firing),
+            Change::Payload(firing, payload) => always(self.payloads.put(firing, payload)),
+            Change::Sequel(id, sequel) => always(self.firings.update(id, |firing| {
+                firing.take(*sequel);
+                true
+            })),
+            Change::ForgetFiring(id) => {
+                always(self.firings.set(id, None) | self.payloads.set(id, None))
             }
             Change::CallWent(id, status) => {
                 always(self.approvals.update(id, |it| it.call_status.replace(status).is_some()))
@@ -179,7 +208,11 @@ impl Tables {
             Change::MailRun(id, mail) => {
                 !self.runs.contains_key(&id) || always(self.run_mail.put((id, next), Some(mail)))
             }
-            Change::MailSession(id, mail) => always(self.session_mail.put((id, next), mail)),
+            Change::MailSession(id, mail) => {
+                let is_output = matches!(mail, SessionMail::JobOutput { .. });
+                (!is_output || self.sessions.contains_key(&id))
+                    && always(self.session_mail.put((id, next), mail))
+            }
             Change::Consume { inbox: ActorId::Run(id), sequence } => {
                 self.run_mail.set((id, sequence), None)
             }
@@ -236,6 +269,10 @@ impl Tables {
                     && runs.into_iter().all(|run| self.forget_run(run))
             }
         }
+    }
+
+    fn revision_of(&self, id: ReminderId) -> u64 {
+        self.reminders.get(&id).map_or(0, |reminder| reminder.revision)
     }
 
     pub fn chain(&self) -> Chain {
@@ -351,6 +388,9 @@ impl Tables {
             each(&self.marks, |mark, ()| Record::Mark(mark)),
             each(&self.meters, Record::Meter),
             each(&self.usage, |_, line| Record::Usage(line)),
+            each(&self.reminders, |_, reminder| Record::Reminder(Box::new(reminder))),
+            each(&self.firings, |_, firing| Record::Firing(Box::new(firing))),
+            each(&self.payloads, Record::Payload),
         ];
         tables.into_iter().flatten().collect()
     }
@@ -359,6 +399,7 @@ impl Tables {
         match record {
             Record::Session(session) => self.sessions.put(session.id, session),
             Record::Run(run) => self.put_run(*run),
+            Record::Reminder(reminder) => self.reminders.put(reminder.id, *reminder),
             Record::Audit(line) => self.audit.put(line.sequence(), line),
             Record::AuditHead(head) => {
                 let last = self.audit.values().last().map_or(Checkpoint::START, AuditLine::place);

@@ -265,6 +265,7 @@ impl World {
             policy: self.policies.entry(audience).or_insert_with(compile),
             standing: &self.process.standing,
             people: &self.roster,
+            jobs: &JobSettings::default(),
             site: Site { layout: &LAYOUT, files: &self.disk, tools: &TOOL_INFOS },
             shelf: &*CATALOG,
             model_named: &|_, _| None,
