@@ -31,8 +31,10 @@ mod ends;
 mod failover;
 mod grants;
 #[cfg(target_os = "linux")]
+mod hooks;
 mod loans;
 mod models;
+mod outgoing;
 mod overload;
 mod ownership;
 mod parking;
@@ -43,6 +45,8 @@ mod prompts;
 mod protocols;
 mod questions;
 mod reload;
+mod reminder_tools;
+mod reminders;
 mod reports;
 mod retention;
 mod rules;
@@ -52,9 +56,11 @@ mod slack;
 #[cfg(target_os = "linux")]
 mod supervisor;
 mod sweep;
+mod sweep_jobs;
 mod terminal_trees;
 mod tidy;
 mod tools;
+mod unattended;
 mod upgrade;
 mod usage_report;
 #[cfg(target_os = "linux")]

@@ -5,6 +5,7 @@
 
 mod api;
 mod home;
+mod jobs;
 mod model;
 mod office;
 #[cfg(target_os = "linux")]
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 
 pub use api::*;
 pub use home::*;
+pub use jobs::*;
 pub use model::*;
 pub use office::*;
 #[cfg(target_os = "linux")]

@@ -28,7 +28,8 @@ pub struct Office {
 fn spelled_out(seen: &Seen) -> Step {
     let opening = seen.place().0;
     let calls = opening.split_once("do ").unwrap().1;
-    Step::Calls(serde_json::from_str(calls).unwrap())
+    // A job's opening goes on after its prompt.
+    Step::Calls(serde_json::Deserializer::from_str(calls).into_iter().next().unwrap().unwrap())
 }
 
 /// The message that makes the model take this step.

@@ -83,6 +83,13 @@ impl FakeSlack {
     }
 
     #[track_caller]
+    pub fn await_direct(&self, user: &str, words: &str) -> Value {
+        until(words, || {
+            self.with_words(words).into_iter().rfind(|it| it["channel"] == direct(user))
+        })
+    }
+
+    #[track_caller]
     pub fn await_whisper(&self, user: &str) -> String {
         until("a private message", || {
             self.workspace()
@@ -100,6 +107,11 @@ impl Drop for FakeSlack {
             assert_eq!(self.workspace().violations, [""; 0], "Slack refused requests");
         }
     }
+}
+
+/// The channel of that user's direct messages.
+pub fn direct(user: &str) -> String {
+    format!("D{user}")
 }
 
 /// The text of a message's blocks.
@@ -176,6 +188,12 @@ impl Workspace {
             "invalid_post_type",
         )?;
         let mut body: Value = serde_json::from_slice(&request.body).map_err(|_| "invalid_json")?;
+        if request.path == "/api/conversations.open" {
+            let user = body["users"].as_str().filter(|user| user.starts_with('U'));
+            return Ok(
+                json!({"ok": true, "channel": {"id": direct(user.ok_or("user_not_found")?)}}),
+            );
+        }
         check(&body)?;
         match request.path.as_str() {
             "/api/chat.postMessage" => {
@@ -210,7 +228,8 @@ fn check(body: &Value) -> Result<(), &'static str> {
     let fits = |value: &Value, most| {
         value.as_str().is_some_and(|text| (1..=most).contains(&text.encode_utf16().count()))
     };
-    require(body["channel"] == "C01" || body["channel"] == "C02", "channel_not_found")?;
+    let channel = body["channel"].as_str().unwrap_or_default();
+    require(matches!(channel, "C01" | "C02") || channel.starts_with("DU"), "channel_not_found")?;
     require(fits(&body["text"], 4000), "msg_too_long")?;
     require(body.get("thread_ts").is_none_or(|ts| fits(ts, 20)), "invalid_thread_ts")?;
     let blocks = body["blocks"].as_array().cloned().unwrap_or_default();
