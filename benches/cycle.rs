@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
+mod measure;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
@@ -11,6 +12,7 @@ use std::io::Write;
 use std::time::Instant;
 
 use futures_util::{StreamExt, stream};
+use measure::*;
 use sha2::{Digest, Sha256};
 use support::*;
 
@@ -27,34 +29,7 @@ steps = [
 /// A run and its request.
 type Ticket = (String, String);
 
-struct Client {
-    http: reqwest::Client,
-    url: String,
-    token: String,
-}
-
 impl Client {
-    fn of(service: &Service) -> Self {
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        Self { http, url: service.url.clone(), token: service.token.clone() }
-    }
-
-    async fn call(&self, path: &str, body: Option<Value>) -> Value {
-        let url = format!("{}{path}", self.url);
-        let request =
-            body.map_or_else(|| self.http.get(&url), |body| self.http.post(&url).json(&body));
-        request
-            .bearer_auth(&self.token)
-            .send()
-            .await
-            .unwrap()
-            .error_for_status()
-            .unwrap()
-            .json()
-            .await
-            .unwrap()
-    }
-
     async fn park(&self, number: usize) -> Ticket {
         let task: String =
             (0..64).map(|part| hex::encode(Sha256::digest(format!("{number}/{part}")))).collect();
@@ -91,28 +66,6 @@ async fn measure<T>(service: &Service, phase: impl Future<Output = T>) -> (T, f6
     let (cpu_before, began) = (cpu(), Instant::now());
     let value = phase.await;
     (value, began.elapsed().as_secs_f64(), cpu() - cpu_before)
-}
-
-fn cpu_seconds(pid: u32) -> f64 {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    let ticks = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
-    ticks.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
-}
-
-fn resident_mib(service: &Service) -> u64 {
-    let status =
-        std::fs::read_to_string(format!("/proc/{}/status", service.process.0.id())).unwrap();
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-    kib.trim().trim_end_matches(" kB").parse::<u64>().unwrap() / 1024
-}
-
-fn median_ms(mut seconds: Vec<f64>) -> f64 {
-    seconds.sort_by(f64::total_cmp);
-    rounded(1000.0 * seconds[seconds.len() / 2])
-}
-
-fn rounded(figure: f64) -> f64 {
-    (figure * 100.0).round() / 100.0
 }
 
 fn raw_sync_ms(home: &Home) -> f64 {
