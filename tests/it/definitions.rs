@@ -240,7 +240,7 @@ fn definitions_that_come_with_a_session_are_its_own_and_outlive_a_crash() {
     let service = service.crash(&home);
     service.completed(&service.say(&session, "start"));
     assert_has(&model.last("job").system(), &["You scout."]);
-    assert_eq!(model.last("job").tools(), ["file_search"]);
+    assert_eq!(model.last("job").tools(), ["file_search", "tool_output_read", "report_failure"]);
     let path = format!("/v1/agents?session={session}");
     assert_eq!(named(&service.get(&path).1, "scout")["source"], "code");
     assert_eq!(service.with_token(BOB_TOKEN).get(&path).0, 404);
@@ -263,7 +263,7 @@ fn chat_talks_to_an_agent_that_it_brings_and_opens_with_its_initial_prompt() {
     assert_has(&printed.err, &["unknown tool `Rudder`"]);
     let seen = model.last("Check the fuel.\n\nGo.");
     assert_has(&seen.system(), &["You fly."]);
-    assert_eq!(seen.tools(), ["file_read"]);
+    assert_eq!(seen.tools(), ["file_read", "tool_output_read", "report_failure"]);
 
     let arguments = ["chat", "--agents", path.to_str().unwrap(), "--agent", "pilot"];
     assert_eq!(home.run_with_input(&arguments, "Land.\n").code, 0);

@@ -270,7 +270,7 @@ fn steering_reaches_a_live_child_and_an_ended_one_is_resumed_with_its_history() 
     );
     let shown = model.last("south");
     in_order(&shown.0["messages"].to_string(), &["look", "go north", "(empty)", "and now south"]);
-    assert_eq!(shown.tools(), ["file_list"]);
+    assert_eq!(shown.tools(), ["file_list", "tool_output_read", "report_failure"]);
     service.completed(&service.say(&session, "read"));
     assert_has(&model.last("read").results().pop().unwrap(), &["and now south", "reply from m1"]);
 }
@@ -346,10 +346,8 @@ fn a_definition_a_spawn_and_the_config_only_narrow() {
     assert_has(&results("proxy"), &["not_offered_to_this_run", "agent_only_reads"]);
     assert_has(&results("hush"), &["agent_does_not_ask"]);
     assert_has(&results("narrow"), &["barred_to_children"]);
-    assert_eq!(
-        (model.last("narrow").tools(), home.read("workspace/made")),
-        (vec!["file_read".to_owned()], None)
-    );
+    assert_eq!(model.last("narrow").tools(), ["file_read", "tool_output_read", "report_failure"]);
+    assert_eq!(home.read("workspace/made"), None);
 }
 
 #[test]
