@@ -119,7 +119,7 @@ fn refusal(it: &RefusedView) -> String {
         Some(command) => {
             format!("To let this job run {}:\n    {command}", text::one_line(&it.covers.join("; ")))
         }
-        None => "No grant can cover it. Only a change of the policy lets it run or ask.".to_owned(),
+        None => "No grant can cover it. Only a change of the policy or the config can.".to_owned(),
     };
     format!("{}: {}\n  By {}.\n  {remedy}", text::one_line(&it.tool), it.call, it.rules.join(", "))
 }

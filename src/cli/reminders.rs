@@ -7,8 +7,8 @@ use super::output::{self, Output};
 use super::{Client, Fault};
 use crate::config::{ConfigError, Home, Outline};
 use crate::domain::{
-    Allowance, Audience, FiringId, Late, Money, NewReminder, Recipient, ReminderAction, ReminderId,
-    ReminderState, Schedule, SessionId, Span, Zone, limits, text,
+    Allowance, Audience, Budget, FiringId, Late, Money, NewReminder, Recipient, ReminderAction,
+    ReminderId, ReminderState, Schedule, SessionId, Span, Zone, limits, text,
 };
 use crate::http::view::ReminderView;
 
@@ -221,12 +221,13 @@ fn details(it: &ReminderView) -> String {
         .paused
         .as_ref()
         .map(|why| format!(": {}", text::one_line(why.trim_start_matches("paused "))));
-    let budget = it.budget.map(|Allowance { tokens, cost }| {
+    let budget = it.budget.and_then(|allowance| {
+        let Budget { tokens, cost, .. } = allowance.into_budget(None);
         let limits = [
             tokens.map(|tokens| format!("{tokens} tokens")),
             cost.map(|cost| format!("a cost of {cost}")),
         ];
-        limits.into_iter().flatten().collect::<Vec<_>>().join(", ")
+        limits.into_iter().flatten().reduce(|all, limit| all + ", " + &limit)
     });
     let session = it.session.filter(|_| it.in_session);
     output::fields(&[

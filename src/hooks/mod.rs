@@ -9,7 +9,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub use self::payload::{Arrival, gist, group};
-pub use self::proof::{sign, verify};
+pub use self::proof::{sign, unsendable, verify};
 pub use self::send::{Undelivered, Webhook};
 
 /// A delivery as it was sent.

@@ -27,7 +27,7 @@ const TELLING_DEPTH: usize = 4;
 /// Where a route's sender puts a delivery's id and its event.
 pub(super) struct Sources<'a> {
     pub id_headers: Vec<&'a str>,
-    id_field: Option<&'a str>,
+    pub id_field: Option<&'a str>,
     pub event_header: Option<&'a str>,
     event_fields: Vec<&'a str>,
 }
@@ -104,7 +104,7 @@ impl Arrival {
         let wanted =
             route.events.as_ref().map(|names| names.iter().map(String::as_str).collect::<Vec<_>>());
         if is_among(&PINGS) {
-            Some("a ping".to_owned())
+            Some("it only tests the route".to_owned())
         } else if wanted.is_some_and(|names| !is_among(&names)) {
             Some("its event is not among `events`".to_owned())
         } else if let Some((path, _)) = route.filter.iter().find(|it| !holds(it)) {

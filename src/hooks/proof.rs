@@ -102,6 +102,13 @@ pub fn standard_headers(
     ]
 }
 
+/// Which of a sample's id and event the route would not read from a header, if any.
+pub fn unsendable(route: &Route, id: Option<&str>, event: Option<&str>) -> Option<&'static str> {
+    let sources = super::payload::Sources::of(route);
+    let id = id.filter(|_| sources.id_field.is_some()).map(|_| "id");
+    id.or(event.filter(|_| sources.event_header.is_none()).map(|_| "event"))
+}
+
 /// A delivery as the route's sender would make it.
 pub fn sign(route: &Route, id: &str, event: Option<&str>, body: Vec<u8>, now: Time) -> Request {
     let mut request = Request { body, ..Request::default() };

@@ -71,6 +71,11 @@ pub async fn test(call: Call, payload: web::Payload) -> Reply {
     call.require_say()?;
     let (settings, TestQuery { event, id }) = (call.hub.edges.settings(), call.query()?);
     let route = own_route(&call, &settings)?;
+    if let Some(part) = hooks::unsendable(route, id.as_deref(), event.as_deref()) {
+        let why =
+            format!("this route reads a delivery's {part} from no header; put it in the sample");
+        return Err(Problem::bad_request(why));
+    }
     let mut body = request::body_up_to(&call.request, payload, route.max_bytes).await?;
     let id = id.unwrap_or_else(|| {
         // White space that spells a new id, or the second try of a sample would be a replayed body.

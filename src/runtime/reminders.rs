@@ -10,8 +10,9 @@ use futures_util::future::join_all;
 use super::ingress::{Door, receipt};
 use super::{Hub, Refusal, load};
 use crate::domain::{
-    Audience, Birthplace, Change, Claim, Firing, FiringId, Mark, MarkKind, Marked, NewReminder,
-    Person, Recipient, Reminder, ReminderAction, ReminderId, RunId, Session, SessionId, Time,
+    Audience, Birthplace, Change, Claim, Firing, FiringId, FiringStatus, Mark, MarkKind, Marked,
+    NewReminder, Person, Recipient, Reminder, ReminderAction, ReminderId, RunId, Session,
+    SessionId, Time,
 };
 use crate::machine::{Creator, Env, Look, ReminderMachine};
 use crate::store::{self, StoreError};
@@ -22,6 +23,14 @@ const FULL_PAUSE: Duration = Duration::from_millis(20);
 fn begun(changes: &[Change]) -> Option<&Firing> {
     changes.iter().find_map(|change| match change {
         Change::Firing(firing) if firing.run.is_some() => Some(&**firing),
+        _ => None,
+    })
+}
+
+/// Why the service pauses a reminder. Its owner may have nowhere to be told.
+fn halted(changes: &[Change]) -> Option<String> {
+    changes.iter().find_map(|change| match change {
+        Change::Firing(firing) if firing.status == FiringStatus::Paused => firing.note.clone(),
         _ => None,
     })
 }
@@ -67,8 +76,10 @@ impl Hub {
                     self.with_env(audience, tick).await?
                 }
             };
-            let run = begun(&changes).and_then(|firing| firing.run);
-            self.commit(changes).await.map(|()| run)
+            let (run, halt) = (begun(&changes).and_then(|firing| firing.run), halted(&changes));
+            self.commit(changes).await?;
+            halt.inspect(|why| tracing::warn!(reminder = %id, "it is paused: {why}"));
+            Ok(run)
         };
         match attempt.await {
             Err(damage @ StoreError::Damaged(_)) => {

@@ -109,13 +109,14 @@ fn a_delivery_runs_once_across_a_crash_and_whatever_id_its_body_comes_with() {
 fn what_is_refused_stores_nothing_and_uses_no_allowance() {
     let (_model, _home, service) = triage("rate = 2\nmax_bytes = 100");
     let send = |route, id, body: &str| service.github_request(route, id, "issues", body);
+    let audit = service.items("/v1/audit");
     for _ in 0..3 {
         expect(404, status_and_body(send("missing", "1", "{}")));
         expect(413, status_and_body(send("triage", "1", &json!("x".repeat(99)).to_string())));
         expect(401, status_and_body(send("triage", "1", "{}").body("{ }")));
         expect(400, status_and_body(send("triage", "1", "{")));
     }
-    assert_eq!(service.history("/v1/hooks/triage").len() + service.items("/v1/audit").len(), 0);
+    assert_eq!((service.history("/v1/hooks/triage"), service.items("/v1/audit")), (vec![], audit));
 
     let taken = [("1", "[1]"), ("1", "[1]"), ("2", "[2]")]
         .map(|(id, body)| status(send("triage", id, body)));
@@ -216,4 +217,10 @@ fn the_commands_list_test_and_replay() {
     expect(404, bob.post("/v1/hooks/triage/test", json!({})));
     assert_eq!(home.json(&["hooks", "replay", &filtered, "--wait"])["by"], "admin");
     assert_eq!(model.seen("SAMPLE").len(), 3);
+
+    let stripe = "[hooks.pay]\nverify = 'stripe'\nsecret = 'whsec_test'\nprompt = 'Look.'";
+    home.write("layby.toml", home.read("layby.toml").unwrap() + stripe);
+    for flag in ["--id", "--event"] {
+        assert_has(&home.run(&["hooks", "test", "pay", &sample, flag, "x"]).err, &["no header"]);
+    }
 }

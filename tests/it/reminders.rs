@@ -4,7 +4,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::support::*;
 
-const QUICK: &str = "[reminders]\nmin_interval = '10ms'\n";
+const QUICK: &str = "[reminders]\nmin_interval = '1s'\n";
 
 fn time(value: &Value) -> DateTime<Utc> {
     text(value).parse().unwrap()
@@ -61,7 +61,7 @@ fn the_commands_make_fire_and_remove_a_reminder() {
     };
     assert!(!says(&["list"]).contains("once") && says(&["list", "--all"]).contains("once"));
     says(&["pause", &id]);
-    assert_has(&says(&["show", &id]), &["paused by admin", "look again"]);
+    assert_has(&says(&["show", &id]), &["paused: by admin", "look again"]);
     assert_has(&says(&["run", &id, "--wait"]), &["completed", "a script", "All well."]);
     assert_eq!(home.json(&["reminders", "resume", &id])["state"], "active");
     says(&["delete", &id]);
@@ -135,13 +135,13 @@ fn an_occurrence_that_overlaps_is_recorded_and_a_timeout_ends_the_run() {
     let bounded = service.remind("slow too", json!({"timeout": "50ms"}));
     assert_eq!(service.finished(&service.fire(&bounded))["reason"], "run_timeout");
 
-    let reminder = service.remind("slow", json!({"schedule": "every 30ms"}));
+    let reminder = service.remind("slow", json!({"schedule": "every 1s"}));
     service.await_history(&reminder, "overlapped", 2);
     assert_eq!(expect(409, act(&service, &reminder, "run"))["code"], "cannot_fire");
     assert_eq!(service.items("/v1/runs").len(), 2);
     gate.open();
     let [first, second] = service.await_history(&reminder, "completed", 2).try_into().unwrap();
-    assert!(time(&second["due"]) - time(&first["due"]) >= TimeDelta::milliseconds(90));
+    assert!(time(&second["due"]) - time(&first["due"]) >= TimeDelta::seconds(3));
 }
 
 #[test]
@@ -162,10 +162,11 @@ fn five_failures_in_a_row_pause_it_and_tell_its_owner() {
     let fails = || Step::Raw(400, r#"{"error":{"message":"no"}}"#.into());
     let steps = in_turn([fails(), fails(), say("fine"), fails()]);
     let (model, slack) = (FakeModel::new([("shaky", vec![steps])]), FakeSlack::start());
-    let home = Home::with(&model, &format!("{QUICK}{}", slack.config()));
+    let home = Home::with(&model, &slack.config());
     let service = home.serve();
     let alice = service.with_token(ALICE_TOKEN);
-    let reminder = alice.remind("shaky", json!({"schedule": "every 20ms"}));
+    let reminder = alice.remind("shaky", json!({}));
+    (0..8).for_each(|_| drop(alice.finished(&alice.fire(&reminder))));
     let told = slack.await_direct("U01", "is paused");
     assert_has(
         &shown(&told),
@@ -176,7 +177,6 @@ fn five_failures_in_a_row_pause_it_and_tell_its_owner() {
         (&json!("paused"), 8)
     );
     assert_eq!(expect(200, act(&alice, &reminder, "resume"))["failures"], 0);
-    model.await_requests("shaky", 9);
 }
 
 #[test]
@@ -184,11 +184,12 @@ fn it_stops_when_its_creator_loses_access() {
     let model = FakeModel::new([]);
     let home = Home::with(&model, QUICK);
     let service = home.serve();
-    let reminder = service.with_token(BOB_TOKEN).remind("look", json!({"schedule": "every 20ms"}));
+    let reminder = service.with_token(BOB_TOKEN).remind("look", json!({"schedule": "every 1s"}));
     service.await_history(&reminder, "completed", 1);
     let config = home.read("layby.toml").unwrap();
     home.write("layby.toml", config.split("[people.bob]").next().unwrap());
     assert_has(&text(&await_state(&service, &reminder, "paused")["paused"]), &["bob"]);
+    until_true("a warning", || home.log().contains("is paused"));
     expect(409, act(&service, &reminder, "resume"));
     expect(409, act(&service, &reminder, "run"));
 }

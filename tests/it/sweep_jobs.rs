@@ -10,7 +10,7 @@ use fastrand::Rng;
 
 use crate::support::*;
 
-const PERIOD_MS: i64 = 150;
+const PERIOD_MS: i64 = 1000;
 const SCRIPT: &str = r#"
 [[turn]]
 steps = [{ call = "shell", arguments = { command = "tee -a effects <<< $LAYBY_CALL_ID" } }, { say = "worked" }]
@@ -21,6 +21,7 @@ fn millis(time: &Value) -> i64 {
 }
 
 fn approve_all(api: &Api) -> Option<()> {
+    let api = api.with_token(ALICE_TOKEN);
     let open = api.request(reqwest::Method::GET, "/v1/approvals?state=open").send().ok()?;
     for request in open.json::<Value>().ok()?["items"].as_array()? {
         let path = format!("/v1/approvals/{}/answer", text(&request["id"]));
@@ -59,7 +60,7 @@ fn sweep(kills: u64, seed: u64) -> [usize; 3] {
     let (slack, receiver) = (FakeSlack::start(), Receiver::start());
     let route = "rate = 100000\ngroup_by = 'group'\ndeliver = 'webhook:pager'";
     let config = [
-        "[reminders]\nmin_interval = '10ms'\n",
+        "[reminders]\nmin_interval = '1s'\n",
         &slack.config(),
         &receiver.config("events = ['run.ended']"),
         &github_route("in", "work", route),
@@ -70,10 +71,11 @@ fn sweep(kills: u64, seed: u64) -> [usize; 3] {
         rule("night", "ask", "tool = 'shell'; unattended = 'escalate'")
     ));
     let mut service = home.serve();
-    let reminders = [("slack:C01", "run"), ("webhook:pager", "skip")].map(|(deliver, late)| {
+    let reminders: [_; 6] = std::array::from_fn(|nth| {
+        let (deliver, late) = (["slack:C01", "webhook:pager"][nth % 2], ["run", "skip"][nth / 4]);
         let more =
             json!({"schedule": format!("every {PERIOD_MS}ms"), "deliver": deliver, "late": late});
-        service.remind("work", more)
+        service.with_token(ALICE_TOKEN).remind("work", more)
     });
 
     let (api, mut rng) = (RwLock::new(service.api.clone()), Rng::with_seed(seed));
@@ -97,12 +99,13 @@ fn sweep(kills: u64, seed: u64) -> [usize; 3] {
     });
 
     for reminder in &reminders {
+        until_true("an occurrence", || !service.history(reminder).is_empty());
         expect(200, service.post(&format!("{reminder}/pause"), json!({})));
     }
-    let jobs = [&reminders[0], &reminders[1], "/v1/hooks/in"];
-    let histories = until_within(PATIENCE * 3, "all work to be done and delivered", || {
+    let jobs: Vec<_> = reminders.iter().map(String::as_str).chain(["/v1/hooks/in"]).collect();
+    let histories = until("all work to be done and delivered", || {
         approve_all(&service);
-        let histories = jobs.map(|job| service.history(job));
+        let histories: Vec<_> = jobs.iter().map(|job| service.history(job)).collect();
         let is_done = |it: &Value| it["run"].is_null() || it["delivery"]["state"] == "delivered";
         histories.iter().flatten().all(is_done).then_some(histories)
     });
@@ -110,7 +113,7 @@ fn sweep(kills: u64, seed: u64) -> [usize; 3] {
         let made = millis(&expect(200, service.get(reminder))["created_at"]);
         check_occurrences(made + PERIOD_MS, history);
     }
-    let taken: BTreeSet<_> = histories[2].iter().map(|it| text(&it["id"])).collect();
+    let taken: BTreeSet<_> = histories[reminders.len()].iter().map(|it| text(&it["id"])).collect();
     assert_eq!(taken, acknowledged, "a delivery is lost or doubled");
     let fired: Vec<_> = histories.iter().flatten().filter(|it| it["run"].is_string()).collect();
     let effects = check_work(&service, &home, &fired);
