@@ -47,9 +47,9 @@ fn an_agent_from_code_parks_on_a_custom_tool_which_runs_once_after_a_kill_and_an
 
     let seen = model.last("complaint");
     assert_eq!(seen.results(), ["Refunded 250 cents on order 7."]);
-    assert_eq!(seen.tools(), ["file_read", "refund"]);
+    assert_eq!(seen.tools(), ["file_read", "tool_output_read", "report_failure", "refund"]);
     assert_has(&seen.system(), &["the refunds clerk of Acme"]);
-    assert_has(&seen.0["tools"][1].to_string(), &["How much to pay back.", "_rationale"]);
+    assert_has(&seen.0["tools"][3].to_string(), &["How much to pay back.", "_rationale"]);
     let started = service.audit("call_started").pop().unwrap();
     let line = format!("{} order 7: 250 cents, for admin\n", text(&started["call"]));
     assert_eq!(home.read("ledger").unwrap(), line);
