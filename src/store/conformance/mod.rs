@@ -1,6 +1,7 @@
 //! What every store must do. `conforms!` makes each case a test of one implementation.
 
 mod children;
+mod jobs;
 mod orders;
 mod requests;
 mod transcripts;
@@ -9,6 +10,7 @@ mod usage;
 use futures_util::future::join_all;
 
 pub use self::children::*;
+pub use self::jobs::*;
 pub use self::orders::*;
 pub use self::requests::*;
 pub use self::transcripts::*;
@@ -52,27 +54,29 @@ macro_rules! conforms {
             children_are_listed_until_they_are_archived,
             a_closed_session_hands_its_thread_on_and_never_takes_it_away,
             a_queued_run_has_work_and_a_waiting_one_has_none,
+            of_racing_claims_of_an_occurrence_one_wins,
+            a_reminder_is_forgotten_at_its_revision_and_stays_so,
+            reminders_are_listed_by_age_and_by_creator_until_done,
+            firings_come_newest_first_and_by_job,
+            a_firing_gathers_its_sequels_and_takes_its_payload_with_it,
+            only_an_open_request_holds_a_reminder_and_its_end_wakes_that,
+            a_jobs_output_needs_its_session,
             audit_filters_equal_a_plain_filter,
             the_chain_holds_through_racing_and_refused_commits);
 
-        #[tokio::test]
-        async fn an_imported_audit_verifies_and_is_indexed() {
-            let ((from, _keep), (to, _keep_too)) = ($open, $open);
-            $crate::store::conformance::an_imported_audit_verifies_and_is_indexed(&from, &to).await;
-        }
-
-        #[tokio::test]
-        async fn meters_and_usage_are_exported_as_of_one_moment_and_restored() {
-            let ((from, _keep), (to, _keep_too)) = ($open, $open);
-            $crate::store::conformance::export_and_restore_usage(&from, &to).await;
-        }
-
-        #[tokio::test]
-        async fn an_export_is_of_one_moment_and_restores_to_the_same() {
-            let ((from, _keep), (to, _keep_too)) = ($open, $open);
-            $crate::store::conformance::export_and_restore(&from, &to).await;
-        }
+        $crate::store::conformance::conforms!($open => $open;
+            an_imported_audit_verifies_and_is_indexed,
+            meters_and_usage_are_exported_as_of_one_moment_and_restored,
+            jobs_are_exported_and_restored,
+            an_export_is_of_one_moment_and_restores_to_the_same);
     };
+    ($from:expr => $to:expr; $($case:ident),+) => {$(
+        #[tokio::test]
+        async fn $case() {
+            let ((from, _keep), (to, _keep_too)) = ($from, $to);
+            $crate::store::conformance::$case(&from, &to).await;
+        }
+    )+};
     ($open:expr; $($case:ident),+) => {$(
         #[tokio::test]
         async fn $case() {
@@ -387,7 +391,7 @@ async fn exported_while(store: &dyn Store, meanwhile: impl Future<Output = ()>) 
     records
 }
 
-pub async fn export_and_restore(from: &dyn Store, to: &dyn Store) {
+pub async fn an_export_is_of_one_moment_and_restores_to_the_same(from: &dyn Store, to: &dyn Store) {
     fill(from).await;
     let always = grant(8, Extent::Anywhere);
     let used = Change::UseGrant(always.key(), Time::UNIX_EPOCH);

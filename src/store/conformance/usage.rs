@@ -145,7 +145,10 @@ pub async fn a_meter_goes_with_its_run_or_session_and_the_report_stays(store: &d
     assert_eq!(all_lines(store).await, [line(0, "alice", 1)]);
 }
 
-pub async fn export_and_restore_usage(from: &dyn Store, to: &dyn Store) {
+pub async fn meters_and_usage_are_exported_as_of_one_moment_and_restored(
+    from: &dyn Store,
+    to: &dyn Store,
+) {
     let accounts = charged(from).await;
     let excuse = Meter { excused_tokens: 110, excused_cost: Money(3), ..Meter::default() };
     commit(from, [Change::Charge(accounts[0], excuse)]).await.unwrap();
