@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::jobs::Seen;
 use crate::domain::{ApprovalState, CallStatus, Reason, RunState, keywords};
 
 keywords! {
@@ -180,24 +181,23 @@ keywords! {
     }
 }
 
+/// A group and a name.
+pub type Key = (&'static str, &'static str);
+
 #[derive(Default, Clone, PartialEq, Debug)]
-pub struct Coverage(BTreeMap<(&'static str, &'static str), u64>);
+pub struct Coverage(BTreeMap<Key, u64>);
 
 pub trait Counted: Copy {
-    fn key(self) -> (&'static str, &'static str);
+    fn key(self) -> Key;
 }
 
 macro_rules! counted {
     ($($kind:ident = $group:literal),+) => {
         $(impl Counted for $kind {
-            fn key(self) -> (&'static str, &'static str) {
+            fn key(self) -> Key {
                 ($group, self.as_str())
             }
         })+
-
-        fn expected() -> impl Iterator<Item = (&'static str, &'static str)> {
-            [$($kind::ALL.iter().map(|it| it.key()).collect::<Vec<_>>()),+].into_iter().flatten()
-        }
     };
 }
 
@@ -206,8 +206,13 @@ counted!(
     Reason = "reason: ",
     CallStatus = "call: ",
     ApprovalState = "request: ",
-    Rare = ""
+    Rare = "",
+    Seen = "jobs: "
 );
+
+pub fn keys(all: &[impl Counted]) -> Vec<Key> {
+    all.iter().map(|it| it.key()).collect()
+}
 
 impl Coverage {
     pub fn count(&mut self, reached: impl Counted) {
@@ -222,16 +227,14 @@ impl Coverage {
         other.0.into_iter().for_each(|(key, count)| *self.0.entry(key).or_default() += count);
     }
 
-    pub fn never_reached(&self) -> Vec<String> {
-        expected()
-            .filter(|key| !self.0.contains_key(key))
-            .map(|(group, name)| format!("{group}{name}"))
-            .collect()
+    pub fn never_reached(&self, expected: &[Key]) -> Vec<String> {
+        let missed = expected.iter().filter(|key| !self.0.contains_key(key));
+        missed.map(|(group, name)| format!("{group}{name}")).collect()
     }
 
-    pub fn report(&self) -> String {
-        expected()
-            .map(|key| format!("{:>12}  {}{}\n", self.0.get(&key).unwrap_or(&0), key.0, key.1))
-            .collect()
+    pub fn report(&self, expected: &[Key]) -> String {
+        let line =
+            |key: &Key| format!("{:>12}  {}{}\n", self.0.get(key).unwrap_or(&0), key.0, key.1);
+        expected.iter().map(line).collect()
     }
 }

@@ -31,7 +31,7 @@ use crate::tools::Toolbox;
 pub const PATIENCE: u64 = 20_000;
 
 /// Without the words for models, which every new run would spend time hashing.
-static TOOL_INFOS: LazyLock<Vec<ToolInfo>> = LazyLock::new(|| {
+pub fn bare_tools(names: &[&str]) -> Vec<ToolInfo> {
     let bare = |tool: &ToolInfo| {
         let (name, description, parameters) =
             (tool.spec.name.clone(), String::new(), String::new());
@@ -40,17 +40,19 @@ static TOOL_INFOS: LazyLock<Vec<ToolInfo>> = LazyLock::new(|| {
     Toolbox::new()
         .infos()
         .iter()
-        .filter(|tool| TOOLS.contains(&tool.spec.name.as_str()))
+        .filter(|tool| names.contains(&tool.spec.name.as_str()))
         .map(bare)
         .collect()
-});
+}
+
+static TOOL_INFOS: LazyLock<Vec<ToolInfo>> = LazyLock::new(|| bare_tools(&TOOLS));
 pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| Layout {
     home: "/layby".into(),
     user_home: "/user".into(),
     sessions: "/sessions".into(),
     ..Layout::default()
 });
-static CATALOG: LazyLock<Arc<Catalog>> = LazyLock::new(|| {
+pub static CATALOG: LazyLock<Arc<Catalog>> = LazyLock::new(|| {
     let agent = |(name, pace): (&str, Pace)| Agent {
         name: name.into(),
         description: "Works.".into(),

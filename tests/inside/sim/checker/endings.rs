@@ -98,6 +98,7 @@ impl Checker {
                 cause == Cause::Silence && !is_notice && (!awaits || known.damaged)
             }
             Some(Reason::Cancelled) => known.cancelled,
+            // This world has no jobs.
             Some(Reason::CheckFailed) => false,
             Some(Reason::OwnerRestarted) => {
                 known.crashes.0 >= 3 || known.grounds.contains(&Reason::OwnerRestarted)
