@@ -28,8 +28,10 @@ impl ReminderMachine {
         self.changes.push(Change::Unmark(mark));
         self.reminder.alarm.take_if(|alarm| *alarm == mark.since);
         self.count_end(look.last.as_ref(), env);
-        if let Some(due) = self.reminder.upcoming().filter(|due| *due <= env.now) {
-            self.meet(due, look, up_since, env);
+        match self.reminder.upcoming().filter(|due| *due <= env.now) {
+            Some(due) => self.meet(due, look, up_since, env),
+            // The clock may have been set back during a hold, and nothing else would wake it again.
+            None => self.reminder.is_held = false,
         }
         self.save()
     }
