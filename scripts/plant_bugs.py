@@ -15,7 +15,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 COPY = ROOT / "target" / "planted"
 BUILD = ROOT / "target" / "planted-build"
-SIMULATION = ("--lib", "the_promises_hold")
+SIMULATION = ("--lib", "the_promises_hold_for_people")
+JOBS = ("--lib", "the_promises_hold_for_jobs")
 
 
 @dataclass(frozen=True)
@@ -263,14 +264,63 @@ BUGS = [
     Bug(
         "let a command join the history",
         "src/machine/session.rs",
-        "if turn.command.is_some() {",
-        "if false {",
+        "if turn.command.is_some() || ",
+        "if false || ",
     ),
     Bug(
         "forget a child before its owner ends",
         "src/runtime/retention.rs",
         "owner.run.ending().is_none()",
         "owner.run.ending().is_none() && false",
+    ),
+    Bug(
+        "job: store a run without its claim",
+        "src/machine/reminder/mod.rs",
+        "self.reminder != self.stored",
+        "self.reminder != self.stored && self.reminder.last == self.stored.last",
+        JOBS,
+    ),
+    Bug(
+        "job: pass over missed occurrences in silence",
+        "src/machine/reminder/tick.rs",
+        "earlier > 0",
+        "false",
+        JOBS,
+    ),
+    Bug(
+        "job: never pause a failing reminder",
+        "src/machine/reminder/tick.rs",
+        "self.reminder.failures.saturating_add(1)",
+        "1",
+        JOBS,
+    ),
+    Bug(
+        "job: never release a held reminder",
+        "src/domain/approval.rs",
+        "self.holds.drain(..)",
+        "self.holds.drain(..0)",
+        JOBS,
+    ),
+    Bug(
+        "job: stay held when the clock is set back",
+        "src/machine/reminder/tick.rs",
+        "None => self.reminder.is_held = false",
+        "None => ()",
+        JOBS,
+    ),
+    Bug(
+        "job: use the grants of a person's session",
+        "src/policy/judge.rs",
+        "(Choice::Always, Holder::Job(job.clone()))",
+        "{ let _ = job; (Choice::Session, Holder::Session(caller.session)) }",
+        JOBS,
+    ),
+    Bug(
+        "job: forget to retry a delivery",
+        "src/runtime/outbox/dispatch.rs",
+        "retry_at.map(|since| Change::Mark(Mark { since, subject }))",
+        "retry_at.map(|since| Change::Unmark(Mark { since, subject }))",
+        JOBS,
     ),
     Bug(
         "trust sled's own flush",

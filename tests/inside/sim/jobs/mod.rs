@@ -171,9 +171,11 @@ impl Simulation for JobWorld {
         for _ in 0..self.rng.u32(100..600) {
             let millis = self.rng.i64(0..self.weather.pace);
             self.pass(TimeDelta::milliseconds(millis));
+            // A held reminder has no mark, so a jump can do the most harm then.
+            let is_held = self.store.tables().reminders.values().any(|it| it.is_held);
             if self.chance(self.weather.crash) {
                 self.crash();
-            } else if self.chance(self.weather.jump) {
+            } else if self.chance(if is_held { 40 } else { self.weather.jump }) {
                 self.set_clock();
             } else if self.chance(self.weather.bustle) {
                 self.owner_acts();
