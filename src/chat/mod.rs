@@ -1,164 +1,117 @@
 //! Chat platforms. An adapter translates; who may do what is decided elsewhere.
 
+mod action;
+mod api;
+mod card;
+mod dialect;
+mod discord;
+mod inbound;
+mod markdown;
+mod matrix;
+mod mattermost;
+mod message;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 mod slack;
+mod socket;
+mod split;
+mod telegram;
+#[cfg(test)]
+mod tests;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::Value;
 
-#[cfg(any(test, fuzzing))]
-pub use self::slack::properties;
-use crate::config::{Channel, Config, ConfigError};
-use crate::domain::{
-    Address, ApprovalId, ApprovalState, AskUser, CallStatus, Cause, Choice, RequestKind, Scope,
-    Terms, Time,
-};
+pub use self::action::Action;
+pub use self::card::{Prompt, Resolution};
+pub use self::dialect::Dialect;
+pub use self::inbound::{Callback, ChatMessage, Click, Ear, Earlier, Rejection, Upload};
+pub use self::markdown::markdown;
+pub use self::message::{Block, Content, Mention, Span, verbatim};
+use crate::config::{Account, ConfigError, Connection};
+use crate::domain::{Address, Time};
 
-#[async_trait]
+type Result<T> = std::result::Result<T, PostError>;
+
+/// What `layby doctor` found right, or what must be mended.
+pub type Checked = std::result::Result<String, String>;
+
+#[async_trait(?Send)]
 pub trait Platform: Send + Sync {
     /// As in its routes, its config table and people's account ids.
     fn name(&self) -> &'static str;
 
-    fn channel(&self, id: &str) -> Option<&Channel>;
+    fn dialect(&self) -> &Dialect;
 
-    /// Authenticates and reads a request that the platform sent us.
-    fn receive(&self, callback: &Callback, now: Time) -> Result<Incoming, Rejection>;
+    /// Authenticates a request that the platform sent us, and returns the body of the reply.
+    async fn receive(
+        &self,
+        _callback: &Callback<'_>,
+        _now: Time,
+        _ear: &dyn Ear,
+    ) -> std::result::Result<Option<Value>, Rejection> {
+        Err(Rejection::NoSuchEndpoint)
+    }
 
-    /// Cuts a text into parts that each fit one message.
-    fn split(&self, text: &str) -> Vec<String>;
+    /// Holds one connection until it ends. Where the platform calls us, it never returns.
+    async fn listen(&self, _ear: &dyn Ear) -> Result<()> {
+        std::future::pending().await
+    }
 
-    /// Returns the message's id. `key` lets [`Platform::find`] recognise the message.
-    async fn post(&self, to: &Address, key: &str, content: &Content) -> Result<String, PostError>;
+    /// Returns the message's id. `key` is the same each time that this post is tried.
+    async fn post(&self, to: &Address, key: &str, content: &Content) -> Result<String>;
 
     /// Looks for a post that may have arrived although we never heard so.
-    async fn find(&self, at: &Address, key: &str) -> Result<Option<String>, PostError>;
-
-    async fn redraw(&self, at: &Address, message: &str, content: &Content)
-    -> Result<(), PostError>;
-
-    /// Shows one user alone a sentence, which ends by naming `person`.
-    async fn whisper(
-        &self,
-        at: &Address,
-        user: &str,
-        text: &str,
-        person: Option<Mention>,
-    ) -> Result<(), PostError>;
-}
-
-pub fn platforms(config: &Config) -> Result<Vec<Box<dyn Platform>>, ConfigError> {
-    let mut platforms: Vec<Box<dyn Platform>> = Vec::new();
-    if let Some(slack) = &config.slack {
-        platforms.push(Box::new(slack::Slack::new(slack)?));
+    async fn find(&self, _at: &Address, _key: &str) -> Result<Option<String>> {
+        Ok(None)
     }
-    Ok(platforms)
+
+    async fn redraw(&self, at: &Address, message: &str, content: &Content) -> Result<()>;
+
+    /// Words for one user. Others see them too where the platform has no private messages.
+    async fn whisper(&self, at: &Address, user: &str, key: &str, words: Vec<Span>) -> Result<()> {
+        let to = Span::Person(Mention { name: None, user: Some(user.to_owned()) });
+        let line = [to, ": ".into()].into_iter().chain(words).collect();
+        self.post(at, key, &Content::Text(vec![Block::Line(line)])).await.map(drop)
+    }
+
+    /// Returns how soon the signal must be renewed.
+    async fn typing(&self, _at: &Address, _is_on: bool) -> Result<Duration> {
+        Ok(Duration::MAX)
+    }
+
+    /// The messages of a thread before this one, oldest first.
+    async fn earlier(&self, _message: &ChatMessage) -> Result<Vec<Earlier>> {
+        Ok(Vec::new())
+    }
+
+    /// It stops once it has more than `most` bytes.
+    async fn download(&self, _upload: &Upload, _most: usize) -> Result<Vec<u8>> {
+        Err(PostError::Refused(format!("{} has no files", self.name())))
+    }
+
+    /// The users of a group.
+    async fn members(&self, _group: &str) -> Result<Vec<String>> {
+        Err(PostError::Refused(format!("{} has no groups", self.name())))
+    }
+
+    /// Checks the tokens, the scopes and these channels, and posts nothing.
+    async fn check(&self, _channels: &[&str]) -> Vec<Checked> {
+        Vec::new()
+    }
 }
 
-/// An HTTP request to `/chat/<platform>/<endpoint>`.
-pub struct Callback<'a> {
-    pub endpoint: &'a str,
-    pub header: &'a dyn Fn(&str) -> Option<&'a str>,
-    pub body: &'a [u8],
-}
-
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Rejection {
-    #[error("the platform has no such endpoint")]
-    NoSuchEndpoint,
-    #[error("{0}")]
-    NotAuthentic(&'static str),
-    #[error("the body cannot be read: {0}")]
-    Malformed(String),
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Incoming {
-    /// To be answered with this body.
-    Handshake(Value),
-    Message(ChatMessage),
-    Click(Click),
-    Ignored,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct ChatMessage {
-    pub address: Address,
-    pub user: String,
-    /// Unique in its channel, and the same each time that the platform sends it.
-    pub id: String,
-    pub text: String,
-    /// It mentions the bot or is a direct message.
-    pub addressed_to_us: bool,
-}
-
-/// A button only names a request. All authority comes from who the platform says clicked.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Click {
-    pub address: Address,
-    pub user: String,
-    pub message: String,
-    pub approval: Option<ApprovalId>,
-    pub choice: Choice,
-    pub scope: Option<Scope>,
-    /// Which of a question's options, from 0.
-    pub option: Option<usize>,
-    /// The same answer goes to the other requests of its park.
-    pub whole_park: bool,
-}
-
-pub enum Content {
-    Text {
-        text: String,
-        scripted: bool,
-    },
-    Prompt(Box<Prompt>),
-    /// A line that tells a prompt's approvers that it still waits.
-    Reminder(Box<Prompt>),
-}
-
-/// Every text in it is untrusted.
-pub struct Prompt {
-    pub approval: ApprovalId,
-    pub kind: RequestKind,
-    /// It is shown in place of the call.
-    pub question: Option<AskUser>,
-    pub requester: Mention,
-    pub agent: Option<String>,
-    /// Set if a job began the work.
-    pub cause: Option<Box<Cause>>,
-    pub tool: String,
-    /// The whole call, or a diff of what it does to a file.
-    pub arguments: String,
-    pub rationale: Option<String>,
-    pub terms: Terms,
-    /// Whose yes it needs, in words.
-    pub approvers: String,
-    /// Those who could still give one.
-    pub awaited: Vec<Mention>,
-    pub votes: Vec<Mention>,
-    pub park_size: usize,
-    pub expires_at: Option<Time>,
-    pub may_have_run: bool,
-    /// Buttons are shown only while this is `None`.
-    pub resolution: Option<Resolution>,
-}
-
-pub struct Resolution {
-    pub state: ApprovalState,
-    pub by: Option<Mention>,
-    /// The person's note, or why it was withdrawn.
-    pub remark: Option<String>,
-    /// What the answer stored.
-    pub granted: Option<String>,
-    pub call_status: Option<CallStatus>,
-}
-
-pub struct Mention {
-    /// From the config, if it names them.
-    pub name: Option<String>,
-    /// Their id on this platform, if they have one.
-    pub user: Option<String>,
+pub fn platform(account: &Account) -> std::result::Result<Arc<dyn Platform>, ConfigError> {
+    Ok(match &account.connection {
+        Connection::Slack(own) => Arc::new(slack::Slack::new(account, own)?),
+        Connection::Discord(own) => Arc::new(discord::Discord::new(account, own)?),
+        Connection::Mattermost(own) => Arc::new(mattermost::Mattermost::new(account, own)?),
+        Connection::Telegram(own) => Arc::new(telegram::Telegram::new(account, own)?),
+        Connection::Matrix => Arc::new(matrix::Matrix::new(account)?),
+    })
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -178,4 +131,18 @@ pub enum PostError {
     /// This post will never be taken.
     #[error("{0}")]
     Refused(String),
+}
+
+impl PostError {
+    /// Only the errors that pass by themselves. The others become `None`.
+    pub fn unless_lasting<T>(outcome: Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Ok(value) => Ok(Some(value)),
+            Err(passing @ (Self::Down(_) | Self::RateLimited(_))) => Err(passing),
+            Err(lasting) => {
+                tracing::debug!("{lasting}");
+                Ok(None)
+            }
+        }
+    }
 }
