@@ -95,6 +95,7 @@ fn grant(n: usize) -> Order {
         _ => ("shell", Shape::Leading(words)),
     };
     Order::Grant(Box::new(Grant {
+        job: None,
         id: Uuid::from_u128(n as u128).into(),
         audience: Audience::Team,
         tool: tool.to_owned(),

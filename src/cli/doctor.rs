@@ -135,6 +135,9 @@ fn settings(home: &Home, config: &Result<Config, ConfigError>) -> Finding {
         Ok(config) => config,
         Err(error) => return bad_config(error),
     };
+    if let Some(why) = config.jobs.routes.values().find_map(|route| route.off.as_ref()) {
+        return failure(why);
+    }
     if let Some(path) = config.sandbox.system_paths.iter().find(|path| !path.exists()) {
         return warning(format!(
             "tools.system_paths names {}, which does not exist",

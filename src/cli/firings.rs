@@ -31,7 +31,8 @@ pub async fn history(
         }
         let row = |it: &FiringView| {
             let delivery = it.delivery.as_ref().map_or("-", |delivery| delivery.state.as_str());
-            [it.id.to_string(), output::time(it.at), status(it), delivery.to_owned(), remark(it)]
+            let at = output::time(it.due.unwrap_or(it.at));
+            [it.id.to_string(), at, status(it), delivery.to_owned(), remark(it)]
         };
         let table = output::table(
             ["FIRING", "AT", "STATUS", "DELIVERY", "DETAIL"],
@@ -100,9 +101,11 @@ pub fn needs_attention(firing: Option<&FiringView>) -> bool {
 }
 
 fn undelivered(it: &FiringView) -> Option<String> {
-    let error =
-        it.delivery.as_ref().filter(|it| it.state == DeliveryState::Failed)?.error.as_ref()?;
-    Some(format!("delivery failed: {error}"))
+    let failed = it.delivery.as_ref().filter(|it| it.state == DeliveryState::Failed)?;
+    let next = failed
+        .retry_at
+        .map_or("given up".to_owned(), |at| format!("next try at {}", output::time(at)));
+    Some(format!("delivery failed: {}; {next}", failed.error.as_ref()?))
 }
 
 fn remark(it: &FiringView) -> String {

@@ -8,7 +8,7 @@ use super::firings::{self, Latest};
 use super::output::{self, Output};
 use super::{Client, Fault};
 use crate::config::read_text;
-use crate::domain::{FiringId, limits};
+use crate::domain::{FiringId, limits, text};
 use crate::http::view::{HookAnswer, HookStatus, HookView, List};
 
 #[derive(Subcommand)]
@@ -93,7 +93,7 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
 fn table(routes: &[HookView]) -> String {
     let row = |it: &HookView| {
         [
-            it.path.clone(),
+            it.name.clone(),
             it.verify.to_string(),
             it.audience.to_string(),
             it.owner.to_string(),
@@ -101,11 +101,18 @@ fn table(routes: &[HookView]) -> String {
             firings::last(it.last.as_ref()),
         ]
     };
-    match routes {
+    let refusal = |it: &HookView| {
+        let last = it.last_refusal.as_ref()?;
+        let (age, why) = (output::age(last.at), text::one_line(&last.why));
+        Some(format!("{} refused a delivery {age} ago: {why}", it.name))
+    };
+    let troubles = routes.iter().filter_map(|it| it.off.clone().or_else(|| refusal(it)));
+    let table = match routes {
         [] => "No routes. A [hooks.<name>] table in layby.toml makes one.".to_owned(),
         _ => output::table(
             ["ROUTE", "VERIFY", "AUDIENCE", "OWNER", "OUTPUT TO", "LAST"],
             routes.iter().map(row),
         ),
-    }
+    };
+    troubles.fold(table, |all, trouble| format!("{all}\n\n{trouble}"))
 }

@@ -221,6 +221,9 @@ fn details(it: &ReminderView) -> String {
         .paused
         .as_ref()
         .map(|why| format!(": {}", text::one_line(why.trim_start_matches("paused "))));
+    let held = (it.state == ReminderState::Held).then(|| {
+        ": a child's request is open in its session; `layby approvals` lists it".to_owned()
+    });
     let budget = it.budget.and_then(|allowance| {
         let Budget { tokens, cost, .. } = allowance.into_budget(None);
         let limits = [
@@ -233,7 +236,7 @@ fn details(it: &ReminderView) -> String {
     output::fields(&[
         ("Reminder", Some(it.id.to_string())),
         ("Name", it.name.as_deref().map(text::one_line)),
-        ("State", Some(format!("{}{}", it.state, paused.unwrap_or_default()))),
+        ("State", Some(format!("{}{}", it.state, paused.or(held).unwrap_or_default()))),
         ("Schedule", Some(format!("{} ({})", it.schedule, it.zone))),
         ("Next", it.next.map(|next| it.zone.show(next))),
         ("Expires", it.expires_at.map(|end| it.zone.show(end))),

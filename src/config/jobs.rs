@@ -107,6 +107,8 @@ pub struct Route {
     pub audience: Audience,
     pub prompt: String,
     pub owner: PersonId,
+    /// Why it takes nothing. That is no error of the config, or a person could not be removed.
+    pub off: Option<String>,
     pub deliver: Recipient,
     pub events: Option<Vec<String>>,
     /// All must hold.
@@ -255,9 +257,10 @@ impl HookSection {
             event_field: self.event_field,
             audience: self.audience.unwrap_or(Audience::Public),
             prompt: self.prompt,
-            owner: person.map(|it| it.id.clone()).ok_or_else(|| {
-                format!("{key}.owner: `{owner}` is not under [people], or is an auditor")
-            })?,
+            owner: person.map_or_else(|| PersonId(owner.to_owned()), |it| it.id.clone()),
+            off: person.is_none().then(|| {
+                format!("{key} is off: its owner `{owner}` is not under [people], or is an auditor")
+            }),
             deliver: self.deliver,
             events: self.events.map(Texts::all),
             filter: conditions(&format!("{key}.filter"), "", self.filter)?,

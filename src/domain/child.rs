@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Authority, CallId, Reason, Run, RunId, Span, Thinking, Usage, Workplace};
+use super::{Authority, CallId, Reason, Run, RunId, Span, Tally, Thinking, Usage, Workplace};
 
 /// The settings that govern children.
 #[derive(Debug, Clone, PartialEq)]
@@ -130,6 +130,9 @@ pub struct Report {
     pub has_notes: bool,
     /// With its descendants'.
     pub usage: Usage,
+    /// Likewise.
+    #[serde(default)]
+    pub tally: Tally,
     pub cleanup: Cleanup,
     /// All of its session was stopped, so no model need hear of it.
     pub is_quiet: bool,

@@ -192,7 +192,10 @@ impl Firing {
     pub fn output(&self) -> String {
         match (&self.job, self.status) {
             (JobId::Reminder(id), FiringStatus::Paused) => {
-                format!("{} is paused. `layby reminders resume {id}` starts it again.", self.title)
+                format!(
+                    "{} is paused. Once the cause is mended, ask me to resume it, or run `layby reminders resume {id}`.",
+                    self.title
+                )
             }
             _ => self.ending.as_ref().map_or("", |ending| ending.output.trim()).to_owned(),
         }

@@ -122,6 +122,8 @@ pub struct Cause {
     pub firing: FiringId,
     pub title: String,
     pub at: Time,
+    #[serde(default)]
+    pub zone: Zone,
     /// The start of a reminder's prompt or of a payload. It is untrusted.
     pub about: String,
     /// Where its prompts go if none of their approvers has a chat account.
@@ -131,7 +133,7 @@ pub struct Cause {
 /// Which job fired, when and on what, for whoever is asked.
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let at = self.at.format("%a %F %T UTC");
+        let at = self.zone.show(self.at);
         write!(f, "{} fired on {at}, with nobody there.\n{}", self.title, self.about)
     }
 }

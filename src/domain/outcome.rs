@@ -103,6 +103,15 @@ pub struct Tally {
 }
 
 impl Tally {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            denied_calls: self.denied_calls.saturating_add(other.denied_calls),
+            expired_calls: self.expired_calls.saturating_add(other.expired_calls),
+            uncertain_calls: self.uncertain_calls.saturating_add(other.uncertain_calls),
+            failed_children: self.failed_children.saturating_add(other.failed_children),
+        }
+    }
+
     /// Those that are not zero.
     pub fn counts(self) -> impl Iterator<Item = (&'static str, u32)> {
         let all = [

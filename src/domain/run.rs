@@ -39,6 +39,9 @@ pub struct Run {
     pub just_reported: Vec<RunId>,
     /// What they have used.
     pub usage_below: Usage,
+    /// Of the children that have reported to it, and of theirs.
+    #[serde(default)]
+    pub tally_below: Tally,
     /// Budgets that spawns have set for it and for its ancestors.
     pub caps: Vec<(RunId, Budget)>,
     /// Steering and notices, which wait for its next model call.

@@ -88,6 +88,7 @@ pub fn run(number: u128) -> Run {
         groups: Groups::default(),
         just_reported: Vec::new(),
         usage_below: Usage::default(),
+        tally_below: Tally::default(),
         caps: Vec::new(),
         unread: Vec::new(),
         changed_files: Vec::new(),

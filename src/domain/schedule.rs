@@ -119,6 +119,12 @@ impl Schedule {
             [every, rest @ ..] if every.eq_ignore_ascii_case("every") => {
                 // `every hour` has no number.
                 let span = rest.join(" ");
+                let unit = span.to_ascii_lowercase();
+                if unit.contains("month") || unit.contains("year") {
+                    return Err(
+                        "months and years differ in length; write cron, such as `0 9 1 * *`".into(),
+                    );
+                }
                 let period: Span = span.parse().or_else(|error| {
                     format!("1{span}").parse().map_err(|_| format!("{error}; {FORMS}"))
                 })?;

@@ -28,14 +28,20 @@ fn route<'a>(settings: &'a Settings, request: &HttpRequest) -> Result<&'a Route,
 
 pub async fn receive(request: HttpRequest, payload: web::Payload) -> Reply {
     let hub = request::hub(&request)?;
-    let most = route(&hub.edges.settings(), &request)?.max_bytes;
-    let body = request::body_up_to(&request, payload, most).await?;
+    let name = route(&hub.edges.settings(), &request)?.name.clone();
+    let reply = deliver(hub.clone(), &request, payload).await;
+    reply.inspect_err(|problem| hub.doorway.note_rebuff(&name, problem.to_string()))
+}
+
+async fn deliver(hub: Arc<Hub>, request: &HttpRequest, payload: web::Payload) -> Reply {
+    let most = route(&hub.edges.settings(), request)?.max_bytes;
+    let body = request::body_up_to(request, payload, most).await?;
     let headers = request.headers().iter();
     let headers = headers
         .filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.to_owned())));
     // A body can take its time, and the secret may have been withdrawn meanwhile.
     let settings = hub.edges.settings();
-    take(hub, route(&settings, &request)?, &Request { headers: headers.collect(), body }).await
+    take(hub, route(&settings, request)?, &Request { headers: headers.collect(), body }).await
 }
 
 async fn take(hub: Arc<Hub>, route: &Route, request: &Request) -> Reply {
@@ -96,7 +102,8 @@ pub async fn list(call: Call) -> Reply {
     let (settings, mut items) = (call.hub.edges.settings(), Vec::new());
     for route in settings.config.jobs.routes.values().filter(|it| call.person.may_see(&it.owner)) {
         let (job, latest) = (JobId::Hook(route.name.clone()), Window { after: None, limit: 1 });
-        items.push(HookView::new(route, firings::page(&call, &job, latest).await?.items.pop()));
+        let last = firings::page(&call, &job, latest).await?.items.pop();
+        items.push(HookView::new(route, last, call.hub.doorway.last_rebuff(&route.name)));
     }
     Ok(HttpResponse::Ok().json(List { items, next: None }))
 }

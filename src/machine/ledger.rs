@@ -136,6 +136,7 @@ impl NewRun {
             groups: Groups::default(),
             just_reported: Vec::new(),
             usage_below: Usage::default(),
+            tally_below: Tally::default(),
             caps,
             unread: Vec::new(),
             changed_files: Vec::new(),

@@ -84,6 +84,7 @@ pub fn report(run: &Run, child: &Child, ending: &Ending, folder: &RunFolder) -> 
         reason: ending.reason(),
         has_notes: ending.failure.is_some() || run.tally.counts().next().is_some(),
         usage,
+        tally: run.tally.plus(run.tally_below),
         cleanup: child.cleanup,
         is_quiet: run.course.is_quiet,
         notice: notice(child_output(ending, room)),

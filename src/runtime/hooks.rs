@@ -25,11 +25,35 @@ const MINUTE: Duration = Duration::from_secs(60);
 pub struct Doorway {
     /// When each route began the runs of the last minute.
     begun: Mutex<HashMap<String, VecDeque<Instant>>>,
+    /// Each route's latest refusal, and when one was last logged.
+    refused: Mutex<HashMap<String, (Rebuff, Instant)>>,
     /// Held from finding a group's session to storing it, so that a group has one.
     grouping: tokio::sync::Mutex<()>,
 }
 
+/// A delivery that was turned away. Nothing is stored of it, since anyone can send one.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Rebuff {
+    pub at: Time,
+    pub why: String,
+}
+
 impl Doorway {
+    pub fn note_rebuff(&self, route: &str, why: String) {
+        let mut refused = self.refused.lock().unwrap_or_else(PoisonError::into_inner);
+        let logged = refused.get(route).map(|(_, at)| *at).filter(|at| at.elapsed() < MINUTE);
+        if logged.is_none() {
+            tracing::warn!("hooks.{route} refused a delivery: {}", text::one_line(&why));
+        }
+        let rebuff = Rebuff { at: Utc::now(), why };
+        refused.insert(route.to_owned(), (rebuff, logged.unwrap_or_else(Instant::now)));
+    }
+
+    pub fn last_rebuff(&self, route: &str) -> Option<Rebuff> {
+        let refused = self.refused.lock().unwrap_or_else(PoisonError::into_inner);
+        refused.get(route).map(|(rebuff, _)| rebuff.clone())
+    }
+
     fn admit(&self, route: &Route) -> Result<(), Refusal> {
         let mut begun = self.begun.lock().unwrap_or_else(PoisonError::into_inner);
         let recent = begun.entry(route.name.clone()).or_default();
@@ -179,6 +203,7 @@ impl Hub {
         payload: &Value,
         mut changes: Vec<Change>,
     ) -> Result<(), Refusal> {
+        route.off.clone().map_or(Ok(()), |why| Err(Refusal::CannotFire(why)))?;
         self.require_room()?;
         let group = hooks::group(route, payload).map(|keys| {
             Digest::of(&("hook group", &route.name, route.audience, &route.owner, keys))

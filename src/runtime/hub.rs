@@ -43,7 +43,7 @@ pub struct Hub {
     pub(super) new_errands: Notify,
     pub(super) new_deadlines: Notify,
     pub(super) new_reminders: Notify,
-    pub(super) doorway: Doorway,
+    pub doorway: Doorway,
     /// Held from reading an order to replacing it, so that it is replaced once.
     pub(super) ordering: Mutex<()>,
     /// A step takes its own handle, so a slow one holds up no pause.
@@ -100,12 +100,20 @@ impl Hub {
 
     /// For what does not read the settings at each use. Runs until work is stopped.
     async fn follow_edits(self: Arc<Self>) {
-        let mut edits = self.edges.edits();
+        let (mut edits, mut holds) = (self.edges.edits(), true);
         loop {
             let settings = self.edges.settings();
             self.child_slots.resize(settings.config.max_concurrent_children);
             for key in settings.needs_restart() {
                 tracing::warn!("{key} was edited, and takes effect only at the next start");
+            }
+            for why in settings.config.jobs.routes.values().filter_map(|it| it.off.as_ref()) {
+                tracing::warn!("{why}");
+            }
+            let held =
+                std::mem::replace(&mut holds, !settings.config.delegation.spawn_while_asking);
+            if held && !holds && self.release_reminders().await.is_err() {
+                return;
             }
             tokio::select! {
                 () = edits.next() => {}

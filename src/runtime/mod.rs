@@ -29,7 +29,7 @@ use actix::{Arbiter, ArbiterHandle};
 use tokio::sync::watch;
 
 pub use self::edges::{Edges, Program};
-pub use self::hooks::Received;
+pub use self::hooks::{Rebuff, Received};
 pub use self::hub::Hub;
 pub use self::ingress::Refusal;
 pub use self::orders::NewGrant;

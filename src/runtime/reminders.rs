@@ -12,10 +12,10 @@ use super::{Hub, Refusal, load};
 use crate::domain::{
     Audience, Birthplace, Change, Claim, Firing, FiringId, FiringStatus, Mark, MarkKind, Marked,
     NewReminder, Person, Recipient, Reminder, ReminderAction, ReminderId, RunId, Session,
-    SessionId, Time,
+    SessionId, Time, limits,
 };
 use crate::machine::{Creator, Env, Look, ReminderMachine};
-use crate::store::{self, StoreError};
+use crate::store::{self, StoreError, Window};
 
 /// How often a full house looks for a run that has ended or parked.
 const FULL_PAUSE: Duration = Duration::from_millis(20);
@@ -58,6 +58,21 @@ impl Hub {
                     Err(StoreError::Conflict(_)) => {}
                     ticked => at_work.extend(ticked?),
                 }
+            }
+        }
+    }
+
+    /// A held reminder has no mark, so nothing else would see that the config has lifted the hold.
+    pub(super) async fn release_reminders(self: &Arc<Self>) -> store::Result<()> {
+        let mut window = Window { after: None, limit: limits::PAGE_ITEMS };
+        loop {
+            let page = self.store.reminders(window).await?;
+            let held = page.items.iter().filter(|it| it.is_held).map(|it| Marked::Reminder(it.id));
+            let wake = |subject| Change::Mark(Mark { since: Utc::now(), subject });
+            self.commit(held.map(wake).collect()).await?;
+            window.after = page.next;
+            if window.after.is_none() {
+                return Ok(());
             }
         }
     }

@@ -75,7 +75,6 @@ fn a_route_that_anyone_could_call_is_a_config_error() {
         ("prompt = 'x'\nverify = 'github'\nsecret = ''", "empty"),
         ("prompt = 'x'\nverify = 'none'\nsecret = 's'", "none"),
         ("prompt = 'x'\nverify = 'hmac'\nsecret = 's'", "needs `header`"),
-        ("prompt = 'x'\nverify = 'github'\nsecret = 's'\nowner = 'eve'", "eve"),
     ] {
         let printed = Home::scripted("", &format!("[hooks.open]\n{table}")).run(&[
             "serve",
@@ -223,4 +222,26 @@ fn the_commands_list_test_and_replay() {
     for flag in ["--id", "--event"] {
         assert_has(&home.run(&["hooks", "test", "pay", &sample, flag, "x"]).err, &["no header"]);
     }
+}
+
+#[test]
+fn removing_a_routes_owner_takes_effect_and_turns_the_route_off() {
+    let home = Home::scripted("", &github_route("night", "x", "").replace("alice", "bob"));
+    let service = home.serve();
+    service.github("night", "1", json!({"n": 1}));
+    home.write("layby.toml", home.read("layby.toml").unwrap().replace("people.bob", "people.rob"));
+    let refused = status_and_body(service.github_request("night", "2", "issues", "{}"));
+    assert_has(&text(&expect(409, refused)["detail"]), &["hooks.night is off", "`bob`"]);
+    assert_eq!(service.with_token(BOB_TOKEN).get("/v1/status").1["person"], "rob");
+    assert_has(&home.run(&["hooks", "list"]).out, &["hooks.night is off"]);
+    assert_has(&home.run(&["doctor"]).out, &["hooks.night is off"]);
+}
+
+#[test]
+fn a_refused_delivery_shows_in_the_list_and_once_in_the_log() {
+    let home = Home::scripted("", &github_route("night", "x", ""));
+    let service = home.serve();
+    (0..3).for_each(|_| drop(expect(401, status_and_body(service.hook_request("night", "{}")))));
+    assert_has(&home.run(&["hooks", "list"]).out, &["night refused a delivery"]);
+    assert_eq!(home.log().matches("hooks.night refused a delivery").count(), 1);
 }

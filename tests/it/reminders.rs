@@ -201,18 +201,19 @@ fn a_childs_open_request_holds_a_sessions_reminder_which_is_released_once() {
             ("delegate", vec![spawn("the work")]),
             ("the work", vec![shell("touch a")]),
         ]);
-        let home = Home::with(&model, &format!("[subagents]\nspawn_while_asking = {is_lifted}"));
+        let home = Home::with(&model, "[subagents]\nspawn_while_asking = false");
         let service = home.serve();
         let (session, _) = service.start("delegate");
         let request = service.parked(&service.children(&session, 1)[0]).remove(0);
         let here = json!({"schedule": "in 50ms", "session": session, "in_session": true});
         let reminder = service.remind("look", here);
+        await_state(&service, &reminder, "held");
         if is_lifted {
+            home.write("layby.toml", home.read("layby.toml").unwrap().replace("= false", "= true"));
             await_state(&service, &reminder, "done");
             assert!(model.last("look").tools().contains(&"check_agent_run".to_owned()));
             continue;
         }
-        await_state(&service, &reminder, "held");
         let service = service.crash(&home);
         assert_eq!(service.history(&reminder).len(), 0);
         service.approve(&request);

@@ -70,6 +70,7 @@ fn a_jobs_child_is_denied_like_its_parent_and_both_end() {
         assert!(runs.iter().all(|run| run["outcome"] == "completed"), "{runs:#?}");
         assert_has(&model.last("the work").results()[0], &[DENIED]);
         assert_has(&text(&firing["refused"][0]["call"]), &["touch a"]);
+        assert_eq!(firing["denied_calls"], 1);
     }
     assert_eq!((home.read("workspace/a"), service.items("/v1/approvals").len()), (None, 0));
 }

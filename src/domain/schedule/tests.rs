@@ -65,9 +65,17 @@ fn schedules_are_read_as_people_type_them() {
             "{written}"
         );
     }
-    for bad in
-        ["", "soon", "every", "every 0s", "0 9 * *", "0 0 9 * * *", "61 9 * * *", "27-01-02 09:00"]
-    {
+    for bad in [
+        "",
+        "soon",
+        "every",
+        "every 0s",
+        "every Month",
+        "0 9 * *",
+        "0 0 9 * * *",
+        "61 9 * * *",
+        "27-01-02 09:00",
+    ] {
         assert!(Schedule::parse(bad, Zone::default(), Time::UNIX_EPOCH).is_err(), "{bad}");
     }
 }

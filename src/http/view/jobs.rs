@@ -5,6 +5,7 @@ use crate::domain::{
     Allowance, Audience, FiringId, FiringView, Late, PersonId, Recipient, Reminder, ReminderId,
     ReminderState, RunId, SessionId, Span, Time, Zone, keywords,
 };
+use crate::runtime::Rebuff;
 
 #[derive(Serialize, Deserialize)]
 pub struct ReminderView {
@@ -75,11 +76,15 @@ pub struct HookView {
     pub events: Option<Vec<String>>,
     pub max_bytes: usize,
     pub rate: usize,
+    /// Why it takes no deliveries.
+    pub off: Option<String>,
+    /// Since the service started.
+    pub last_refusal: Option<Rebuff>,
     pub last: Option<FiringView>,
 }
 
 impl HookView {
-    pub fn new(route: &Route, last: Option<FiringView>) -> Self {
+    pub fn new(route: &Route, last: Option<FiringView>, last_refusal: Option<Rebuff>) -> Self {
         Self {
             name: route.name.clone(),
             path: format!("/hooks/{}", route.name),
@@ -91,6 +96,8 @@ impl HookView {
             events: route.events.clone(),
             max_bytes: route.max_bytes,
             rate: route.rate,
+            off: route.off.clone(),
+            last_refusal,
             last,
         }
     }

@@ -75,12 +75,13 @@ impl Transition<'_> {
             _ => ending.outcome().into(),
         };
         let output = text::bounded(&ending.output, limits::JOB_OUTPUT).into_owned();
+        let tally = run.tally.plus(run.tally_below);
         let has_news =
-            !output.is_empty() || ending.failure.is_some() || run.tally.counts().next().is_some();
+            !output.is_empty() || ending.failure.is_some() || tally.counts().next().is_some();
         let scripted = run.model.as_ref().is_some_and(|model| model.scripted);
         let ending = Ending { output, ..ending.clone() };
         let learn = |sequel| Change::Sequel(cause.firing, Box::new(sequel));
-        self.ledger.push(learn(Sequel::Ended { status, ending, tally: run.tally, scripted }));
+        self.ledger.push(learn(Sequel::Ended { status, ending, tally, scripted }));
         if duty.delivers && has_news {
             self.ledger.push(learn(Sequel::Delivery(Delivery::PENDING)));
             self.ledger.push(Parcel::Output(cause.firing).send(now));

@@ -61,6 +61,7 @@ impl Transition<'_> {
         for report in &reports {
             run.just_reported.push(report.run);
             run.usage_below.add(report.usage);
+            run.tally_below = run.tally_below.plus(report.tally);
             run.tally.failed_children += u32::from(report.reason.is_some());
             run.course.leave_refused |= report.reason == Some(Reason::BudgetExhausted);
         }

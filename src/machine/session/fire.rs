@@ -4,7 +4,7 @@
 use super::{QueueFull, SessionMachine};
 use crate::domain::{
     Address, Allowance, AuditRecord, Authority, Batch, Cause, Change, Check, Duty, Fact, Firing,
-    Message, ModelName, Notice, Phase, Span, Stage, ToolOutput, Turn, Zone, limits,
+    Message, ModelName, Notice, Phase, RATIONALE, Span, Stage, ToolOutput, Turn, Zone, limits,
 };
 use crate::machine::wording::{self, fenced, fill};
 use crate::machine::{Env, report};
@@ -47,7 +47,8 @@ impl SessionMachine {
             delivers: job.firing.deliver.is_somewhere(),
         };
         let turn = Turn { duty: Some(duty), ..Turn::default() };
-        let mut turn = self.new_turn(self.job_authority(&job), Message::opening(""), turn, env);
+        let mut turn =
+            self.new_turn(self.job_authority(&job, env), Message::opening(""), turn, env);
         let (run, session) = (turn.id, self.session.id);
 
         let (prompt, title) = (wording::disarmed(job.prompt.trim()), &job.firing.title);
@@ -99,7 +100,8 @@ impl SessionMachine {
             Some(command) => {
                 let batch =
                     Batch { reply: 1, stages: vec![Stage::Ready(None)], ..Batch::default() };
-                let arguments = serde_json::json!({"command": command});
+                let why = "This is the reminder's check, which runs each time that it fires.";
+                let arguments = serde_json::json!({"command": command, RATIONALE: why});
                 let mut reply = super::obey::calling("shell", arguments, env);
                 reply.model.name = ModelName::CHECK.to_owned();
                 turn.begin_in(Phase::Calling(batch), Some(reply), env)
@@ -110,7 +112,7 @@ impl SessionMachine {
         Ok(self.save(env))
     }
 
-    fn job_authority(&self, job: &Assignment) -> Authority {
+    fn job_authority(&self, job: &Assignment, env: &Env) -> Authority {
         let Firing { id: firing, title, at, owner, .. } = job.firing.clone();
         let about = match &job.occasion {
             Occasion::Reminder { .. } => {
@@ -121,6 +123,10 @@ impl SessionMachine {
             }
             Occasion::Hook { gist, .. } => gist.clone(),
         };
+        let zone = match job.occasion {
+            Occasion::Reminder { zone, .. } => zone,
+            Occasion::Hook { .. } => env.jobs.zone,
+        };
         let (fallback, job) = (job.fallback.clone(), job.firing.job.clone());
         Authority {
             session: self.session.id,
@@ -129,7 +135,7 @@ impl SessionMachine {
             unattended: true,
             origin: job.origin(),
             address: self.session.address.clone(),
-            cause: Some(Box::new(Cause { job, firing, title, at, about, fallback })),
+            cause: Some(Box::new(Cause { job, firing, title, at, zone, about, fallback })),
         }
     }
 }
