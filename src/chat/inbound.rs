@@ -126,7 +126,7 @@ impl ChatMessage {
     pub(super) fn heed(&mut self, name: &str) {
         let (text, name) = (self.text.to_ascii_lowercase(), name.to_ascii_lowercase());
         let goes_on = |rest: &str| {
-            let rest = rest.trim_start_matches(['.', '-', '_']);
+            let rest = rest.trim_start_matches(['.', '-', '_', ':']);
             !name.ends_with('>') && rest.starts_with(char::is_alphanumeric)
         };
         let is_whole = |at: &usize| {

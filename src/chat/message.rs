@@ -106,6 +106,12 @@ impl Card {
         [Block::Line(self.heading.clone())].into_iter().chain(self.body.clone()).collect()
     }
 
+    /// Its buttons, with the extra ones in rows of their own.
+    pub fn rows(&self, width: usize) -> impl Iterator<Item = &[Button]> {
+        let alike = |one: &Button, next: &Button| one.action.is_extra() == next.action.is_extra();
+        self.buttons.chunk_by(alike).flat_map(move |group| group.chunks(width))
+    }
+
     /// For the bar beside it, as RGB.
     pub fn colour(&self) -> u32 {
         match self.state {

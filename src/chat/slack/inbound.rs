@@ -1,29 +1,18 @@
 //! What Slack sends us.
 
 use hmac::{Hmac, KeyInit, Mac};
-use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::Sha256;
 
-use super::{NAME, prompt};
-use crate::chat::{Callback, ChatMessage, Click, Incoming, Rejection};
+use super::{DIALECT, NAME, Slack, blocks};
+use crate::chat::api::Loose;
+use crate::chat::inbound::native_command;
+use crate::chat::{Action, Callback, ChatMessage, Click, Ear, Earlier, Rejection, Result, Upload};
 use crate::domain::{Address, Choice, Time};
 
-const REPLAY_WINDOW_SECONDS: u64 = 300;
-
-pub fn verify(secret: &str, callback: &Callback, now: Time) -> Result<(), Rejection> {
-    let header =
-        |name| (callback.header)(name).ok_or(Rejection::NotAuthentic("the request is not signed"));
-    let (timestamp, signature) =
-        (header("x-slack-request-timestamp")?, header("x-slack-signature")?);
-    if !timestamp
-        .parse::<i64>()
-        .is_ok_and(|sent| sent.abs_diff(now.timestamp()) <= REPLAY_WINDOW_SECONDS)
-    {
-        return Err(Rejection::NotAuthentic(
-            "the request's timestamp is more than five minutes off",
-        ));
-    }
+pub fn verify(secret: &str, callback: &Callback, now: Time) -> std::result::Result<(), Rejection> {
+    let signature = callback.proof("x-slack-signature")?;
+    let timestamp = callback.signed_at("x-slack-request-timestamp", now)?;
     let matches = || {
         let signature = hex::decode(signature.strip_prefix("v0=")?).ok()?;
         let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).ok()?;
@@ -32,174 +21,119 @@ pub fn verify(secret: &str, callback: &Callback, now: Time) -> Result<(), Reject
             .verify_slice(&signature)
             .ok()
     };
-    matches().ok_or(Rejection::NotAuthentic("the signature does not match"))
+    matches().ok_or(Rejection::MISMATCH)
 }
 
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Envelope {
-    UrlVerification {
-        challenge: String,
-    },
-    EventCallback {
-        event: Event,
-        #[serde(default)]
-        authorizations: Vec<Authorization>,
-    },
-    #[serde(other)]
-    Other,
-}
-
-#[derive(Deserialize)]
-struct Authorization {
-    user_id: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Event {
-    Message(Posted),
-    AppMention(Posted),
-    #[serde(other)]
-    Other,
-}
-
-#[derive(Deserialize)]
-struct Posted {
-    channel: String,
-    channel_type: Option<String>,
-    user: Option<String>,
-    bot_id: Option<String>,
-    subtype: Option<String>,
-    text: Option<String>,
-    ts: String,
-    thread_ts: Option<String>,
-}
-
-pub fn event(body: &[u8]) -> Result<Incoming, Rejection> {
-    let (event, authorizations) = match serde_json::from_slice(body).map_err(malformed)? {
-        Envelope::UrlVerification { challenge } => {
-            return Ok(Incoming::Handshake(json!({"challenge": challenge})));
+impl Slack {
+    pub(super) async fn take_event(&self, envelope: &Value, ear: &dyn Ear) -> Result<Option<Value>> {
+        match (envelope.text("/type"), envelope.text("/event/type")) {
+            ("url_verification", _) => return Ok(Some(json!({"challenge": envelope.text("/challenge")}))),
+            (_, "subteam_members_changed" | "subteam_updated") => ear.groups_changed(),
+            (_, "message" | "app_mention") => {
+                let Some(message) = message(envelope) else {
+                    return Ok(None);
+                };
+                if message.is_direct {
+                    self.directs.put(&message.user, message.address.channel.clone());
+                    self.latest.put(&message.address.channel, message.id.clone());
+                }
+                ear.message(message).await?;
+            }
+            _ => {}
         }
-        Envelope::EventCallback { event, authorizations } => (event, authorizations),
-        Envelope::Other => return Ok(Incoming::Ignored),
-    };
-    let bot = authorizations.into_iter().find_map(|authorization| authorization.user_id);
-    let message = match event {
-        Event::Message(posted) => message(posted, bot, false),
-        Event::AppMention(posted) => message(posted, bot, true),
-        Event::Other => None,
-    };
-    Ok(message.map_or(Incoming::Ignored, Incoming::Message))
+        Ok(None)
+    }
+
+    pub(super) async fn take_interaction(&self, payload: &Value, ear: &dyn Ear) -> Result<Option<Value>> {
+        let click = match payload.text("/type") {
+            "block_actions" => click(payload),
+            "view_submission" => denial(payload),
+            _ => None,
+        };
+        match click {
+            Some(click) if payload.text("/actions/0/action_id") == blocks::WITH_NOTE => {
+                let place = json!([click.approval, click.address, click.message]).to_string();
+                let body = json!({"trigger_id": payload.text("/trigger_id"), "view": blocks::note_form(&place)});
+                if let Err(error) = self.write("views.open", body).await {
+                    let words = format!("The form did not open ({error}). Try again, or type your denial");
+                    ear.tell(&click.address, &click.user, payload.text("/trigger_id"), &words).await?;
+                }
+            }
+            Some(click) => drop(ear.click(click).await?),
+            None => {}
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn take_command(&self, form: &Value, ear: &dyn Ear) -> Result<Option<Value>> {
+        let (at, words) = (Address::new(NAME, form.text("/channel_id"), ""), unescape(form.text("/text")));
+        let reply = native_command(ear, &at, form.text("/user_id"), (form.text("/command"), &words)).await?;
+        Ok(Some(json!({"response_type": "ephemeral", "text": DIALECT.span(&reply.into())})))
+    }
 }
 
-fn message(posted: Posted, bot: Option<String>, is_mention: bool) -> Option<ChatMessage> {
-    let by_person = posted.bot_id.is_none()
-        && matches!(posted.subtype.as_deref(), None | Some("thread_broadcast" | "file_share"));
-    let user = posted.user.filter(|user| by_person && Some(user) != bot.as_ref())?;
-    let text = posted.text?;
+fn unescape(text: &str) -> String {
+    text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+}
+
+fn message(envelope: &Value) -> Option<ChatMessage> {
+    let (event, bot) = (envelope.at("/event"), envelope.some("/authorizations/0/user_id"));
+    let by_person = event.some("/bot_id").is_none()
+        && matches!(event.text("/subtype"), "" | "thread_broadcast" | "file_share");
+    let user = event.some("/user").filter(|user| by_person && Some(*user) != bot)?;
+    // Not the event's id: one message can arrive as both `message` and `app_mention`.
+    let (id, text, is_direct) = (event.some("/ts")?, event.text("/text"), event.text("/channel_type") == "im");
+    let thread = event.some("/thread_ts").unwrap_or(if is_direct { "" } else { id });
+    let mut message = ChatMessage {
+        is_direct,
+        names_us: event.text("/type") == "app_mention",
+        answers_us: bot.is_some() && event.some("/parent_user_id") == bot,
+        uploads: event.list("/files").iter().map(upload).collect(),
+        ..ChatMessage::new(Address::new(NAME, event.some("/channel")?, thread), user, id, text)
+    };
     // An event that does not say who we are is taken to open with our name.
-    let bot =
-        bot.or_else(|| Some(text.trim_start().strip_prefix("<@")?.split_once('>')?.0.to_owned()));
-    let our_name = bot.map(|bot| format!("<@{bot}>"));
-    let names_us = our_name.as_ref().is_some_and(|name| text.contains(name));
-    let words = our_name.and_then(|name| text.trim_start().strip_prefix(&name)).map(str::trim);
-    let words = words.filter(|words| !words.is_empty()).unwrap_or(text.trim());
-    (!words.is_empty()).then(|| ChatMessage {
-        address: address(posted.channel, posted.thread_ts.unwrap_or_else(|| posted.ts.clone())),
-        user,
-        // Not the event's id: one message can arrive as both `message` and `app_mention`.
-        id: posted.ts,
-        text: words.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"),
-        addressed_to_us: is_mention || names_us || posted.channel_type.as_deref() == Some("im"),
-    })
+    if let Some(bot) = bot.or_else(|| Some(text.trim_start().strip_prefix("<@")?.split_once('>')?.0)) {
+        message.heed(&format!("<@{bot}>"));
+    }
+    Some(ChatMessage { text: unescape(&message.text), ..message })
 }
 
-#[derive(Deserialize)]
-struct Form {
-    payload: String,
+fn upload(file: &Value) -> Upload {
+    let source = file.some("/url_private_download").unwrap_or(file.text("/url_private"));
+    Upload { name: file.text("/name").to_owned(), size: file.number("/size"), source: source.to_owned() }
 }
 
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Interaction {
-    BlockActions(Box<BlockActions>),
-    #[serde(other)]
-    Other,
+pub fn earlier(message: &Value) -> Earlier {
+    let author = ["/bot_profile/name", "/username", "/user", "/bot_id"].iter().find_map(|it| message.some(it));
+    let mut texts = vec![message.text("/text")];
+    let attachments = message.list("/attachments");
+    for part in message.list("/blocks").iter().chain(attachments).chain(attachments.iter().flat_map(|it| it.list("/blocks"))) {
+        let fields = [part].into_iter().chain(part.list("/fields"));
+        texts.extend(fields.flat_map(|it| ["/pretext", "/title", "/text", "/text/text", "/value"].map(|path| it.text(path))));
+    }
+    texts.retain(|text| !text.is_empty());
+    texts.dedup();
+    let told = Earlier::new(author.unwrap_or_default(), texts);
+    Earlier { text: unescape(&told.text), ..told }
 }
 
-#[derive(Deserialize)]
-struct BlockActions {
-    user: Identified,
-    channel: Option<Identified>,
-    message: Option<Clicked>,
-    actions: Vec<Action>,
-}
-
-#[derive(Deserialize)]
-struct Identified {
-    id: String,
-}
-
-#[derive(Deserialize)]
-struct Clicked {
-    ts: String,
-    thread_ts: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Action {
-    action_id: String,
-    value: Option<String>,
-    selected_option: Option<Selected>,
-}
-
-#[derive(Deserialize)]
-struct Selected {
-    value: String,
-}
-
-pub fn action(body: &[u8]) -> Result<Incoming, Rejection> {
-    let form: Form = serde_urlencoded::from_bytes(body).map_err(malformed)?;
-    let click = match serde_json::from_str(&form.payload).map_err(malformed)? {
-        Interaction::BlockActions(actions) => click(*actions),
-        Interaction::Other => None,
+fn click(payload: &Value) -> Option<Click> {
+    let (button, message) = (payload.at("/actions/0"), payload.some("/message/ts")?);
+    // A button names its action by its id, and a menu's option in its value.
+    let (request, action) = match (button.some("/selected_option/value"), button.text("/action_id")) {
+        (Some(value), _) => Action::from_payload(value).map(|(id, action)| (Some(id), action))?,
+        (None, blocks::WITH_NOTE) => (button.text("/value").parse().ok(), Choice::Deny.into()),
+        (None, id) => (button.text("/value").trim().parse().ok(), id.parse().ok()?),
     };
-    Ok(click.map_or(Incoming::Ignored, Incoming::Click))
+    let thread = payload.some("/message/thread_ts").filter(|root| *root != message);
+    let address = Address::new(NAME, payload.some("/channel/id")?, thread.unwrap_or_default());
+    let click = Click::new(address, payload.some("/user/id")?, (uuid::Uuid::nil().into(), action));
+    Some(Click { approval: request, message: Some(message.to_owned()), ..click })
 }
 
-fn click(BlockActions { user, channel, message, actions }: BlockActions) -> Option<Click> {
-    let (action, message) = (actions.into_iter().next()?, message?);
-    let option = action.action_id.strip_prefix(prompt::OPTION).and_then(|index| index.parse().ok());
-    // A button names its choice by its id, and a menu's option in its value.
-    let words = match action.selected_option {
-        Some(option) => option.value,
-        None => format!(
-            "{} {}",
-            action.value.unwrap_or_default().trim().replace(' ', "?"),
-            option.map_or(action.action_id.as_str(), |_: usize| Choice::Once.as_str())
-        ),
-    };
-    let mut words = words.split(' ');
-    Some(Click {
-        address: address(
-            channel?.id,
-            message.thread_ts.filter(|root| *root != message.ts).unwrap_or_default(),
-        ),
-        user: user.id,
-        approval: words.next()?.parse().ok(),
-        choice: words.next()?.parse().ok()?,
-        scope: words.next().map(str::parse).transpose().ok()?,
-        option,
-        whole_park: action.action_id == prompt::WHOLE_PARK,
-        message: message.ts,
-    })
-}
-
-fn address(channel: String, thread: String) -> Address {
-    Address { platform: NAME.to_owned(), channel, thread }
-}
-
-fn malformed(error: impl ToString) -> Rejection {
-    Rejection::Malformed(error.to_string())
+fn denial(payload: &Value) -> Option<Click> {
+    let (request, address, message) = serde_json::from_str(payload.text("/view/private_metadata")).ok()?;
+    let note = payload.text("/view/state/values/note/note/value").trim();
+    let click = Click::new(address, payload.some("/user/id")?, (request, Choice::Deny.into()));
+    Some(Click { message, note: (!note.is_empty()).then(|| note.to_owned()), ..click })
 }

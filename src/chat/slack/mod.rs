@@ -1,146 +1,164 @@
-//! Slack over HTTP: the Events API and interactivity in, the Web API out.
+//! Slack: the Events API or Socket Mode in, the Web API out.
 
+mod blocks;
 mod inbound;
-mod prompt;
-#[cfg(any(test, fuzzing))]
-pub mod properties;
-mod render;
-#[cfg(test)]
-mod tests;
+mod socket_mode;
+mod web;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::{Client, RequestBuilder, StatusCode};
-use secrecy::ExposeSecret;
+use reqwest::Method;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
-use super::{Callback, Content, Incoming, Mention, Platform, PostError, Rejection};
-use crate::config::{Channel, ConfigError, SlackConfig};
-use crate::domain::{Address, Time};
-use crate::net;
+pub use self::blocks::DIALECT;
+#[cfg(any(test, fuzzing))]
+pub use self::{blocks::message, inbound::verify};
+use super::api::{Api, Loose, Memo, with};
+use super::{
+    Callback, ChatMessage, Checked, Content, Dialect, Ear, Earlier, Platform, PostError, Rejection,
+    Result, Span, Upload,
+};
+use crate::config::{Account, ConfigError, SlackConnection};
+use crate::domain::{Address, Time, limits};
 
 const NAME: &str = "slack";
-const TIMEOUT: Duration = Duration::from_secs(15);
-const RATE_PAUSE: Duration = Duration::from_secs(1);
+const DOMAINS: &[&str] = &[".slack.com", ".slack-gov.com"];
 const PAGES_SEARCHED: usize = 10;
+/// Slack clears a status after two minutes, and at each post.
+const STATUS_RENEWAL: Duration = Duration::from_secs(20);
+/// Each scope, and what needs it.
+const SCOPES: [(&str, &str); 8] = [
+    ("chat:write", "posts"),
+    ("app_mentions:read", "mentions"),
+    ("channels:history", "threads"),
+    ("im:history", "direct messages"),
+    ("im:write", "direct messages"),
+    ("reactions:write", "the working signal in direct messages"),
+    ("files:read", "uploads"),
+    ("files:write", "attachments"),
+];
 
 pub struct Slack {
-    config: SlackConfig,
-    client: Client,
+    api: Api,
+    signing_secret: Option<SecretString>,
+    /// With the app's own token, for Socket Mode.
+    app: Option<Api>,
+    /// The channel of each user's direct messages.
+    directs: Memo<String>,
+    /// The latest message in each such channel, and the one that has our reaction.
+    latest: Memo<String>,
+    marked: Memo<String>,
 }
 
 impl Slack {
-    pub fn new(config: &SlackConfig) -> Result<Self, ConfigError> {
-        let client = net::client_for(&config.api_base).timeout(TIMEOUT).build();
+    pub fn new(account: &Account, own: &SlackConnection) -> std::result::Result<Self, ConfigError> {
+        let api = |token: &SecretString| {
+            let bearer = format!("Bearer {}", token.expose_secret());
+            Api::new("Slack", account.api_base.clone(), Some(bearer))
+        };
         Ok(Self {
-            config: config.clone(),
-            client: client
-                .map_err(|error| ConfigError::new("Slack's client", net::explain(error)))?,
+            api: api(&account.bot_token)?,
+            signing_secret: own.signing_secret.clone(),
+            app: own.app_token.as_ref().map(api).transpose()?,
+            directs: Memo::default(),
+            latest: Memo::default(),
+            marked: Memo::default(),
         })
     }
 
-    fn url(&self, method: &str) -> String {
-        format!("{}/{method}", self.config.api_base)
-    }
-
-    /// Only a post can name a user in place of a channel.
-    async fn channel_of(&self, address: &Address) -> Result<String, PostError> {
+    async fn channel_of(&self, address: &Address) -> Result<String> {
         let Some(user) = address.direct_user() else {
             return Ok(address.channel.clone());
         };
-        let opened = self.write("conversations.open", json!({"users": user})).await?;
-        let unnamed =
-            || PostError::Unexplained("Slack's conversations.open named no channel".into());
-        text_at(&opened, "/channel/id").ok_or_else(unnamed)
+        let open = async {
+            self.write("conversations.open", json!({"users": user})).await?.required("/channel/id")
+        };
+        self.directs.or_fetch(user, open).await
     }
 
-    async fn write(&self, method: &str, body: Value) -> Result<Value, PostError> {
-        let request = self
-            .client
-            .post(self.url(method))
-            .header("content-type", "application/json; charset=utf-8");
-        self.send(method, request.body(body.to_string())).await
+    /// A thread's messages, oldest first, or a channel's, newest first, until one is `wanted`.
+    async fn messages(&self, at: &Address, wanted: impl Fn(&Value) -> bool) -> Result<Vec<Value>> {
+        let method = if at.root().is_some() { "conversations.replies" } else { "conversations.history" };
+        let query = json!({"channel": self.channel_of(at).await?, "include_all_metadata": true, "limit": 200});
+        let (query, mut messages, mut cursor) = (with(query, "ts", at.root()), Vec::new(), None);
+        for _ in 0..PAGES_SEARCHED {
+            let page = self.read(method, with(query.clone(), "cursor", cursor)).await?.body;
+            messages.extend_from_slice(page.list("/messages"));
+            cursor = page.some("/response_metadata/next_cursor").map(str::to_owned);
+            if cursor.is_none() || page.list("/messages").iter().any(&wanted) {
+                break;
+            }
+        }
+        Ok(messages)
     }
 
-    async fn send(&self, method: &str, request: RequestBuilder) -> Result<Value, PostError> {
-        let cause = |what: &dyn std::fmt::Display| format!("Slack's {method}: {what}");
-        let down = |error| PostError::Down(cause(&net::explain(error)));
-        let response = request
-            .bearer_auth(self.config.bot_token.expose_secret())
-            .send()
-            .await
-            .map_err(down)?;
-        let pause = net::retry_after(&response).unwrap_or(RATE_PAUSE);
-        match response.status() {
-            StatusCode::TOO_MANY_REQUESTS => return Err(PostError::RateLimited(pause)),
-            status if status.is_server_error() => return Err(PostError::Down(cause(&status))),
-            status if !status.is_success() => return Err(PostError::Misconfigured(cause(&status))),
-            _ => {}
-        }
-        let answer: Value = response.json().await.map_err(down)?;
-        let error = text_at(&answer, "/error").unwrap_or_default();
-        let cause = cause(&error);
-        match error.as_str() {
-            _ if answer.get("ok") == Some(&Value::Bool(true)) => Ok(answer),
-            "ratelimited" | "rate_limited" => Err(PostError::RateLimited(pause)),
-            "fatal_error" | "internal_error" | "service_unavailable" | "request_timeout" => {
-                Err(PostError::Down(cause))
-            }
-            "not_authed" | "invalid_auth" | "token_expired" | "token_revoked"
-            | "account_inactive" | "missing_scope" | "not_in_channel" | "channel_not_found" => {
-                Err(PostError::Misconfigured(cause))
-            }
-            "is_archived"
-            | "message_not_found"
-            | "thread_not_found"
-            | "cant_update_message"
-            | "edit_window_closed"
-            | "invalid_blocks"
-            | "msg_too_long"
-            | "msg_blocks_too_long"
-            | "user_not_in_channel"
-            | "user_not_found"
-            | "user_disabled"
-            | "unknown_method" => Err(PostError::Refused(cause)),
-            _ => Err(PostError::Unexplained(cause)),
-        }
+    async fn upload(&self, to: &Address, name: &str, bytes: &[u8]) -> Result<String> {
+        let ticket = json!({"filename": name, "length": bytes.len()});
+        let ticket = self.read("files.getUploadURLExternal", ticket).await?.body;
+        let (id, url) = (ticket.required("/file_id")?, ticket.text("/upload_url"));
+        let request = self.api.follow(Method::POST, url, DOMAINS)?.body(bytes.to_vec());
+        self.api.send("upload", "upload", request).await?.judged("")?;
+        let shared = json!({"files": [{"id": id, "title": name}], "channel_id": self.channel_of(to).await?});
+        self.write("files.completeUploadExternal", with(shared, "thread_ts", to.root())).await?;
+        Ok(id)
+    }
+
+    async fn check_token(&self) -> Result<Vec<Checked>> {
+        let answer = self.read("auth.test", json!({})).await?;
+        let who = format!("@{} in {}", answer.body.text("/user"), answer.body.text("/team"));
+        let granted = answer.headers.get("x-oauth-scopes").and_then(|it| it.to_str().ok());
+        let lacks = |scope: &str| granted.is_some_and(|all| !all.split(',').any(|it| it.trim() == scope));
+        let missing = SCOPES.iter().filter(|(scope, _)| lacks(scope));
+        let missing = missing.map(|(scope, use_)| Err(format!("add the scope {scope}, for {use_}")));
+        Ok([Ok(format!("the bot is {who}"))].into_iter().chain(missing).collect())
     }
 }
 
-#[async_trait]
+#[async_trait(?Send)]
 impl Platform for Slack {
     fn name(&self) -> &'static str {
         NAME
     }
 
-    fn channel(&self, id: &str) -> Option<&Channel> {
-        self.config
-            .channels
-            .iter()
-            .find(|(key, _)| key.eq_ignore_ascii_case(id))
-            .map(|(_, channel)| channel)
+    fn dialect(&self) -> &Dialect {
+        &DIALECT
     }
 
-    fn receive(&self, callback: &Callback, now: Time) -> Result<Incoming, Rejection> {
-        let read = match callback.endpoint {
-            "events" => inbound::event,
-            "actions" => inbound::action,
-            _ => return Err(Rejection::NoSuchEndpoint),
-        };
-        inbound::verify(self.config.signing_secret.expose_secret(), callback, now)?;
-        read(callback.body)
+    async fn receive(
+        &self,
+        callback: &Callback<'_>,
+        now: Time,
+        ear: &dyn Ear,
+    ) -> std::result::Result<Option<Value>, Rejection> {
+        let is_known = matches!(callback.endpoint, "events" | "actions" | "commands");
+        let secret = self.signing_secret.as_ref().filter(|_| is_known);
+        inbound::verify(secret.ok_or(Rejection::NoSuchEndpoint)?.expose_secret(), callback, now)?;
+        Ok(match callback.endpoint {
+            "events" => self.take_event(&callback.json()?, ear).await?,
+            "commands" => self.take_command(&callback.form()?, ear).await?,
+            _ => {
+                let payload = serde_json::from_str(callback.form()?.text("/payload"));
+                self.take_interaction(&payload.map_err(Rejection::malformed)?, ear).await?
+            }
+        })
     }
 
-    fn split(&self, text: &str) -> Vec<String> {
-        render::split(text)
+    async fn listen(&self, ear: &dyn Ear) -> Result<()> {
+        match &self.app {
+            Some(app) => self.hold_socket(app, ear).await,
+            None => std::future::pending().await,
+        }
     }
 
-    async fn post(&self, to: &Address, key: &str, content: &Content) -> Result<String, PostError> {
-        let (text, blocks) = render::message(content);
+    async fn post(&self, to: &Address, key: &str, content: &Content) -> Result<String> {
+        if let Content::File { name, bytes } = content {
+            return self.upload(to, name, bytes).await;
+        }
+        let (text, blocks) = blocks::message(content);
         let body = json!({
             "channel": self.channel_of(to).await?,
-
             "text": text,
             "blocks": blocks,
             "parse": "none",
@@ -149,71 +167,77 @@ impl Platform for Slack {
             "unfurl_media": false,
             "metadata": {"event_type": "layby_post", "event_payload": {"id": key}},
         });
-        Ok(text_at(&self.write("chat.postMessage", in_thread(body, to)).await?, "/ts")
-            .unwrap_or_default())
+        self.write("chat.postMessage", with(body, "thread_ts", to.root())).await?.required("/ts")
     }
 
-    async fn find(&self, at: &Address, key: &str) -> Result<Option<String>, PostError> {
-        let root = Some(&at.thread).filter(|root| !root.is_empty());
-        let method = if root.is_some() { "conversations.replies" } else { "conversations.history" };
-
-        let (channel, mut cursor) = (self.channel_of(at).await?, None);
-        for _ in 0..PAGES_SEARCHED {
-            let query =
-                [("channel", channel.as_str()), ("include_all_metadata", "true"), ("limit", "200")];
-            let request = self
-                .client
-                .get(self.url(method))
-                .query(&query)
-                .query(&[("ts", root), ("cursor", cursor.as_ref())]);
-            let page = self.send(method, request).await?;
-            let is_it = |message: &&Value| {
-                text_at(message, "/metadata/event_payload/id").is_some_and(|id| id == key)
-            };
-            if let Some(message) =
-                page.get("messages").and_then(Value::as_array).into_iter().flatten().find(is_it)
-            {
-                return Ok(text_at(message, "/ts"));
-            }
-            cursor = text_at(&page, "/response_metadata/next_cursor")
-                .filter(|cursor| !cursor.is_empty());
-            if cursor.is_none() {
-                break;
-            }
-        }
-        Ok(None)
+    async fn find(&self, at: &Address, key: &str) -> Result<Option<String>> {
+        let is_it = |message: &Value| message.text("/metadata/event_payload/id") == key;
+        let found = self.messages(at, is_it).await?.into_iter().find(is_it);
+        found.map(|message| message.required("/ts")).transpose()
     }
 
-    async fn redraw(
-        &self,
-        at: &Address,
-        message: &str,
-        content: &Content,
-    ) -> Result<(), PostError> {
-        let (text, blocks) = render::message(content);
-        let body = json!({"channel": self.channel_of(at).await?, "ts": message, "text": text, "blocks": blocks, "parse": "none"});
+    async fn redraw(&self, at: &Address, message: &str, content: &Content) -> Result<()> {
+        let ((text, blocks), channel) = (blocks::message(content), self.channel_of(at).await?);
+        let body = json!({"channel": channel, "ts": message, "text": text, "blocks": blocks, "parse": "none"});
         self.write("chat.update", body).await.map(drop)
     }
 
-    async fn whisper(
-        &self,
-        at: &Address,
-        user: &str,
-        text: &str,
-        person: Option<Mention>,
-    ) -> Result<(), PostError> {
-        let body = json!({"channel": at.channel, "user": user, "text": render::sentence(text, person), "parse": "none"});
-        self.write("chat.postEphemeral", in_thread(body, at)).await.map(drop)
+    async fn whisper(&self, at: &Address, user: &str, _: &str, words: Vec<Span>) -> Result<()> {
+        let (channel, text) = (self.channel_of(at).await?, DIALECT.line(&words));
+        let body = json!({"channel": channel, "user": user, "text": text, "parse": "none"});
+        self.write("chat.postEphemeral", with(body, "thread_ts", at.root())).await.map(drop)
     }
-}
 
-fn in_thread(mut body: Value, at: &Address) -> Value {
-    if let Some(body) = body.as_object_mut().filter(|_| !at.thread.is_empty()) {
-        body.insert("thread_ts".to_owned(), at.thread.as_str().into());
+    /// A status needs a thread. Outside one, a reaction to the latest message stands in.
+    async fn typing(&self, at: &Address, is_on: bool) -> Result<Duration> {
+        let channel = self.channel_of(at).await?;
+        if let Some(root) = at.root() {
+            let status = if is_on { "is working…" } else { "" };
+            let body = json!({"channel_id": channel, "thread_ts": root, "status": status});
+            return self.write("assistant.threads.setStatus", body).await.map(|_| STATUS_RENEWAL);
+        }
+        let (method, message) = match is_on {
+            true => ("reactions.add", self.latest.get(&channel).inspect(|it| self.marked.put(&channel, it.clone()))),
+            false => ("reactions.remove", self.marked.take(&channel)),
+        };
+        if let Some(message) = message {
+            self.write(method, json!({"channel": channel, "timestamp": message, "name": "eyes"})).await?;
+        }
+        Ok(Duration::MAX)
     }
-    body
-}
 
-fn text_at(value: &Value, path: &str) -> Option<String> {
-    value.pointer(path)?.as_str().map(str::to_owned)
+    async fn earlier(&self, message: &ChatMessage) -> Result<Vec<Earlier>> {
+        let is_it = |it: &Value| it.text("/ts") == message.id;
+        let thread = self.messages(&message.address, is_it).await?;
+        Ok(thread.iter().take_while(|it| !is_it(it)).map(inbound::earlier).collect())
+    }
+
+    async fn download(&self, upload: &Upload, most: usize) -> Result<Vec<u8>> {
+        let request = self.api.follow(Method::GET, &upload.source, DOMAINS)?;
+        self.api.download(self.api.signed(request), most).await
+    }
+
+    async fn members(&self, group: &str) -> Result<Vec<String>> {
+        let listed = self.read("usergroups.users.list", json!({"usergroup": group})).await?.body;
+        let users = listed.list("/users").iter().filter_map(|user| user.some(""));
+        Ok(users.take(limits::GROUP_MEMBERS).map(str::to_owned).collect())
+    }
+
+    async fn check(&self, channels: &[&str]) -> Vec<Checked> {
+        let mut found = match self.check_token().await {
+            Ok(found) => found,
+            Err(error) => return vec![Err(format!("{error}; check bot_token"))],
+        };
+        if let Some(app) = &self.app {
+            let opened = socket_mode::address(app).await;
+            let remedy = |error: PostError| format!("{error}; check app_token and its scope connections:write");
+            found.push(opened.map(|_| "Socket Mode is on".to_owned()).map_err(remedy));
+        }
+        for channel in channels {
+            let read = self.read("conversations.history", json!({"channel": channel, "limit": 1})).await;
+            let remedy = |error| format!("{channel}: {error}; invite the bot, or check the id");
+            found.push(read.map(|_| format!("it is in {channel}")).map_err(remedy));
+        }
+        found
+    }
 }
