@@ -29,6 +29,9 @@ pub trait Ear {
     /// From now on nothing is missed.
     fn connected(&self);
 
+    /// Reports that no other connection will be tried.
+    fn given_up(&self, why: &str);
+
     fn groups_changed(&self);
 }
 

@@ -56,8 +56,7 @@ pub trait Platform: Send + Sync {
         Err(Rejection::NoSuchEndpoint)
     }
 
-    /// Holds one connection until it ends. After [`PostError::Refused`] no other may be tried.
-    /// Where the platform calls us, it never returns.
+    /// Holds one connection until it ends. Where the platform calls us, it never returns.
     async fn listen(&self, _ear: &dyn Ear) -> Result<()> {
         std::future::pending().await
     }

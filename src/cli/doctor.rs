@@ -5,14 +5,16 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use serde::Serialize;
 use serde_json::json;
 
 use super::output::Output;
 use super::policy::Desk;
 use crate::catalog::STARTER_AGENTS;
+use crate::chat;
 use crate::cli::Client;
-use crate::config::{Config, ConfigError, Home, ModelConfig, Policies, Source};
+use crate::config::{ChatConfig, Config, ConfigError, Home, ModelConfig, Policies, Source};
 use crate::domain::{Audience, text};
 use crate::http::view::StatusView;
 use crate::model::Models;
@@ -46,7 +48,7 @@ struct Line {
 
 pub async fn run(home: &Home, program: &Program, output: Output) -> ExitCode {
     let config = Config::preview(home);
-    let findings = [
+    let mut findings = vec![
         ("home", folder(home)),
         ("token", token(home)),
         ("config", settings(home, &config)),
@@ -57,8 +59,9 @@ pub async fn run(home: &Home, program: &Program, output: Output) -> ExitCode {
         ("syncs", syncs()),
         ("service", service(home).await),
     ];
+    findings.extend(chats(config.as_ref().ok()).await);
     let worst = findings.iter().map(|(_, Finding(verdict, _))| *verdict).max();
-    let lines = findings.map(|(check, Finding(verdict, detail))| {
+    let lines = findings.into_iter().map(|(check, Finding(verdict, detail))| {
         let status = match verdict {
             Verdict::Good => "ok",
             Verdict::Warning => "warn",
@@ -66,6 +69,7 @@ pub async fn run(home: &Home, program: &Program, output: Output) -> ExitCode {
         };
         Line { check, status, detail }
     });
+    let lines: Vec<_> = lines.collect();
     let code = match worst {
         Some(Verdict::BadConfig) => 2,
         Some(Verdict::Failure) => 1,
@@ -73,9 +77,9 @@ pub async fn run(home: &Home, program: &Program, output: Output) -> ExitCode {
     };
     output.show(&json!({"ok": code == 0, "items": lines}), || {
         let line = |line: &Line| {
-            format!("{:6}{:10}{}", line.status, line.check, text::one_line(&line.detail))
+            format!("{:6}{:11}{}", line.status, line.check, text::one_line(&line.detail))
         };
-        lines.each_ref().map(line).join("\n")
+        lines.iter().map(line).collect::<Vec<_>>().join("\n")
     });
     ExitCode::from(code)
 }
@@ -217,6 +221,28 @@ fn agents(home: &Home, program: &Program) -> Finding {
     }
 }
 
+/// Asks each platform, and posts nothing.
+async fn chats(config: Option<&Config>) -> Vec<(&'static str, Finding)> {
+    let check = async |(config, chat): (&Config, &ChatConfig)| {
+        let platform = match chat::platform(&chat.account) {
+            Ok(platform) => platform,
+            Err(error) => return vec![(chat.name, bad_config(&error))],
+        };
+        let mut checked = platform.check(&chat.channel_ids()).await;
+        for group in config.people.groups().filter_map(|it| it.strip_prefix(chat.name)?.strip_prefix(':')) {
+            let members = platform.members(group).await.map_err(|error| format!("group {group}: {error}"));
+            checked.push(members.map(|it| format!("group {group} has {} members", it.len())));
+        }
+        let (right, wrong): (Vec<_>, Vec<_>) = checked.into_iter().partition(Result::is_ok);
+        let right = right.into_iter().flatten().reduce(|all, it| all + "; " + &it).map(good);
+        let wrong = wrong.into_iter().filter_map(Result::err).map(|it| failure(config.secrets.redact(it)));
+        let deaf = chat.hears_nobody().then(|| warning("it hears nobody; list `channels` or `direct`"));
+        right.into_iter().chain(wrong).chain(deaf).map(|finding| (chat.name, finding)).collect()
+    };
+    let all = config.iter().flat_map(|config| config.chat.iter().map(|chat| (*config, chat)));
+    join_all(all.map(check)).await.into_iter().flatten().collect()
+}
+
 fn sandbox() -> Finding {
     let status = sandbox::status();
     status.shortfall().map_or_else(|| good(status.summary()), warning)
@@ -250,11 +276,12 @@ async fn service(home: &Home) -> Finding {
 }
 
 /// The service can refuse a file that loads here, since it has an environment and a past of its own.
-fn concerns(StatusView { config, paused, .. }: StatusView) -> Option<Finding> {
+fn concerns(StatusView { config, paused, chat, .. }: StatusView) -> Option<Finding> {
     let (problem, keys) = config.map(|it| (it.problem, it.needs_restart)).unwrap_or_default();
     let refused = problem.map(|it| failure(format!("It goes on with its last good config: {it}.")));
     let waiting = keys.iter().map(|key| warning(format!("The edit of {key} needs a restart.")));
     let paused = paused.map(|pause| warning(super::output::paused(&pause)));
     let both = |one: Finding, other: Finding| Finding(one.0.max(other.0), one.1 + " " + &other.1);
-    refused.into_iter().chain(waiting).chain(paused).reduce(both)
+    let chat = chat.iter().map(|(place, trouble)| warning(format!("{place}: {trouble}.")));
+    refused.into_iter().chain(chat).chain(waiting).chain(paused).reduce(both)
 }

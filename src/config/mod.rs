@@ -2,6 +2,7 @@
 
 mod agents;
 mod bounds;
+mod chat;
 mod files;
 mod home;
 mod jobs;
@@ -22,7 +23,6 @@ mod text;
 mod toml_file;
 mod watch;
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
@@ -33,6 +33,7 @@ use secrecy::SecretString;
 
 pub use self::agents::AgentSources;
 use self::bounds::AllBounds;
+pub use self::chat::{Account, ChatConfig, Connection, DiscordConnection, MattermostConnection, SlackConnection, TelegramConnection};
 pub use self::files::RealFiles;
 pub use self::home::{Home, HomeLock, default_policy};
 pub use self::jobs::{Condition, JobsConfig, Route, Verify, WebhookConfig};
@@ -48,9 +49,9 @@ pub use self::policies::{Policies, parse_policy, read_policy};
 pub use self::reload::{Edits, Reloading};
 pub use self::sandbox::{Resources, SandboxConfig};
 use self::schema::ConfigFile;
-pub use self::schema::{Channel, Listen};
+pub use self::schema::Listen;
 pub use self::secret::Secrets;
-pub use self::text::{read_opened, read_text};
+pub use self::text::{decode as decode_text, read_opened, read_text};
 pub use self::toml_file::{lines_of_keys, parse_toml, read_toml};
 pub use self::watch::Stamp;
 use crate::domain::{Delegation, Retention, Span};
@@ -91,20 +92,16 @@ pub struct Config {
     pub agent_sources: AgentSources,
     pub max_concurrent_children: usize,
     pub people: People,
-    pub slack: Option<SlackConfig>,
+    pub chat: Vec<ChatConfig>,
     pub jobs: JobsConfig,
     pub secrets: Secrets,
 }
 
-#[derive(Clone)]
-pub struct SlackConfig {
-    pub bot_token: SecretString,
-    pub signing_secret: SecretString,
-    pub api_base: String,
-    pub channels: BTreeMap<String, Channel>,
-}
-
 impl Config {
+    pub fn chat(&self, platform: &str) -> Option<&ChatConfig> {
+        self.chat.iter().find(|it| it.name == platform)
+    }
+
     pub fn load(home: &Home) -> Result<Self, ConfigError> {
         let file = read_toml(&home.config())?;
         Self::resolve(file, home, home.admin_token()?)
@@ -157,18 +154,8 @@ impl Config {
             models::Sections { providers, models, child, agents: &agents, watchdogs: &watchdogs };
         let models =
             ModelsConfig::new(sections, |name| std::env::var(name).ok(), home, &mut secrets)?;
-        let people = People::new(people, admin_token, &mut secrets)?;
-        let slack = chat.slack.map(|slack| {
-            people.check_channels(&slack.channels)?;
-            Ok::<_, String>(SlackConfig {
-                bot_token: secrets.resolve("chat.slack.bot_token", &slack.bot_token)?,
-                signing_secret: secrets
-                    .resolve("chat.slack.signing_secret", &slack.signing_secret)?,
-                api_base: base_url("chat.slack.api_base", &slack.api_base)?,
-                channels: slack.channels,
-            })
-        });
-        let platforms = slack.iter().map(|_| "slack".to_owned()).collect();
+        let people = People::new(people, chat.groups(), admin_token, &mut secrets)?;
+        let (platforms, chat) = (chat.platforms(), chat.resolve(&people, &mut secrets)?);
         let known = jobs::Known {
             people: &people,
             platforms,
@@ -184,7 +171,7 @@ impl Config {
                 children: age(retention.children),
                 firings: age(retention.firings),
             },
-            bounds: AllBounds::new(runs, &budgets, &people.roster, &models.unpriced())?,
+            bounds: AllBounds::new(runs, &budgets, &people.roster(), &models.unpriced())?,
             shell_timeout: tools.shell_timeout.0,
             sandbox: SandboxConfig::new(&tools, home)?,
             delegation: Delegation {
@@ -196,7 +183,7 @@ impl Config {
             agent_sources,
             max_concurrent_children,
             people,
-            slack: slack.transpose()?,
+            chat,
             secrets,
         })
     }

@@ -1,6 +1,7 @@
 //! What policies and schedules depend on in `layby.toml`, read without any secret.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::schema::ConfigFile;
 use super::secret::file_named;
@@ -8,7 +9,7 @@ use super::{AgentSources, ConfigError, Home, People, Secrets, read_toml};
 use crate::domain::{Roster, Zone};
 
 pub struct Outline {
-    pub roster: Roster,
+    pub roster: Arc<Roster>,
     /// The names under `[secrets]`.
     pub lendable: Vec<String>,
     pub secret_files: Vec<PathBuf>,
@@ -38,17 +39,17 @@ impl Outline {
         let tokens: Vec<_> = people.values_mut().filter_map(|person| person.token.take()).collect();
         let keys = providers.values().filter_map(|provider| provider.api_key.as_ref());
         let keys = keys.chain(agents.values().filter_map(|agent| agent.api_key.as_ref()));
-        let of_chat = chat.slack.iter().flat_map(|slack| [&slack.bot_token, &slack.signing_secret]);
+        let of_chat = chat.written_secrets();
         let of_jobs = super::jobs::written_secrets(hooks, webhooks);
         let written = secrets.values().chain(&tokens).chain(keys).chain(of_chat).chain(&of_jobs);
         let secret_files = written.filter_map(|it| file_named(it, home.root())).collect();
-        let people = People::new(people, Default::default(), &mut Secrets::new(home.root()))
+        let people = People::new(people, chat.groups(), Default::default(), &mut Secrets::new(home.root()))
             .map_err(|problem| ConfigError::in_file(&path, problem))?;
         Ok(Self {
-            roster: people.roster,
+            roster: people.roster(),
             secret_files,
             lendable: secrets.into_keys().collect(),
-            platforms: chat.slack.iter().map(|_| "slack".to_owned()).collect(),
+            platforms: chat.platforms(),
             zone: reminders.zone.unwrap_or_default(),
             delegation: subagents.enabled.unwrap_or(true),
             agent_sources: subagents

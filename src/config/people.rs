@@ -1,22 +1,34 @@
 use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, PoisonError, RwLock};
 
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
-use super::schema::{Channel, PersonSection};
+use super::schema::PersonSection;
 use super::secret::Secrets;
 use crate::domain::{Digest, Panel, Person, PersonId, Roster};
 
 /// The people whom the config names, and the built-in `admin`.
 #[derive(Default)]
 pub struct People {
-    pub roster: Roster,
-    tokens: Vec<(Digest, Person)>,
+    named: Vec<Person>,
+    tokens: Vec<(Digest, PersonId)>,
+    /// For each role that is a platform's group: `<platform>:<group id>`.
+    groups: BTreeMap<String, String>,
+    present: RwLock<Present>,
+}
+
+#[derive(Default)]
+struct Present {
+    /// The users of each group, as last learnt.
+    members: BTreeMap<String, Vec<String>>,
+    roster: Arc<Roster>,
 }
 
 impl People {
     pub(super) fn new(
         mut sections: BTreeMap<String, PersonSection>,
+        groups: BTreeMap<String, String>,
         admin_token: SecretString,
         secrets: &mut Secrets,
     ) -> Result<Self, String> {
@@ -52,54 +64,66 @@ impl People {
                 return Err(format!("people.{name}.token is also someone else's token"));
             }
             let person = Person { id: PersonId(name), accounts, roles: section.roles };
-            tokens.extend(token.map(|token| (token, person.clone())));
+            tokens.extend(token.map(|token| (token, person.id.clone())));
             people.push(person);
         }
-        Ok(Self { roster: people.into_iter().collect(), tokens })
+        let people = Self { named: people, tokens, groups, present: RwLock::default() };
+        people.learn(BTreeMap::new());
+        Ok(people)
     }
 
-    pub(super) fn check_channels(
-        &self,
-        channels: &BTreeMap<String, Channel>,
-    ) -> Result<(), String> {
-        for (id, channel) in channels {
-            let known =
-                |name: &&String| name.contains(':') || self.roster.named(name).next().is_some();
-            if let Some(name) = channel.people.iter().flatten().find(|name| !known(name)) {
-                return Err(format!("channel {id} names `{name}`, who is not under [people]"));
+    pub fn roster(&self) -> Arc<Roster> {
+        self.present.read().unwrap_or_else(PoisonError::into_inner).roster.clone()
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = &String> {
+        self.groups.values()
+    }
+
+    pub fn members(&self) -> BTreeMap<String, Vec<String>> {
+        self.present.read().unwrap_or_else(PoisonError::into_inner).members.clone()
+    }
+
+    /// Gives the users of each group its role. One whom the config does not name goes by their account.
+    pub fn learn(&self, members: BTreeMap<String, Vec<String>>) {
+        let mut people: BTreeMap<_, _> = self.named.iter().map(|it| (it.id.clone(), it.clone())).collect();
+        let owned = |it: &Person| Vec::from_iter(it.accounts.iter().map(|account| (account.to_ascii_lowercase(), it.id.clone())));
+        let owners: BTreeMap<_, _> = self.named.iter().flat_map(owned).collect();
+        for (role, group) in &self.groups {
+            let platform = group.split(':').next().unwrap_or_default();
+            for account in members.get(group).into_iter().flatten().map(|it| format!("{platform}:{it}")) {
+                let id = owners.get(&account.to_ascii_lowercase()).cloned().unwrap_or(PersonId(account.clone()));
+                let unlisted = || Person { accounts: vec![account], ..Person::unlisted(id.clone()) };
+                people.entry(id.clone()).or_insert_with(unlisted).roles.push(role.clone());
             }
         }
-        Ok(())
+        let roster = Roster::from_iter(people.into_values()).with_groups(self.groups.keys().cloned());
+        *self.present.write().unwrap_or_else(PoisonError::into_inner) = Present { members, roster: Arc::new(roster) };
     }
 
     /// Compares hashes, with everyone's and in constant time, so timing tells nothing of any token.
-    pub fn by_token(&self, token: &str) -> Option<&Person> {
+    pub fn by_token(&self, token: &str) -> Option<Person> {
         let offered = Digest::of_bytes(token.as_bytes());
         let matching = self.tokens.iter().filter(|(token, _)| token.0.ct_eq(&offered.0).into());
-        matching.fold(None, |_, (_, person)| Some(person))
+        self.roster().find(matching.fold(None, |_, (_, person)| Some(person))?)
     }
 
     pub fn has_token(&self, person: &Person) -> bool {
-        self.tokens.iter().any(|(_, holder)| holder.id == person.id)
+        self.tokens.iter().any(|(_, holder)| *holder == person.id)
     }
 
     /// Someone whom the config does not name goes by their account.
     pub fn by_account(&self, platform: &str, user: &str) -> Person {
         let account = PersonId(format!("{platform}:{user}"));
-        self.roster.find(&account).unwrap_or_else(|| Person::unlisted(account))
+        self.roster().find(&account).unwrap_or_else(|| Person::unlisted(account))
     }
 
     /// The person's user id on a platform, if they have one.
     pub fn user_on(&self, platform: &str, person: &PersonId) -> Option<String> {
-        let accounts = self.roster.find(person)?.accounts;
+        let accounts = self.roster().find(person)?.accounts;
         accounts
             .iter()
             .find_map(|it| Some(it.strip_prefix(platform)?.strip_prefix(':')?.to_owned()))
-    }
-
-    pub fn may_talk(&self, person: &Person, channel: &Channel) -> bool {
-        let named = |names: &Vec<String>| names.iter().any(|name| person.goes_by(name));
-        !person.is_auditor() && channel.people.as_ref().is_none_or(named)
     }
 }
 

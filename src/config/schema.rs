@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde::de::{self, Deserializer, MapAccess};
 
+use super::chat::ChatSection;
 use super::jobs::{HookSection, RemindersSection, WebhookSection};
 use super::models::{AgentSection, ModelsSection, ProviderSection, WatchdogsSection};
-use crate::domain::{Audience, Span};
+use crate::domain::Span;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -91,60 +91,6 @@ pub struct PersonSection {
     pub ids: Vec<String>,
     pub roles: Vec<String>,
     pub token: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ChatSection {
-    pub slack: Option<SlackSection>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SlackSection {
-    pub bot_token: String,
-    pub signing_secret: String,
-    #[serde(default = "slack_api")]
-    pub api_base: String,
-    #[serde(default)]
-    pub channels: BTreeMap<String, Channel>,
-}
-
-fn slack_api() -> String {
-    "https://slack.com/api".to_owned()
-}
-
-/// Written as an audience alone, or as a table that also names who may talk.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(remote = "Self", deny_unknown_fields)]
-pub struct Channel {
-    pub audience: Audience,
-    pub people: Option<Vec<String>>,
-}
-
-// By hand, because an untagged enum would hide what is wrong with either form.
-impl<'de> Deserialize<'de> for Channel {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct EitherForm;
-
-        impl<'de> de::Visitor<'de> for EitherForm {
-            type Value = Channel;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                f.write_str("an audience, or { audience = ..., people = [...] }")
-            }
-
-            fn visit_str<E: de::Error>(self, audience: &str) -> Result<Channel, E> {
-                Ok(Channel { audience: audience.parse().map_err(E::custom)?, people: None })
-            }
-
-            fn visit_map<Map: MapAccess<'de>>(self, map: Map) -> Result<Channel, Map::Error> {
-                Channel::deserialize(de::value::MapAccessDeserializer::new(map))
-            }
-        }
-
-        deserializer.deserialize_any(EitherForm)
-    }
 }
 
 #[derive(Debug, Clone, Deserialize)]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Account, ActorId, Address, Agent, Answer, Approval, ApprovalId, AuditRecord, CallStatus,
+    Account, ActorId, Address, Agent, Answer, Approval, ApprovalId, AuditRecord, Bookmark, CallStatus,
     CommitId, Digest, Epoch, Errand, Event, Firing, FiringId, HistoryEntry, Mark, Marked, Message,
     Meter, Order, OrderKey, Payload, Reminder, ReminderId, Run, RunId, RunMail, Sequel, Session,
     SessionId, SessionMail, Settlement, Setup, Time, ToolOutput, UsageLine,
@@ -97,6 +97,8 @@ pub enum Change {
         address: Address,
         message: String,
     },
+    /// Is dropped if it is of a session that has been forgotten.
+    Bookmark(Bookmark, String),
     /// Needs the key to be unused.
     Receipt(Receipt),
     /// Needs the stored revision to be one less; none counts as 0.

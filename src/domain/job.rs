@@ -155,11 +155,7 @@ impl JobSettings {
         let mut accounts = person.accounts.iter().filter_map(|account| account.split_once(':'));
         let (platform, user) =
             accounts.find(|(it, _)| self.platforms.iter().any(|own| own == it))?;
-        Some(Address {
-            platform: platform.to_owned(),
-            channel: format!("@{user}"),
-            thread: String::new(),
-        })
+        Some(Address::direct(platform, user))
     }
 }
 

@@ -76,6 +76,17 @@ pub const HOOK_RETRY: Duration = Duration::from_secs(120);
 pub const PAYLOAD_SHOWN: usize = 32 * KIB;
 pub const WEBHOOK_TIME: Duration = Duration::from_secs(15);
 
+// Chat
+pub const CHAT_TIME: Duration = Duration::from_secs(15);
+pub const CHAT_REPLY: usize = 32 * MIB;
+pub const REPLY_PARTS: usize = 10;
+pub const EARLIER: usize = 16 * KIB;
+pub const UPLOAD: usize = MIB;
+pub const UPLOADS_AT_ONCE: usize = 10;
+pub const ATTACHMENT: usize = 8 * MIB;
+pub const POSTS_IN_A_CHANNEL: usize = 4;
+pub const GROUP_MEMBERS: usize = 5_000;
+
 // Tools
 pub const TOOL_OUTPUT_SHOWN: usize = 32 * KIB;
 pub const TOOL_OUTPUT_LEAST: usize = 2 * KIB;

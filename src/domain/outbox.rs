@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Address, ApprovalId, Dispatch, PersonId, RunId, SessionId, Time};
+use super::{Address, ApprovalId, CallId, Digest, Dispatch, PersonId, RunId, SessionId, Time};
 
 /// Something owed to the world outside the store. It names what to show rather than
 /// carrying it, so a late delivery shows the truth of that moment.
@@ -38,5 +38,26 @@ pub enum Post {
     /// Redraw a message whose buttons lead to no open request.
     StalePrompt { message: String, approval: Option<ApprovalId> },
     /// Words for one user's eyes, which end by naming `person`.
-    Private { user: String, text: String, person: Option<PersonId> },
+    Private {
+        /// Tells it from others with the same words.
+        #[serde(default)]
+        key: String,
+        user: String,
+        text: String,
+        person: Option<PersonId>,
+    },
+    /// Show how a child stands in the message on the children at work.
+    Status { child: RunId, is_new: bool },
+    /// The file that this call of `attach_file` has set aside.
+    File { run: RunId, call: CallId, name: String },
+}
+
+/// Names something that is remembered of a chat platform. No backup holds it, since it would be
+/// stale by the restore: an old cursor would have messages heard a second time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Bookmark {
+    /// A stream's cursor, or a group's members.
+    Named(Digest),
+    /// A session's message on the children at work. It is forgotten with the session.
+    Status(SessionId),
 }

@@ -73,20 +73,34 @@ impl Person {
 
 /// The people whom the config names.
 #[derive(Debug, Default)]
-pub struct Roster(BTreeMap<PersonId, Person>);
+pub struct Roster {
+    people: BTreeMap<PersonId, Person>,
+    /// The roles whose members a chat platform keeps.
+    groups: Vec<String>,
+}
 
 impl FromIterator<Person> for Roster {
     fn from_iter<People: IntoIterator<Item = Person>>(people: People) -> Self {
-        Self(people.into_iter().map(|person| (person.id.clone(), person)).collect())
+        let people = people.into_iter().map(|person| (person.id.clone(), person)).collect();
+Self { people, groups: Vec::new() }
     }
 }
 
 impl Roster {
+    pub fn with_groups(self, roles: impl Iterator<Item = String>) -> Self {
+        Self { groups: roles.map(|role| format!("role:{role}")).collect(), ..self }
+    }
+
+    /// It is a role whose members the config alone does not tell.
+    pub fn is_group(&self, name: &str) -> bool {
+        self.groups.iter().any(|group| group.eq_ignore_ascii_case(name))
+    }
+
     /// An account stands for itself unless it is someone's. A name that has been taken out of
     /// the config stands for nobody.
     pub fn find(&self, id: &PersonId) -> Option<Person> {
         if !id.0.contains(':') {
-            return self.0.get(id).cloned();
+            return self.people.get(id).cloned();
         }
         let owner = self.named(&id.0).next().cloned();
         let mut person = owner.unwrap_or_else(|| Person::unlisted(id.clone()));
@@ -100,7 +114,7 @@ impl Roster {
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Person> {
-        self.0.values()
+        self.people.values()
     }
 }
 

@@ -34,6 +34,9 @@ pub struct Session {
     pub request_numbers: Numbering,
     /// It is closed, and this one has its thread.
     pub successor: Option<SessionId>,
+    /// It has taken that one's thread over.
+    #[serde(default)]
+    pub predecessor: Option<SessionId>,
 }
 
 /// A thread on a chat platform.
@@ -47,8 +50,23 @@ pub struct Address {
 }
 
 impl Address {
+    pub fn new(platform: &str, channel: &str, thread: &str) -> Self {
+        let [platform, channel, thread] = [platform, channel, thread].map(str::to_owned);
+        Self { platform, channel, thread }
+    }
+
+    pub fn direct(platform: &str, user: &str) -> Self {
+        Self::new(platform, &format!("@{}", user.trim_start_matches('@')), "")
+    }
+
+    /// An id such as Matrix's `@ann:example.org` has an `@` of its own.
     pub fn direct_user(&self) -> Option<&str> {
-        self.channel.strip_prefix('@')
+        let user = self.channel.strip_prefix('@')?;
+        Some(if user.contains(':') { &self.channel } else { user })
+    }
+
+    pub fn root(&self) -> Option<&str> {
+        Some(self.thread.as_str()).filter(|root| !root.is_empty())
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{limits, text};
+use super::{Choice, limits, text};
 
 const USUAL_LOG: u32 = 20;
 
@@ -27,6 +27,12 @@ pub enum Slash {
     KillAll,
     Stop,
     Approvals,
+    /// `/approve` or `/deny`.
+    Decide {
+        request: String,
+        choice: Choice,
+        note: Option<String>,
+    },
     Answer {
         question: Option<String>,
         text: String,
@@ -52,6 +58,8 @@ impl Slash {
         ("/subagents kill <id|#|all>", "stop it and all below it"),
         ("/stop", "stop your turns and their children"),
         ("/approvals", "the open requests and questions"),
+        ("/approve <id|#> [session|always]", "let a call run"),
+        ("/deny <id|#> [note]", "refuse it; the agent reads the note"),
         ("/answer [id|#] <text>", "answer a question; a number alone picks an option"),
         ("/review [focus]", "have an independent reviewer check the latest work"),
         ("/compact", "replace the conversation so far with a summary"),
@@ -70,6 +78,7 @@ impl Slash {
             "/subagents" => Self::on_children(rest),
             "/stop" => bare(Self::Stop),
             "/approvals" => bare(Self::Approvals),
+            "/approve" | "/deny" => Self::decide(word == "/approve", rest),
             "/answer" => Self::answer(rest),
             "/compact" => bare(Self::Compact),
             "/review" => Some(Self::Review { focus: rest.to_owned() }),
@@ -77,11 +86,12 @@ impl Slash {
             "/new" => bare(Self::New { confirmed: false }),
             _ => return Self::slip(&word).filter(|_| rest.is_empty()),
         };
-        let most = if word == "/answer" { limits::NOTE } else { limits::STEERING };
+        let most = if word == "/answer" || word == "/deny" { limits::NOTE } else { limits::STEERING };
         let size = match &command {
             Some(Self::Answer { text, question }) => {
                 text.len().max(question.as_ref().map_or(0, String::len))
             }
+            Some(Self::Decide { note, .. }) => note.as_ref().map_or(0, String::len),
             _ => rest.len(),
         };
         if size > most {
@@ -90,6 +100,22 @@ impl Slash {
             )));
         }
         Some(command.unwrap_or_else(|| Self::Mistyped(format!("Usage:\n{}", Self::usage(&word)))))
+    }
+
+    /// The command that words with no slash stand for. Without a mention only an answer to a request
+    /// is one, and even with it none that could be the start of an ordinary wish.
+    pub fn spoken(words: &str, after_mention: bool) -> Option<String> {
+        let written = format!("/{}", words.trim());
+        let is_meant = match Self::parse(&written)? {
+            Self::Decide { request, .. } | Self::Answer { question: Some(request), .. } => {
+                request.parse::<Uuid>().is_ok() || after_mention && request.starts_with('#')
+            }
+            Self::Help => after_mention && first_word(words).1.is_empty(),
+            Self::Review { focus } => after_mention && focus.is_empty(),
+            Self::Answer { .. } | Self::Mistyped(_) => false,
+            _ => after_mention,
+        };
+        is_meant.then_some(written)
     }
 
     /// Of the commands that begin with `start`.
@@ -142,6 +168,20 @@ impl Slash {
             }
             _ => return None,
         })
+    }
+
+    fn decide(approves: bool, words: &str) -> Option<Self> {
+        let (request, rest) = first_word(words);
+        // A copy from a prompt can bring its marks along.
+        let request = request.trim_matches(['`', '<', '>']);
+        let is_number = request.trim_start_matches('#').parse::<u32>().is_ok();
+        let request = (is_number || request.parse::<Uuid>().is_ok()).then(|| request.to_owned())?;
+        let (choice, note) = match (approves, rest) {
+            (true, "") => (Choice::Once, None),
+            (true, choice) => (choice.parse().ok().filter(|it| *it != Choice::Deny)?, None),
+            (false, note) => (Choice::Deny, (!note.is_empty()).then(|| note.to_owned())),
+        };
+        Some(Self::Decide { request, choice, note })
     }
 
     /// A number names a question only with its `#`, since an answer may begin with one.

@@ -8,7 +8,8 @@ use chrono::Utc;
 
 use super::problem::{Problem, Reply};
 use super::request;
-use crate::chat::{Callback, Incoming, Rejection};
+use crate::chat::{Callback, Rejection};
+use crate::runtime::chat::Listener;
 
 /// Platforms wait three seconds. A commit that takes longer still goes through, and its
 /// repeat is recognised, but it is not acknowledged.
@@ -26,24 +27,15 @@ pub async fn receive(request: HttpRequest, payload: web::Payload) -> Reply {
         header: &|name| request::header(&request, name),
         body: &body,
     };
-    let incoming =
-        platform.receive(&callback, Utc::now()).map_err(|rejection| match rejection {
-            Rejection::NoSuchEndpoint => Problem::not_found("route"),
-            Rejection::NotAuthentic(why) => {
-                Problem::new(StatusCode::UNAUTHORIZED, "bad_signature", why)
-            }
-            Rejection::Malformed(_) => Problem::bad_request(rejection),
-        })?;
-    let stored = match incoming {
-        Incoming::Handshake(reply) => return Ok(HttpResponse::Ok().json(reply)),
-        Incoming::Ignored => Ok(Ok(())),
-        Incoming::Message(message) => {
-            tokio::time::timeout(DEADLINE, hub.chat_message(message)).await
-        }
-        Incoming::Click(click) => tokio::time::timeout(DEADLINE, hub.chat_click(click)).await,
-    };
-    stored.map_err(|_| {
-        Problem::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "the store is slow")
-    })??;
-    Ok(HttpResponse::Ok().finish())
+    let ear = Listener { hub, platform: platform.clone() };
+    let unavailable = |why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", why);
+    let reply = tokio::time::timeout(DEADLINE, platform.receive(&callback, Utc::now(), &ear)).await;
+    match reply.map_err(|_| unavailable("it is not stored yet".to_owned()))? {
+        Ok(Some(reply)) => Ok(HttpResponse::Ok().json(reply)),
+        Ok(None) => Ok(HttpResponse::Ok().finish()),
+        Err(Rejection::NoSuchEndpoint) => Err(Problem::not_found("route")),
+        Err(Rejection::NotAuthentic(why)) => Err(Problem::new(StatusCode::UNAUTHORIZED, "bad_signature", why)),
+        Err(Rejection::NotTaken(error)) => Err(unavailable(error.to_string())),
+        Err(malformed @ Rejection::Malformed(_)) => Err(Problem::bad_request(malformed)),
+    }
 }

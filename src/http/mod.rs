@@ -77,6 +77,7 @@ pub fn serve(listener: TcpListener, service: Service, tenure: view::Tenure) -> i
             .service(post("/v1/firings/{id}/replay", firings::replay))
             .service(post("/v1/firings/{id}/grant", firings::grant))
             .service(post("/hooks/{route}", hooks::receive))
+            .service(post("/chat/{platform}", chat::receive))
             .service(post("/chat/{platform}/{endpoint}", chat::receive))
             .default_service(web::to(async || Err::<String, _>(Problem::not_found("route"))))
     };

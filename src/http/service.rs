@@ -33,8 +33,9 @@ pub async fn status(call: Call) -> Reply {
     };
     let policies = Audience::ALL.iter().filter(|_| call.person.sees_all()).map(policy).collect();
     let paused = call.hub.standing().pause().cloned();
+    let chat = if call.person.sees_all() { call.hub.troubles.all() } else { Default::default() };
     let person = call.person.id;
-    let status = StatusView { version, person, model, tenure, paused, config, policies };
+    let status = StatusView { version, person, model, tenure, paused, config, policies, chat };
     Ok(HttpResponse::Ok().json(status))
 }
 

@@ -72,6 +72,7 @@ pub async fn say(call: Call, payload: web::Payload) -> Reply {
         return Err(Problem::bad_request("`text` is empty"));
     }
     let session = call.session().await?.id;
-    let run = call.hub.say(session, Said { by: call.person.id, text, unattended, claim }).await?;
+    let said = Said { by: call.person.id, text, unattended, claim, enclosed: Default::default() };
+let run = call.hub.say(session, said).await?;
     Ok(HttpResponse::Accepted().json(Accepted { run }))
 }

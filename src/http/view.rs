@@ -58,6 +58,8 @@ pub struct StatusView {
     pub config: Option<ConfigStatus>,
     /// Empty for someone who is neither admin nor auditor.
     pub policies: Vec<PolicyStatus>,
+    /// What is wrong, for each platform or channel. Empty likewise.
+    pub chat: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -42,6 +42,14 @@ impl Ledger {
     }
 
     pub fn event(&mut self, kind: EventKind) {
+        let is_new = matches!(kind, EventKind::RunCreated { .. });
+        let changes_state = matches!(
+            kind,
+            EventKind::RunParked { .. } | EventKind::ApprovalSettled { .. } | EventKind::RunEnded { .. }
+        );
+        if self.spawn_call.is_some() && (is_new || changes_state) {
+            self.post(Post::Status { child: self.run, is_new });
+        }
         self.push(Change::Event(
             self.authority.session,
             Event { at: self.now, run: self.run, spawn_call: self.spawn_call, kind },

@@ -11,7 +11,8 @@ use crate::domain::{
 use crate::domain::{ToolCall, ToolResult};
 
 /// Ours, and those that models have learnt to obey in other agent tools.
-const CONTROL_TAGS: [&str; 8] = [
+const CONTROL_TAGS: [&str; 9] = [
+    "thread",
     "child_output",
     "job_output",
     "payload",

@@ -27,6 +27,31 @@ pub struct Said {
     pub text: String,
     pub unattended: bool,
     pub claim: Option<Claim>,
+    pub enclosed: Enclosed,
+}
+
+/// What came with a message in a chat. All of it is untrusted.
+#[derive(Debug, Clone, Default)]
+pub struct Enclosed {
+    /// Earlier messages of its thread, or the one that it replies to.
+    pub earlier: Option<String>,
+    /// Each upload's name, and where it lies or why it was not taken.
+    pub files: Vec<(String, Result<String, String>)>,
+}
+
+impl Said {
+    fn opening(&self) -> String {
+        let Enclosed { earlier, files } = &self.enclosed;
+        let earlier = earlier.iter().map(|it| {
+            wording::fill!("thread.md", thread = wording::fenced(&report::as_data(it), "thread"))
+        });
+        let files = files.iter().map(|(name, place)| match place {
+            Ok(path) => wording::fill!("upload.md", path = path),
+            Err(why) => wording::fill!("upload_refused.md", name = name, why = report::as_line(why)),
+        });
+        let own = Some(wording::disarmed(&self.text)).filter(|text| !text.is_empty());
+        own.into_iter().chain(earlier).chain(files).collect::<Vec<_>>().join("\n\n")
+    }
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -45,11 +70,12 @@ pub struct NewSession {
     pub agents: Vec<Agent>,
     /// The definition that its turns follow.
     pub agent: Option<String>,
+    pub predecessor: Option<SessionId>,
 }
 
 impl NewSession {
     pub fn plain(audience: Audience, creator: PersonId, address: Option<Address>) -> Self {
-        Self { audience, creator, address, agents: Vec::new(), agent: None }
+        Self { audience, creator, address, agents: Vec::new(), agent: None, predecessor: None }
     }
 
     pub fn into_changes(self, id: SessionId, now: Time) -> Vec<Change> {
@@ -59,7 +85,7 @@ impl NewSession {
 
     /// It is stored with its first step.
     pub fn begin(self, id: SessionId, now: Time) -> SessionMachine {
-        let Self { audience, creator, address, agents, agent } = self;
+        let Self { audience, creator, address, agents, agent, predecessor } = self;
         let session = Session {
             id,
             revision: 0,
@@ -79,6 +105,7 @@ impl NewSession {
             child_numbers: Numbering::default(),
             request_numbers: Numbering::default(),
             successor: None,
+            predecessor,
         };
         let mark = Change::Mark(Mark { since: now, subject: Marked::Session(id) });
         let stored = (!agents.is_empty()).then(|| Change::Agents(id, agents.clone()));
@@ -116,7 +143,7 @@ impl SessionMachine {
         }
         let previous = mem::replace(&mut self.session.last_speaker, said.by.clone());
         let opening = Message::Opening {
-            text: wording::disarmed(&said.text),
+            text: said.opening(),
             speaker: (previous != said.by).then(|| said.by.clone()),
         };
         self.session.heard = self.session.heard.wrapping_add(1);

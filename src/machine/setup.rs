@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Env;
 use super::wording::{self, fill};
-use crate::domain::NewReminder;
+use crate::domain::{ATTACH_FILE, NewReminder, Origin};
 use crate::domain::{
     Agent, Agents, AgentsList, AskUser, Mode, ReportFailure, RunFolder, SendToAgent, Setup,
     SpawnAgent, Subject, ToolInfo, ToolKind, ToolOutputRead, ToolSpec, is_listed, limits,
@@ -69,6 +69,7 @@ pub fn bar(tool: &ToolInfo, caller: &Caller, env: &Env) -> Option<String> {
         || settings.allow_tools.as_ref().is_some_and(|allowed| !is_listed(allowed, name));
     let by_settings = match tool.kind {
         ToolKind::Delegation if !settings.enabled => Some("subagents_disabled"),
+        _ if name == ATTACH_FILE && caller.origin != Origin::Chat => Some("no_chat"),
         _ if name == NewReminder::NAME && caller.job.is_some() && !env.jobs.nested => {
             Some("jobs_cannot_remind")
         }

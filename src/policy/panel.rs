@@ -39,19 +39,30 @@ pub fn may_give_always(terms: &Terms, person: &Person, requester: &PersonId) -> 
     terms.always_by.iter().all(|names| is_named(names, person, requester))
 }
 
-/// Judges the voters by who they are now, and counts a person with two accounts once.
+/// The yeses that count on each panel, and its quorum. It judges the voters by who they are now,
+/// and counts a person with two accounts once.
+pub fn counts<'a>(
+    terms: &Terms,
+    voters: impl IntoIterator<Item = &'a PersonId>,
+    requester: &PersonId,
+    roster: &Roster,
+) -> Vec<(usize, usize)> {
+    let voters: Vec<_> = voters.into_iter().filter_map(|id| roster.find(id)).collect();
+    let count = |panel: &Panel| {
+        let counted = voters.iter().filter(|voter| counts_on(panel, voter, requester));
+        (counted.map(|voter| &voter.id).collect::<BTreeSet<_>>().len(), usize::from(panel.quorum))
+    };
+    terms.panels.iter().map(count).collect()
+}
+
 pub fn is_satisfied<'a>(
     terms: &Terms,
     voters: impl IntoIterator<Item = &'a PersonId>,
     requester: &PersonId,
     roster: &Roster,
 ) -> bool {
-    let voters: Vec<_> = voters.into_iter().filter_map(|id| roster.find(id)).collect();
-    let has_quorum = |panel: &Panel| {
-        let counted = voters.iter().filter(|voter| counts_on(panel, voter, requester));
-        counted.map(|voter| &voter.id).collect::<BTreeSet<_>>().len() >= usize::from(panel.quorum)
-    };
-    !terms.panels.is_empty() && terms.panels.iter().all(has_quorum)
+    let counts = counts(terms, voters, requester, roster);
+    !counts.is_empty() && counts.iter().all(|(given, quorum)| given >= quorum)
 }
 
 /// Everyone whose yes would count, as far as they can be listed.

@@ -26,7 +26,7 @@ impl Edges {
         let settings = self.settings();
         let (config, layout) = (&settings.config, &settings.layout);
         let of_audience =
-            |it: &Audience| self.policy(*it).projects(*it, &config.people.roster, layout);
+            |it: &Audience| self.policy(*it).projects(*it, &config.people.roster(), layout);
         let projects: Vec<_> = Audience::ALL.iter().flat_map(of_audience).collect();
         let stray = self.library.stray_tables(&config.agent_sources, &projects);
         for problem in stray.iter().filter(|it| !known.contains(it)) {

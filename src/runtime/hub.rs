@@ -10,6 +10,7 @@ use futures_util::FutureExt;
 use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use uuid::Uuid;
 
+use super::chat::Troubles;
 use super::directory::Directory;
 use super::hooks::Doorway;
 use super::signal::Signal;
@@ -44,6 +45,8 @@ pub struct Hub {
     pub(super) new_deadlines: Notify,
     pub(super) new_reminders: Notify,
     pub doorway: Doorway,
+    pub troubles: Troubles,
+    pub(super) new_members: Notify,
     /// Held from reading an order to replacing it, so that it is replaced once.
     pub(super) ordering: Mutex<()>,
     /// A step takes its own handle, so a slow one holds up no pause.
@@ -72,6 +75,8 @@ impl Hub {
             new_deadlines: Notify::new(),
             new_reminders: Notify::new(),
             doorway: Doorway::default(),
+ troubles: Troubles::default(),
+ new_members: Notify::new(),
             child_slots: Slots::new(edges.settings().config.max_concurrent_children),
             store,
             edges,
@@ -83,6 +88,7 @@ impl Hub {
             stage: watch::Sender::new(Stage::Serving),
         });
         hub.record_policies().await?;
+        hub.recall_members().await?;
         if let Some(pause) = hub.standing().pause() {
             tracing::warn!("{} paused the service: no tool starts until `layby resume`", pause.by);
         }
@@ -92,6 +98,8 @@ impl Hub {
         actix::spawn(hub.clone().meet_deadlines());
         actix::spawn(hub.clone().fire_reminders());
         actix::spawn(hub.clone().look_for_work());
+        actix::spawn(hub.clone().listen_to_chats());
+        actix::spawn(hub.clone().follow_groups());
         actix::spawn(outbox::drain(hub.clone()));
         actix::spawn(retention::enforce(hub.clone()));
         with_work.into_iter().for_each(|actor| hub.wake(actor));
@@ -157,7 +165,7 @@ impl Hub {
                 epoch: self.store.epoch(),
                 policy: &policy,
                 standing: &self.standing(),
-                people: &settings.config.people.roster,
+                people: &settings.config.people.roster(),
                 site,
                 shelf: &edges.library.shelf(&settings.config.agent_sources),
                 model_named: &|name, needs_price| {

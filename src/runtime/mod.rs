@@ -1,7 +1,7 @@
 //! Drives the machines: loads them, commits their changes, and only then performs their effects.
 
 mod agents;
-pub mod chat_ingress;
+pub mod chat;
 mod deadlines;
 mod directory;
 mod edges;

@@ -11,7 +11,7 @@ use super::ingress::{Door, receipt};
 use super::{Hub, Refusal, load};
 use crate::domain::{
     Audience, Birthplace, Change, Claim, Firing, FiringId, FiringStatus, Mark, MarkKind, Marked,
-    NewReminder, Person, Recipient, Reminder, ReminderAction, ReminderId, RunId, Session,
+    NewReminder, Person, PersonId, Recipient, Reminder, ReminderAction, ReminderId, RunId, Session,
     SessionId, Time, limits,
 };
 use crate::machine::{Creator, Env, Look, ReminderMachine};
@@ -165,10 +165,16 @@ impl Hub {
     ) -> Result<(), Refusal> {
         let settings = self.edges.settings();
         settings.config.jobs.check_recipient(to, audience).map_err(Refusal::BadReminder)?;
+        let user = to.address().and_then(|at| Some((&at.platform, at.direct_user()?)));
+        let is_own = user.is_some_and(|(platform, user)| by.goes_by(&format!("{platform}:{user}")));
+        let is_name = |name: &str| settings.config.people.roster().find(&PersonId(name.into())).is_some();
+        if let Some((_, name)) = user.filter(|(_, user)| !user.contains(':') && is_name(user)) {
+            return Err(Refusal::BadReminder(format!("write the user id of {name} after the @, as under [people]")));
+        }
         match to {
             Recipient::Session(id) => self.visible_session(*id, by).await.map(drop),
             Recipient::Chat(address)
-                if !by.is_admin() && settings.audience_at(address, by).is_none() =>
+                if !by.is_admin() && !is_own && settings.audience_at(address, by).is_none() =>
             {
                 Err(Refusal::BadReminder(format!(
                     "{to} is neither a channel where you may talk nor your own direct messages"

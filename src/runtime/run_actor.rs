@@ -11,6 +11,7 @@ use actix::{
 use chrono::Utc;
 use tokio::sync::watch;
 
+use super::chat::Typing;
 use super::directory::{Seat, Wake};
 use super::load::{self, Asker};
 use super::slots::Slot;
@@ -29,6 +30,8 @@ pub struct RunActor {
     stop_tool: watch::Sender<bool>,
     /// Unloading gives it back, so a parked child holds none.
     slot: Rc<OnceCell<Slot>>,
+    /// A turn in a chat shows it for as long as it has work in hand.
+    typing: Option<Typing>,
 }
 
 impl Actor for RunActor {
@@ -72,6 +75,7 @@ impl RunActor {
             alarm: None,
             stop_tool: watch::Sender::new(false),
             slot: Rc::default(),
+typing: None,
         }
     }
 
@@ -83,6 +87,9 @@ impl RunActor {
             Ok((machine, effects, deadline)) => {
                 actor.set_alarm(deadline, context);
                 effects.into_iter().for_each(|effect| actor.perform(effect, &machine, context));
+                let typing = actor.typing.take().filter(|_| !machine.is_idle());
+                let begin = || Typing::begin(&actor.seat.hub, machine.run());
+                actor.typing = typing.or_else(|| (!machine.is_idle()).then(begin).flatten());
                 if machine.is_idle() && actor.seat.try_leave() {
                     context.stop();
                 }

@@ -8,7 +8,7 @@ use chrono::Utc;
 use secrecy::SecretString;
 
 use crate::chat::{self, Platform};
-use crate::config::{Config, ConfigError, Home};
+use crate::config::{ChatConfig, Config, ConfigError, Home};
 use crate::domain::{Address, Audience, Person, Reminder, Time};
 use crate::hooks::Webhook;
 use crate::model::Models;
@@ -23,7 +23,7 @@ pub struct Settings {
     pub sandbox: Arc<Sandbox>,
     pub loaded_at: Time,
     pub webhooks: BTreeMap<String, Webhook>,
-    platforms: Vec<Box<dyn Platform>>,
+    platforms: Vec<Arc<dyn Platform>>,
     listen_at_start: SocketAddr,
 }
 
@@ -37,6 +37,13 @@ impl Settings {
         let mut config = Config::load(home)?;
         config.secrets.keep(audit_secret.clone());
         earlier.iter().for_each(|earlier| config.secrets.inherit(&earlier.config.secrets));
+        earlier.iter().for_each(|earlier| config.people.learn(earlier.config.people.members()));
+        // An adapter that is kept keeps its connection, and what it knows of rate limits.
+        let platform = |chat: &ChatConfig| {
+            let is_alike = |it: &&Self| it.config.chat(chat.name).is_some_and(|it| it.account.digest == chat.account.digest);
+            let kept = earlier.filter(is_alike).and_then(|it| it.platform(chat.name)).cloned();
+            kept.map_or_else(|| chat::platform(&chat.account), Ok)
+        };
         let webhooks =
             config.jobs.webhooks.iter().map(|(name, it)| Ok((name.clone(), Webhook::new(it)?)));
         let settings = Self {
@@ -45,7 +52,7 @@ impl Settings {
             layout: Arc::new(home.layout(config.secrets.files(), config.agent_sources.folders())),
             sandbox: Arc::new(Sandbox::new(home, &config.sandbox, &config.secrets)),
             loaded_at: Utc::now(),
-            platforms: chat::platforms(&config)?,
+            platforms: config.chat.iter().map(platform).collect::<Result<_, _>>()?,
             listen_at_start: earlier.map_or(config.listen, |earlier| earlier.listen_at_start),
             config,
         };
@@ -63,27 +70,31 @@ impl Settings {
         self.config.models.is_tour()
     }
 
-    pub fn platform(&self, name: &str) -> Option<&dyn Platform> {
-        self.platforms.iter().map(AsRef::as_ref).find(|platform| platform.name() == name)
+    pub fn platform(&self, name: &str) -> Option<&Arc<dyn Platform>> {
+        self.platforms.iter().find(|platform| platform.name() == name)
     }
 
-    /// The audience with which the person may talk there. Their own direct messages are theirs.
+    pub fn platforms(&self) -> &[Arc<dyn Platform>] {
+        &self.platforms
+    }
+
+    /// The audience with which the person may talk there.
     pub fn audience_at(&self, address: &Address, person: &Person) -> Option<Audience> {
-        let (platform, people) = (self.platform(&address.platform)?, &self.config.people);
+        self.config.chat(&address.platform)?.audience(address, person)
+    }
+
+    /// That of whoever may talk there.
+    pub fn audience_of(&self, address: &Address) -> Option<Audience> {
         match address.direct_user() {
-            Some(user) => (people.by_account(platform.name(), user).id == person.id)
-                .then_some(Audience::Personal),
-            None => platform
-                .channel(&address.channel)
-                .filter(|it| people.may_talk(person, it))
-                .map(|it| it.audience),
+            Some(user) => self.audience_at(address, &self.config.people.by_account(&address.platform, user)),
+            None => Some(self.config.chat(&address.platform)?.channel(&address.channel)?.audience),
         }
     }
 
     /// Why its creator could no longer make it, if so.
     pub fn bars(&self, reminder: &Reminder) -> Option<String> {
         let (people, creator) = (&self.config.people, &reminder.creator);
-        let Some(person) = people.roster.find(creator).filter(|it| !it.is_auditor()) else {
+        let Some(person) = people.roster().find(creator).filter(|it| !it.is_auditor()) else {
             return Some(format!(
                 "its creator, {creator}, is no longer under [people], or is an auditor"
             ));

@@ -13,7 +13,7 @@ use crate::catalog::Hold;
 use crate::config::real_path;
 use crate::domain::{
     Audience, CallId, Confinement, Run, Subject, ToolCall, ToolInfo, ToolResult,
-    project_agent_folders,
+    attachment, project_agent_folders,
 };
 use crate::machine::{Chore, Tended};
 use crate::policy::Caller;
@@ -70,6 +70,7 @@ fn scope(
         secrets: Arc::new(settings.config.secrets.clone()),
         linked_agents: edges.library.kept_elsewhere(&settings.config.agent_sources),
         agent_folders: Vec::new(),
+        attachment: attachment(&settings.layout.sessions, run.session(), call),
         shell_timeout: settings.config.shell_timeout,
         sandbox: settings.sandbox.clone(),
         stop,
@@ -84,7 +85,7 @@ fn agent_folders_in_reach<'a>(
     run: &Run,
     confinement: &Confinement,
 ) -> (Vec<PathBuf>, Vec<Hold<'a>>) {
-    let roster = &settings.config.people.roster;
+    let roster = &settings.config.people.roster();
     let caller = Caller::new(&run.authority, run.id, run.agent(), run.depth(), roster);
     let projects: BTreeSet<_> =
         Audience::ALL.iter().map(|it| edges.project(&caller, *it)).collect();
@@ -109,7 +110,7 @@ fn guard(
     run: &Run,
     confinement: Confinement,
 ) -> Box<dyn Fn(&Path) -> bool + Send + Sync> {
-    let caller = Caller::of(run, &settings.config.people.roster);
+    let caller = Caller::of(run, &settings.config.people.roster());
     let policy = edges.policy(caller.audience);
     Box::new(move |real| {
         edges.with_site(&settings, |site| policy.guards(&caller, &confinement, &site, real))

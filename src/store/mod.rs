@@ -19,7 +19,7 @@ use tokio::sync::mpsc;
 pub use self::sled::{SledStore, barrier};
 use crate::domain::{
     Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
-    AuditHead, AuditLine, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry, Letter, Mark,
+    AuditHead, AuditLine, Bookmark, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry, Letter, Mark,
     MarkKind, Message, Meter, Order, Receipt, Record, RunId, RunMail, RunState, RunStatus, Session,
     SessionId, SessionMail, Setup, Time, ToolOutput, UsageLine,
 };
@@ -113,6 +113,8 @@ pub trait Store: Send + Sync {
         window: Window<ApprovalId>,
     ) -> Result<Page<Approval, ApprovalId>>;
     async fn prompt_message(&self, approval: ApprovalId, at: &Address) -> Result<Option<String>>;
+    /// `None` too when it is damaged.
+    async fn bookmark(&self, bookmark: Bookmark) -> Result<Option<String>>;
 
     /// All that stand. A damaged one is an error, since it may be a pause.
     async fn orders(&self) -> Result<Vec<Order>>;

@@ -1,5 +1,6 @@
 //! The tools. Nothing here decides whether a call may run: that is settled before it arrives.
 
+mod attach;
 mod bounds;
 pub mod custom;
 mod edit;
@@ -61,6 +62,8 @@ pub struct Scope {
     pub linked_agents: Vec<PathBuf>,
     /// Projects' agent folders that lie in the writable roots.
     pub agent_folders: Vec<PathBuf>,
+    /// Where `attach_file` keeps its copy.
+    pub attachment: PathBuf,
     pub shell_timeout: Duration,
     pub sandbox: Arc<Sandbox>,
     /// The call should stop when this turns true or its sender is dropped.
@@ -85,6 +88,7 @@ impl Toolbox {
         tools.add::<edit::FileEdit>();
         tools.add::<read::FileList>();
         tools.add::<search::FileSearch>();
+        tools.add::<attach::AttachFile>();
         macro_rules! built_in {
             ($tool:ty, $file:literal, $kind:ident) => {
                 info::<$tool>(<$tool>::NAME, include_str!($file), ToolKind::$kind)

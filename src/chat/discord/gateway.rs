@@ -49,6 +49,8 @@ struct Session {
 enum End {
     Resumable(Result<()>),
     Void,
+    /// Discord forbids another try.
+    Final(String),
 }
 
 impl Discord {
@@ -75,6 +77,10 @@ impl Discord {
         let (end, ()) = tokio::try_join!(read, self.handle(events, session.clone(), ear))?;
         match end.unwrap_or_else(|error| End::Resumable(Err(error))) {
             End::Resumable(outcome) => outcome,
+            End::Final(why) => {
+                ear.given_up(&format!("Discord's gateway: {why}, and then restart Layby"));
+                std::future::pending().await
+            }
             End::Void => {
                 ear.keep_cursor(String::new()).await?;
                 Err(PostError::Down("Discord has ended the session, and will not send what it missed".into()))
@@ -184,11 +190,10 @@ impl Discord {
 }
 
 fn closed(code: Option<u16>, socket: &Socket) -> Result<End> {
-    let forbidden = |why: &str| Err(PostError::Refused(format!("Discord's gateway: {why}")));
     match code {
-        Some(4004) => forbidden("it refuses bot_token"),
-        Some(4014) => forbidden("turn on the Message Content intent in the developer portal"),
-        Some(code @ 4010..=4013) => forbidden(&format!("it closed with {code}")),
+        Some(4004) => Ok(End::Final("mend bot_token".into())),
+        Some(4014) => Ok(End::Final("turn on the Message Content intent in the developer portal".into())),
+        Some(code @ 4010..=4013) => Ok(End::Final(format!("mend the cause of close code {code}"))),
         Some(4007 | 4009) => Ok(End::Void),
         _ => Err(socket.down("it was closed")),
     }

@@ -28,6 +28,8 @@ pub struct Matrix {
     identity: Memo<String>,
     /// The room of each user's direct messages.
     directs: Memo<String>,
+    /// Rooms with several people, until their members change.
+    crowded: Memo<()>,
 }
 
 impl Matrix {
@@ -35,7 +37,7 @@ impl Matrix {
         let base = format!("{}/_matrix", account.api_base.trim_end_matches("/_matrix/client/v3"));
         let bearer = format!("Bearer {}", account.bot_token.expose_secret());
         let api = Api::new("Matrix", base, Some(bearer))?;
-        Ok(Self { api, identity: Memo::default(), directs: Memo::default() })
+        Ok(Self { api, identity: Memo::default(), directs: Memo::default(), crowded: Memo::default() })
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {

@@ -11,12 +11,16 @@ use crate::domain::Address;
 impl Matrix {
     /// Only we and that user are in it or invited. That is asked each time, since a third can be added.
     pub(super) async fn is_private(&self, room: &str, user: &str) -> Result<bool> {
+        if self.crowded.get(room).is_some() {
+ return Ok(false);
+}
         let members = self.get("members", &format!("{}/members", in_room(room))).await;
         let members = PostError::unless_lasting(members)?.unwrap_or_default();
         let is_there = |it: &&Value| matches!(it.text("/content/membership"), "join" | "invite");
         let mut there: Vec<_> = members.list("/chunk").iter().filter(is_there).map(|it| it.text("/state_key")).collect();
         let me = self.me().await?;
         there.retain(|member| *member != me);
+        (there.len() > 1).then(|| self.crowded.put(room, ()));
         Ok(there == [user])
     }
 

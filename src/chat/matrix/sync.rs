@@ -107,6 +107,10 @@ impl Matrix {
         let is_spoken = matches!(content.text("/msgtype"), "m.text" | "m.file" | "m.image");
         match event.text("/type") {
             _ if user == room.me => Ok(()),
+            "m.room.member" => {
+ self.crowded.take(room.id);
+ Ok(())
+}
             "m.reaction" => self.take_reaction(room, event).await,
             "m.room.message" if is_spoken && content.text("/m.relates_to/rel_type") != "m.replace" => {
                 self.take_message(room, event).await

@@ -2,7 +2,7 @@
 
 use super::{Effect, Inquiry, Transition, Work};
 use crate::domain::{
-    CallId, CallStatus, Change, Consent, EventKind, Fact, Message, Order, Post, Stage, ToolCall,
+ATTACH_FILE, file_name,    CallId, CallStatus, Change, Consent, EventKind, Fact, Message, Order, Post, Stage, ToolCall,
     ToolKind, ToolOutput, ToolResult, limits,
 };
 use crate::machine::wording::cut_output;
@@ -76,6 +76,10 @@ impl Transition<'_> {
         }
         let run = &mut self.machine.run;
         run.course.guard.note(index, call, &result);
+        if call.tool == ATTACH_FILE && status == CallStatus::Ok {
+            let name = file_name(call.arguments.get("path").and_then(|it| it.as_str()).unwrap_or_default());
+            self.ledger.post(Post::File { run: run.id, call: call.id, name });
+        }
         let (call, tool) = (call.id, call.tool.clone());
         run.tally.denied_calls += u32::from(status == CallStatus::Denied);
         run.tally.expired_calls += u32::from(status == CallStatus::Expired);

@@ -14,7 +14,7 @@ use crate::domain::{
 };
 use crate::machine::context::show_past;
 use crate::machine::wording::{self, fill};
-use crate::machine::{Env, Past, Verdict, answer, command, terms_in_force};
+use crate::machine::{Env, Past, Verdict, acknowledgement, answer, command, terms_in_force};
 use crate::policy::panel;
 
 const REVIEWER: &str = "reviewer";
@@ -30,6 +30,8 @@ pub struct Facts {
     pub live: Vec<RunStatus>,
     /// Their open requests.
     pub requests: Vec<Approval>,
+    /// The one of this session that the command names by its id, open or not.
+    pub named: Option<Approval>,
     /// The named child's: its brief for `info`, and its latest messages for `log`.
     pub transcript: Vec<Option<Message>>,
     /// The end of the history.
@@ -110,7 +112,8 @@ impl SessionMachine {
     fn hand_on(&self, successor: SessionId, run: RunId, env: &Env) -> Vec<Change> {
         let old = &self.session;
         let plain = NewSession::plain(old.audience, old.creator.clone(), old.address.clone());
-        let new = NewSession { agents: self.passed.clone(), agent: old.agent.clone(), ..plain };
+        let (agents, agent) = (self.passed.clone(), old.agent.clone());
+let new = NewSession { agents, agent, predecessor: Some(old.id), ..plain };
         let kind = EventKind::SessionClosed { successor };
         let mut changes = new.into_changes(successor, env.now);
         changes.push(Change::Event(old.id, Event { at: env.now, run, spawn_call: None, kind }));
@@ -140,6 +143,10 @@ impl SessionMachine {
             }
             Slash::Answer { question, text } => {
                 self.answer(question.as_deref(), text, person, facts, env)
+            }
+            Slash::Decide { request, choice, note } => {
+                let verdict = Verdict { note: note.clone(), ..(*choice).into() };
+                self.decide(request, &verdict, person, facts, env)
             }
             Slash::New { confirmed } => return self.close(*confirmed, person, facts, env),
             Slash::Review { focus } => return review(focus, person, facts),
@@ -244,6 +251,21 @@ impl SessionMachine {
             .collect()
     }
 
+    fn decide(&mut self, name: &str, verdict: &Verdict, person: &Person, facts: &Facts, env: &Env) -> String {
+        let visible = self.visible_requests(person, facts, env);
+        let numbered = visible.into_iter().find(|it| self.session.request_numbers.names(name, it.id.0));
+        let Some(request) = facts.named.as_ref().or(numbered) else {
+            return format!("{name} is not an open request of this conversation. /approvals lists those.");
+        };
+        let (outcome, changes) = answer(request, &[], person, verdict, env);
+        let reply = match outcome {
+            Ok(()) => acknowledgement(request, person, verdict, &changes, env),
+            Err(refusal) => format!("That changed nothing: {refusal}"),
+        };
+        self.changes.extend(changes);
+        reply + "."
+    }
+
     fn answer(
         &mut self,
         name: Option<&str>,
@@ -270,7 +292,7 @@ impl SessionMachine {
             }
         };
         let Some(AskUser { question, options }) = request.question() else {
-            return "That is no question: it is approved or denied at its prompt.".to_owned();
+            return "That is no question: use /approve or /deny.".to_owned();
         };
         let words = AskUser::meant(&options, typed);
         let verdict = Verdict { note: Some(words.to_owned()), ..Choice::Once.into() };

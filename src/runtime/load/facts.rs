@@ -19,7 +19,12 @@ pub async fn facts(
     match command {
         Slash::Help | Slash::Mistyped(_) | Slash::Compact => {}
         Slash::Stop | Slash::New { .. } => facts.live = live(store, session).await?,
-        Slash::Approvals | Slash::Answer { .. } => {
+        Slash::Approvals | Slash::Answer { .. } | Slash::Decide { .. } => {
+            if let Slash::Decide { request, .. } = command
+                && let Ok(id) = request.parse()
+            {
+                facts.named = store.approval(id).await?.filter(|it| it.authority.session == session);
+            }
             for id in live(store, session).await?.into_iter().flat_map(|it| it.open) {
                 facts
                     .requests

@@ -1,47 +1,70 @@
 //! Posts to a chat thread.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::Setback;
-use crate::chat::{Content, Mention, Platform, PostError, Prompt, Resolution};
+use crate::chat::{Block, Content, Mention, Platform, PostError, Span, markdown, verbatim};
 use crate::config::People;
 use crate::domain::{
-    Address, Approval, ApprovalId, Change, Event, EventKind, Message, PersonId, Post, RunId,
-    SessionId, Time, limits, rationale, text,
+    Address, CallId, Change, Event, EventKind, Message, PersonId, Post, RunId, SessionId, Time,
+    attachment, limits,
 };
-use crate::policy::panel;
 use crate::store::{Store, StoreError};
 
 pub const UNTIL_MENDED: Duration = Duration::from_secs(30);
-const NO_SUCH_REQUEST: &str =
-    "This request can no longer be answered: the service has no record of it.";
+/// Failures in a row after which an outage is reported.
+const PATIENCE: u32 = 5;
 
 /// How far one errand has got, across its attempts.
+#[derive(Default)]
 pub struct Progress {
     parts_posted: usize,
     /// The next post may have arrived already.
     unsure: bool,
     unexplained_errors: u32,
+    failures: u32,
+    /// The prompt's message, while its file is still to follow.
+    pub(super) prompt: Option<String>,
+    /// Why the last attempt failed, if someone should know.
+    pub trouble: Option<String>,
+    /// To be committed before the next attempt.
+    pub report: Option<Change>,
 }
 
 impl Progress {
     pub fn new(inherited: bool) -> Self {
-        Self { parts_posted: 0, unsure: inherited, unexplained_errors: 0 }
+        Self { unsure: inherited, ..Self::default() }
     }
 }
 
 pub struct Thread<'a> {
-    store: &'a dyn Store,
-    people: &'a People,
-    platform: &'a dyn Platform,
-    address: &'a Address,
-    progress: &'a mut Progress,
-    /// Whose events learn of a post that is given up.
-    subject: Option<(SessionId, RunId)>,
+    pub(super) store: &'a dyn Store,
+    pub(super) people: &'a People,
+    pub(super) platform: &'a dyn Platform,
+    pub(super) address: &'a Address,
+    pub(super) progress: &'a mut Progress,
+    /// Whose events learn of a post that fails.
+    pub(super) subject: Option<(SessionId, RunId)>,
+}
+
+/// A reply, before it is cut into messages.
+pub struct Words<'a> {
+    pub text: &'a str,
+    pub is_markdown: bool,
+    /// The service's own lines below it.
+    pub footer: &'a str,
+    pub scripted: bool,
+}
+
+impl<'a> Words<'a> {
+    pub fn markdown(text: &'a str) -> Self {
+        Self { text, is_markdown: true, footer: "", scripted: false }
+    }
 }
 
 #[derive(thiserror::Error, Debug)]
-enum Fault {
+pub(super) enum Fault {
     #[error(transparent)]
     Post(#[from] PostError),
     #[error(transparent)]
@@ -60,91 +83,67 @@ impl<'a> Thread<'a> {
     }
 
     /// One attempt. Returns what to commit with the errand's end.
-    pub async fn deliver(mut self, post: &Post, now: Time) -> Result<Vec<Change>, Setback> {
-        let retry =
-            |cause: &dyn ToString, after| Err(Setback::Retry { cause: cause.to_string(), after });
-        match self.send(post).await {
-            Ok(change) => Ok(change.into_iter().collect()),
-            Err(Fault::Store(error)) => Err(error.into()),
-            Err(Fault::Post(error @ PostError::RateLimited(pause))) => retry(&error, Some(pause)),
-            Err(Fault::Post(PostError::Misconfigured(cause))) => retry(&cause, Some(UNTIL_MENDED)),
-            Err(Fault::Post(PostError::Down(cause))) => {
-                self.progress.unsure = true;
-                retry(&cause, None)
+    pub async fn deliver(mut self, post: &Post, sessions: &Path, now: Time) -> Result<Vec<Change>, Setback> {
+        let error = match self.send(post, sessions).await {
+            Ok(change) => {
+                self.progress.trouble = None;
+                return Ok(change.into_iter().collect());
             }
-            Err(Fault::Post(PostError::Unexplained(cause)))
-                if self.progress.unexplained_errors < limits::UNEXPLAINED_RETRIES =>
-            {
-                self.progress.unexplained_errors += 1;
-                self.progress.unsure = true;
-                retry(&cause, None)
+            Err(Fault::Store(error)) => return Err(error.into()),
+            Err(Fault::Post(error)) => error,
+        };
+        let (cause, progress) = (error.to_string(), &mut *self.progress);
+        let failed = |cause| {
+            let event = |run| Event { at: now, run, spawn_call: None, kind: EventKind::DeliveryFailed { cause } };
+            self.subject.map(|(session, run)| Change::Event(session, event(run)))
+        };
+        let after = match error {
+            PostError::RateLimited(pause) => return Err(Setback::Retry { cause, after: Some(pause) }),
+            PostError::Misconfigured(_) => Some(UNTIL_MENDED),
+            PostError::Down(_) => None,
+            PostError::Unexplained(_) if progress.unexplained_errors < limits::UNEXPLAINED_RETRIES => {
+                progress.unexplained_errors += 1;
+                None
             }
-            Err(Fault::Post(PostError::Refused(cause) | PostError::Unexplained(cause))) => {
+            PostError::Refused(_) | PostError::Unexplained(_) => {
                 tracing::error!(channel = self.address.channel, "a post is given up: {cause}");
-                let kind = EventKind::DeliveryFailed { cause };
-                Ok(self
-                    .subject
-                    .map(|(session, run)| {
-                        Change::Event(session, Event { at: now, run, spawn_call: None, kind })
-                    })
-                    .into_iter()
-                    .collect())
+                progress.trouble = Some(format!("a post was given up: {cause}"));
+                return Ok(failed(cause).into_iter().collect());
+            }
+        };
+        progress.unsure |= after.is_none();
+        progress.failures += 1;
+        if after.is_some() || progress.failures >= PATIENCE {
+            let is_news = progress.trouble.replace(format!("posts wait: {cause}")).is_none();
+            if is_news && matches!(post, Post::Prompt(_)) {
+                progress.report = failed(format!("{cause}; the prompt is tried again, and can be answered elsewhere"));
             }
         }
+        Err(Setback::Retry { cause, after })
     }
 
-    async fn send(&mut self, post: &Post) -> Result<Option<Change>, Fault> {
+    async fn send(&mut self, post: &Post, sessions: &Path) -> Result<Option<Change>, Fault> {
         match post {
             Post::Ending(run) => self.post_ending(*run).await?,
             Post::Said { run, position } => {
                 if let Some(Message::Reply(reply)) =
                     self.store.messages(*run, *position..position + 1).await?.pop()
                 {
-                    self.post_text(&format!("{run}/{position}"), &reply.text, reply.model.scripted)
-                        .await?;
+                    let words = Words { scripted: reply.model.scripted, ..Words::markdown(&reply.text) };
+                    self.post_text(&format!("{run}/{position}"), words).await?;
                 }
             }
-            Post::Prompt(approval) => {
-                let content = self.prompt(Some(*approval)).await?;
-                let Some(message) = self.store.prompt_message(*approval, self.address).await?
-                else {
-                    // Retention waits only for a session's own thread, and has taken the request.
-                    if !matches!(content, Content::Prompt(_)) {
-                        return Ok(None);
-                    }
-                    let message = self.post_once(&approval.to_string(), &content).await?;
-                    let (approval, address) = (*approval, self.address.clone());
-                    return Ok(Some(Change::PromptPosted { approval, address, message }));
-                };
-                self.platform.redraw(self.address, &message, &content).await?;
-            }
-            Post::Reminder { approval, due } => {
-                if let Content::Prompt(prompt) = self.prompt(Some(*approval)).await?
-                    && prompt.resolution.is_none()
-                {
-                    let key = format!("{approval}/{}", due.timestamp_millis());
-                    self.post_once(&key, &Content::Reminder(prompt)).await?;
-                }
-            }
-            Post::StalePrompt { message, approval } => {
-                let content = self.prompt(*approval).await?;
-                self.platform.redraw(self.address, message, &content).await?;
-            }
-            Post::Private { user, text, person } => {
-                match self
-                    .platform
-                    .whisper(
-                        self.address,
-                        user,
-                        text,
-                        person.as_ref().map(|person| self.mention(person)),
-                    )
-                    .await
-                {
+            Post::Prompt(approval) => return self.post_prompt(*approval).await,
+            Post::Reminder { approval, due } => self.remind(*approval, *due).await?,
+            Post::StalePrompt { message, approval } => self.redraw_prompt(*approval, message).await?,
+            Post::Status { child, is_new } => return self.post_status(*child, *is_new).await,
+            Post::File { run, call, name } => self.post_file(*run, *call, name, sessions).await?,
+            Post::Private { key, user, text, person } => {
+                let person = person.iter().flat_map(|it| [" ".into(), Span::Person(self.mention(it))]);
+                let words = [text.into()].into_iter().chain(person).chain([".".into()]).collect();
+                match self.platform.whisper(self.address, user, key, words).await {
                     // It would be stale by the time that an admin has acted, and must not hold up the thread.
-                    Err(PostError::Misconfigured(cause)) => {
-                        return Err(PostError::Refused(cause).into());
-                    }
+                    Err(PostError::Misconfigured(cause)) => return Err(PostError::Refused(cause).into()),
                     whispered => whispered?,
                 }
             }
@@ -153,101 +152,84 @@ impl<'a> Thread<'a> {
     }
 
     async fn post_ending(&mut self, id: RunId) -> Result<(), Fault> {
-        let Some(run) = self.store.run(id).await?.map(|status| status.run) else {
+        let run = self.store.run(id).await?.map(|status| status.run);
+        let Some((run, ending)) = run.as_ref().and_then(|run| Some((run, run.ending()?))) else {
             return Ok(());
         };
         self.subject = Some((run.session(), id));
-        let text = run.ending().map_or_else(String::new, |ending| match &ending.failure {
-            Some(failure) => {
-                format!("{}\n\nThis turn {} ({failure}).", ending.output, ending.outcome().verb())
-            }
-            None => ending.output.clone(),
-        });
-        let footer = run.ending().and_then(|ending| ending.footer.as_ref());
-        let text = footer.map_or(text.clone(), |footer| format!("{text}\n\n{footer}"));
-        Ok(self
-            .post_text(&id.to_string(), &text, run.model.is_some_and(|model| model.scripted))
-            .await?)
+        let failure = ending.failure.iter().map(|it| format!("This turn {} ({it}).", ending.outcome().verb()));
+        let words = Words {
+            text: &ending.output,
+            is_markdown: run.command().is_none(),
+            footer: &failure.chain(ending.footer.clone()).collect::<Vec<_>>().join("\n\n"),
+            scripted: run.model.as_ref().is_some_and(|model| model.scripted),
+        };
+        Ok(self.post_text(&id.to_string(), words).await?)
     }
 
-    pub(super) async fn post_text(
-        &mut self,
-        key: &str,
-        text: &str,
-        scripted: bool,
-    ) -> Result<(), PostError> {
-        let parts = self.platform.split(text.trim()).into_iter().enumerate();
-        for (index, text) in
-            parts.skip(self.progress.parts_posted).filter(|(_, text)| !text.trim().is_empty())
-        {
-            self.post_once(&format!("{key}/{index}"), &Content::Text { text, scripted }).await?;
+    pub(super) async fn post_text(&mut self, key: &str, words: Words<'_>) -> Result<(), PostError> {
+        let (dialect, read) = (self.platform.dialect(), if words.is_markdown { markdown } else { verbatim });
+        let label = words.scripted.then(|| Block::Footnote("Scripted reply, not from a model".into()));
+        let mut blocks = read(words.text.trim());
+        let parts = dialect.split(blocks.clone());
+        let is_too_long = parts.len() > limits::REPLY_PARTS;
+        if is_too_long {
+            blocks = parts.into_iter().next().unwrap_or_default();
+            blocks.push(Block::Line(vec![Span::bold("This is too long for a chat. The file has all of it.")]));
+        }
+        blocks.extend((!words.footer.is_empty()).then(|| Block::Line(Vec::new())));
+        blocks.extend(verbatim(words.footer).into_iter().chain(label));
+        for (index, part) in dialect.split(blocks).into_iter().enumerate().skip(self.progress.parts_posted) {
+            self.post_once(&format!("{key}/{index}"), &Content::Text(part)).await?;
             self.progress.parts_posted = index + 1;
         }
-        Ok(())
+        match is_too_long {
+            true => self.attach(&format!("{key}/file"), "reply.md", words.text).await,
+            false => Ok(()),
+        }
+    }
+
+    async fn post_file(&mut self, run: RunId, call: CallId, name: &str, sessions: &Path) -> Result<(), Fault> {
+        let Some(session) = self.store.run(run).await?.map(|status| status.run.session()) else {
+            return Ok(());
+        };
+        self.subject = Some((session, run));
+        let path = attachment(sessions, session, call);
+        let read = tokio::task::spawn_blocking(|| std::fs::read(path)).await;
+        let bytes = read.map_err(std::io::Error::other).flatten();
+        let bytes = bytes.map_err(|error| PostError::Refused(format!("the copy of {name} is gone: {error}")))?;
+        Ok(self.attach(&call.to_string(), name, bytes).await?)
+    }
+
+    /// A file that the platform will not take holds up nothing: a line says that it is missing.
+    pub(super) async fn attach(&mut self, key: &str, name: &str, bytes: impl Into<Vec<u8>>) -> Result<(), PostError> {
+        let file = Content::File { name: name.to_owned(), bytes: bytes.into() };
+        match self.post_once(key, &file).await {
+            Err(PostError::Refused(cause) | PostError::Misconfigured(cause) | PostError::Unexplained(cause)) => {
+                tracing::warn!(channel = self.address.channel, "a file is not attached: {cause}");
+                let line = Content::Text(verbatim(&format!("{name} could not be attached ({cause}).")));
+                self.post_once(&format!("{key}/missing"), &line).await.map(drop)
+            }
+            posted => posted.map(drop),
+        }
     }
 
     /// Where looking is not allowed it posts anyway: twice is better than never.
-    async fn post_once(&mut self, key: &str, content: &Content) -> Result<String, PostError> {
+    pub(super) async fn post_once(&mut self, key: &str, content: &Content) -> Result<String, PostError> {
         if self.progress.unsure {
-            match self.platform.find(self.address, key).await {
-                Ok(Some(message)) => return Ok(message),
-                Ok(None)
-                | Err(
-                    PostError::Misconfigured(_) | PostError::Refused(_) | PostError::Unexplained(_),
-                ) => self.progress.unsure = false,
-                Err(error) => return Err(error),
+            match PostError::unless_lasting(self.platform.find(self.address, key).await)?.flatten() {
+                // It may show an earlier state, or lack its buttons.
+                Some(message) if matches!(content, Content::Card(_)) || key.starts_with(super::status::KEY) => {
+                    return self.platform.redraw(self.address, &message, content).await.map(|()| message);
+                }
+                Some(message) => return Ok(message),
+                None => self.progress.unsure = false,
             }
         }
         self.platform.post(self.address, key, content).await
     }
 
-    async fn prompt(&mut self, id: Option<ApprovalId>) -> Result<Content, StoreError> {
-        let approval = match id {
-            Some(id) => self.store.approval(id).await?,
-            None => None,
-        };
-        let Some(approval) = approval else {
-            return Ok(Content::Text { text: NO_SUCH_REQUEST.to_owned(), scripted: false });
-        };
-        self.subject = Some((approval.authority.session, approval.run));
-        let Approval { authority, call, terms, .. } = &approval;
-        let voters: Vec<_> = approval.approvers().collect();
-        let mut awaited = panel::members(terms, &authority.requester, &self.people.roster);
-        awaited.retain(|member| !voters.contains(&member));
-        let resolution = approval.settlement.as_ref().map(|settlement| Resolution {
-            state: settlement.state(),
-            by: settlement.answer().map(|answer| self.mention(&answer.by)),
-            granted: settlement
-                .answer()
-                .and_then(|it| terms.describe_offer(&call.tool, it.choice, it.scope)),
-            remark: settlement.remark().map(str::to_owned),
-            call_status: approval.call_status,
-        });
-        Ok(Content::Prompt(Box::new(Prompt {
-            approval: approval.id,
-            kind: approval.kind,
-            question: approval.question(),
-            requester: self.mention(&authority.requester),
-            agent: approval.agent.clone(),
-            cause: authority.cause.clone(),
-            tool: call.tool.clone(),
-            arguments: approval
-                .diff
-                .clone()
-                .unwrap_or_else(|| text::describe_arguments(&call.arguments)),
-            rationale: rationale(&call.arguments).map(str::to_owned),
-            terms: terms.clone(),
-            approvers: terms.approvers(&authority.requester),
-            awaited: awaited.iter().map(|member| self.mention(member)).collect(),
-            votes: approval.votes.iter().map(|vote| self.mention(&vote.by)).collect(),
-            park_size: approval.park_size,
-            expires_at: approval.expires_at(),
-            may_have_run: approval.may_have_run,
-            resolution,
-        })))
-    }
-
-    fn mention(&self, person: &PersonId) -> Mention {
+    pub(super) fn mention(&self, person: &PersonId) -> Mention {
         let user = self.people.user_on(self.platform.name(), person);
         let goes_by_account = user.is_some() && person.0.contains(':');
         Mention { name: (!goes_by_account).then(|| person.to_string()), user }

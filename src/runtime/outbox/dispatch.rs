@@ -7,7 +7,7 @@ use chrono::Utc;
 use serde::Serialize;
 use serde_json::json;
 
-use super::chat::{Progress, Thread};
+use super::chat::{Progress, Thread, Words};
 use crate::chat::{Platform, PostError};
 use crate::config::People;
 use crate::domain::{
@@ -39,6 +39,8 @@ pub struct Courier<'a> {
     pub store: &'a dyn Store,
     pub people: &'a People,
     pub platform: &'a dyn Fn(&str) -> Option<&'a dyn Platform>,
+    /// That of whoever may talk at an address.
+    pub audience_of: &'a dyn Fn(&Address) -> Option<Audience>,
     pub webhooks: &'a BTreeMap<String, Webhook>,
     pub dispatch: Dispatch,
     /// It is from before this start, so it may be half done.
@@ -201,11 +203,10 @@ impl Courier<'_> {
     }
 
     async fn session_at(&self, address: &Address) -> store::Result<Option<Session>> {
-        let platform = (self.platform)(&address.platform);
-        let Some(channel) = platform.and_then(|platform| platform.channel(&address.channel)) else {
+        let Some(audience) = (self.audience_of)(address) else {
             return Ok(None);
         };
-        match self.store.session_at(address, channel.audience).await? {
+        match self.store.session_at(address, audience).await? {
             Some(id) => self.store.session(id).await,
             None => Ok(None),
         }
@@ -217,8 +218,9 @@ impl Courier<'_> {
         let platform = (self.platform)(&address.platform).ok_or_else(missing)?;
         let mut progress = Progress::new(self.inherited || self.dispatch.failures > 0);
         let mut thread = Thread::new(self.store, platform, self.people, address, &mut progress);
-        let text = format!("{}\n\n{}", firing.output(), firing.footer());
-        thread.post_text(&firing.id.to_string(), &text, firing.scripted).await.map_err(|error| {
+        let (output, footer) = (firing.output(), firing.footer());
+        let words = Words { footer: &footer, scripted: firing.scripted, ..Words::markdown(&output) };
+        thread.post_text(&firing.id.to_string(), words).await.map_err(|error| {
             match error {
                 PostError::RateLimited(pause) => {
                     Undelivered { pause: Some(pause), ..Undelivered::for_now(error) }

@@ -2,7 +2,7 @@
 //! write here follows one.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cap_fs_ext::DirExt;
 use cap_std::ambient_authority;
@@ -20,6 +20,16 @@ impl Hub {
         if run.parent().is_some() && run.ending().is_some() {
             self.ensure_result_file(run.session(), run.id).await;
         }
+    }
+
+    /// Writes a file below `sessions`, and returns its path.
+    pub(in crate::runtime) async fn keep_file(&self, folder: String, name: String, bytes: Vec<u8>) -> io::Result<PathBuf> {
+        let sessions = self.edges.home.sessions();
+        let keep = move || {
+            put(&folder_below(&sessions, &folder)?, &name, bytes)?;
+            Ok(sessions.join(folder).join(name))
+        };
+        tokio::task::spawn_blocking(keep).await.map_err(io::Error::other).flatten()
     }
 
     /// A failure is left to the outbox, or to the next one who asks.
@@ -82,13 +92,10 @@ pub(super) async fn update(hub: &Hub, id: RunId) -> Result<(), Setback> {
 fn write(sessions: &Path, run: &Run, transcript: &[Option<Message>]) -> io::Result<()> {
     let place = if run.parent().is_some() { RunFolder::new } else { RunFolder::of_turn };
     let place = place(sessions, run.session(), run.id);
-    let names = sessions.file_name().into_iter().chain(Path::new(&place.scope));
-    let folder = names
-        .map(Path::new)
-        .try_fold(home_of(sessions)?, |parent, name| subfolder(&parent, name))?;
+    let folder = folder_below(sessions, &place.scope)?;
     let artifacts = subfolder(&folder, Path::new(RunFolder::ARTIFACTS))?;
     if let Some(ending) = run.ending().filter(|it| it.reason() == Some(Reason::OutputTruncated)) {
-        put(&artifacts, RunFolder::TRUNCATED, &truncated_record(run.id, ending))?;
+        put(&artifacts, RunFolder::TRUNCATED, truncated_record(run.id, ending))?;
     }
     if run.parent().is_none() {
         return Ok(());
@@ -99,18 +106,23 @@ fn write(sessions: &Path, run: &Run, transcript: &[Option<Message>]) -> io::Resu
         Some(Some(Message::Opening { text: brief, .. })) => brief,
         _ => "(damaged)",
     };
-    put(&folder, RunFolder::TASK, &brief_record(run, brief))?;
-    put(&logs, RunFolder::LOG, &log(transcript))?;
+    put(&folder, RunFolder::TASK, brief_record(run, brief))?;
+    put(&logs, RunFolder::LOG, log(transcript))?;
     if let Some(ending) = run.ending() {
         let mut found = Vec::new();
         list_files(&artifacts, Path::new(RunFolder::ARTIFACTS), limits::ARTIFACT_DEPTH, &mut found);
         found.sort();
-        put(&folder, RunFolder::RESULT, &result_record(run, ending, &place, &found))?;
+        put(&folder, RunFolder::RESULT, result_record(run, ending, &place, &found))?;
     } else if folder.symlink_metadata(RunFolder::RESULT).is_ok() {
         // It is from after the backup that this store was restored from.
         folder.rename(RunFolder::RESULT, &folder, "result.before-restore.md")?;
     }
     Ok(())
+}
+
+fn folder_below(sessions: &Path, scope: &str) -> io::Result<Dir> {
+    let names = sessions.file_name().into_iter().chain(Path::new(scope));
+    names.map(Path::new).try_fold(home_of(sessions)?, |parent, name| subfolder(&parent, name))
 }
 
 fn subfolder(parent: &Dir, name: &Path) -> io::Result<Dir> {
@@ -125,10 +137,10 @@ fn subfolder(parent: &Dir, name: &Path) -> io::Result<Dir> {
 
 /// Renaming replaces a link and does not follow it, and a reader never sees half a file.
 /// It is synced because the errand is forgotten afterwards.
-fn put(folder: &Dir, name: &str, content: &str) -> io::Result<()> {
+fn put(folder: &Dir, name: &str, content: impl AsRef<[u8]>) -> io::Result<()> {
     let draft = format!(".{name}.{}", Uuid::now_v7().simple());
     let mut file = folder.open_with(&draft, OpenOptions::new().write(true).create_new(true))?;
-    file.write_all(content.as_bytes())
+    file.write_all(content.as_ref())
         .and_then(|()| file.sync_data())
         .and_then(|()| folder.rename(&draft, folder, name))
         .and_then(|()| folder.open(".")?.sync_all())

@@ -4,9 +4,13 @@
 pub mod chat;
 pub mod dispatch;
 mod folder;
+mod prompt;
+mod status;
 
+use std::cell::RefCell;
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -52,7 +56,8 @@ impl From<StoreError> for Setback {
 
 struct Outbox {
     hub: Arc<Hub>,
-    posts: Semaphore,
+    /// For each platform and each of its channels, so that one that hangs holds up no other.
+    posts: RefCell<HashMap<(String, Option<String>), Weak<Semaphore>>>,
     writes: Semaphore,
     /// Apart from the posts, so that no prompt waits behind a burst of them.
     outputs: Semaphore,
@@ -62,7 +67,7 @@ struct Outbox {
 pub async fn drain(hub: Arc<Hub>) {
     let outbox = Outbox {
         hub,
-        posts: Semaphore::new(limits::ERRANDS_AT_ONCE),
+        posts: RefCell::default(),
         writes: Semaphore::new(limits::ERRANDS_AT_ONCE),
         outputs: Semaphore::new(limits::ERRANDS_AT_ONCE),
     };
@@ -147,6 +152,17 @@ impl Outbox {
         Ok(job.lane())
     }
 
+    fn gate(&self, at: &Address, channel: Option<String>, width: usize) -> Rc<Semaphore> {
+        let mut gates = self.posts.borrow_mut();
+        if gates.len() == gates.capacity() {
+            gates.retain(|_, gate| gate.strong_count() > 0);
+        }
+        let known = gates.entry((at.platform.clone(), channel)).or_default();
+        let gate = known.upgrade().unwrap_or_else(|| Rc::new(Semaphore::new(width)));
+        *known = Rc::downgrade(&gate);
+        gate
+    }
+
     async fn attempt(
         &self,
         job: &Job,
@@ -154,7 +170,9 @@ impl Outbox {
     ) -> Result<Vec<Change>, Setback> {
         match &job.errand {
             Some(Errand::Chat { address, post }) => {
-                let _permit = self.posts.acquire().await;
+                let channel = self.gate(address, Some(address.channel.clone()), limits::POSTS_IN_A_CHANNEL);
+                let all = self.gate(address, None, limits::ERRANDS_AT_ONCE);
+                let _permits = (channel.acquire().await, all.acquire().await);
                 let (store, settings) = (&*self.hub.store, self.hub.edges.settings());
                 let platform =
                     settings.platform(&address.platform).ok_or_else(|| Setback::Retry {
@@ -164,9 +182,11 @@ impl Outbox {
                         ),
                         after: Some(chat::UNTIL_MENDED),
                     })?;
-                chat::Thread::new(store, platform, &settings.config.people, address, progress)
-                    .deliver(post, Utc::now())
-                    .await
+                let thread = chat::Thread::new(store, &**platform, &settings.config.people, address, progress);
+                let done = thread.deliver(post, &settings.layout.sessions, Utc::now()).await;
+                self.hub.troubles.set(&format!("{}:{}", address.platform, address.channel), progress.trouble.clone());
+                self.hub.commit(progress.report.take().into_iter().collect()).await?;
+                done
             }
             Some(Errand::Folder { run, .. }) => {
                 let _permit = self.writes.acquire().await;
@@ -186,7 +206,8 @@ impl Outbox {
                 let courier = dispatch::Courier {
                     store: &*self.hub.store,
                     people: &settings.config.people,
-                    platform: &|name| settings.platform(name),
+                    platform: &|name| settings.platform(name).map(AsRef::as_ref),
+ audience_of: &|address| settings.audience_of(address),
                     webhooks: &settings.webhooks,
                     dispatch: *dispatch,
                     inherited: job.inherited,

@@ -4,7 +4,7 @@ use chrono::{Datelike, NaiveDate};
 use uuid::Uuid;
 
 use crate::domain::{
-    Account, ActorId, Address, ApprovalId, ApprovalState, Audience, CallId, Digest, Mark, MarkKind,
+    Account, ActorId, Address, ApprovalId, ApprovalState, Audience, Bookmark, CallId, Digest, Mark, MarkKind,
     OrderKey, RunId, RunState, SessionId, UsageHeading,
 };
 use crate::domain::{FiringId, JobId, PersonId, ReminderId};
@@ -190,6 +190,13 @@ pub fn prompt_messages(id: ApprovalId) -> Key {
 
 pub fn prompt_message(id: ApprovalId, at: &Address) -> Key {
     [prompt_messages(id).as_slice(), &Digest::of(at).0].concat()
+}
+
+pub fn bookmark(bookmark: Bookmark) -> Key {
+    match bookmark {
+        Bookmark::Named(name) => [b"Bn".as_slice(), &name.0].concat(),
+        Bookmark::Status(session) => with_id(b"Bs", session.0),
+    }
 }
 
 pub fn orders_of(session: Option<SessionId>) -> Key {

@@ -278,6 +278,10 @@ impl Store for SledStore {
         Ok(posted.await?.map(|(_, message)| message))
     }
 
+    async fn bookmark(&self, bookmark: crate::domain::Bookmark) -> Result<Option<String>> {
+        self.read(|reader| unless_damaged(reader.load(&keys::bookmark(bookmark)))).await
+    }
+
     async fn orders(&self) -> Result<Vec<Order>> {
         self.read(|reader| {
             let keys = reader.scan(keys::ORDERS, None, usize::MAX)?;

@@ -27,7 +27,8 @@ pub fn in_file(setting: &Setting, policy: &Policy, known: &Known) -> Vec<Slip> {
 pub fn in_rule(setting: &Setting, rule: &Rule, known: &Known) -> Vec<Slip> {
     let (text, own) = (&rule.text, rule.text.asking(&Asking::default()));
     let mut slips = asking(setting, &own, known);
-    if rule.effect == Permission::Ask && own.names_approvers() {
+    let has_group = rule.asking.panel().approvers.iter().any(|it| setting.roster.is_group(it));
+    if rule.effect == Permission::Ask && own.names_approvers() && !has_group {
         slips.extend(quorum(setting, &rule.asking.panel(), items(&text.requester)));
     }
     slips.extend(items(&text.tool).iter().filter_map(|name| tool(setting, "tool", name)));
@@ -85,7 +86,7 @@ fn asking(setting: &Setting, own: &Asking, known: &Known) -> Vec<Slip> {
 
 fn person(setting: &Setting, key: &str, name: &str) -> Option<Slip> {
     let people = || setting.roster.all();
-    if setting.roster.named(name).next().is_some() {
+    if setting.roster.named(name).next().is_some() || setting.roster.is_group(name) {
         return None;
     }
     let roles: Vec<_> = people().flat_map(|person| person.roles.clone()).collect();
