@@ -43,7 +43,7 @@ mod inside;
 #[cfg(any(test, fuzzing))]
 pub mod properties {
     pub use crate::catalog::properties::agent_file;
-    pub use crate::chat::properties::slack;
+    pub use crate::chat::properties::chat_text;
     pub use crate::config::properties::settings;
     pub use crate::model::properties::model_stream;
     pub use crate::policy::shell::properties::shell_line;

@@ -151,8 +151,9 @@ fn escape_markdown(text: &str) -> String {
     let (mut escaped, mut begins_line) = (String::new(), true);
     for word in without_mentions(text).split_inclusive(char::is_whitespace) {
         // A backslash would become a part of the link.
-        let is_link = word.starts_with("https://") || word.starts_with("http://");
-        let is_in_link = |it: char| it.is_alphanumeric() || "-._~:/?#&=%+,".contains(it);
+        let address = word.strip_prefix('(').unwrap_or(word);
+        let is_link = address.starts_with("https://") || address.starts_with("http://");
+        let is_in_link = |it: char| it.is_alphanumeric() || "-._~:/?#&=%+,(".contains(it);
         let link_end = if is_link { word.find(|it| !is_in_link(it)) } else { Some(0) };
         for (at, next) in word.char_indices() {
             let is_mark = "\\*_~`|[]<>&$".contains(next) || (begins_line && "#-+=".contains(next));

@@ -1,35 +1,62 @@
 //! What must hold for any input. Property tests and the fuzzer both call it.
 
-use super::{inbound, render};
-use crate::chat::{Callback, Content, Incoming, Mention, Prompt, Resolution};
+use super::{
+    Block, Callback, Content, Dialect, Mention, Prompt, Resolution, Span, discord, markdown, matrix,
+    mattermost, slack, telegram,
+};
 use crate::domain::{
-    ApprovalState, AskUser, CallStatus, Choice, Loan, Offer, Shape, Terms, Time, limits, text,
+    ApprovalState, AskUser, CallStatus, Choice, Loan, Offer, RequestKind, Shape, Terms, Time, limits, text,
 };
 
-pub fn slack(input: &[u8]) {
+pub const DIALECTS: [Dialect; 5] =
+    [slack::DIALECT, discord::DIALECT, mattermost::DIALECT, telegram::DIALECT, matrix::DIALECT];
+
+pub fn chat_text(input: &[u8]) {
     let words = String::from_utf8_lossy(input);
-    let form = serde_urlencoded::to_string([("payload", &words)]).unwrap();
-    for incoming in
-        [inbound::event(input), inbound::action(input), inbound::action(form.as_bytes())]
-    {
-        assert!(
-            !matches!(incoming, Ok(Incoming::Message(message)) if message.text.trim().is_empty())
-        );
-    }
     let (timestamp, signature) = words.split_once(' ').unwrap_or(("0", &words));
     let header = |name: &str| Some(if name.ends_with("timestamp") { timestamp } else { signature });
-    assert!(
-        inbound::verify(
-            "secret",
-            &Callback { endpoint: "events", header: &header, body: input },
-            Time::UNIX_EPOCH
-        )
-        .is_err()
-    );
+    let callback = Callback { endpoint: "", header: &header, body: input };
+    assert!(slack::verify("secret", &callback, Time::UNIX_EPOCH).is_err());
+    assert!(discord::verify(&[7; 32], &callback, Time::UNIX_EPOCH).is_err());
 
-    let long = words.repeat(10_000 / (words.len() + 1) + 1);
-    let parts = render::split(&long);
-    assert_eq!(parts.concat(), long);
+    // One platform for each input, since the cutting is the slow part.
+    let dialect = &DIALECTS[input.len() % DIALECTS.len()];
+    let long = words.repeat(dialect.text_room / (words.len() + 1) + 2);
+    let blocks = markdown(&long);
+    let parts = dialect.split(blocks.clone());
+    assert_eq!(letters(&parts.concat()), letters(&blocks), "splitting loses nothing");
+    for part in parts {
+        assert!((dialect.size)(&dialect.render(&part)) <= dialect.text_room);
+        if dialect.text_room == slack::DIALECT.text_room {
+            fits_slack(&Content::Text(part));
+        }
+    }
+    for card in prompts(&words, &long).map(|prompt| prompt.card(dialect)) {
+        assert!((dialect.size)(&dialect.render(&card.blocks())) <= dialect.card_room);
+        assert!(card.buttons.iter().all(|it| it.action.on(card.request).len() <= 64));
+        if dialect.text_room == slack::DIALECT.text_room {
+            fits_slack(&Content::Card(card));
+        }
+    }
+}
+
+fn letters(blocks: &[Block]) -> String {
+    Dialect::PLAIN.render(blocks).split_whitespace().collect()
+}
+
+fn fits_slack(content: &Content) {
+    assert!(content.blocks().iter().flat_map(Block::spans).all(|it| Span::user(it).is_none()));
+    let (notification, blocks) = slack::message(content);
+    let sections: Vec<_> = blocks.iter().filter_map(|block| block["text"]["text"].as_str()).collect();
+    for text in sections.iter().chain([&notification.as_str()]) {
+        assert!(text.encode_utf16().count() <= 3000 && !text.contains('<'), "{text}");
+    }
+    assert!(blocks.len() <= 50 && sections.concat().encode_utf16().count() <= 12_900);
+}
+
+/// With these words wherever someone else's can stand.
+fn prompts(words: &str, long: &str) -> [Prompt; 3] {
+    let long = long.to_owned();
     let person = || Mention { name: Some(long.clone()), user: None };
     let shape = Shape::Exact(vec![words.chars().take(100).collect()]);
     let terms = Terms {
@@ -41,9 +68,9 @@ pub fn slack(input: &[u8]) {
         ..Terms::default()
     };
     let prompt = |resolution| {
-        Box::new(Prompt {
+        Prompt {
             cause: None,
-            kind: crate::domain::RequestKind::Approval,
+            kind: RequestKind::Approval,
             question: None,
             approval: uuid::Uuid::nil().into(),
             requester: person(),
@@ -59,7 +86,7 @@ pub fn slack(input: &[u8]) {
             expires_at: Some(Time::UNIX_EPOCH),
             may_have_run: true,
             resolution,
-        })
+        }
     };
     let resolution = Resolution {
         state: ApprovalState::Approved,
@@ -69,19 +96,5 @@ pub fn slack(input: &[u8]) {
         call_status: Some(CallStatus::Uncertain),
     };
     let question = AskUser { question: long.clone(), options: vec![long.clone(); limits::OPTIONS] };
-    let prompts = [
-        Content::Prompt(prompt(None)),
-        Content::Prompt(prompt(Some(resolution))),
-        Content::Reminder(prompt(None)),
-        Content::Prompt(Box::new(Prompt { question: Some(question), ..*prompt(None) })),
-    ];
-    let texts = parts.into_iter().map(|text| Content::Text { text, scripted: false });
-    for (notification, blocks) in texts.chain(prompts).map(|content| render::message(&content)) {
-        let sections: Vec<_> =
-            blocks.iter().filter_map(|block| block["text"]["text"].as_str()).collect();
-        for text in sections.iter().chain([&notification.as_str()]) {
-            assert!(text.encode_utf16().count() <= 3000 && !text.contains('<'), "{text}");
-        }
-        assert!(sections.concat().encode_utf16().count() <= 12_900);
-    }
+    [prompt(None), prompt(Some(resolution)), Prompt { question: Some(question), ..prompt(None) }]
 }

@@ -42,7 +42,7 @@ fn caller(hub: &Hub, request: &HttpRequest) -> Result<Person, Problem> {
     let token = credentials
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map(|(_, token)| token.trim());
-    token.and_then(|token| hub.edges.settings().config.people.by_token(token).cloned()).ok_or_else(
+    token.and_then(|token| hub.edges.settings().config.people.by_token(token)).ok_or_else(
         || unauthorized("send `Authorization: Bearer <token>` with a token that the service knows"),
     )
 }

@@ -20,7 +20,7 @@ mod session;
 mod setup;
 mod wording;
 
-pub use answer::{AnswerRefusal, Verdict, answer, meet_deadline, terms_in_force};
+pub use answer::{AnswerRefusal, Verdict, acknowledgement, answer, meet_deadline, terms_in_force};
 pub use command::{adopt_policy, cancel, give_grant, pause, resume, revoke_grant};
 pub use compaction::{Compaction, Summariser};
 pub use context::{Conversation, Past, Sources, assemble};
@@ -32,7 +32,7 @@ pub use run::{
     Chore, Compacted, Effect, Family, Found, Input, Inquiry, RunMachine, Target, Task, Tended,
     charges,
 };
-pub use session::{Assignment, Facts, NewSession, Occasion, QueueFull, Said, SessionMachine};
+pub use session::{Assignment, Enclosed, Facts, NewSession, Occasion, QueueFull, Said, SessionMachine};
 
 use crate::domain::{Bounds, Delegation, Epoch, IdMint, JobSettings, Roster, Shelf, Time};
 use crate::policy::{Policy, Site, Standing};

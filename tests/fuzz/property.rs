@@ -10,11 +10,11 @@ static PROPERTY: LazyLock<fn(&[u8])> =
     LazyLock::new(|| match std::env::var("PROPERTY").as_deref() {
         Ok("agent_file") => agent_file,
         Ok("backup") => backup,
+        Ok("chat_text") => chat_text,
         Ok("model_stream") => model_stream,
         Ok("record") => record,
         Ok("settings") => settings,
         Ok("shell_line") => shell_line,
-        Ok("slack") => slack,
         other => panic!("PROPERTY must name a folder of seeds/, not {other:?}"),
     });
 

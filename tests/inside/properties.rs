@@ -47,4 +47,4 @@ macro_rules! properties {
     )+};
 }
 
-properties!(agent_file, settings, model_stream, slack, record, backup, shell_line);
+properties!(agent_file, settings, model_stream, chat_text, record, backup, shell_line);

@@ -1,5 +1,6 @@
 //! Discord's gateway. Its session is stored, so a restart resumes it and gets what it missed.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use reqwest::Method;
@@ -13,7 +14,6 @@ use super::{Discord, judged};
 use crate::chat::api::{Loose, segment};
 use crate::chat::socket::{BACKLOG, Frame, Socket};
 use crate::chat::{Ear, PostError, Result};
-use crate::domain::to_json;
 
 /// Servers, their messages, direct messages, and the text of messages.
 const INTENTS: u64 = 1 | 1 << 9 | 1 << 12 | 1 << 15;
@@ -41,6 +41,8 @@ struct Session {
     id: String,
     url: String,
     me: String,
+    /// Those that Discord has made for us, one in each server. Clients offer them under our name.
+    roles: BTreeSet<String>,
     /// Of the last message that is stored.
     sequence: u64,
 }
@@ -67,7 +69,7 @@ impl Discord {
             Err(error) => {
                 if let Some(session) = session {
                     let url = self.gateway_address().await?;
-                    ear.keep_cursor(to_json(&Session { url, ..session })).await?;
+                    ear.keep_cursor(json!(Session { url, ..session }).to_string()).await?;
                 }
                 return Err(error);
             }
@@ -170,19 +172,19 @@ impl Discord {
             let (kind, data, sequence) = (event.text("/t"), event.at("/d"), event.number("/s"));
             if kind == "READY" {
                 let [id, url, me] = ["/session_id", "/resume_gateway_url", "/user/id"].map(|it| data.text(it).to_owned());
-                session = Some(Session { id, url, me, sequence });
+                session = Some(Session { id, url, me, roles: BTreeSet::new(), sequence });
             }
             let Some(session) = &mut session else {
                 continue;
             };
             match kind {
-                "GUILD_CREATE" => self.take_guild(data, &session.me),
-                "MESSAGE_CREATE" => self.take_message(data, &session.me, ear).await?,
+                "GUILD_CREATE" => session.roles.extend(self.take_guild(data, &session.me)),
+                "MESSAGE_CREATE" => self.take_message(data, &session.me, &session.roles, ear).await?,
                 "READY" | "RESUMED" => {}
                 _ => continue,
             }
             session.sequence = sequence.max(session.sequence);
-            ear.keep_cursor(to_json(session)).await?;
+            ear.keep_cursor(json!(session).to_string()).await?;
             matches!(kind, "READY" | "RESUMED").then(|| ear.connected());
         }
         Ok(())

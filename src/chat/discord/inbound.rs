@@ -1,5 +1,7 @@
 //! What Discord sends us.
 
+use std::collections::BTreeSet;
+
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use serde_json::{Value, json};
 
@@ -57,15 +59,16 @@ impl Discord {
         Ok(json!({"type": 4, "data": data}))
     }
 
-    pub(super) fn take_guild(&self, guild: &Value, me: &str) {
-        let own = guild.list("/roles").iter().find(|role| role.text("/tags/bot_id") == me);
-        own.inspect(|role| self.own_roles.put(guild.text("/id"), role.text("/id").to_owned()));
+    /// Returns our own role in it.
+    pub(super) fn take_guild(&self, guild: &Value, me: &str) -> Option<String> {
         for channel in guild.list("/channels").iter().chain(guild.list("/threads")) {
             self.places.put(channel.text("/id"), place(channel.text("/id"), channel));
         }
+        let own = guild.list("/roles").iter().find(|role| role.text("/tags/bot_id") == me);
+        own.map(|role| role.text("/id").to_owned())
     }
 
-    pub(super) async fn take_message(&self, posted: &Value, me: &str, ear: &dyn Ear) -> Result<()> {
+    pub(super) async fn take_message(&self, posted: &Value, me: &str, roles: &BTreeSet<String>, ear: &dyn Ear) -> Result<()> {
         let (user, id, channel) = (posted.text("/author/id"), posted.text("/id"), posted.text("/channel_id"));
         let by_bot = posted.flag("/author/bot") || posted.some("/webhook_id").is_some() || user == me;
         if by_bot || !SPOKEN_KINDS.contains(&posted.number("/type")) {
@@ -91,8 +94,8 @@ impl Discord {
             uploads: posted.list("/attachments").iter().map(upload).collect(),
             ..ChatMessage::new(address, user, id, posted.text("/content"))
         };
-        let role = guild.and_then(|guild| self.own_roles.get(guild)).map(|role| format!("&{role}"));
-        for name in [me.to_owned(), format!("!{me}")].into_iter().chain(role) {
+        let roles = roles.iter().map(|role| format!("&{role}"));
+        for name in [me.to_owned(), format!("!{me}")].into_iter().chain(roles) {
             message.heed(&format!("<@{name}>"));
         }
         ear.message(message).await

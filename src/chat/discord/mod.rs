@@ -42,8 +42,6 @@ pub struct Discord {
     directs: Memo<String>,
     /// The address that each channel or thread stands for.
     places: Memo<Address>,
-    /// The role that Discord has made for us in each server. Clients offer it under our name.
-    own_roles: Memo<String>,
 }
 
 impl Discord {
@@ -55,7 +53,6 @@ impl Discord {
             public_key: own.public_key,
             directs: Memo::default(),
             places: Memo::default(),
-            own_roles: Memo::default(),
         })
     }
 

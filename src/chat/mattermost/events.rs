@@ -2,14 +2,14 @@
 
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::{Mattermost, NAME, User};
 use crate::chat::api::{Loose, segment};
 use crate::chat::socket::{BACKLOG, Frame, Socket};
 use crate::chat::{ChatMessage, Ear, Earlier, PostError, Result, Upload};
-use crate::domain::{Address, to_json};
+use crate::domain::Address;
 
 /// Posts can arrive this many milliseconds out of order.
 const OVERLAP: u64 = 5000;
@@ -68,7 +68,7 @@ impl Mattermost {
         let Some(mut cursor) = ear.cursor().await?.and_then(|it| serde_json::from_str::<Cursor>(&it).ok()) else {
             let latest = channels.list("").iter().map(|it| it.number("/last_post_at")).max();
             let cursor = Cursor { since: latest.unwrap_or_default().max(1), seen: Vec::new() };
-            return ear.keep_cursor(to_json(&cursor)).await.map(|()| cursor);
+            return ear.keep_cursor(json!(cursor).to_string()).await.map(|()| cursor);
         };
         let mut missed = Vec::new();
         for channel in channels.list("").iter().filter(|it| it.number("/last_post_at") > cursor.since) {
@@ -105,7 +105,7 @@ impl Mattermost {
             ear.message(message).await?;
         }
         cursor.pass(post);
-        ear.keep_cursor(to_json(cursor)).await
+        ear.keep_cursor(json!(cursor).to_string()).await
     }
 
     pub(super) fn told(&self, post: &Value) -> Earlier {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::domain::{Bookmark, Change, Digest, to_json};
+use serde_json::json;
+
+use crate::domain::{Bookmark, Change, Digest};
 use crate::runtime::Hub;
 use crate::store::Result;
 
@@ -39,7 +41,7 @@ impl Hub {
                 members.extend(found.ok().or_else(|| known.get(group).cloned()).map(|it| (group.clone(), it)));
             }
             if members != known {
-                self.commit(vec![Change::Bookmark(bookmark(), to_json(&members))]).await?;
+                self.commit(vec![Change::Bookmark(bookmark(), json!(members).to_string())]).await?;
                 for (group, users) in members.iter().filter(|(group, users)| known.get(*group) != Some(users)) {
                     tracing::info!("the members of group {group} are {}", users.join(", "));
                 }

@@ -16,7 +16,7 @@ use super::Hub;
 use crate::chat::{ChatMessage, Click, Ear, Platform, PostError};
 use crate::domain::{Address, Bookmark, Change, Claim, Digest, Errand, PersonId, Post, limits};
 
-/// What is wrong with each platform's connection or channel, for `layby status` and `doctor`.
+/// What is wrong with each platform's connection or channel, for the status and `layby doctor`.
 #[derive(Default)]
 pub struct Troubles(Mutex<BTreeMap<String, String>>);
 

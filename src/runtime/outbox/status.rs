@@ -1,10 +1,11 @@
 //! The one message on a session's children at work. Children whose lives overlap share one.
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::chat::{Fault, Thread};
 use crate::chat::{Block, Content, PostError, Span};
-use crate::domain::{Bookmark, Change, Digest, Run, RunId, RunState, RunStatus, limits, text, to_json};
+use crate::domain::{Bookmark, Change, Digest, Run, RunId, RunState, RunStatus, limits, text};
 use crate::store::Result as Stored;
 
 pub const KEY: &str = "status/";
@@ -45,7 +46,7 @@ impl Thread<'_> {
             batch.for_each(|id| board.children.extend((!board.children.contains(&id)).then_some(id)));
         }
         self.draw(&mut board).await??;
-        Ok(Some(to_json(&board)).filter(|it| *it != stored).map(|it| Change::Bookmark(bookmark, it)))
+        Ok(Some(json!(board).to_string()).filter(|it| *it != stored).map(|it| Change::Bookmark(bookmark, it)))
     }
 
     async fn children(&self, board: &Board) -> Stored<Vec<RunStatus>> {

@@ -90,6 +90,20 @@ pub async fn a_prompt_has_one_message_at_each_address(store: &dyn Store) {
     assert_eq!([at("t").await, at("").await], [None, None]);
 }
 
+pub async fn a_bookmark_is_replaced_and_a_sessions_own_goes_with_it(store: &dyn Store) {
+    let marks = [Bookmark::Named(Digest::of(&"cursor")), Bookmark::Status(id(1))];
+    let keep = |text: &str| marks.map(|mark| Change::Bookmark(mark, text.into()));
+    let kept = async || [store.bookmark(marks[0]).await.unwrap(), store.bookmark(marks[1]).await.unwrap()];
+    commit(store, [Change::Session(sample::session(1))]).await.unwrap();
+    commit(store, [keep("a"), keep("b")].concat()).await.unwrap();
+    assert_eq!(kept().await, [Some("b".into()), Some("b".into())]);
+
+    commit(store, [Change::ForgetSession { id: id(1), revision: 1 }]).await.unwrap();
+    assert_eq!(kept().await, [Some("b".into()), None]);
+    commit(store, keep("c")).await.unwrap();
+    assert_eq!(kept().await, [Some("c".into()), None]);
+}
+
 pub async fn deadlines_fall_due_in_order_and_not_a_moment_early(store: &dyn Store) {
     let at = |millis| Time::from_timestamp_millis(millis).unwrap();
     let deadline =

@@ -4,9 +4,8 @@ use std::sync::{Mutex, MutexGuard};
 
 use async_trait::async_trait;
 
-use crate::chat::{Callback, Content, Incoming, Mention, Platform, PostError, Rejection};
-use crate::config::Channel;
-use crate::domain::{Address, ApprovalId, ApprovalState, CallStatus, Time};
+use crate::chat::{Content, Dialect, Platform, PostError, Span};
+use crate::domain::{Address, ApprovalId, ApprovalState, CallStatus};
 
 #[derive(Default)]
 pub struct Chat(Mutex<ChatState>);
@@ -49,42 +48,37 @@ impl Chat {
     }
 }
 
+/// Reads a prompt's words as a person would.
 fn prompt(content: &Content) -> (Option<ApprovalId>, Option<Shows>) {
-    match content {
-        Content::Text { .. } | Content::Reminder(_) => (None, None),
-        Content::Prompt(prompt) => (
-            Some(prompt.approval),
-            Some(Shows {
-                state: prompt.resolution.as_ref().map_or(ApprovalState::Open, |it| it.state),
-                votes: prompt.votes.len(),
-                went: prompt.resolution.as_ref().and_then(|it| it.call_status),
-            }),
-        ),
-    }
+    let Content::Card(card) = content else {
+        return (None, None);
+    };
+    let text = Dialect::PLAIN.render(&card.body);
+    let voters = text.lines().find_map(|line| line.strip_prefix("Also approved by "));
+    let shows = Shows {
+        state: card.state,
+        votes: voters.map_or(0, |voters| voters.split(", ").count()),
+        went: CallStatus::ALL.iter().copied().find(|it| text.contains(it.explain())),
+    };
+    assert_eq!(card.buttons.is_empty(), card.state != ApprovalState::Open);
+    (Some(card.request), Some(shows))
 }
 
-#[async_trait]
+#[async_trait(?Send)]
 impl Platform for Chat {
     fn name(&self) -> &'static str {
         "sim"
     }
 
-    fn channel(&self, _: &str) -> Option<&Channel> {
-        None
-    }
-
-    fn receive(&self, _: &Callback, _: Time) -> Result<Incoming, Rejection> {
-        Err(Rejection::NoSuchEndpoint)
-    }
-
-    fn split(&self, text: &str) -> Vec<String> {
-        vec![text.to_owned()]
+    fn dialect(&self) -> &Dialect {
+        &Dialect::PLAIN
     }
 
     async fn post(&self, to: &Address, key: &str, content: &Content) -> Result<String, PostError> {
         let (mut state, (request, shows)) = (self.up()?, prompt(content));
-        let text =
-            if let Content::Text { text, .. } = content { text.clone() } else { String::new() };
+        let mut blocks = content.blocks();
+        blocks.retain(|block| !matches!(block, crate::chat::Block::Footnote(_)));
+        let text = Dialect::PLAIN.render(&blocks);
         state.messages.push(Posted {
             address: to.clone(),
             key: key.to_owned(),
@@ -131,7 +125,7 @@ impl Platform for Chat {
         _: &Address,
         _: &str,
         _: &str,
-        _: Option<Mention>,
+        _: Vec<Span>,
     ) -> Result<(), PostError> {
         self.up().map(|mut state| state.whispers += 1)
     }

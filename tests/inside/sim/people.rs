@@ -5,11 +5,11 @@ use super::coverage::Rare;
 use super::service::Delivery;
 use super::staff::NAMES;
 use super::world::{World, at_once, trace};
-use crate::chat::Click;
+use crate::chat::{Action, Click};
 use crate::domain::*;
 use crate::machine::{self, Said, Verdict};
 use crate::policy::panel;
-use crate::runtime::chat_ingress::Clicked;
+use crate::runtime::chat::click::Clicked;
 use crate::runtime::load;
 use crate::store::Store;
 
@@ -75,6 +75,7 @@ impl World {
             text,
             unattended: !self.weather.calm && self.chance(100),
             claim: Some(Claim { key, request: key }),
+enclosed: Default::default(),
         };
         trace!(self, "{} says {:?} in session {session}", said.by, said.text);
         self.people.sent.push((session, said.clone()));
@@ -172,19 +173,12 @@ impl World {
             let (option, note) = picked.filter(|_| self.chance(800)).unzip();
             let verdict = Verdict { note, ..self.some_verdict() };
             let whole_park = self.chance(400);
-            let click = Click {
-                address: address.clone(),
-                user: who.id.0.clone(),
-                message: u32::to_string(&message),
-                approval: Some(approval),
-                choice: verdict.choice,
-                scope: verdict.scope,
-                option,
-                whole_park,
-            };
+            let action = Action { choice: verdict.choice, scope: verdict.scope, option, whole_park };
+            let click = Click::new(address.clone(), &who.id.0, (approval, action));
+            let click = Click { message: Some(u32::to_string(&message)), ..click };
             trace!(self, "{} clicks {} on {approval}", who.id, verdict.choice);
             let clicked = at_once(Clicked::read(&*self.store, &click)).unwrap();
-            let changes = self.with_env(clicked.audience(), |env| clicked.changes(&who, env));
+            let (_, changes) = self.with_env(clicked.audience(), |env| clicked.changes(&who, env));
             let (by, at) = (who.id.clone(), self.moment(clicked.audience()));
             let given = Given { approval, by, verdict, whole_park, told_yes: None, at };
             self.stage(Author::Answer(Box::new(given)), changes, Vec::new());

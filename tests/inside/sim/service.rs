@@ -368,7 +368,7 @@ impl World {
             let (nobody, found) = (Default::default(), self.chat.state().found);
             let delivered = at_once(
                 Thread::new(&*self.store, &self.chat, &nobody, address, progress)
-                    .deliver(post, self.now),
+                    .deliver(post, "".as_ref(), self.now),
             );
             trace!(
                 self,

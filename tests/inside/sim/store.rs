@@ -174,6 +174,10 @@ impl Store for MemoryStore {
         Ok(without_cursors(page(wanted.map(|approval| (approval.id, approval.clone())), window)))
     }
 
+    async fn bookmark(&self, bookmark: Bookmark) -> Result<Option<String>> {
+        Ok(self.tables().bookmarks.get(&bookmark).cloned())
+    }
+
     async fn prompt_message(&self, approval: ApprovalId, at: &Address) -> Result<Option<String>> {
         let tables = self.tables();
         let mut copies = tables.prompts.get(&approval).into_iter().flatten();

@@ -99,6 +99,7 @@ tables! {
     outputs: CallId => ToolOutput,
     approvals: ApprovalId => Approval,
     prompts: ApprovalId => Vec<(Address, String)>,
+    bookmarks: Bookmark => String,
     orders: OrderKey => Order,
     run_mail: (RunId, u64) => Option<RunMail>,
     session_mail: (SessionId, u64) => SessionMail,
@@ -244,6 +245,8 @@ impl Tables {
                 copies.push((address, message));
                 always(self.prompts.put(approval, copies))
             }
+            Change::Bookmark(Bookmark::Status(id), _) if !self.sessions.contains_key(&id) => true,
+            Change::Bookmark(bookmark, text) => always(self.bookmarks.put(bookmark, text)),
             Change::Receipt(receipt) => !self.receipts.put(receipt.claim.key, receipt),
             Change::Mark(mark) => always(self.marks.put(mark, ())),
             Change::Unmark(mark) => always(self.marks.set(mark, None)),
@@ -260,6 +263,7 @@ impl Tables {
                     .collect();
                 self.sessions.set(id, None);
                 self.agents.set(id, None);
+                self.bookmarks.set(Bookmark::Status(id), None);
                 self.meters.set(Account::Session(id), None);
                 self.orders.remove_where(|key, _| key.session == Some(id));
                 self.history.remove_where(|(session, _), _| *session == id);

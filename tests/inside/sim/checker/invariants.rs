@@ -175,9 +175,10 @@ impl World {
             );
             let run = &checker.runs[&request.run];
             let votes = request.yeses.len() - usize::from(request.state == ApprovalState::Approved);
+            let unanswered = (request.state == ApprovalState::Expired).then_some(CallStatus::Expired);
             let is_true = |shows: Shows| {
                 (shows.state, shows.votes) == (request.state, votes)
-                    && (shows.went == request.went || run.damaged)
+                    && (shows.went == request.went.or(unanswered) || run.damaged)
             };
             // A damaged run no longer knows where else it has asked, and retention waits only for its own thread.
             let is_lost = run.damaged || checker.forgotten.contains(&request.run);
@@ -218,6 +219,7 @@ impl World {
             ("outputs", tables.outputs.len()),
             ("requests", tables.approvals.len()),
             ("receipts", tables.receipts.len()),
+            ("bookmarks", tables.bookmarks.len()),
             ("marks", tables.marks.len()),
             ("orders", tables.orders.keys().filter(|key| key.session.is_some()).count()),
             ("meters", tables.meters.keys().filter(|it| !matches!(it, Account::Day(..))).count()),

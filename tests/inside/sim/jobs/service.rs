@@ -209,6 +209,7 @@ impl JobWorld {
                 store: &self.store,
                 people: &Default::default(),
                 platform: &|_| Some(chat),
+                audience_of: &|_| None,
                 webhooks: &BTreeMap::new(),
                 dispatch,
                 inherited: sequence <= self.process.inherited,
