@@ -73,12 +73,14 @@ impl Api {
             Url::parse(&self.base).is_ok_and(|base| base.origin() == url.origin())
                 || url.scheme() == "https" && domains.iter().any(|it| host.ends_with(it))
         };
-        let foreign = || PostError::Refused(format!("{} named an address that is not its own", self.name));
+        let foreign =
+            || PostError::Refused(format!("{} named an address that is not its own", self.name));
         Ok(self.client.request(method, Url::parse(&url).ok().filter(is_ours).ok_or_else(foreign)?))
     }
 
     pub async fn send(&self, what: &str, bucket: &str, request: RequestBuilder) -> Result<Answer> {
-        let (status, headers, body) = self.exchange(what, bucket, request, limits::CHAT_REPLY).await?;
+        let (status, headers, body) =
+            self.exchange(what, bucket, request, limits::CHAT_REPLY).await?;
         let body = serde_json::from_slice(&body).unwrap_or_default();
         Ok(Answer { status, headers, body, subject: format!("{}'s {what}", self.name) })
     }
@@ -98,7 +100,8 @@ impl Api {
         most: usize,
     ) -> Result<(u16, HeaderMap, Vec<u8>)> {
         let pauses = [bucket, EVERYTHING].into_iter().filter_map(|it| self.pauses.get(it));
-        if let Some(left) = pauses.max().and_then(|end| end.checked_duration_since(Instant::now())) {
+        if let Some(left) = pauses.max().and_then(|end| end.checked_duration_since(Instant::now()))
+        {
             return Err(PostError::RateLimited(left));
         }
         let down = |cause: String| PostError::Down(format!("{}'s {what}: {cause}", self.name));
@@ -112,8 +115,9 @@ impl Api {
         if status.as_u16() == 429 {
             let body: Value = serde_json::from_slice(&body).unwrap_or_default();
             let stated = |path, unit: f64| seconds(body.pointer(path)?.as_f64()? / unit);
-            let pause = (stated("/retry_after", 1.0).or_else(|| stated("/parameters/retry_after", 1.0)))
-                .or_else(|| stated("/retry_after_ms", 1000.0));
+            let pause = (stated("/retry_after", 1.0)
+                .or_else(|| stated("/parameters/retry_after", 1.0)))
+            .or_else(|| stated("/retry_after_ms", 1000.0));
             let bucket = if body.flag("/global") { EVERYTHING } else { bucket };
             return Err(self.pause(bucket, pause.or(asked)));
         }

@@ -62,7 +62,8 @@ pub struct Resolution {
 impl Prompt {
     pub fn card(&self, dialect: &Dialect) -> Card {
         let draw = |(call, squeeze)| Drawing { prompt: self, dialect, call, squeeze }.card();
-        let fits = |card: &Card| (dialect.size)(&dialect.render(&card.blocks())) <= dialect.card_room;
+        let fits =
+            |card: &Card| (dialect.size)(&dialect.render(&card.blocks())) <= dialect.card_room;
         let [looser @ .., tightest] = FITS;
         looser.into_iter().map(draw).find(fits).unwrap_or_else(|| draw(tightest))
     }
@@ -70,13 +71,15 @@ impl Prompt {
     /// Tells its approvers that it still waits.
     pub fn reminder(&self, dialect: &Dialect) -> Vec<Block> {
         let drawing = Drawing { prompt: self, dialect, call: 0, squeeze: 1 };
-        let line = [vec!["Reminder: ".into()], drawing.wish(), vec![". ".into()], drawing.waiting()];
+        let line =
+            [vec!["Reminder: ".into()], drawing.wish(), vec![". ".into()], drawing.waiting()];
         vec![Block::Line(line.concat()), Block::Footnote(format!("Request {}", self.approval))]
     }
 
     /// What a card that is cut leaves out.
     pub fn whole(&self) -> String {
-        let posed = |asked: &AskUser| text::visible(&AskUser::posed(&asked.question, &asked.options));
+        let posed =
+            |asked: &AskUser| text::visible(&AskUser::posed(&asked.question, &asked.options));
         self.question.as_ref().map_or_else(|| self.arguments.clone(), posed)
     }
 }
@@ -177,7 +180,8 @@ impl Drawing<'_> {
         let asker = self.field(prompt.agent.as_deref().unwrap_or("Layby"), NAME);
         let tool = (prompt.kind == RequestKind::Approval).then(|| self.field(&prompt.tool, NAME));
         let job = prompt.cause.as_ref().map(|it| format!("{} of ", self.field(&it.title, NAME)));
-        let end = [format!(" for {}", job.unwrap_or_default()).into(), self.person(&prompt.requester)];
+        let end =
+            [format!(" for {}", job.unwrap_or_default()).into(), self.person(&prompt.requester)];
         let start = format!("{asker} {}", prompt.kind.wish("")).into();
         [start].into_iter().chain(tool.map(Span::Code)).chain(end).collect()
     }
@@ -201,7 +205,9 @@ impl Drawing<'_> {
             }
             return is_cut;
         }
-        body.extend((!start.is_empty()).then(|| Block::Code { language: String::new(), text: start }));
+        body.extend(
+            (!start.is_empty()).then(|| Block::Code { language: String::new(), text: start }),
+        );
         body.extend(is_cut.then(|| {
             Block::Line(vec![
                 Span::bold("The call is cut here."),
@@ -240,7 +246,8 @@ impl Drawing<'_> {
 
     /// How to answer by typing these commands.
     fn typed(&self, lead: &str, commands: &[String]) -> Block {
-        let (verb, slash) = if self.dialect.has_slashes { ("send", "/") } else { ("mention me with", "") };
+        let (verb, slash) =
+            if self.dialect.has_slashes { ("send", "/") } else { ("mention me with", "") };
         let commands = commands.iter().map(|it| Span::Code(format!("{slash}{it}")));
         let commands = commands.flat_map(|command| [" or ".into(), command]).skip(1);
         Block::Line([format!("{lead}, {verb} ").into()].into_iter().chain(commands).collect())
@@ -250,7 +257,11 @@ impl Drawing<'_> {
         let id = self.prompt.approval;
         body.push(self.typed("To answer in words", &[format!("answer {id} <text>")]));
         let button = |(index, option): (usize, &String)| Button {
-            label: format!("{}. {}", index + 1, text::head(&text::excerpt(option, LABEL), LABEL + 3)),
+            label: format!(
+                "{}. {}",
+                index + 1,
+                text::head(&text::excerpt(option, LABEL), LABEL + 3)
+            ),
             action: Action::option(index),
         };
         let decline = Button { label: "Decline".to_owned(), action: Choice::Deny.into() };
@@ -293,7 +304,10 @@ impl Drawing<'_> {
             Choice::Deny => "Deny",
         };
         let scope = action.scope.map(|scope| format!(" ({scope})")).unwrap_or_default();
-        Button { label: [label, &scope, if action.whole_park { " all" } else { "" }].concat(), action }
+        Button {
+            label: [label, &scope, if action.whole_park { " all" } else { "" }].concat(),
+            action,
+        }
     }
 
     fn aftermath(&self, resolution: &Resolution) -> Option<Block> {
@@ -303,7 +317,8 @@ impl Drawing<'_> {
             ApprovalState::Approved if self.prompt.question.is_some() => "Answer",
             _ => "Note",
         };
-        let went = call_status.or((*state == ApprovalState::Expired).then_some(CallStatus::Expired));
+        let went =
+            call_status.or((*state == ApprovalState::Expired).then_some(CallStatus::Expired));
         let lines = [
             remark.as_ref().map(|remark| format!("{label}: {}", self.field(remark, REMARK))),
             granted.as_ref().map(|granted| format!("Granted. {}", self.field(granted, OFFERS))),

@@ -99,8 +99,10 @@ impl Dialect {
         let escaped = (self.escape)(text);
         let words = escaped.trim();
         let wanted = [bold, italic, struck].into_iter().zip(self.marks).filter(|(is_on, _)| *is_on);
-        let marked = wanted.fold(words.to_owned(), |it, (_, [open, close])| [open, &it, close].concat());
-        let whole = if words.is_empty() { escaped.clone() } else { escaped.replacen(words, &marked, 1) };
+        let marked =
+            wanted.fold(words.to_owned(), |it, (_, [open, close])| [open, &it, close].concat());
+        let whole =
+            if words.is_empty() { escaped.clone() } else { escaped.replacen(words, &marked, 1) };
         whole.replace('\n', self.line_break)
     }
 }

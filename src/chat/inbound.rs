@@ -54,9 +54,9 @@ impl Callback<'_> {
         now: Time,
     ) -> std::result::Result<&str, Rejection> {
         let is_recent = |sent: i64| sent.abs_diff(now.timestamp()) <= REPLAY_WINDOW_SECONDS;
-        Some(self.proof(header)?).filter(|it| it.parse().is_ok_and(is_recent)).ok_or(
-            Rejection::NotAuthentic("the request's timestamp is more than five minutes off"),
-        )
+        Some(self.proof(header)?)
+            .filter(|it| it.parse().is_ok_and(is_recent))
+            .ok_or(Rejection::NotAuthentic("the request's timestamp is more than five minutes off"))
     }
 
     pub(super) fn json(&self) -> std::result::Result<serde_json::Value, Rejection> {

@@ -48,9 +48,10 @@ impl Reader {
             Event::Start(tag) => self.open(tag),
             Event::End(tag) => self.close(tag),
             Event::Code(code) if self.table.is_none() => self.inline_code(&text::visible(&code)),
-            Event::Text(words) | Event::Html(words) | Event::InlineHtml(words) | Event::Code(words) => {
-                self.words(&text::visible(&words))
-            }
+            Event::Text(words)
+            | Event::Html(words)
+            | Event::InlineHtml(words)
+            | Event::Code(words) => self.words(&text::visible(&words)),
             Event::SoftBreak | Event::HardBreak => self.end_line(),
             Event::Rule => {
                 self.words("———");

@@ -7,7 +7,10 @@ pub enum Content {
     /// It fits one message.
     Text(Vec<Block>),
     Card(Card),
-    File { name: String, bytes: Vec<u8> },
+    File {
+        name: String,
+        bytes: Vec<u8>,
+    },
 }
 
 /// A prompt, cut to fit one message of its platform.
@@ -33,7 +36,10 @@ pub struct Button {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Block {
     Line(Vec<Span>),
-    Code { language: String, text: String },
+    Code {
+        language: String,
+        text: String,
+    },
     /// Small print of the service's own.
     Footnote(String),
 }

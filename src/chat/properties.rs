@@ -1,11 +1,12 @@
 //! What must hold for any input. Property tests and the fuzzer both call it.
 
 use super::{
-    Block, Callback, Content, Dialect, Mention, Prompt, Resolution, Span, discord, markdown, matrix,
-    mattermost, slack, telegram,
+    Block, Callback, Content, Dialect, Mention, Prompt, Resolution, Span, discord, markdown,
+    matrix, mattermost, slack, telegram,
 };
 use crate::domain::{
-    ApprovalState, AskUser, CallStatus, Choice, Loan, Offer, RequestKind, Shape, Terms, Time, limits, text,
+    ApprovalState, AskUser, CallStatus, Choice, Loan, Offer, RequestKind, Shape, Terms, Time,
+    limits, text,
 };
 
 pub const DIALECTS: [Dialect; 5] =
@@ -47,7 +48,8 @@ fn letters(blocks: &[Block]) -> String {
 fn fits_slack(content: &Content) {
     assert!(content.blocks().iter().flat_map(Block::spans).all(|it| Span::user(it).is_none()));
     let (notification, blocks) = slack::message(content);
-    let sections: Vec<_> = blocks.iter().filter_map(|block| block["text"]["text"].as_str()).collect();
+    let sections: Vec<_> =
+        blocks.iter().filter_map(|block| block["text"]["text"].as_str()).collect();
     for text in sections.iter().chain([&notification.as_str()]) {
         assert!(text.encode_utf16().count() <= 3000 && !text.contains('<'), "{text}");
     }
@@ -67,26 +69,24 @@ fn prompts(words: &str, long: &str) -> [Prompt; 3] {
         loan: Loan { secrets: [long.clone()].into(), ..Loan::default() },
         ..Terms::default()
     };
-    let prompt = |resolution| {
-        Prompt {
-            cause: None,
-            kind: RequestKind::Approval,
-            question: None,
-            approval: uuid::Uuid::nil().into(),
-            requester: person(),
-            agent: Some(long.clone()),
-            tool: words.chars().take(300).collect(),
-            arguments: text::visible(&long),
-            rationale: Some(long.clone()),
-            terms: terms.clone(),
-            approvers: long.clone(),
-            awaited: (0..10).map(|_| person()).collect(),
-            votes: vec![person()],
-            park_size: 2,
-            expires_at: Some(Time::UNIX_EPOCH),
-            may_have_run: true,
-            resolution,
-        }
+    let prompt = |resolution| Prompt {
+        cause: None,
+        kind: RequestKind::Approval,
+        question: None,
+        approval: uuid::Uuid::nil().into(),
+        requester: person(),
+        agent: Some(long.clone()),
+        tool: words.chars().take(300).collect(),
+        arguments: text::visible(&long),
+        rationale: Some(long.clone()),
+        terms: terms.clone(),
+        approvers: long.clone(),
+        awaited: (0..10).map(|_| person()).collect(),
+        votes: vec![person()],
+        park_size: 2,
+        expires_at: Some(Time::UNIX_EPOCH),
+        may_have_run: true,
+        resolution,
     };
     let resolution = Resolution {
         state: ApprovalState::Approved,

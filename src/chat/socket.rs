@@ -47,7 +47,9 @@ impl Socket {
         let accepted = derive_accept_key(key.as_bytes());
         match response.status().as_u16() {
             101 if net::header(&response, "sec-websocket-accept") == Some(&accepted) => {}
-            401 | 403 => return Err(PostError::Misconfigured(cause(response.status().to_string()))),
+            401 | 403 => {
+                return Err(PostError::Misconfigured(cause(response.status().to_string())));
+            }
             _ => return Err(PostError::Down(cause(response.status().to_string()))),
         }
         let config = WebSocketConfig::default().max_message_size(Some(limits::CHAT_REPLY));
@@ -72,7 +74,9 @@ impl Socket {
                 Some(Message::Text(text)) => {
                     return Ok(Frame::Json(serde_json::from_str(&text).unwrap_or_default()));
                 }
-                Some(Message::Close(why)) => return Ok(Frame::Closed(why.map(|it| it.code.into()))),
+                Some(Message::Close(why)) => {
+                    return Ok(Frame::Closed(why.map(|it| it.code.into())));
+                }
                 None => return Ok(Frame::Closed(None)),
                 Some(_) => {}
             }

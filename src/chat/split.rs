@@ -81,11 +81,7 @@ impl Dialect {
 }
 
 /// They join to `text`. Each ends after a line, or else a word, where one is near.
-fn pieces(
-    mut text: &str,
-    room: usize,
-    fits: impl Fn(&str) -> bool,
-) -> impl Iterator<Item = &str> {
+fn pieces(mut text: &str, room: usize, fits: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let longest = longest_start(text, room, &fits);
         let near = |end: char| longest.rfind(end).filter(|at| *at > longest.len() / 2);

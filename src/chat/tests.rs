@@ -21,13 +21,19 @@ fn check_vectors(file: &str, count: usize, verify: fn(&Value, &Callback, Time) -
 
 #[test]
 fn signatures_are_judged_as_the_platforms_own_libraries_judge_them() {
-    check_vectors(include_str!("../../tests/data/slack-signatures.json"), 7, |it, callback, now| {
-        slack::verify(it["secret"].as_str().unwrap(), callback, now).is_ok()
-    });
-    check_vectors(include_str!("../../tests/data/discord-signatures.json"), 4, |it, callback, now| {
-        let key = hex::FromHex::from_hex(it["public_key"].as_str().unwrap()).unwrap();
-        discord::verify(&key, callback, now).is_ok()
-    });
+    check_vectors(
+        include_str!("../../tests/data/slack-signatures.json"),
+        7,
+        |it, callback, now| slack::verify(it["secret"].as_str().unwrap(), callback, now).is_ok(),
+    );
+    check_vectors(
+        include_str!("../../tests/data/discord-signatures.json"),
+        4,
+        |it, callback, now| {
+            let key = hex::FromHex::from_hex(it["public_key"].as_str().unwrap()).unwrap();
+            discord::verify(&key, callback, now).is_ok()
+        },
+    );
 }
 
 #[test]

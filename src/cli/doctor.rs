@@ -229,14 +229,19 @@ async fn chats(config: Option<&Config>) -> Vec<(&'static str, Finding)> {
             Err(error) => return vec![(chat.name, bad_config(&error))],
         };
         let mut checked = platform.check(&chat.channel_ids()).await;
-        for group in config.people.groups().filter_map(|it| it.strip_prefix(chat.name)?.strip_prefix(':')) {
-            let members = platform.members(group).await.map_err(|error| format!("group {group}: {error}"));
+        for group in
+            config.people.groups().filter_map(|it| it.strip_prefix(chat.name)?.strip_prefix(':'))
+        {
+            let members =
+                platform.members(group).await.map_err(|error| format!("group {group}: {error}"));
             checked.push(members.map(|it| format!("group {group} has {} members", it.len())));
         }
         let (right, wrong): (Vec<_>, Vec<_>) = checked.into_iter().partition(Result::is_ok);
         let right = right.into_iter().flatten().reduce(|all, it| all + "; " + &it).map(good);
-        let wrong = wrong.into_iter().filter_map(Result::err).map(|it| failure(config.secrets.redact(it)));
-        let deaf = chat.hears_nobody().then(|| warning("it hears nobody; list `channels` or `direct`"));
+        let wrong =
+            wrong.into_iter().filter_map(Result::err).map(|it| failure(config.secrets.redact(it)));
+        let deaf =
+            chat.hears_nobody().then(|| warning("it hears nobody; list `channels` or `direct`"));
         right.into_iter().chain(wrong).chain(deaf).map(|finding| (chat.name, finding)).collect()
     };
     let all = config.iter().flat_map(|config| config.chat.iter().map(|chat| (*config, chat)));

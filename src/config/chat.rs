@@ -130,12 +130,21 @@ impl Reader<'_> {
         Ok(secret)
     }
 
-    fn any_secret(&mut self, key: &str, written: &Option<String>) -> Result<Option<SecretString>, String> {
+    fn any_secret(
+        &mut self,
+        key: &str,
+        written: &Option<String>,
+    ) -> Result<Option<SecretString>, String> {
         written.as_ref().map(|it| self.secret(key, it)).transpose()
     }
 
     /// It may be the service's own address, or have `route` already.
-    fn url(&mut self, key: &str, written: Option<&str>, route: &str) -> Result<Option<String>, String> {
+    fn url(
+        &mut self,
+        key: &str,
+        written: Option<&str>,
+        route: &str,
+    ) -> Result<Option<String>, String> {
         let url = written.map(|it| base_url(&self.key(key), it)).transpose()?;
         let url = url.map(|url| format!("{}{route}", url.strip_suffix(route).unwrap_or(&url)));
         self.read.extend(url.clone().map(|url| (key.to_owned(), url)));
@@ -147,9 +156,17 @@ impl ChatSection {
     fn tables(&self) -> impl Iterator<Item = (&'static str, Option<&'static str>, Shared<'_>)> {
         let all = [
             ("slack", Some("https://slack.com/api"), self.slack.as_ref().map(SlackTable::shared)),
-            ("discord", Some("https://discord.com/api/v10"), self.discord.as_ref().map(DiscordTable::shared)),
+            (
+                "discord",
+                Some("https://discord.com/api/v10"),
+                self.discord.as_ref().map(DiscordTable::shared),
+            ),
             ("mattermost", None, self.mattermost.as_ref().map(MattermostTable::shared)),
-            ("telegram", Some("https://api.telegram.org"), self.telegram.as_ref().map(TelegramTable::shared)),
+            (
+                "telegram",
+                Some("https://api.telegram.org"),
+                self.telegram.as_ref().map(TelegramTable::shared),
+            ),
             ("matrix", None, self.matrix.as_ref().map(MatrixTable::shared)),
         ];
         all.into_iter().filter_map(|(name, usual_base, table)| Some((name, usual_base, table?)))
@@ -173,15 +190,26 @@ impl ChatSection {
         self.tables().map(|(.., it)| it.bot_token).chain(slack).chain(mattermost).chain(telegram)
     }
 
-    pub fn resolve(&self, people: &People, secrets: &mut Secrets) -> Result<Vec<ChatConfig>, String> {
+    pub fn resolve(
+        &self,
+        people: &People,
+        secrets: &mut Secrets,
+    ) -> Result<Vec<ChatConfig>, String> {
         let resolve = |(name, usual_base, table): (_, Option<&str>, Shared)| {
             let mut reader = Reader { name, secrets, read: Vec::new() };
             let api_base = reader.url("api_base", table.api_base.or(usual_base), "")?;
-            let api_base = api_base.ok_or_else(|| format!("chat.{name} needs `api_base`, your server's URL"))?;
+            let api_base = api_base
+                .ok_or_else(|| format!("chat.{name} needs `api_base`, your server's URL"))?;
             let bot_token = reader.secret("bot_token", table.bot_token)?;
             let connection = self.connection(&mut reader)?;
-            let account = Account { api_base, bot_token, connection, digest: Digest::of(&reader.read) };
-            let config = ChatConfig { name, account, channels: table.channels.clone(), direct: table.direct.clone() };
+            let account =
+                Account { api_base, bot_token, connection, digest: Digest::of(&reader.read) };
+            let config = ChatConfig {
+                name,
+                account,
+                channels: table.channels.clone(),
+                direct: table.direct.clone(),
+            };
             config.check(people).map(|()| config)
         };
         self.tables().map(resolve).collect()
@@ -200,18 +228,30 @@ impl ChatSection {
             }
             ("discord", Self { discord: Some(table), .. }) => {
                 let read = |key: SecretString| hex::FromHex::from_hex(key.expose_secret());
-                let public_key = reader.any_secret("public_key", &table.public_key)?.map(read).transpose();
+                let public_key =
+                    reader.any_secret("public_key", &table.public_key)?.map(read).transpose();
                 let problem = "chat.discord.public_key must be the application's 64 hex digits";
-                Connection::Discord(DiscordConnection { public_key: public_key.map_err(|_| problem)? })
+                Connection::Discord(DiscordConnection {
+                    public_key: public_key.map_err(|_| problem)?,
+                })
             }
             ("mattermost", Self { mattermost: Some(table), .. }) => {
-                let callback_url = reader.url("callback_url", table.callback_url.as_deref(), "/chat/mattermost/actions")?;
-                let tokens = table.command_tokens.iter().map(|it| reader.secret("command_tokens", it));
-                Connection::Mattermost(MattermostConnection { callback_url, command_tokens: tokens.collect::<Result<_, _>>()? })
+                let callback_url = reader.url(
+                    "callback_url",
+                    table.callback_url.as_deref(),
+                    "/chat/mattermost/actions",
+                )?;
+                let tokens =
+                    table.command_tokens.iter().map(|it| reader.secret("command_tokens", it));
+                Connection::Mattermost(MattermostConnection {
+                    callback_url,
+                    command_tokens: tokens.collect::<Result<_, _>>()?,
+                })
             }
             ("telegram", Self { telegram: Some(table), .. }) => {
                 let webhook_secret = reader.any_secret("webhook_secret", &table.webhook_secret)?;
-                let webhook_url = reader.url("webhook_url", table.webhook_url.as_deref(), "/chat/telegram")?;
+                let webhook_url =
+                    reader.url("webhook_url", table.webhook_url.as_deref(), "/chat/telegram")?;
                 if webhook_url.is_some() && webhook_secret.is_none() {
                     return Err("chat.telegram.webhook_url needs `webhook_secret`, or anyone could post to it".into());
                 }
@@ -230,7 +270,9 @@ impl ChatConfig {
             if let Some(person) = channel.people.iter().flatten().find(|it| !is_known(it)) {
                 return Err(format!("channel {id} names `{person}`, who is not under [people]"));
             } else if name == "matrix" && !id.starts_with('!') {
-                return Err(format!("chat.matrix.channels: `{id}` is no room id. One begins with `!`, and is in the room's advanced settings"));
+                return Err(format!(
+                    "chat.matrix.channels: `{id}` is no room id. One begins with `!`, and is in the room's advanced settings"
+                ));
             }
         }
         Ok(())
@@ -250,7 +292,12 @@ impl ChatConfig {
 
     /// Where a person's message is answered and with which audience, if they may talk there.
     /// A direct message in no listed channel goes by its sender.
-    pub fn admit(&self, at: &Address, person: &Person, sender: Option<&str>) -> Option<(Address, Audience)> {
+    pub fn admit(
+        &self,
+        at: &Address,
+        person: &Person,
+        sender: Option<&str>,
+    ) -> Option<(Address, Audience)> {
         let address = match sender.filter(|_| self.channel(&at.channel).is_none()) {
             Some(user) => Address { thread: at.thread.clone(), ..Address::direct(self.name, user) },
             None => at.clone(),
@@ -270,7 +317,10 @@ impl ChatConfig {
         let is_theirs = person.goes_by(&format!("{}:{user}", self.name));
         let own = |is_role: bool| {
             let names = |name: &String| person.goes_by(name) || name.eq_ignore_ascii_case(user);
-            let kind = self.direct.iter().filter(|(name, _)| name.to_lowercase().starts_with("role:") == is_role);
+            let kind = self
+                .direct
+                .iter()
+                .filter(|(name, _)| name.to_lowercase().starts_with("role:") == is_role);
             kind.filter(|(name, _)| is_theirs && names(name)).map(|(_, audience)| *audience).max()
         };
         // A name goes before a role, and among equals the least trusted holds.

@@ -245,7 +245,7 @@ impl HookSection {
         };
         let owner = self.owner.as_deref().unwrap_or(Person::ADMIN).trim();
         let roster = known.people.roster();
- let mut people = roster.all();
+        let mut people = roster.all();
         let person = people.find(|it| it.id.0.eq_ignore_ascii_case(owner) && !it.is_auditor());
         let route = Route {
             name,

@@ -33,7 +33,10 @@ use secrecy::SecretString;
 
 pub use self::agents::AgentSources;
 use self::bounds::AllBounds;
-pub use self::chat::{Account, ChatConfig, Connection, DiscordConnection, MattermostConnection, SlackConnection, TelegramConnection};
+pub use self::chat::{
+    Account, ChatConfig, Connection, DiscordConnection, MattermostConnection, SlackConnection,
+    TelegramConnection,
+};
 pub use self::files::RealFiles;
 pub use self::home::{Home, HomeLock, default_policy};
 pub use self::jobs::{Condition, JobsConfig, Route, Verify, WebhookConfig};

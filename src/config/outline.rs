@@ -43,8 +43,9 @@ impl Outline {
         let of_jobs = super::jobs::written_secrets(hooks, webhooks);
         let written = secrets.values().chain(&tokens).chain(keys).chain(of_chat).chain(&of_jobs);
         let secret_files = written.filter_map(|it| file_named(it, home.root())).collect();
-        let people = People::new(people, chat.groups(), Default::default(), &mut Secrets::new(home.root()))
-            .map_err(|problem| ConfigError::in_file(&path, problem))?;
+        let people =
+            People::new(people, chat.groups(), Default::default(), &mut Secrets::new(home.root()))
+                .map_err(|problem| ConfigError::in_file(&path, problem))?;
         Ok(Self {
             roster: people.roster(),
             secret_files,

@@ -86,19 +86,32 @@ impl People {
 
     /// Gives the users of each group its role. One whom the config does not name goes by their account.
     pub fn learn(&self, members: BTreeMap<String, Vec<String>>) {
-        let mut people: BTreeMap<_, _> = self.named.iter().map(|it| (it.id.clone(), it.clone())).collect();
-        let owned = |it: &Person| Vec::from_iter(it.accounts.iter().map(|account| (account.to_ascii_lowercase(), it.id.clone())));
+        let mut people: BTreeMap<_, _> =
+            self.named.iter().map(|it| (it.id.clone(), it.clone())).collect();
+        let owned = |it: &Person| {
+            Vec::from_iter(
+                it.accounts.iter().map(|account| (account.to_ascii_lowercase(), it.id.clone())),
+            )
+        };
         let owners: BTreeMap<_, _> = self.named.iter().flat_map(owned).collect();
         for (role, group) in &self.groups {
             let platform = group.split(':').next().unwrap_or_default();
-            for account in members.get(group).into_iter().flatten().map(|it| format!("{platform}:{it}")) {
-                let id = owners.get(&account.to_ascii_lowercase()).cloned().unwrap_or(PersonId(account.clone()));
-                let unlisted = || Person { accounts: vec![account], ..Person::unlisted(id.clone()) };
+            for account in
+                members.get(group).into_iter().flatten().map(|it| format!("{platform}:{it}"))
+            {
+                let id = owners
+                    .get(&account.to_ascii_lowercase())
+                    .cloned()
+                    .unwrap_or(PersonId(account.clone()));
+                let unlisted =
+                    || Person { accounts: vec![account], ..Person::unlisted(id.clone()) };
                 people.entry(id.clone()).or_insert_with(unlisted).roles.push(role.clone());
             }
         }
-        let roster = Roster::from_iter(people.into_values()).with_groups(self.groups.keys().cloned());
-        *self.present.write().unwrap_or_else(PoisonError::into_inner) = Present { members, roster: Arc::new(roster) };
+        let roster =
+            Roster::from_iter(people.into_values()).with_groups(self.groups.keys().cloned());
+        *self.present.write().unwrap_or_else(PoisonError::into_inner) =
+            Present { members, roster: Arc::new(roster) };
     }
 
     /// Compares hashes, with everyone's and in constant time, so timing tells nothing of any token.

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Account, ActorId, Address, Agent, Answer, Approval, ApprovalId, AuditRecord, Bookmark, CallStatus,
-    CommitId, Digest, Epoch, Errand, Event, Firing, FiringId, HistoryEntry, Mark, Marked, Message,
-    Meter, Order, OrderKey, Payload, Reminder, ReminderId, Run, RunId, RunMail, Sequel, Session,
-    SessionId, SessionMail, Settlement, Setup, Time, ToolOutput, UsageLine,
+    Account, ActorId, Address, Agent, Answer, Approval, ApprovalId, AuditRecord, Bookmark,
+    CallStatus, CommitId, Digest, Epoch, Errand, Event, Firing, FiringId, HistoryEntry, Mark,
+    Marked, Message, Meter, Order, OrderKey, Payload, Reminder, ReminderId, Run, RunId, RunMail,
+    Sequel, Session, SessionId, SessionMail, Settlement, Setup, Time, ToolOutput, UsageLine,
 };
 
 /// Changes that are stored together or not at all.

@@ -56,5 +56,8 @@ pub fn file_name(path: &str) -> String {
     let last = path.rsplit(['/', '\\']).find(|it| !it.is_empty()).unwrap_or_default();
     let safe = |it: char| if it.is_alphanumeric() || "._-".contains(it) { it } else { '_' };
     let name: String = super::text::tail(last, LONGEST).chars().map(safe).collect();
-    Some(name.trim_start_matches(['.', '-'])).filter(|it| !it.is_empty()).unwrap_or("file").to_owned()
+    Some(name.trim_start_matches(['.', '-']))
+        .filter(|it| !it.is_empty())
+        .unwrap_or("file")
+        .to_owned()
 }

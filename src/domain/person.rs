@@ -82,7 +82,7 @@ pub struct Roster {
 impl FromIterator<Person> for Roster {
     fn from_iter<People: IntoIterator<Item = Person>>(people: People) -> Self {
         let people = people.into_iter().map(|person| (person.id.clone(), person)).collect();
-Self { people, groups: Vec::new() }
+        Self { people, groups: Vec::new() }
     }
 }
 

@@ -33,7 +33,7 @@ pub fn session(number: u128) -> Session {
         child_numbers: Default::default(),
         request_numbers: Default::default(),
         successor: None,
-predecessor: None,
+        predecessor: None,
     }
 }
 

@@ -86,7 +86,8 @@ impl Slash {
             "/new" => bare(Self::New { confirmed: false }),
             _ => return Self::slip(&word).filter(|_| rest.is_empty()),
         };
-        let most = if word == "/answer" || word == "/deny" { limits::NOTE } else { limits::STEERING };
+        let most =
+            if word == "/answer" || word == "/deny" { limits::NOTE } else { limits::STEERING };
         let size = match &command {
             Some(Self::Answer { text, question }) => {
                 text.len().max(question.as_ref().map_or(0, String::len))

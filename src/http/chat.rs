@@ -34,7 +34,9 @@ pub async fn receive(request: HttpRequest, payload: web::Payload) -> Reply {
         Ok(Some(reply)) => Ok(HttpResponse::Ok().json(reply)),
         Ok(None) => Ok(HttpResponse::Ok().finish()),
         Err(Rejection::NoSuchEndpoint) => Err(Problem::not_found("route")),
-        Err(Rejection::NotAuthentic(why)) => Err(Problem::new(StatusCode::UNAUTHORIZED, "bad_signature", why)),
+        Err(Rejection::NotAuthentic(why)) => {
+            Err(Problem::new(StatusCode::UNAUTHORIZED, "bad_signature", why))
+        }
         Err(Rejection::NotTaken(error)) => Err(unavailable(error.to_string())),
         Err(malformed @ Rejection::Malformed(_)) => Err(Problem::bad_request(malformed)),
     }

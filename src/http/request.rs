@@ -42,9 +42,9 @@ fn caller(hub: &Hub, request: &HttpRequest) -> Result<Person, Problem> {
     let token = credentials
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map(|(_, token)| token.trim());
-    token.and_then(|token| hub.edges.settings().config.people.by_token(token)).ok_or_else(
-        || unauthorized("send `Authorization: Bearer <token>` with a token that the service knows"),
-    )
+    token.and_then(|token| hub.edges.settings().config.people.by_token(token)).ok_or_else(|| {
+        unauthorized("send `Authorization: Bearer <token>` with a token that the service knows")
+    })
 }
 
 fn unauthorized(detail: &str) -> Problem {

@@ -73,6 +73,6 @@ pub async fn say(call: Call, payload: web::Payload) -> Reply {
     }
     let session = call.session().await?.id;
     let said = Said { by: call.person.id, text, unattended, claim, enclosed: Default::default() };
-let run = call.hub.say(session, said).await?;
+    let run = call.hub.say(session, said).await?;
     Ok(HttpResponse::Accepted().json(Accepted { run }))
 }

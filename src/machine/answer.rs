@@ -66,17 +66,31 @@ pub fn answer(
 }
 
 /// What to tell someone whose answer was taken, with these changes.
-pub fn acknowledgement(approval: &Approval, person: &Person, verdict: &Verdict, changes: &[Change], env: &Env) -> String {
-    let settled: Vec<_> = changes.iter().filter_map(|change| match change {
-        Change::Settle(id, Settlement::Answered(_)) => Some(*id),
-        _ => None,
-    }).collect();
+pub fn acknowledgement(
+    approval: &Approval,
+    person: &Person,
+    verdict: &Verdict,
+    changes: &[Change],
+    env: &Env,
+) -> String {
+    let settled: Vec<_> = changes
+        .iter()
+        .filter_map(|change| match change {
+            Change::Settle(id, Settlement::Answered(_)) => Some(*id),
+            _ => None,
+        })
+        .collect();
     if !settled.contains(&approval.id) {
         let (terms, requester) = (terms_in_force(approval, env), &approval.authority.requester);
         let voters = approval.approvers().chain([&person.id]);
         let counts = panel::counts(&terms, voters, requester, env.people).into_iter();
-        let counts: Vec<_> = counts.map(|(given, quorum)| format!("{} of {quorum}", given.min(quorum))).collect();
-        return format!("Recorded: {}. It needs {}", counts.join(" and "), terms.approvers(requester));
+        let counts: Vec<_> =
+            counts.map(|(given, quorum)| format!("{} of {quorum}", given.min(quorum))).collect();
+        return format!(
+            "Recorded: {}. It needs {}",
+            counts.join(" and "),
+            terms.approvers(requester)
+        );
     }
     let verb = match (approval.kind, verdict.choice) {
         (RequestKind::Question, Choice::Deny) => "declined",

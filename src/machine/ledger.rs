@@ -45,7 +45,9 @@ impl Ledger {
         let is_new = matches!(kind, EventKind::RunCreated { .. });
         let changes_state = matches!(
             kind,
-            EventKind::RunParked { .. } | EventKind::ApprovalSettled { .. } | EventKind::RunEnded { .. }
+            EventKind::RunParked { .. }
+                | EventKind::ApprovalSettled { .. }
+                | EventKind::RunEnded { .. }
         );
         if self.spawn_call.is_some() && (is_new || changes_state) {
             self.post(Post::Status { child: self.run, is_new });

@@ -32,7 +32,9 @@ pub use run::{
     Chore, Compacted, Effect, Family, Found, Input, Inquiry, RunMachine, Target, Task, Tended,
     charges,
 };
-pub use session::{Assignment, Enclosed, Facts, NewSession, Occasion, QueueFull, Said, SessionMachine};
+pub use session::{
+    Assignment, Enclosed, Facts, NewSession, Occasion, QueueFull, Said, SessionMachine,
+};
 
 use crate::domain::{Bounds, Delegation, Epoch, IdMint, JobSettings, Roster, Shelf, Time};
 use crate::policy::{Policy, Site, Standing};

@@ -47,7 +47,9 @@ impl Said {
         });
         let files = files.iter().map(|(name, place)| match place {
             Ok(path) => wording::fill!("upload.md", path = path),
-            Err(why) => wording::fill!("upload_refused.md", name = name, why = report::as_line(why)),
+            Err(why) => {
+                wording::fill!("upload_refused.md", name = name, why = report::as_line(why))
+            }
         });
         let own = Some(wording::disarmed(&self.text)).filter(|text| !text.is_empty());
         own.into_iter().chain(earlier).chain(files).collect::<Vec<_>>().join("\n\n")

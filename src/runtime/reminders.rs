@@ -167,9 +167,12 @@ impl Hub {
         settings.config.jobs.check_recipient(to, audience).map_err(Refusal::BadReminder)?;
         let user = to.address().and_then(|at| Some((&at.platform, at.direct_user()?)));
         let is_own = user.is_some_and(|(platform, user)| by.goes_by(&format!("{platform}:{user}")));
-        let is_name = |name: &str| settings.config.people.roster().find(&PersonId(name.into())).is_some();
+        let is_name =
+            |name: &str| settings.config.people.roster().find(&PersonId(name.into())).is_some();
         if let Some((_, name)) = user.filter(|(_, user)| !user.contains(':') && is_name(user)) {
-            return Err(Refusal::BadReminder(format!("write the user id of {name} after the @, as under [people]")));
+            return Err(Refusal::BadReminder(format!(
+                "write the user id of {name} after the @, as under [people]"
+            )));
         }
         match to {
             Recipient::Session(id) => self.visible_session(*id, by).await.map(drop),

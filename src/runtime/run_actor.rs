@@ -75,7 +75,7 @@ impl RunActor {
             alarm: None,
             stop_tool: watch::Sender::new(false),
             slot: Rc::default(),
-typing: None,
+            typing: None,
         }
     }
 

@@ -40,7 +40,9 @@ impl Settings {
         earlier.iter().for_each(|earlier| config.people.learn(earlier.config.people.members()));
         // An adapter that is kept keeps its connection, and what it knows of rate limits.
         let platform = |chat: &ChatConfig| {
-            let is_alike = |it: &&Self| it.config.chat(chat.name).is_some_and(|it| it.account.digest == chat.account.digest);
+            let is_alike = |it: &&Self| {
+                it.config.chat(chat.name).is_some_and(|it| it.account.digest == chat.account.digest)
+            };
             let kept = earlier.filter(is_alike).and_then(|it| it.platform(chat.name)).cloned();
             kept.map_or_else(|| chat::platform(&chat.account), Ok)
         };
@@ -86,7 +88,9 @@ impl Settings {
     /// That of whoever may talk there.
     pub fn audience_of(&self, address: &Address) -> Option<Audience> {
         match address.direct_user() {
-            Some(user) => self.audience_at(address, &self.config.people.by_account(&address.platform, user)),
+            Some(user) => {
+                self.audience_at(address, &self.config.people.by_account(&address.platform, user))
+            }
             None => Some(self.config.chat(&address.platform)?.channel(&address.channel)?.audience),
         }
     }

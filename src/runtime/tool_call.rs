@@ -12,8 +12,8 @@ use super::{Edges, Settings};
 use crate::catalog::Hold;
 use crate::config::real_path;
 use crate::domain::{
-    Audience, CallId, Confinement, Run, Subject, ToolCall, ToolInfo, ToolResult,
-    attachment, project_agent_folders,
+    Audience, CallId, Confinement, Run, Subject, ToolCall, ToolInfo, ToolResult, attachment,
+    project_agent_folders,
 };
 use crate::machine::{Chore, Tended};
 use crate::policy::Caller;

@@ -30,7 +30,10 @@ impl Tool for AttachFile {
                 return Err(fault(&"a rule guards it from being read, so it is not sent"));
             }
             let most = limits::ATTACHMENT as u64 + 1;
-            place.open_to_read().and_then(|it| it.take(most).read_to_end(&mut bytes)).map_err(|it| fault(&it))?;
+            place
+                .open_to_read()
+                .and_then(|it| it.take(most).read_to_end(&mut bytes))
+                .map_err(|it| fault(&it))?;
             if !(1..=limits::ATTACHMENT).contains(&bytes.len()) {
                 return Err(fault(&format!("a file must have 1 to {} bytes", limits::ATTACHMENT)));
             }
@@ -39,7 +42,10 @@ impl Tool for AttachFile {
                 return Err(fault(&"it holds a secret, so it is not sent"));
             }
             keep(&scope.attachment, &bytes).map_err(|error| fault(&error))?;
-            Ok(ToolResult::ok(format!("{} bytes will be posted in this conversation.", bytes.len())))
+            Ok(ToolResult::ok(format!(
+                "{} bytes will be posted in this conversation.",
+                bytes.len()
+            )))
         })
         .await
     }

@@ -203,7 +203,13 @@ impl Desk {
     pub fn try_say(&mut self, by: &str, text: &str) -> Option<RunId> {
         let (mut session, said) = (
             self.session(),
-            Said { by: PersonId(by.into()), text: text.into(), unattended: false, claim: None, enclosed: Default::default() },
+            Said {
+                by: PersonId(by.into()),
+                text: text.into(),
+                unattended: false,
+                claim: None,
+                enclosed: Default::default(),
+            },
         );
         let (run, changes) = self.with_env(|env| session.hear(said, env)).ok()?;
         self.commit(changes);

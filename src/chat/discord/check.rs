@@ -26,11 +26,22 @@ impl Discord {
         let mut found = vec![Ok(format!("the bot is @{}", me.text("/username")))];
         let key = self.public_key.map(hex::encode);
         let problems = [
-            (app.number("/flags") & MESSAGE_CONTENT == 0, "turn on the Message Content intent in the developer portal"),
-            (key.as_ref().is_some_and(|key| key != app.text("/verify_key")), "public_key is not this application's"),
-            (key.is_none() && app.some("/interactions_endpoint_url").is_some(), "clicks go to the application's interactions URL; set public_key, or clear that URL"),
+            (
+                app.number("/flags") & MESSAGE_CONTENT == 0,
+                "turn on the Message Content intent in the developer portal",
+            ),
+            (
+                key.as_ref().is_some_and(|key| key != app.text("/verify_key")),
+                "public_key is not this application's",
+            ),
+            (
+                key.is_none() && app.some("/interactions_endpoint_url").is_some(),
+                "clicks go to the application's interactions URL; set public_key, or clear that URL",
+            ),
         ];
-        found.extend(problems.iter().filter(|(holds, _)| *holds).map(|(_, it)| Err((*it).to_owned())));
+        found.extend(
+            problems.iter().filter(|(holds, _)| *holds).map(|(_, it)| Err((*it).to_owned())),
+        );
         for channel in channels {
             found.push(match self.lacking(channel, me.text("/id")).await {
                 Ok(lacking) if lacking.is_empty() => Ok(format!("it can work in {channel}")),
@@ -60,7 +71,8 @@ impl Discord {
         let held = layers.iter().fold(base, |held, applies| {
             held & !union(overwrites, "/deny", applies) | union(overwrites, "/allow", applies)
         });
-        let lacking = PERMISSIONS.iter().filter(|(bit, _)| (base & ADMINISTRATOR) | (held & bit) == 0);
+        let lacking =
+            PERMISSIONS.iter().filter(|(bit, _)| (base & ADMINISTRATOR) | (held & bit) == 0);
         Ok(lacking.map(|(_, name)| *name).collect())
     }
 }

@@ -57,12 +57,16 @@ enum End {
 
 impl Discord {
     pub(super) async fn hold_gateway(&self, ear: &dyn Ear) -> Result<()> {
-        let session: Option<Session> = ear.cursor().await?.and_then(|it| serde_json::from_str(&it).ok());
+        let session: Option<Session> =
+            ear.cursor().await?.and_then(|it| serde_json::from_str(&it).ok());
         let url = match &session {
             Some(session) => session.url.clone(),
             None => self.gateway_address().await?,
         };
-        let request = self.api.follow(Method::GET, &url, DOMAINS)?.query(&[("v", "10"), ("encoding", "json")]);
+        let request = self
+            .api
+            .follow(Method::GET, &url, DOMAINS)?
+            .query(&[("v", "10"), ("encoding", "json")]);
         let socket = match Socket::open("Discord", request).await {
             Ok(socket) => socket,
             // A session's own server may have gone for good, and any other can resume it.
@@ -85,7 +89,9 @@ impl Discord {
             }
             End::Void => {
                 ear.keep_cursor(String::new()).await?;
-                Err(PostError::Down("Discord has ended the session, and will not send what it missed".into()))
+                Err(PostError::Down(
+                    "Discord has ended the session, and will not send what it missed".into(),
+                ))
             }
         }
     }
@@ -93,9 +99,9 @@ impl Discord {
     async fn gateway_address(&self) -> Result<String> {
         let gateway = self.get("gateway", "gateway/bot").await?;
         match gateway.at("/session_start_limit/remaining").as_u64() {
-            Some(left) if left <= SESSIONS_KEPT_SPARE => {
-                Err(PostError::RateLimited(Duration::from_millis(gateway.number("/session_start_limit/reset_after"))))
-            }
+            Some(left) if left <= SESSIONS_KEPT_SPARE => Err(PostError::RateLimited(
+                Duration::from_millis(gateway.number("/session_start_limit/reset_after")),
+            )),
             _ => gateway.required("/url"),
         }
     }
@@ -109,7 +115,8 @@ impl Discord {
         queue: mpsc::Sender<Value>,
         ear: &dyn Ear,
     ) -> Result<End> {
-        let (token, mut sequence) = (self.token.expose_secret(), session.as_ref().map(|it| it.sequence));
+        let (token, mut sequence) =
+            (self.token.expose_secret(), session.as_ref().map(|it| it.sequence));
         let (mut interval, mut is_acknowledged) = (LONGEST_HEARTBEAT, true);
         let mut beat_at = Instant::now() + interval;
         loop {
@@ -132,15 +139,19 @@ impl Discord {
                 Some(op::HELLO) => {
                     let asked = Duration::from_millis(frame.number("/d/heartbeat_interval"));
                     interval = asked.clamp(SHORTEST_HEARTBEAT, LONGEST_HEARTBEAT);
-                    let jitter = f64::from(getrandom::u32().unwrap_or_default()) / f64::from(u32::MAX);
+                    let jitter =
+                        f64::from(getrandom::u32().unwrap_or_default()) / f64::from(u32::MAX);
                     beat_at = Instant::now() + interval.mul_f64(jitter);
-                    let properties = json!({"os": std::env::consts::OS, "browser": "layby", "device": "layby"});
+                    let properties =
+                        json!({"os": std::env::consts::OS, "browser": "layby", "device": "layby"});
                     socket.send(&match &session {
                         Some(it) => json!({"op": op::RESUME, "d": {"token": token, "session_id": it.id, "seq": it.sequence}}),
                         None => json!({"op": op::IDENTIFY, "d": {"token": token, "intents": INTENTS, "properties": properties}}),
                     }).await?;
                 }
-                Some(op::HEARTBEAT) => socket.send(&json!({"op": op::HEARTBEAT, "d": sequence})).await?,
+                Some(op::HEARTBEAT) => {
+                    socket.send(&json!({"op": op::HEARTBEAT, "d": sequence})).await?
+                }
                 Some(op::HEARTBEAT_ACK) => is_acknowledged = true,
                 Some(op::INVALID_SESSION) if !frame.flag("/d") => return Ok(End::Void),
                 Some(op::RECONNECT | op::INVALID_SESSION) => return Ok(End::Resumable(Ok(()))),
@@ -161,17 +172,26 @@ impl Discord {
         let response = self.take_interaction(interaction, ear).await?;
         let [id, token] = ["/id", "/token"].map(|path| segment(interaction.text(path)));
         let route = (Method::POST, &*format!("interactions/{id}/{token}/callback"));
-        if let Ok(Err(error)) = timeout(RESPONSE_TIME, self.write("response", route, &response)).await.map(|it| it.and_then(judged)) {
+        if let Ok(Err(error)) = timeout(RESPONSE_TIME, self.write("response", route, &response))
+            .await
+            .map(|it| it.and_then(judged))
+        {
             tracing::debug!("{error}");
         }
         Ok(())
     }
 
-    async fn handle(&self, mut events: mpsc::Receiver<Value>, mut session: Option<Session>, ear: &dyn Ear) -> Result<()> {
+    async fn handle(
+        &self,
+        mut events: mpsc::Receiver<Value>,
+        mut session: Option<Session>,
+        ear: &dyn Ear,
+    ) -> Result<()> {
         while let Some(event) = events.recv().await {
             let (kind, data, sequence) = (event.text("/t"), event.at("/d"), event.number("/s"));
             if kind == "READY" {
-                let [id, url, me] = ["/session_id", "/resume_gateway_url", "/user/id"].map(|it| data.text(it).to_owned());
+                let [id, url, me] = ["/session_id", "/resume_gateway_url", "/user/id"]
+                    .map(|it| data.text(it).to_owned());
                 session = Some(Session { id, url, me, roles: BTreeSet::new(), sequence });
             }
             let Some(session) = &mut session else {
@@ -179,7 +199,9 @@ impl Discord {
             };
             match kind {
                 "GUILD_CREATE" => session.roles.extend(self.take_guild(data, &session.me)),
-                "MESSAGE_CREATE" => self.take_message(data, &session.me, &session.roles, ear).await?,
+                "MESSAGE_CREATE" => {
+                    self.take_message(data, &session.me, &session.roles, ear).await?
+                }
                 "READY" | "RESUMED" => {}
                 _ => continue,
             }
@@ -194,7 +216,9 @@ impl Discord {
 fn closed(code: Option<u16>, socket: &Socket) -> Result<End> {
     match code {
         Some(4004) => Ok(End::Final("mend bot_token".into())),
-        Some(4014) => Ok(End::Final("turn on the Message Content intent in the developer portal".into())),
+        Some(4014) => {
+            Ok(End::Final("turn on the Message Content intent in the developer portal".into()))
+        }
         Some(code @ 4010..=4013) => Ok(End::Final(format!("mend the cause of close code {code}"))),
         Some(4007 | 4009) => Ok(End::Void),
         _ => Err(socket.down("it was closed")),

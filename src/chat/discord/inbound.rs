@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::draw::EPHEMERAL;
 use super::{DIALECT, Discord, NAME};
 use crate::chat::api::{Loose, segment};
-use crate::chat::{Action, Callback, ChatMessage, Click, Ear, Earlier, PostError, Rejection, Result, Upload};
+use crate::chat::{
+    Action, Callback, ChatMessage, Click, Ear, Earlier, PostError, Rejection, Result, Upload,
+};
 use crate::domain::{Address, Time};
 
 const PING: u64 = 1;
@@ -18,10 +20,17 @@ const THREAD_KINDS: [u64; 3] = [10, 11, 12];
 const SPOKEN_KINDS: [u64; 2] = [0, 19];
 const THREAD_STARTER: u64 = 21;
 
-pub fn verify(key: &[u8; 32], callback: &Callback, now: Time) -> std::result::Result<(), Rejection> {
+pub fn verify(
+    key: &[u8; 32],
+    callback: &Callback,
+    now: Time,
+) -> std::result::Result<(), Rejection> {
     let signature = hex::decode(callback.proof("x-signature-ed25519")?).unwrap_or_default();
-    let signed = [callback.signed_at("x-signature-timestamp", now)?.as_bytes(), callback.body].concat();
-    UnparsedPublicKey::new(&ED25519, key).verify(&signed, &signature).map_err(|_| Rejection::MISMATCH)
+    let signed =
+        [callback.signed_at("x-signature-timestamp", now)?.as_bytes(), callback.body].concat();
+    UnparsedPublicKey::new(&ED25519, key)
+        .verify(&signed, &signature)
+        .map_err(|_| Rejection::MISMATCH)
 }
 
 fn place(id: &str, channel: &Value) -> Address {
@@ -33,12 +42,18 @@ fn place(id: &str, channel: &Value) -> Address {
 
 impl Discord {
     async fn place_of(&self, id: &str) -> Result<Address> {
-        let ask = async { Ok(place(id, &self.get("channel", &format!("channels/{}", segment(id))).await?)) };
+        let ask = async {
+            Ok(place(id, &self.get("channel", &format!("channels/{}", segment(id))).await?))
+        };
         self.places.or_fetch(id, ask).await
     }
 
     /// Returns the response.
-    pub(super) async fn take_interaction(&self, interaction: &Value, ear: &dyn Ear) -> Result<Value> {
+    pub(super) async fn take_interaction(
+        &self,
+        interaction: &Value,
+        ear: &dyn Ear,
+    ) -> Result<Value> {
         let user = interaction.some("/member/user/id").or(interaction.some("/user/id"));
         let answer = Action::from_payload(interaction.text("/data/custom_id"));
         let reply = match (interaction.number("/type"), user.zip(answer)) {
@@ -68,9 +83,17 @@ impl Discord {
         own.map(|role| role.text("/id").to_owned())
     }
 
-    pub(super) async fn take_message(&self, posted: &Value, me: &str, roles: &BTreeSet<String>, ear: &dyn Ear) -> Result<()> {
-        let (user, id, channel) = (posted.text("/author/id"), posted.text("/id"), posted.text("/channel_id"));
-        let by_bot = posted.flag("/author/bot") || posted.some("/webhook_id").is_some() || user == me;
+    pub(super) async fn take_message(
+        &self,
+        posted: &Value,
+        me: &str,
+        roles: &BTreeSet<String>,
+        ear: &dyn Ear,
+    ) -> Result<()> {
+        let (user, id, channel) =
+            (posted.text("/author/id"), posted.text("/id"), posted.text("/channel_id"));
+        let by_bot =
+            posted.flag("/author/bot") || posted.some("/webhook_id").is_some() || user == me;
         if by_bot || !SPOKEN_KINDS.contains(&posted.number("/type")) {
             return Ok(());
         }
@@ -110,7 +133,12 @@ fn upload(file: &Value) -> Upload {
 pub fn earlier(message: &Value) -> Earlier {
     let is_starter = message.number("/type") == THREAD_STARTER;
     let message = if is_starter { message.at("/referenced_message") } else { message };
-    let parts = message.list("/embeds").iter().flat_map(|it| [it].into_iter().chain(it.list("/fields")));
-    let texts = parts.flat_map(|it| ["/title", "/description", "/name", "/value"].map(|path| it.text(path)));
-    Earlier::new(message.text("/author/username"), [message.text("/content")].into_iter().chain(texts))
+    let parts =
+        message.list("/embeds").iter().flat_map(|it| [it].into_iter().chain(it.list("/fields")));
+    let texts = parts
+        .flat_map(|it| ["/title", "/description", "/name", "/value"].map(|path| it.text(path)));
+    Earlier::new(
+        message.text("/author/username"),
+        [message.text("/content")].into_iter().chain(texts),
+    )
 }

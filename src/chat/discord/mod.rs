@@ -45,7 +45,10 @@ pub struct Discord {
 }
 
 impl Discord {
-    pub fn new(account: &Account, own: &DiscordConnection) -> std::result::Result<Self, ConfigError> {
+    pub fn new(
+        account: &Account,
+        own: &DiscordConnection,
+    ) -> std::result::Result<Self, ConfigError> {
         let authorization = format!("Bot {}", account.bot_token.expose_secret());
         Ok(Self {
             api: Api::new("Discord", account.api_base.clone(), Some(authorization))?,
@@ -82,8 +85,11 @@ impl Discord {
             (Some(thread), _) => thread.to_owned(),
             (None, None) => at.channel.clone(),
             (None, Some(user)) => {
-                let (route, body) = ((Method::POST, "users/@me/channels"), json!({"recipient_id": user}));
-                let open = async { judged(self.write("direct message", route, &body).await?)?.required("/id") };
+                let (route, body) =
+                    ((Method::POST, "users/@me/channels"), json!({"recipient_id": user}));
+                let open = async {
+                    judged(self.write("direct message", route, &body).await?)?.required("/id")
+                };
                 self.directs.or_fetch(user, open).await?
             }
         };
@@ -93,11 +99,13 @@ impl Discord {
     /// From the message that mentioned us, and named after it.
     async fn begin_thread(&self, at: &Address) -> Result<()> {
         let first = format!("channels/{}/messages/{}", segment(&at.channel), segment(&at.thread));
-        let message = PostError::unless_lasting(self.get("message", &first).await)?.unwrap_or_default();
+        let message =
+            PostError::unless_lasting(self.get("message", &first).await)?.unwrap_or_default();
         let words = message.text("/content").split_whitespace().filter(|it| !it.starts_with("<@"));
         let name = text::excerpt(&words.collect::<Vec<_>>().join(" "), THREAD_NAME);
         let body = json!({"name": if name.is_empty() { "Layby" } else { text::head(&name, THREAD_NAME + 3) }});
-        let begun = self.write("thread", (Method::POST, &format!("{first}/threads")), &body).await?;
+        let begun =
+            self.write("thread", (Method::POST, &format!("{first}/threads")), &body).await?;
         if begun.body.number("/code") == HAS_THREAD { Ok(()) } else { judged(begun).map(drop) }
     }
 
@@ -135,7 +143,8 @@ impl Platform for Discord {
         now: Time,
         ear: &dyn Ear,
     ) -> std::result::Result<Option<Value>, Rejection> {
-        let key = self.public_key.as_ref().filter(|_| matches!(callback.endpoint, "" | "interactions"));
+        let key =
+            self.public_key.as_ref().filter(|_| matches!(callback.endpoint, "" | "interactions"));
         inbound::verify(key.ok_or(Rejection::NoSuchEndpoint)?, callback, now)?;
         Ok(Some(self.take_interaction(&callback.json()?, ear).await?))
     }
@@ -145,12 +154,16 @@ impl Platform for Discord {
     }
 
     async fn post(&self, to: &Address, key: &str, content: &Content) -> Result<String> {
-        let body = with(draw::message(content, &content.mentioned()), "nonce", Some(short_key(key)));
+        let body =
+            with(draw::message(content, &content.mentioned()), "nonce", Some(short_key(key)));
         let body = with(body, "enforce_nonce", Some(true));
         let path = format!("{}/messages", self.path_of(to).await?);
         let fill = |request: RequestBuilder| match content {
             Content::File { name, bytes } => request.multipart(
-                Form::new().percent_encode_noop().text("payload_json", body.to_string()).part("files[0]", file_part(name, bytes)),
+                Form::new()
+                    .percent_encode_noop()
+                    .text("payload_json", body.to_string())
+                    .part("files[0]", file_part(name, bytes)),
             ),
             _ => request.json(&body),
         };
@@ -166,9 +179,16 @@ impl Platform for Discord {
     async fn find(&self, at: &Address, key: &str) -> Result<Option<String>> {
         let is_it = |message: &Value| {
             let footer = message.text("/embeds/0/footer/text").split(' ').nth(1);
-            message.flag("/author/bot") && message.some("/webhook_id").is_none() && footer == Some(key)
+            message.flag("/author/bot")
+                && message.some("/webhook_id").is_none()
+                && footer == Some(key)
         };
-        self.messages(at, "").await?.into_iter().find(is_it).map(|it| it.required("/id")).transpose()
+        self.messages(at, "")
+            .await?
+            .into_iter()
+            .find(is_it)
+            .map(|it| it.required("/id"))
+            .transpose()
     }
 
     async fn redraw(&self, at: &Address, message: &str, content: &Content) -> Result<()> {
@@ -176,7 +196,9 @@ impl Platform for Discord {
         let path = format!("{channel}/messages/{}", segment(message));
         let mut answer = self.write("edit", (Method::PATCH, &path), &body).await?;
         if answer.body.number("/code") == ARCHIVED {
-            let reopened = self.write("thread", (Method::PATCH, &channel), &json!({"archived": false})).await?;
+            let reopened = self
+                .write("thread", (Method::PATCH, &channel), &json!({"archived": false}))
+                .await?;
             // A locked thread stays so, and must not be waited for.
             if PostError::unless_lasting(judged(reopened))?.is_some() {
                 answer = self.write("edit", (Method::PATCH, &path), &body).await?;
@@ -200,7 +222,8 @@ impl Platform for Discord {
     }
 
     async fn earlier(&self, message: &ChatMessage) -> Result<Vec<Earlier>> {
-        let before = self.messages(&message.address, &format!("&before={}", segment(&message.id))).await?;
+        let before =
+            self.messages(&message.address, &format!("&before={}", segment(&message.id))).await?;
         Ok(before.iter().rev().map(inbound::earlier).collect())
     }
 
@@ -209,6 +232,8 @@ impl Platform for Discord {
     }
 
     async fn check(&self, channels: &[&str]) -> Vec<Checked> {
-        self.check_all(channels).await.unwrap_or_else(|error| vec![Err(format!("{error}; check bot_token"))])
+        self.check_all(channels)
+            .await
+            .unwrap_or_else(|error| vec![Err(format!("{error}; check bot_token"))])
     }
 }

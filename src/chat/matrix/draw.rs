@@ -18,7 +18,11 @@ pub const DIALECT: Dialect = Dialect {
     escape: |text| escape_html(&without_mentions(text)),
     marks: [["<b>", "</b>"], ["<i>", "</i>"], ["<del>", "</del>"]],
     person: |name, user| {
-        format!("<a href=\"https://matrix.to/#/{}\">{}</a>", segment(user), name.unwrap_or(&escape_html(user)))
+        format!(
+            "<a href=\"https://matrix.to/#/{}\">{}</a>",
+            segment(user),
+            name.unwrap_or(&escape_html(user))
+        )
     },
     line_break: "<br>",
     size: |html| to_json(&html).len() - 2,
@@ -47,7 +51,8 @@ pub fn key(action: Action) -> String {
 
 /// Clients differ in selectors, and add skin tones.
 pub fn action(reaction: &str) -> Option<Action> {
-    let bare = |key: &str| key.replace(|it| matches!(it, '\u{fe0f}' | '\u{1f3fb}'..='\u{1f3ff}'), "");
+    let bare =
+        |key: &str| key.replace(|it| matches!(it, '\u{fe0f}' | '\u{1f3fb}'..='\u{1f3ff}'), "");
     let all = (Choice::ALL.iter().copied().map(Action::from))
         .chain([Scope::Repository, Scope::Anywhere].map(Action::always))
         .chain([Choice::Once, Choice::Deny].map(Action::for_all));

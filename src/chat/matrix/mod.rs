@@ -15,7 +15,9 @@ use uuid::Uuid;
 pub use self::draw::DIALECT;
 use super::api::{Answer, Api, Loose, Memo, segment, short_key, with};
 use super::message::Card;
-use super::{ChatMessage, Checked, Content, Dialect, Ear, Earlier, Platform, PostError, Result, Upload};
+use super::{
+    ChatMessage, Checked, Content, Dialect, Ear, Earlier, Platform, PostError, Result, Upload,
+};
 use crate::config::{Account, ConfigError};
 use crate::domain::Address;
 
@@ -37,7 +39,12 @@ impl Matrix {
         let base = format!("{}/_matrix", account.api_base.trim_end_matches("/_matrix/client/v3"));
         let bearer = format!("Bearer {}", account.bot_token.expose_secret());
         let api = Api::new("Matrix", base, Some(bearer))?;
-        Ok(Self { api, identity: Memo::default(), directs: Memo::default(), crowded: Memo::default() })
+        Ok(Self {
+            api,
+            identity: Memo::default(),
+            directs: Memo::default(),
+            crowded: Memo::default(),
+        })
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -53,7 +60,13 @@ impl Matrix {
     }
 
     /// The server stores an event once for each `transaction`.
-    async fn send(&self, room: &str, kind: &str, transaction: &str, content: &Value) -> Result<Answer> {
+    async fn send(
+        &self,
+        room: &str,
+        kind: &str,
+        transaction: &str,
+        content: &Value,
+    ) -> Result<Answer> {
         let path = format!("{}/send/{kind}/{}", in_room(room), short_key(transaction));
         self.write("post", Method::PUT, &path, content).await
     }
@@ -69,7 +82,8 @@ impl Matrix {
 
     /// Newest first.
     async fn related(&self, room: &str, id: &str, relation: &str) -> Result<Vec<Value>> {
-        let path = format!("client/v1/{}/relations/{}/{relation}?limit=100", in_room(room), segment(id));
+        let path =
+            format!("client/v1/{}/relations/{}/{relation}?limit=100", in_room(room), segment(id));
         let page = self.api.send("relations", "read", self.api.request(Method::GET, &path)).await?;
         Ok(page.judged("/error")?.list("/chunk").to_vec())
     }
@@ -83,13 +97,16 @@ impl Matrix {
         }
         let wanted: Vec<_> = card.buttons.iter().map(|button| draw::key(button.action)).collect();
         let key = |reaction: &Value| reaction.text("/content/m.relates_to/key").to_owned();
-        for stale in own.iter().filter(|it| !wanted.contains(&key(it))).map(|it| it.text("/event_id")) {
+        for stale in
+            own.iter().filter(|it| !wanted.contains(&key(it))).map(|it| it.text("/event_id"))
+        {
             let path = format!("{}/redact/{}/{}", in_room(room), segment(stale), short_key(stale));
             self.write("post", Method::PUT, &path, &json!({})).await?.judged("/error")?;
         }
         for missing in wanted.iter().filter(|it| !own.iter().any(|own| key(own) == **it)) {
             let content = json!({"m.relates_to": {"rel_type": "m.annotation", "event_id": prompt, "key": missing}});
-            let sent = self.send(room, "m.reaction", &format!("{prompt}{missing}"), &content).await?;
+            let sent =
+                self.send(room, "m.reaction", &format!("{prompt}{missing}"), &content).await?;
             if sent.body.text("/errcode") != "M_DUPLICATE_ANNOTATION" {
                 sent.judged("/error")?;
             }
@@ -98,10 +115,19 @@ impl Matrix {
     }
 
     async fn upload(&self, name: &str, bytes: &[u8]) -> Result<Value> {
-        let request = self.api.request(Method::POST, "media/v3/upload").query(&[("filename", name)]);
-        let request = request.header("content-type", "application/octet-stream").body(bytes.to_vec());
-        let url = self.api.send("upload", "upload", request).await?.judged("/error")?.required("/content_uri")?;
-        Ok(json!({"msgtype": "m.file", "body": name, "url": url, "info": {"size": bytes.len()}, "m.mentions": {}}))
+        let request =
+            self.api.request(Method::POST, "media/v3/upload").query(&[("filename", name)]);
+        let request =
+            request.header("content-type", "application/octet-stream").body(bytes.to_vec());
+        let url = self
+            .api
+            .send("upload", "upload", request)
+            .await?
+            .judged("/error")?
+            .required("/content_uri")?;
+        Ok(
+            json!({"msgtype": "m.file", "body": name, "url": url, "info": {"size": bytes.len()}, "m.mentions": {}}),
+        )
     }
 }
 
@@ -133,7 +159,9 @@ impl Platform for Matrix {
             json!({"rel_type": "m.thread", "event_id": root, "is_falling_back": true, "m.in_reply_to": {"event_id": root}})
         });
         let drawn = with(with(drawn, draw::KEY, Some(key)), "m.relates_to", thread);
-        let sent = self.send(&room, "m.room.message", &format!("{room}/{}/{key}", to.thread), &drawn).await?;
+        let sent = self
+            .send(&room, "m.room.message", &format!("{room}/{}/{key}", to.thread), &drawn)
+            .await?;
         let id = sent.judged("/error")?.required("/event_id")?;
         if let Content::Card(card) = content {
             // Where we may not react, people still can.
@@ -145,7 +173,8 @@ impl Platform for Matrix {
     /// The server forgets a transaction after a day, or with the token's device.
     async fn find(&self, at: &Address, key: &str) -> Result<Option<String>> {
         let (room, me) = (self.room_of(at).await?, self.me().await?);
-        let latest = self.get("messages", &format!("{}/messages?dir=b&limit=100", in_room(&room))).await?;
+        let latest =
+            self.get("messages", &format!("{}/messages?dir=b&limit=100", in_room(&room))).await?;
         let is_it = |it: &&Value| {
             let content = it.at("/content");
             it.text("/sender") == me
@@ -166,14 +195,16 @@ impl Platform for Matrix {
     }
 
     async fn typing(&self, at: &Address, is_on: bool) -> Result<Duration> {
-        let path = format!("{}/typing/{}", in_room(&self.room_of(at).await?), segment(&self.me().await?));
+        let path =
+            format!("{}/typing/{}", in_room(&self.room_of(at).await?), segment(&self.me().await?));
         let body = json!({"typing": is_on, "timeout": TYPING.as_secs() * 1000});
         self.write("typing", Method::PUT, &path, &body).await?.judged("/error").map(|_| TYPING / 2)
     }
 
     async fn earlier(&self, message: &ChatMessage) -> Result<Vec<Earlier>> {
         let (room, root) = (&message.address.channel, &message.address.thread);
-        let (first, replies) = (self.event(room, root).await?, self.related(room, root, "m.thread").await?);
+        let (first, replies) =
+            (self.event(room, root).await?, self.related(room, root, "m.thread").await?);
         let thread = [&first].into_iter().chain(replies.iter().rev());
         Ok(thread.take_while(|it| it.text("/event_id") != message.id).map(sync::earlier).collect())
     }
@@ -181,7 +212,8 @@ impl Platform for Matrix {
     async fn download(&self, upload: &Upload, most: usize) -> Result<Vec<u8>> {
         let place = upload.source.strip_prefix("mxc://").and_then(|it| it.split_once('/'));
         let is_plain = |part: &str| !part.trim_matches('.').is_empty();
-        let (server, id) = place.filter(|(server, id)| is_plain(server) && is_plain(id))
+        let (server, id) = place
+            .filter(|(server, id)| is_plain(server) && is_plain(id))
             .ok_or_else(|| PostError::Refused("it is encrypted, or has no address".into()))?;
         let path = format!("client/v1/media/download/{}/{}", segment(server), segment(id));
         self.api.download(self.api.request(Method::GET, &path), most).await
@@ -200,7 +232,9 @@ impl Platform for Matrix {
                     Err(format!("{room} is encrypted, so the bot can read nothing there"))
                 }
                 Ok(_) => Ok(format!("it is in {room}")),
-                Err(error) => Err(format!("{room}: {error}; invite the bot while Layby runs, or check the id")),
+                Err(error) => Err(format!(
+                    "{room}: {error}; invite the bot while Layby runs, or check the id"
+                )),
             });
         }
         found

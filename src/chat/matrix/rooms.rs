@@ -12,12 +12,17 @@ impl Matrix {
     /// Only we and that user are in it or invited. That is asked each time, since a third can be added.
     pub(super) async fn is_private(&self, room: &str, user: &str) -> Result<bool> {
         if self.crowded.get(room).is_some() {
- return Ok(false);
-}
+            return Ok(false);
+        }
         let members = self.get("members", &format!("{}/members", in_room(room))).await;
         let members = PostError::unless_lasting(members)?.unwrap_or_default();
         let is_there = |it: &&Value| matches!(it.text("/content/membership"), "join" | "invite");
-        let mut there: Vec<_> = members.list("/chunk").iter().filter(is_there).map(|it| it.text("/state_key")).collect();
+        let mut there: Vec<_> = members
+            .list("/chunk")
+            .iter()
+            .filter(is_there)
+            .map(|it| it.text("/state_key"))
+            .collect();
         let me = self.me().await?;
         there.retain(|member| *member != me);
         (there.len() > 1).then(|| self.crowded.put(room, ()));
@@ -29,7 +34,12 @@ impl Matrix {
             return Ok(at.channel.clone());
         };
         let known = match self.directs.get(user) {
-            None => self.listed().await?.get(user).and_then(|rooms| rooms.list("").last()?.some("")).map(str::to_owned),
+            None => self
+                .listed()
+                .await?
+                .get(user)
+                .and_then(|rooms| rooms.list("").last()?.some(""))
+                .map(str::to_owned),
             known => known,
         };
         if let Some(room) = known
@@ -39,7 +49,11 @@ impl Matrix {
             return Ok(room);
         }
         let wanted = json!({"preset": "trusted_private_chat", "is_direct": true, "invite": [user]});
-        let room = self.write("new room", Method::POST, "createRoom", &wanted).await?.judged("/error")?.required("/room_id")?;
+        let room = self
+            .write("new room", Method::POST, "createRoom", &wanted)
+            .await?
+            .judged("/error")?
+            .required("/room_id")?;
         self.remember(user, &room).await.map(|()| room)
     }
 
@@ -55,7 +69,9 @@ impl Matrix {
     pub(super) async fn remember(&self, user: &str, room: &str) -> Result<()> {
         if self.directs.get(user).as_deref() != Some(room) {
             let listed = with(self.listed().await?, user, Some([room]));
-            let stored = self.write("account data", Method::PUT, &self.directs_path().await?, &listed).await?;
+            let stored = self
+                .write("account data", Method::PUT, &self.directs_path().await?, &listed)
+                .await?;
             PostError::unless_lasting(stored.judged("/error"))?;
             self.directs.put(user, room.to_owned());
         }

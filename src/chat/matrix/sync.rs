@@ -13,7 +13,8 @@ use crate::domain::{Address, limits};
 const POLL: Duration = Duration::from_secs(30);
 const GAP_PAGES: usize = 100;
 const KINDS: [&str; 4] = ["m.room.message", "m.reaction", "m.room.encrypted", "m.room.member"];
-const ENCRYPTED: &str = "this room is encrypted, so I can read nothing in it. Use a room without encryption";
+const ENCRYPTED: &str =
+    "this room is encrypted, so I can read nothing in it. Use a room without encryption";
 
 /// One room of one sync.
 struct Room<'a> {
@@ -30,11 +31,17 @@ impl Matrix {
         let names = self.names(&me).await?;
         let nothing = json!({"types": []});
         let room = json!({"timeline": {"types": KINDS, "limit": 50}, "state": nothing, "ephemeral": nothing, "account_data": nothing});
-        let filter = json!({"room": room, "presence": nothing, "account_data": nothing}).to_string();
+        let filter =
+            json!({"room": room, "presence": nothing, "account_data": nothing}).to_string();
         let (mut since, mut wait) = (ear.cursor().await?, Duration::ZERO);
         loop {
-            let query = with(json!({"filter": filter, "timeout": wait.as_secs() * 1000}), "since", since.clone());
-            let request = self.request(Method::GET, "sync").query(&query).timeout(POLL + limits::CHAT_TIME);
+            let query = with(
+                json!({"filter": filter, "timeout": wait.as_secs() * 1000}),
+                "since",
+                since.clone(),
+            );
+            let request =
+                self.request(Method::GET, "sync").query(&query).timeout(POLL + limits::CHAT_TIME);
             let answer = self.api.send("sync", "sync", request).await?;
             // As after the server was restored from a backup.
             if answer.status == 400 && since.take().is_some() {
@@ -47,7 +54,9 @@ impl Matrix {
                 self.take_invite(&Room { id, names: &names, me: &me, ear }, invite).await?;
             }
             // The first sync brings old history.
-            for ((id, joined), since) in rooms("/rooms/join").filter_map(|room| Some((room, since.as_ref()?))) {
+            for ((id, joined), since) in
+                rooms("/rooms/join").filter_map(|room| Some((room, since.as_ref()?)))
+            {
                 let room = Room { id, names: &names, me: &me, ear };
                 for event in self.timeline(&room, joined.at("/timeline"), since).await? {
                     self.take_event(&room, &event).await?;
@@ -71,13 +80,20 @@ impl Matrix {
     }
 
     async fn take_invite(&self, room: &Room<'_>, invite: &Value) -> Result<()> {
-        let own = invite.list("/invite_state/events").iter().find(|it| it.text("/state_key") == room.me);
+        let own =
+            invite.list("/invite_state/events").iter().find(|it| it.text("/state_key") == room.me);
         let host = own.map_or("", |it| it.text("/sender"));
         if room.ear.admits(room.id, host, true) {
-            let joined = self.write("join", Method::POST, &format!("{}/join", in_room(room.id)), &json!({})).await?;
+            let joined = self
+                .write("join", Method::POST, &format!("{}/join", in_room(room.id)), &json!({}))
+                .await?;
             PostError::unless_lasting(joined.judged("/error"))?;
         } else {
-            tracing::info!(room = room.id, ?host, "ignored an invitation: the config lists neither the room nor the person");
+            tracing::info!(
+                room = room.id,
+                ?host,
+                "ignored an invitation: the config lists neither the room nor the person"
+            );
         }
         Ok(())
     }
@@ -85,17 +101,27 @@ impl Matrix {
     /// Oldest first, with any gap filled, and with nothing from before we were invited.
     async fn timeline(&self, room: &Room<'_>, timeline: &Value, since: &str) -> Result<Vec<Value>> {
         let mut events: Vec<_> = timeline.list("/events").iter().rev().cloned().collect();
-        let mut from = timeline.some("/prev_batch").filter(|_| timeline.flag("/limited")).map(str::to_owned);
+        let mut from =
+            timeline.some("/prev_batch").filter(|_| timeline.flag("/limited")).map(str::to_owned);
         for _ in 0..GAP_PAGES {
             let Some(token) = from else { break };
-            let path = format!("{}/messages?dir=b&limit=100&from={}&to={}", in_room(room.id), segment(&token), segment(since));
-            let page = PostError::unless_lasting(self.get("messages", &path).await)?.unwrap_or_default();
+            let path = format!(
+                "{}/messages?dir=b&limit=100&from={}&to={}",
+                in_room(room.id),
+                segment(&token),
+                segment(since)
+            );
+            let page =
+                PostError::unless_lasting(self.get("messages", &path).await)?.unwrap_or_default();
             events.extend_from_slice(page.list("/chunk"));
             from = page.some("/end").filter(|_| !page.list("/chunk").is_empty()).map(str::to_owned);
         }
         let is_arrival = |it: &Value| {
-            let was_there = matches!(it.text("/unsigned/prev_content/membership"), "join" | "invite");
-            it.text("/state_key") == room.me && matches!(it.text("/content/membership"), "join" | "invite") && !was_there
+            let was_there =
+                matches!(it.text("/unsigned/prev_content/membership"), "join" | "invite");
+            it.text("/state_key") == room.me
+                && matches!(it.text("/content/membership"), "join" | "invite")
+                && !was_there
         };
         events.truncate(events.iter().position(is_arrival).unwrap_or(events.len()));
         events.reverse();
@@ -108,11 +134,13 @@ impl Matrix {
         match event.text("/type") {
             _ if user == room.me => Ok(()),
             "m.room.member" => {
- self.crowded.take(room.id);
- Ok(())
-}
+                self.crowded.take(room.id);
+                Ok(())
+            }
             "m.reaction" => self.take_reaction(room, event).await,
-            "m.room.message" if is_spoken && content.text("/m.relates_to/rel_type") != "m.replace" => {
+            "m.room.message"
+                if is_spoken && content.text("/m.relates_to/rel_type") != "m.replace" =>
+            {
                 self.take_message(room, event).await
             }
             "m.room.encrypted" if room.ear.admits(room.id, user, true) => {
@@ -125,11 +153,13 @@ impl Matrix {
     /// A reaction has no payload, so the prompt itself says which request it shows.
     async fn take_reaction(&self, room: &Room<'_>, event: &Value) -> Result<()> {
         let relation = event.at("/content/m.relates_to");
-        let (Some(action), id) = (draw::action(relation.text("/key")), relation.text("/event_id")) else {
+        let (Some(action), id) = (draw::action(relation.text("/key")), relation.text("/event_id"))
+        else {
             return Ok(());
         };
         let prompt = PostError::unless_lasting(self.event(room.id, id).await)?.unwrap_or_default();
-        let request = prompt.at("/content").get(draw::REQUEST).and_then(|it| it.as_str()?.parse().ok());
+        let request =
+            prompt.at("/content").get(draw::REQUEST).and_then(|it| it.as_str()?.parse().ok());
         let Some(request) = request.filter(|_| prompt.text("/sender") == room.me) else {
             return Ok(());
         };
@@ -140,7 +170,8 @@ impl Matrix {
     }
 
     async fn take_message(&self, room: &Room<'_>, event: &Value) -> Result<()> {
-        let (user, id, content) = (event.text("/sender"), event.text("/event_id"), event.at("/content"));
+        let (user, id, content) =
+            (event.text("/sender"), event.text("/event_id"), event.at("/content"));
         let is_direct = self.is_private(room.id, user).await?;
         if is_direct && room.ear.admits("", user, true) {
             self.remember(user, room.id).await?;
@@ -151,14 +182,20 @@ impl Matrix {
             source: content.text("/url").to_owned(),
         });
         let is_caption = file.as_ref().is_none_or(|file| file.name != content.text("/body"));
-        let has_pill = |id: &str| content.text("/formatted_body").contains(&format!("matrix.to/#/{id}\""));
+        let has_pill =
+            |id: &str| content.text("/formatted_body").contains(&format!("matrix.to/#/{id}\""));
         let root = thread(event).unwrap_or(if is_direct { "" } else { id });
         let mut message = ChatMessage {
             is_direct,
             names_us: content.list("/m.mentions/user_ids").iter().any(|it| it == room.me)
                 || [room.me, &segment(room.me)].into_iter().any(has_pill),
             uploads: file.into_iter().collect(),
-            ..ChatMessage::new(Address::new(NAME, room.id, root), user, id, if is_caption { words(event) } else { "" })
+            ..ChatMessage::new(
+                Address::new(NAME, room.id, root),
+                user,
+                id,
+                if is_caption { words(event) } else { "" },
+            )
         };
         // A display name is an ordinary word, unless the client says that it is a mention.
         for name in room.names {
@@ -167,7 +204,10 @@ impl Matrix {
             }
         }
         let target = content.some("/m.relates_to/m.in_reply_to/event_id");
-        if let Some(target) = target.filter(|_| !content.flag("/m.relates_to/is_falling_back") && room.ear.admits(room.id, user, is_direct)) {
+        if let Some(target) = target.filter(|_| {
+            !content.flag("/m.relates_to/is_falling_back")
+                && room.ear.admits(room.id, user, is_direct)
+        }) {
             let quoted = PostError::unless_lasting(self.event(room.id, target).await)?;
             message.answers_us = quoted.as_ref().is_some_and(|it| it.text("/sender") == room.me);
             message.quoted = quoted.as_ref().map(earlier);
@@ -184,7 +224,8 @@ fn thread(event: &Value) -> Option<&str> {
 /// Older clients begin a reply with a copy of what it replies to.
 fn words(event: &Value) -> &str {
     let body = event.text("/content/body");
-    let has_copy = event.at("/content/m.relates_to/m.in_reply_to").is_object() && body.starts_with("> <");
+    let has_copy =
+        event.at("/content/m.relates_to/m.in_reply_to").is_object() && body.starts_with("> <");
     body.split_once("\n\n").filter(|_| has_copy).map_or(body, |(_, own)| own)
 }
 

@@ -42,28 +42,46 @@ impl Mattermost {
         card.buttons.iter().map(action).collect()
     }
 
-    pub(super) async fn take_action(&self, body: &Value, ear: &dyn Ear) -> Result<Value, Rejection> {
+    pub(super) async fn take_action(
+        &self,
+        body: &Value,
+        ear: &dyn Ear,
+    ) -> Result<Value, Rejection> {
         // The request itself names no thread.
         let at = Address::new(NAME, body.text("/context/channel"), body.text("/context/thread"));
         let (payload, given) = (body.text("/context/action"), body.text("/context/mac"));
-        if !self.seal(payload, &at).is_some_and(|mac| mac.as_bytes().ct_eq(given.as_bytes()).into()) {
+        if !self.seal(payload, &at).is_some_and(|mac| mac.as_bytes().ct_eq(given.as_bytes()).into())
+        {
             return Err(Rejection::MISMATCH);
         }
         let click = body.some("/user_id").zip(Action::from_payload(payload));
         let (user, answer) = click.ok_or_else(|| Rejection::malformed("it names no user"))?;
         let message = body.some("/post_id").map(str::to_owned);
-        let reply = ear.click(Click { message, is_answered_inline: true, ..Click::new(at, user, answer) }).await?;
+        let reply = ear
+            .click(Click { message, is_answered_inline: true, ..Click::new(at, user, answer) })
+            .await?;
         Ok(json!({"ephemeral_text": self.dialect.span(&reply.into()), "skip_slack_parsing": true}))
     }
 
-    pub(super) async fn take_command(&self, form: &Value, ear: &dyn Ear) -> Result<Value, Rejection> {
+    pub(super) async fn take_command(
+        &self,
+        form: &Value,
+        ear: &dyn Ear,
+    ) -> Result<Value, Rejection> {
         let given = form.text("/token").as_bytes();
-        if !self.own.command_tokens.iter().any(|it| it.expose_secret().as_bytes().ct_eq(given).into()) {
+        if !self
+            .own
+            .command_tokens
+            .iter()
+            .any(|it| it.expose_secret().as_bytes().ct_eq(given).into())
+        {
             return Err(Rejection::NotAuthentic("the token is not among command_tokens"));
         }
         let at = Address::new(NAME, form.text("/channel_id"), "");
         let command = (form.text("/command"), form.text("/text"));
         let reply = native_command(ear, &at, form.text("/user_id"), command).await?;
-        Ok(json!({"response_type": "ephemeral", "text": self.dialect.span(&reply.into()), "skip_slack_parsing": true}))
+        Ok(
+            json!({"response_type": "ephemeral", "text": self.dialect.span(&reply.into()), "skip_slack_parsing": true}),
+        )
     }
 }

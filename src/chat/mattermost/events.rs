@@ -39,7 +39,8 @@ impl Cursor {
 impl Mattermost {
     pub(super) async fn hold_socket(&self, ear: &dyn Ear) -> Result<()> {
         let me = self.user("me").await?;
-        let mut socket = Socket::open("Mattermost", self.api.request(Method::GET, "websocket")).await?;
+        let mut socket =
+            Socket::open("Mattermost", self.api.request(Method::GET, "websocket")).await?;
         let (queue, mut posted) = mpsc::channel(BACKLOG);
         // It is read apart, so that pings are answered while a gap is filled.
         let read = async move {
@@ -65,14 +66,19 @@ impl Mattermost {
     /// At the first start, what was said before is left alone.
     async fn fill_gap(&self, me: &User, ear: &dyn Ear) -> Result<Cursor> {
         let channels = self.get("channels", "users/me/channels").await?;
-        let Some(mut cursor) = ear.cursor().await?.and_then(|it| serde_json::from_str::<Cursor>(&it).ok()) else {
+        let Some(mut cursor) =
+            ear.cursor().await?.and_then(|it| serde_json::from_str::<Cursor>(&it).ok())
+        else {
             let latest = channels.list("").iter().map(|it| it.number("/last_post_at")).max();
             let cursor = Cursor { since: latest.unwrap_or_default().max(1), seen: Vec::new() };
             return ear.keep_cursor(json!(cursor).to_string()).await.map(|()| cursor);
         };
         let mut missed = Vec::new();
-        for channel in channels.list("").iter().filter(|it| it.number("/last_post_at") > cursor.since) {
-            let path = format!("channels/{}/posts?since={}", segment(channel.text("/id")), cursor.since);
+        for channel in
+            channels.list("").iter().filter(|it| it.number("/last_post_at") > cursor.since)
+        {
+            let path =
+                format!("channels/{}/posts?since={}", segment(channel.text("/id")), cursor.since);
             let posts = PostError::unless_lasting(self.posts(&path).await)?.unwrap_or_default();
             // Older ones come too if they have been edited or replied to.
             let new = posts.into_iter().filter(|post| post.number("/create_at") > cursor.since);
@@ -85,9 +91,18 @@ impl Mattermost {
         Ok(cursor)
     }
 
-    async fn take_post(&self, post: &Value, is_direct: bool, me: &User, cursor: &mut Cursor, ear: &dyn Ear) -> Result<()> {
-        let (user, id, channel) = (post.text("/user_id"), post.text("/id"), post.text("/channel_id"));
-        let is_automatic = ["/props/from_bot", "/props/from_webhook"].iter().any(|it| post.text(it) == "true");
+    async fn take_post(
+        &self,
+        post: &Value,
+        is_direct: bool,
+        me: &User,
+        cursor: &mut Cursor,
+        ear: &dyn Ear,
+    ) -> Result<()> {
+        let (user, id, channel) =
+            (post.text("/user_id"), post.text("/id"), post.text("/channel_id"));
+        let is_automatic =
+            ["/props/from_bot", "/props/from_webhook"].iter().any(|it| post.text(it) == "true");
         // An edit leaves the old text behind as a post with an `original_id`.
         let is_spoken = post.text("/type").is_empty() && post.text("/original_id").is_empty();
         if cursor.has(post) || is_automatic || !is_spoken || user == me.id {
@@ -99,7 +114,12 @@ impl Mattermost {
             let mut message = ChatMessage {
                 is_direct,
                 uploads: post.list("/metadata/files").iter().map(upload).collect(),
-                ..ChatMessage::new(Address::new(NAME, channel, thread), user, id, post.text("/message"))
+                ..ChatMessage::new(
+                    Address::new(NAME, channel, thread),
+                    user,
+                    id,
+                    post.text("/message"),
+                )
             };
             message.heed(&format!("@{}", me.name));
             ear.message(message).await?;
@@ -111,9 +131,16 @@ impl Mattermost {
     pub(super) fn told(&self, post: &Value) -> Earlier {
         let known = self.users.get(post.text("/user_id")).map(|user| user.name);
         let author = post.some("/props/override_username").or(known.as_deref());
-        let parts = post.list("/props/attachments").iter().flat_map(|it| [it].into_iter().chain(it.list("/fields")));
-        let texts = parts.flat_map(|it| ["/pretext", "/title", "/text", "/value"].map(|path| it.text(path)));
-        Earlier::new(author.unwrap_or(post.text("/user_id")), [post.text("/message")].into_iter().chain(texts))
+        let parts = post
+            .list("/props/attachments")
+            .iter()
+            .flat_map(|it| [it].into_iter().chain(it.list("/fields")));
+        let texts = parts
+            .flat_map(|it| ["/pretext", "/title", "/text", "/value"].map(|path| it.text(path)));
+        Earlier::new(
+            author.unwrap_or(post.text("/user_id")),
+            [post.text("/message")].into_iter().chain(texts),
+        )
     }
 }
 

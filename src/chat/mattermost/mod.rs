@@ -51,7 +51,10 @@ struct User {
 }
 
 impl Mattermost {
-    pub fn new(account: &Account, own: &MattermostConnection) -> std::result::Result<Self, ConfigError> {
+    pub fn new(
+        account: &Account,
+        own: &MattermostConnection,
+    ) -> std::result::Result<Self, ConfigError> {
         let base = format!("{}/api/v4", account.api_base.trim_end_matches("/api/v4"));
         let bearer = format!("Bearer {}", account.bot_token.expose_secret());
         Ok(Self {
@@ -65,7 +68,10 @@ impl Mattermost {
     }
 
     async fn get(&self, what: &str, path: &str) -> Result<Value> {
-        self.api.send(what, EVERYTHING, self.api.request(Method::GET, path)).await?.judged("/message")
+        self.api
+            .send(what, EVERYTHING, self.api.request(Method::GET, path))
+            .await?
+            .judged("/message")
     }
 
     async fn write(&self, what: &str, method: Method, path: &str, body: &Value) -> Result<Value> {
@@ -88,7 +94,9 @@ impl Mattermost {
         };
         let open = async {
             let pair = json!([self.user("me").await?.id, user]);
-            self.write("direct message", Method::POST, "channels/direct", &pair).await?.required("/id")
+            self.write("direct message", Method::POST, "channels/direct", &pair)
+                .await?
+                .required("/id")
         };
         self.directs.or_fetch(user, open).await
     }
@@ -112,7 +120,8 @@ impl Mattermost {
     /// An edit replaces all props, so a prompt's key is its request's id there too.
     async fn draw(&self, at: &Address, key: &str, content: &Content) -> Result<Value> {
         // No previews: the server would fetch whatever address a model wrote.
-        let props = json!({"layby_key": key, "unsafe_links": "true", "mentionHighlightDisabled": true});
+        let props =
+            json!({"layby_key": key, "unsafe_links": "true", "mentionHighlightDisabled": true});
         let Content::Card(card) = content else {
             return Ok(json!({"message": self.render(content.blocks()).await?, "props": props}));
         };
@@ -129,7 +138,8 @@ impl Mattermost {
     /// Oldest first.
     async fn posts(&self, path: &str) -> Result<Vec<Value>> {
         let page = self.get("posts", path).await?;
-        let mut posts: Vec<_> = page.at("/posts").as_object().into_iter().flat_map(|it| it.values().cloned()).collect();
+        let mut posts: Vec<_> =
+            page.at("/posts").as_object().into_iter().flat_map(|it| it.values().cloned()).collect();
         posts.retain(|post| post.number("/delete_at") == 0);
         posts.sort_by_key(|post| post.number("/create_at"));
         Ok(posts)
@@ -174,7 +184,9 @@ impl Platform for Mattermost {
     async fn post(&self, to: &Address, key: &str, content: &Content) -> Result<String> {
         let (channel, mut post) = (self.channel_of(to).await?, self.draw(to, key, content).await?);
         if let Content::File { name, bytes } = content {
-            let form = Form::new().text("channel_id", channel.clone()).part("files", file_part(name, bytes));
+            let form = Form::new()
+                .text("channel_id", channel.clone())
+                .part("files", file_part(name, bytes));
             let request = self.api.request(Method::POST, "files").multipart(form);
             let stored = self.api.send("upload", EVERYTHING, request).await?.judged("/message")?;
             post = with(post, "file_ids", Some([stored.required("/file_infos/0/id")?]));
@@ -182,22 +194,29 @@ impl Platform for Mattermost {
         // The server knows a pending id in all channels.
         let pending = short_key(&format!("{channel}/{}/{key}", to.thread));
         let post = with(with(post, "pending_post_id", Some(pending)), "channel_id", Some(channel));
-        self.write("post", Method::POST, "posts", &with(post, "root_id", to.root())).await?.required("/id")
+        self.write("post", Method::POST, "posts", &with(post, "root_id", to.root()))
+            .await?
+            .required("/id")
     }
 
     async fn find(&self, at: &Address, key: &str) -> Result<Option<String>> {
         let me = self.user("me").await?.id;
         let is_it = |it: &Value| {
-            it.text("/props/layby_key") == key && it.text("/user_id") == me && it.text("/root_id") == at.thread
+            it.text("/props/layby_key") == key
+                && it.text("/user_id") == me
+                && it.text("/root_id") == at.thread
         };
         self.posts_at(at).await?.into_iter().find(is_it).map(|it| it.required("/id")).transpose()
     }
 
     async fn redraw(&self, at: &Address, message: &str, content: &Content) -> Result<()> {
-        let (path, patch) = (format!("posts/{}/patch", segment(message)), self.draw(at, "", content).await?);
+        let (path, patch) =
+            (format!("posts/{}/patch", segment(message)), self.draw(at, "", content).await?);
         match self.write("edit", Method::PUT, &path, &patch).await {
             // It is also the answer for a post that has been deleted.
-            Err(PostError::Misconfigured(cause)) if self.get("user", "users/me").await.is_ok() => Err(PostError::Refused(cause)),
+            Err(PostError::Misconfigured(cause)) if self.get("user", "users/me").await.is_ok() => {
+                Err(PostError::Refused(cause))
+            }
             edited => edited.map(drop),
         }
     }
@@ -212,7 +231,11 @@ impl Platform for Mattermost {
 
     async fn earlier(&self, message: &ChatMessage) -> Result<Vec<Earlier>> {
         let posts = self.posts_at(&message.address).await?;
-        Ok(posts.iter().take_while(|it| it.text("/id") != message.id).map(|it| self.told(it)).collect())
+        Ok(posts
+            .iter()
+            .take_while(|it| it.text("/id") != message.id)
+            .map(|it| self.told(it))
+            .collect())
     }
 
     async fn download(&self, upload: &Upload, most: usize) -> Result<Vec<u8>> {
@@ -225,10 +248,12 @@ impl Platform for Mattermost {
             Ok(me) => me,
             Err(error) => return vec![Err(format!("{error}; check api_base and bot_token"))],
         };
-        let typed = if self.dialect.has_buttons { "" } else { "; with no callback_url, answers are typed" };
+        let typed =
+            if self.dialect.has_buttons { "" } else { "; with no callback_url, answers are typed" };
         let mut found = vec![Ok(format!("the bot is @{}{typed}", me.name))];
         for channel in channels {
-            let member = self.get("membership", &format!("channels/{}/members/me", segment(channel))).await;
+            let member =
+                self.get("membership", &format!("channels/{}/members/me", segment(channel))).await;
             let remedy = |error| format!("{channel}: {error}; add the bot, or check the id");
             found.push(member.map(|_| format!("it is in {channel}")).map_err(remedy));
         }

@@ -51,8 +51,12 @@ fn add_controls(card: &Card, blocks: &mut Vec<Value>) {
     if !extras.is_empty() {
         let option = |label: &str, action: Action| json!({"text": words(label), "value": action.on(card.request)});
         // A menu needs two options.
-        let narrowest = (extras.len() == 1).then(|| option("Always", Action::always(Scope::Directory)));
-        let options: Vec<_> = narrowest.into_iter().chain(extras.iter().map(|it| option(&it.label, it.action))).collect();
+        let narrowest =
+            (extras.len() == 1).then(|| option("Always", Action::always(Scope::Directory)));
+        let options: Vec<_> = narrowest
+            .into_iter()
+            .chain(extras.iter().map(|it| option(&it.label, it.action)))
+            .collect();
         let menu = json!({"type": "overflow", "action_id": "more", "options": options});
         let last = blocks.pop();
         blocks.extend(last.map(|section| with(section, "accessory", Some(menu))));
@@ -67,15 +71,21 @@ fn add_controls(card: &Card, blocks: &mut Vec<Value>) {
         with(button(&action.to_string(), label), "style", style)
     };
     let is_question = !main.iter().any(|it| it.action == Choice::Once.into());
-    blocks.push(json!({"type": "actions", "elements": main.into_iter().map(styled).collect::<Vec<_>>()}));
+    blocks.push(
+        json!({"type": "actions", "elements": main.into_iter().map(styled).collect::<Vec<_>>()}),
+    );
     let with_note = (!is_question).then(|| button(WITH_NOTE, "Deny with a note"));
-    blocks.extend(typed.map(|section| with(section, "accessory", with_note)).into_iter().chain(footnote));
+    blocks.extend(
+        typed.map(|section| with(section, "accessory", with_note)).into_iter().chain(footnote),
+    );
 }
 
 /// Slack's markup has no escapes, so text that must be read exactly is sent as plain text.
 fn section(block: &Block) -> Value {
     match block {
-        Block::Footnote(text) => json!({"type": "context", "elements": [words(&escape_html(text))]}),
+        Block::Footnote(text) => {
+            json!({"type": "context", "elements": [words(&escape_html(text))]})
+        }
         Block::Line(spans) if spans.iter().all(Span::is_plain) => {
             json!({"type": "section", "text": words(&DIALECT.line(spans))})
         }

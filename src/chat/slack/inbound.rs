@@ -25,9 +25,15 @@ pub fn verify(secret: &str, callback: &Callback, now: Time) -> std::result::Resu
 }
 
 impl Slack {
-    pub(super) async fn take_event(&self, envelope: &Value, ear: &dyn Ear) -> Result<Option<Value>> {
+    pub(super) async fn take_event(
+        &self,
+        envelope: &Value,
+        ear: &dyn Ear,
+    ) -> Result<Option<Value>> {
         match (envelope.text("/type"), envelope.text("/event/type")) {
-            ("url_verification", _) => return Ok(Some(json!({"challenge": envelope.text("/challenge")}))),
+            ("url_verification", _) => {
+                return Ok(Some(json!({"challenge": envelope.text("/challenge")})));
+            }
             (_, "subteam_members_changed" | "subteam_updated") => ear.groups_changed(),
             (_, "message" | "app_mention") => {
                 let Some(message) = message(envelope) else {
@@ -44,7 +50,11 @@ impl Slack {
         Ok(None)
     }
 
-    pub(super) async fn take_interaction(&self, payload: &Value, ear: &dyn Ear) -> Result<Option<Value>> {
+    pub(super) async fn take_interaction(
+        &self,
+        payload: &Value,
+        ear: &dyn Ear,
+    ) -> Result<Option<Value>> {
         let click = match payload.text("/type") {
             "block_actions" => click(payload),
             "view_submission" => denial(payload),
@@ -55,8 +65,10 @@ impl Slack {
                 let place = json!([click.approval, click.address, click.message]).to_string();
                 let body = json!({"trigger_id": payload.text("/trigger_id"), "view": blocks::note_form(&place)});
                 if let Err(error) = self.write("views.open", body).await {
-                    let words = format!("The form did not open ({error}). Try again, or type your denial");
-                    ear.tell(&click.address, &click.user, payload.text("/trigger_id"), &words).await?;
+                    let words =
+                        format!("The form did not open ({error}). Try again, or type your denial");
+                    ear.tell(&click.address, &click.user, payload.text("/trigger_id"), &words)
+                        .await?;
                 }
             }
             Some(click) => drop(ear.click(click).await?),
@@ -66,8 +78,11 @@ impl Slack {
     }
 
     pub(super) async fn take_command(&self, form: &Value, ear: &dyn Ear) -> Result<Option<Value>> {
-        let (at, words) = (Address::new(NAME, form.text("/channel_id"), ""), unescape(form.text("/text")));
-        let reply = native_command(ear, &at, form.text("/user_id"), (form.text("/command"), &words)).await?;
+        let (at, words) =
+            (Address::new(NAME, form.text("/channel_id"), ""), unescape(form.text("/text")));
+        let reply =
+            native_command(ear, &at, form.text("/user_id"), (form.text("/command"), &words))
+                .await?;
         Ok(Some(json!({"response_type": "ephemeral", "text": DIALECT.span(&reply.into())})))
     }
 }
@@ -82,7 +97,8 @@ fn message(envelope: &Value) -> Option<ChatMessage> {
         && matches!(event.text("/subtype"), "" | "thread_broadcast" | "file_share");
     let user = event.some("/user").filter(|user| by_person && Some(*user) != bot)?;
     // Not the event's id: one message can arrive as both `message` and `app_mention`.
-    let (id, text, is_direct) = (event.some("/ts")?, event.text("/text"), event.text("/channel_type") == "im");
+    let (id, text, is_direct) =
+        (event.some("/ts")?, event.text("/text"), event.text("/channel_type") == "im");
     let thread = event.some("/thread_ts").unwrap_or(if is_direct { "" } else { id });
     let mut message = ChatMessage {
         is_direct,
@@ -92,7 +108,9 @@ fn message(envelope: &Value) -> Option<ChatMessage> {
         ..ChatMessage::new(Address::new(NAME, event.some("/channel")?, thread), user, id, text)
     };
     // An event that does not say who we are is taken to open with our name.
-    if let Some(bot) = bot.or_else(|| Some(text.trim_start().strip_prefix("<@")?.split_once('>')?.0)) {
+    if let Some(bot) =
+        bot.or_else(|| Some(text.trim_start().strip_prefix("<@")?.split_once('>')?.0))
+    {
         message.heed(&format!("<@{bot}>"));
     }
     Some(ChatMessage { text: unescape(&message.text), ..message })
@@ -100,16 +118,29 @@ fn message(envelope: &Value) -> Option<ChatMessage> {
 
 fn upload(file: &Value) -> Upload {
     let source = file.some("/url_private_download").unwrap_or(file.text("/url_private"));
-    Upload { name: file.text("/name").to_owned(), size: file.number("/size"), source: source.to_owned() }
+    Upload {
+        name: file.text("/name").to_owned(),
+        size: file.number("/size"),
+        source: source.to_owned(),
+    }
 }
 
 pub fn earlier(message: &Value) -> Earlier {
-    let author = ["/bot_profile/name", "/username", "/user", "/bot_id"].iter().find_map(|it| message.some(it));
+    let author = ["/bot_profile/name", "/username", "/user", "/bot_id"]
+        .iter()
+        .find_map(|it| message.some(it));
     let mut texts = vec![message.text("/text")];
     let attachments = message.list("/attachments");
-    for part in message.list("/blocks").iter().chain(attachments).chain(attachments.iter().flat_map(|it| it.list("/blocks"))) {
+    for part in message
+        .list("/blocks")
+        .iter()
+        .chain(attachments)
+        .chain(attachments.iter().flat_map(|it| it.list("/blocks")))
+    {
         let fields = [part].into_iter().chain(part.list("/fields"));
-        texts.extend(fields.flat_map(|it| ["/pretext", "/title", "/text", "/text/text", "/value"].map(|path| it.text(path))));
+        texts.extend(fields.flat_map(|it| {
+            ["/pretext", "/title", "/text", "/text/text", "/value"].map(|path| it.text(path))
+        }));
     }
     texts.retain(|text| !text.is_empty());
     texts.dedup();
@@ -120,7 +151,8 @@ pub fn earlier(message: &Value) -> Earlier {
 fn click(payload: &Value) -> Option<Click> {
     let (button, message) = (payload.at("/actions/0"), payload.some("/message/ts")?);
     // A button names its action by its id, and a menu's option in its value.
-    let (request, action) = match (button.some("/selected_option/value"), button.text("/action_id")) {
+    let (request, action) = match (button.some("/selected_option/value"), button.text("/action_id"))
+    {
         (Some(value), _) => Action::from_payload(value).map(|(id, action)| (Some(id), action))?,
         (None, blocks::WITH_NOTE) => (button.text("/value").parse().ok(), Choice::Deny.into()),
         (None, id) => (button.text("/value").trim().parse().ok(), id.parse().ok()?),
@@ -132,7 +164,8 @@ fn click(payload: &Value) -> Option<Click> {
 }
 
 fn denial(payload: &Value) -> Option<Click> {
-    let (request, address, message) = serde_json::from_str(payload.text("/view/private_metadata")).ok()?;
+    let (request, address, message) =
+        serde_json::from_str(payload.text("/view/private_metadata")).ok()?;
     let note = payload.text("/view/state/values/note/note/value").trim();
     let click = Click::new(address, payload.some("/user/id")?, (request, Choice::Deny.into()));
     Some(Click { message, note: (!note.is_empty()).then(|| note.to_owned()), ..click })

@@ -80,7 +80,8 @@ impl Slack {
 
     /// A thread's messages, oldest first, or a channel's, newest first, until one is `wanted`.
     async fn messages(&self, at: &Address, wanted: impl Fn(&Value) -> bool) -> Result<Vec<Value>> {
-        let method = if at.root().is_some() { "conversations.replies" } else { "conversations.history" };
+        let method =
+            if at.root().is_some() { "conversations.replies" } else { "conversations.history" };
         let query = json!({"channel": self.channel_of(at).await?, "include_all_metadata": true, "limit": 200});
         let (query, mut messages, mut cursor) = (with(query, "ts", at.root()), Vec::new(), None);
         for _ in 0..PAGES_SEARCHED {
@@ -100,7 +101,8 @@ impl Slack {
         let (id, url) = (ticket.required("/file_id")?, ticket.text("/upload_url"));
         let request = self.api.follow(Method::POST, url, DOMAINS)?.body(bytes.to_vec());
         self.api.send("upload", "upload", request).await?.judged("")?;
-        let shared = json!({"files": [{"id": id, "title": name}], "channel_id": self.channel_of(to).await?});
+        let shared =
+            json!({"files": [{"id": id, "title": name}], "channel_id": self.channel_of(to).await?});
         self.write("files.completeUploadExternal", with(shared, "thread_ts", to.root())).await?;
         Ok(id)
     }
@@ -109,9 +111,11 @@ impl Slack {
         let answer = self.read("auth.test", json!({})).await?;
         let who = format!("@{} in {}", answer.body.text("/user"), answer.body.text("/team"));
         let granted = answer.headers.get("x-oauth-scopes").and_then(|it| it.to_str().ok());
-        let lacks = |scope: &str| granted.is_some_and(|all| !all.split(',').any(|it| it.trim() == scope));
+        let lacks =
+            |scope: &str| granted.is_some_and(|all| !all.split(',').any(|it| it.trim() == scope));
         let missing = SCOPES.iter().filter(|(scope, _)| lacks(scope));
-        let missing = missing.map(|(scope, use_)| Err(format!("add the scope {scope}, for {use_}")));
+        let missing =
+            missing.map(|(scope, use_)| Err(format!("add the scope {scope}, for {use_}")));
         Ok([Ok(format!("the bot is {who}"))].into_iter().chain(missing).collect())
     }
 }
@@ -197,11 +201,15 @@ impl Platform for Slack {
             return self.write("assistant.threads.setStatus", body).await.map(|_| STATUS_RENEWAL);
         }
         let (method, message) = match is_on {
-            true => ("reactions.add", self.latest.get(&channel).inspect(|it| self.marked.put(&channel, it.clone()))),
+            true => (
+                "reactions.add",
+                self.latest.get(&channel).inspect(|it| self.marked.put(&channel, it.clone())),
+            ),
             false => ("reactions.remove", self.marked.take(&channel)),
         };
         if let Some(message) = message {
-            self.write(method, json!({"channel": channel, "timestamp": message, "name": "eyes"})).await?;
+            self.write(method, json!({"channel": channel, "timestamp": message, "name": "eyes"}))
+                .await?;
         }
         Ok(Duration::MAX)
     }
@@ -230,11 +238,14 @@ impl Platform for Slack {
         };
         if let Some(app) = &self.app {
             let opened = socket_mode::address(app).await;
-            let remedy = |error: PostError| format!("{error}; check app_token and its scope connections:write");
+            let remedy = |error: PostError| {
+                format!("{error}; check app_token and its scope connections:write")
+            };
             found.push(opened.map(|_| "Socket Mode is on".to_owned()).map_err(remedy));
         }
         for channel in channels {
-            let read = self.read("conversations.history", json!({"channel": channel, "limit": 1})).await;
+            let read =
+                self.read("conversations.history", json!({"channel": channel, "limit": 1})).await;
             let remedy = |error| format!("{channel}: {error}; invite the bot, or check the id");
             found.push(read.map(|_| format!("it is in {channel}")).map_err(remedy));
         }

@@ -20,7 +20,8 @@ impl Slack {
     /// Envelopes are handled side by side, as requests would be, so no click waits behind a message.
     pub(super) async fn hold_socket(&self, app: &Api, ear: &dyn Ear) -> Result<()> {
         let request = app.follow(Method::GET, &address(app).await?, DOMAINS)?;
-        let (mut socket, mut in_hand) = (Socket::open("Slack", request).await?, FuturesUnordered::new());
+        let (mut socket, mut in_hand) =
+            (Socket::open("Slack", request).await?, FuturesUnordered::new());
         let reason = loop {
             let frame = tokio::select! {
                 frame = socket.next(), if in_hand.len() < BACKLOG => frame?,
@@ -43,7 +44,9 @@ impl Slack {
             socket.send(&receipt?).await?;
         }
         match reason.as_str() {
-            "link_disabled" => Err(PostError::Misconfigured("Socket Mode is off in the Slack app's settings".into())),
+            "link_disabled" => Err(PostError::Misconfigured(
+                "Socket Mode is off in the Slack app's settings".into(),
+            )),
             _ => Ok(()),
         }
     }

@@ -23,13 +23,22 @@ impl Slack {
     }
 }
 
-pub async fn call(api: &Api, method: &str, bucket: &str, request: RequestBuilder) -> Result<Answer> {
+pub async fn call(
+    api: &Api,
+    method: &str,
+    bucket: &str,
+    request: RequestBuilder,
+) -> Result<Answer> {
     let answer = api.send(method, bucket, request).await?;
     if answer.body.flag("/ok") {
         return Ok(answer);
     } else if answer.status != 200 {
         let cause = answer.cause(&answer.status.to_string());
-        return Err(if is_optional(method) { PostError::Refused(cause) } else { PostError::Misconfigured(cause) });
+        return Err(if is_optional(method) {
+            PostError::Refused(cause)
+        } else {
+            PostError::Misconfigured(cause)
+        });
     }
     let error = answer.body.text("/error");
     let cause = answer.cause(&format!("{error} {}", answer.body.text("/needed")));
@@ -39,10 +48,15 @@ pub async fn call(api: &Api, method: &str, bucket: &str, request: RequestBuilder
             PostError::Down(cause)
         }
         _ if is_optional(method) => PostError::Refused(cause),
-        "not_authed" | "invalid_auth" | "token_expired" | "token_revoked" | "account_inactive"
-        | "missing_scope" | "not_in_channel" | "channel_not_found" | "not_allowed_token_type" => {
-            PostError::Misconfigured(cause)
-        }
+        "not_authed"
+        | "invalid_auth"
+        | "token_expired"
+        | "token_revoked"
+        | "account_inactive"
+        | "missing_scope"
+        | "not_in_channel"
+        | "channel_not_found"
+        | "not_allowed_token_type" => PostError::Misconfigured(cause),
         "is_archived"
         | "message_not_found"
         | "thread_not_found"

@@ -14,7 +14,9 @@ use subtle::ConstantTimeEq;
 use super::api::{Api, Loose, Memo, file_part, segment, with};
 use super::dialect::{bare_id, utf16_units};
 use super::message::Button;
-use super::{Callback, Checked, Content, Dialect, Ear, Platform, PostError, Rejection, Result, Upload};
+use super::{
+    Callback, Checked, Content, Dialect, Ear, Platform, PostError, Rejection, Result, Upload,
+};
 use crate::config::{Account, ConfigError, TelegramConnection};
 use crate::domain::{Address, Time};
 
@@ -53,7 +55,10 @@ pub struct Telegram {
 }
 
 impl Telegram {
-    pub fn new(account: &Account, own: &TelegramConnection) -> std::result::Result<Self, ConfigError> {
+    pub fn new(
+        account: &Account,
+        own: &TelegramConnection,
+    ) -> std::result::Result<Self, ConfigError> {
         Ok(Self {
             api: Api::new("Telegram", account.api_base.clone(), None)?,
             token: account.bot_token.clone(),
@@ -71,11 +76,14 @@ impl Telegram {
     }
 
     async fn send(&self, method: &str, chat: &str, request: RequestBuilder) -> Result<Value> {
-        let answer = self.api.send(method, if chat.is_empty() { method } else { chat }, request).await?;
+        let answer =
+            self.api.send(method, if chat.is_empty() { method } else { chat }, request).await?;
         let why = answer.body.text("/description");
         let moved = answer.body.at("/parameters/migrate_to_chat_id").as_i64();
         match (answer.status, moved) {
-            (_, Some(id)) => Err(PostError::Refused(answer.cause(&format!("the group's id is now {id}; list that under channels")))),
+            (_, Some(id)) => Err(PostError::Refused(
+                answer.cause(&format!("the group's id is now {id}; list that under channels")),
+            )),
             (400, _) if why.contains("message is not modified") => Ok(Value::Null),
             // The user has blocked the bot or never written to it, or a group has removed it.
             (403, _) => Err(PostError::Refused(answer.cause(why))),
@@ -85,7 +93,9 @@ impl Telegram {
     }
 
     async fn username(&self) -> Result<String> {
-        self.username.or_fetch("", async { self.call("getMe", &json!({})).await?.required("/username") }).await
+        self.username
+            .or_fetch("", async { self.call("getMe", &json!({})).await?.required("/username") })
+            .await
     }
 
     async fn check_delivery(&self) -> Checked {
@@ -112,12 +122,15 @@ fn in_topic(body: Value, at: &Address) -> Value {
 /// An edit with no keyboard takes the old one away.
 fn draw(content: &Content) -> Value {
     let text = DIALECT.render(&content.blocks());
-    let body = json!({"text": text, "parse_mode": "HTML", "link_preview_options": {"is_disabled": true}});
+    let body =
+        json!({"text": text, "parse_mode": "HTML", "link_preview_options": {"is_disabled": true}});
     let Content::Card(card) = content else {
         return body;
     };
-    let button = |it: &Button| json!({"text": it.label, "callback_data": it.action.on(card.request)});
-    let rows: Vec<Vec<_>> = card.rows(BUTTONS_IN_A_ROW).map(|row| row.iter().map(button).collect()).collect();
+    let button =
+        |it: &Button| json!({"text": it.label, "callback_data": it.action.on(card.request)});
+    let rows: Vec<Vec<_>> =
+        card.rows(BUTTONS_IN_A_ROW).map(|row| row.iter().map(button).collect()).collect();
     with(body, "reply_markup", (!rows.is_empty()).then(|| json!({"inline_keyboard": rows})))
 }
 
@@ -161,11 +174,18 @@ impl Platform for Telegram {
 
     async fn post(&self, to: &Address, _: &str, content: &Content) -> Result<String> {
         let Content::File { name, bytes } = content else {
-            return self.call("sendMessage", &in_topic(draw(content), to)).await?.required("/message_id");
+            return self
+                .call("sendMessage", &in_topic(draw(content), to))
+                .await?
+                .required("/message_id");
         };
         let form = Form::new().text("chat_id", chat(to).to_owned());
-        let form = to.root().iter().fold(form, |form, it| form.text("message_thread_id", (*it).to_owned()));
-        let request = self.request("sendDocument").multipart(form.part("document", file_part(name, bytes)));
+        let form = to
+            .root()
+            .iter()
+            .fold(form, |form, it| form.text("message_thread_id", (*it).to_owned()));
+        let request =
+            self.request("sendDocument").multipart(form.part("document", file_part(name, bytes)));
         self.send("sendDocument", chat(to), request).await?.required("/message_id")
     }
 
@@ -195,7 +215,8 @@ impl Platform for Telegram {
         };
         for channel in channels {
             let chat = self.call("getChat", &json!({"chat_id": channel})).await;
-            let remedy = |error| format!("{channel}: {error}; add the bot or write to it, or check the id");
+            let remedy =
+                |error| format!("{channel}: {error}; add the bot or write to it, or check the id");
             found.push(chat.map(|_| format!("it is in {channel}")).map_err(remedy));
         }
         found

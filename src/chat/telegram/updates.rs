@@ -22,7 +22,8 @@ impl Telegram {
     pub(super) async fn poll(&self, ear: &dyn Ear) -> Result<()> {
         let (mut offset, mut seconds) = (None, 0);
         loop {
-            let (began, body) = (Instant::now(), json!({"timeout": seconds, "allowed_updates": WANTED}));
+            let (began, body) =
+                (Instant::now(), json!({"timeout": seconds, "allowed_updates": WANTED}));
             let request = self.request("getUpdates").json(&with(body, "offset", offset));
             let request = request.timeout(limits::CHAT_TIME + Duration::from_secs(seconds));
             let updates = self.send("getUpdates", "", request).await?;
@@ -31,7 +32,8 @@ impl Telegram {
                 self.take_update(update, ear).await?;
             }
             // It is used once. After a quiet week ids begin anew, and an old offset would delete them.
-            offset = updates.list("").last().map(|last| last.number("/update_id").saturating_add(1));
+            offset =
+                updates.list("").last().map(|last| last.number("/update_id").saturating_add(1));
             if offset.is_none() && seconds > 0 {
                 sleep_until(began + SHORTEST_POLL).await;
             }
@@ -48,9 +50,11 @@ impl Telegram {
     }
 
     async fn take_click(&self, query: &Value, ear: &dyn Ear) -> Result<()> {
-        let (prompt, data, user) = (query.at("/message"), query.text("/data"), id(query, "/from/id"));
+        let (prompt, data, user) =
+            (query.at("/message"), query.text("/data"), id(query, "/from/id"));
         // A client can send any data from any message, and only a prompt may be redrawn.
-        let buttons = prompt.list("/reply_markup/inline_keyboard").iter().flat_map(|row| row.list(""));
+        let buttons =
+            prompt.list("/reply_markup/inline_keyboard").iter().flat_map(|row| row.list(""));
         let message = buttons.map(|it| it.text("/callback_data")).find(|it| *it == data);
         let reply = match Action::from_payload(data) {
             None => "That is no button of Layby's.".to_owned(),
@@ -70,7 +74,9 @@ impl Telegram {
             "show_alert": !reply.starts_with("Recorded"),
         });
         // It is refused once the click is old, and the redrawn prompt then has to do.
-        if let Ok(Err(error)) = timeout(ANSWER_TIME, self.call("answerCallbackQuery", &answer)).await {
+        if let Ok(Err(error)) =
+            timeout(ANSWER_TIME, self.call("answerCallbackQuery", &answer)).await
+        {
             tracing::debug!("{error}");
         }
         Ok(())
@@ -84,13 +90,16 @@ impl Telegram {
         }
         let me = self.token.expose_secret().split(':').next().unwrap_or_default();
         // In a topic, a message that replies to nothing names the topic's start.
-        let quoted = posted.get("reply_to_message").filter(|it| it.get("forum_topic_created").is_none());
+        let quoted =
+            posted.get("reply_to_message").filter(|it| it.get("forum_topic_created").is_none());
         let answers_us = quoted.is_some_and(|it| id(it, "/from/id") == me);
         let file = posted.get("document");
         let mut message = ChatMessage {
             is_direct: posted.text("/chat/type") == "private",
             answers_us,
-            quoted: quoted.filter(|_| !answers_us).map(|it| Earlier::new(it.text("/from/first_name"), [words(it)])),
+            quoted: quoted
+                .filter(|_| !answers_us)
+                .map(|it| Earlier::new(it.text("/from/first_name"), [words(it)])),
             uploads: file.map(upload).into_iter().collect(),
             ..ChatMessage::new(address(posted), &user, &id(posted, "/message_id"), words(posted))
         };
@@ -100,14 +109,19 @@ impl Telegram {
             message.text.clear();
         }
         let name = match message.text.contains('@') {
-            true => PostError::unless_lasting(self.username().await)?.map(|name| format!("@{name}")),
+            true => {
+                PostError::unless_lasting(self.username().await)?.map(|name| format!("@{name}"))
+            }
             false => None,
         };
         name.iter().for_each(|name| message.heed(name));
         let first = message.text.split_whitespace().next().unwrap_or_default().to_owned();
         match first.strip_prefix('/').map(|command| command.split_once('@')) {
-            Some(Some((command, bot))) if name.is_some_and(|it| it.eq_ignore_ascii_case(&format!("@{bot}"))) => {
-                (message.text, message.names_us) = (message.text.replacen(&first, &format!("/{command}"), 1), true);
+            Some(Some((command, bot)))
+                if name.is_some_and(|it| it.eq_ignore_ascii_case(&format!("@{bot}"))) =>
+            {
+                (message.text, message.names_us) =
+                    (message.text.replacen(&first, &format!("/{command}"), 1), true);
             }
             Some(Some(_)) if !message.is_direct => return Ok(()),
             Some(None) => message.names_us |= crate::domain::Slash::parse(&message.text).is_some(),

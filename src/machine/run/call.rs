@@ -2,8 +2,8 @@
 
 use super::{Effect, Inquiry, Transition, Work};
 use crate::domain::{
-ATTACH_FILE, file_name,    CallId, CallStatus, Change, Consent, EventKind, Fact, Message, Order, Post, Stage, ToolCall,
-    ToolKind, ToolOutput, ToolResult, limits,
+    ATTACH_FILE, CallId, CallStatus, Change, Consent, EventKind, Fact, Message, Order, Post, Stage,
+    ToolCall, ToolKind, ToolOutput, ToolResult, file_name, limits,
 };
 use crate::machine::wording::cut_output;
 use crate::policy::{Call, Decision};
@@ -77,7 +77,9 @@ impl Transition<'_> {
         let run = &mut self.machine.run;
         run.course.guard.note(index, call, &result);
         if call.tool == ATTACH_FILE && status == CallStatus::Ok {
-            let name = file_name(call.arguments.get("path").and_then(|it| it.as_str()).unwrap_or_default());
+            let name = file_name(
+                call.arguments.get("path").and_then(|it| it.as_str()).unwrap_or_default(),
+            );
             self.ledger.post(Post::File { run: run.id, call: call.id, name });
         }
         let (call, tool) = (call.id, call.tool.clone());

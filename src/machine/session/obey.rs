@@ -113,7 +113,7 @@ impl SessionMachine {
         let old = &self.session;
         let plain = NewSession::plain(old.audience, old.creator.clone(), old.address.clone());
         let (agents, agent) = (self.passed.clone(), old.agent.clone());
-let new = NewSession { agents, agent, predecessor: Some(old.id), ..plain };
+        let new = NewSession { agents, agent, predecessor: Some(old.id), ..plain };
         let kind = EventKind::SessionClosed { successor };
         let mut changes = new.into_changes(successor, env.now);
         changes.push(Change::Event(old.id, Event { at: env.now, run, spawn_call: None, kind }));
@@ -251,11 +251,21 @@ let new = NewSession { agents, agent, predecessor: Some(old.id), ..plain };
             .collect()
     }
 
-    fn decide(&mut self, name: &str, verdict: &Verdict, person: &Person, facts: &Facts, env: &Env) -> String {
+    fn decide(
+        &mut self,
+        name: &str,
+        verdict: &Verdict,
+        person: &Person,
+        facts: &Facts,
+        env: &Env,
+    ) -> String {
         let visible = self.visible_requests(person, facts, env);
-        let numbered = visible.into_iter().find(|it| self.session.request_numbers.names(name, it.id.0));
+        let numbered =
+            visible.into_iter().find(|it| self.session.request_numbers.names(name, it.id.0));
         let Some(request) = facts.named.as_ref().or(numbered) else {
-            return format!("{name} is not an open request of this conversation. /approvals lists those.");
+            return format!(
+                "{name} is not an open request of this conversation. /approvals lists those."
+            );
         };
         let (outcome, changes) = answer(request, &[], person, verdict, env);
         let reply = match outcome {

@@ -8,7 +8,9 @@ use uuid::Uuid;
 
 use super::{claim, errand, private};
 use crate::chat::{Action, Click};
-use crate::domain::{Address, Approval, Audience, Change, Claim, Person, PersonId, Post, Settlement, limits, text};
+use crate::domain::{
+    Address, Approval, Audience, Change, Claim, Person, PersonId, Post, Settlement, limits, text,
+};
 use crate::machine::{self, AnswerRefusal, Env, Verdict};
 use crate::runtime::ingress::{Door, receipt};
 use crate::runtime::{Hub, Refusal, load};
@@ -36,7 +38,13 @@ impl Hub {
         Ok(reply.take().unwrap_or_else(|| "That click was taken already.".to_owned()))
     }
 
-    pub(super) async fn tell_user(self: Arc<Self>, at: &Address, user: &str, claim: Claim, text: &str) -> Result<(), Refusal> {
+    pub(super) async fn tell_user(
+        self: Arc<Self>,
+        at: &Address,
+        user: &str,
+        claim: Claim,
+        text: &str,
+    ) -> Result<(), Refusal> {
         let told = private(at, user, Uuid::now_v7().to_string(), text.to_owned(), None);
         let attempt = async move |hub: &Arc<Self>| {
             hub.commit(receipt(Some(claim), Uuid::nil()).chain([told.clone()]).collect()).await?;
@@ -57,11 +65,14 @@ pub struct Clicked<'a> {
 
 impl<'a> Clicked<'a> {
     pub async fn read(store: &dyn Store, click: &'a Click) -> Result<Self, StoreError> {
-        let mut clicked = Self { click, approval: None, others: Vec::new(), copy: click.message.clone() };
+        let mut clicked =
+            Self { click, approval: None, others: Vec::new(), copy: click.message.clone() };
         if let Some(id) = click.approval {
             clicked.approval = store.approval(id).await?;
             let direct = Address::direct(&click.address.platform, &click.user);
-            for place in [&click.address, &Address { thread: click.address.thread.clone(), ..direct }] {
+            for place in
+                [&click.address, &Address { thread: click.address.thread.clone(), ..direct }]
+            {
                 let posted = store.prompt_message(id, place).await?;
                 clicked.copy.take_if(|message| posted.as_ref() == Some(message));
             }
@@ -83,23 +94,31 @@ impl<'a> Clicked<'a> {
             Some(approval) => self.answer(approval, person, env),
             None => (unchanged(&Refusal::NotFound("request"), None), Vec::new(), true),
         };
-        let reply = format!("{text}{}.", named.as_ref().map(|it| format!(" {it}")).unwrap_or_default());
+        let reply =
+            format!("{text}{}.", named.as_ref().map(|it| format!(" {it}")).unwrap_or_default());
         let key = env.ids.next::<Uuid>().to_string();
         changes.extend((!is_answered_inline).then(|| private(address, user, key, text, named)));
         let approval = self.approval.as_ref().map(|it| it.id);
         let stale = self.copy.clone().filter(|_| is_stale);
-        changes.extend(stale.map(|message| errand(address, Post::StalePrompt { message, approval })));
+        changes
+            .extend(stale.map(|message| errand(address, Post::StalePrompt { message, approval })));
         (reply, changes)
     }
 
     /// Also says whether the clicked prompt no longer shows the truth.
-    fn answer(&self, approval: &Approval, person: &Person, env: &Env) -> (Words, Vec<Change>, bool) {
+    fn answer(
+        &self,
+        approval: &Approval,
+        person: &Person,
+        env: &Env,
+    ) -> (Words, Vec<Change>, bool) {
         let Action { choice, scope, option, .. } = self.click.action;
         let picked = option.and_then(|index| approval.question()?.options.into_iter().nth(index));
         let typed = self.click.note.as_ref().map(|note| text::head(note, limits::NOTE).to_owned());
         let verdict = Verdict { choice, scope, note: picked.or(typed) };
         let (outcome, changes) = machine::answer(approval, &self.others, person, &verdict, env);
-        let is_stale = approval.settlement.is_some() || matches!(outcome, Ok(()) | Err(AnswerRefusal::Settled(_)));
+        let is_stale = approval.settlement.is_some()
+            || matches!(outcome, Ok(()) | Err(AnswerRefusal::Settled(_)));
         let words = match outcome {
             Ok(()) => (machine::acknowledgement(approval, person, &verdict, &changes, env), None),
             Err(refusal) => refused(&refusal, &approval.authority.requester),
@@ -124,5 +143,8 @@ fn refused(refusal: &AnswerRefusal, requester: &PersonId) -> Words {
 }
 
 fn unchanged(why: &dyn std::fmt::Display, person: Option<&PersonId>) -> Words {
-    (format!("That changed nothing: {}", text::excerpt(&why.to_string(), limits::JOB_ABOUT)), person.cloned())
+    (
+        format!("That changed nothing: {}", text::excerpt(&why.to_string(), limits::JOB_ABOUT)),
+        person.cloned(),
+    )
 }

@@ -22,7 +22,9 @@ impl Hub {
         loop {
             let settings = self.edges.settings();
             let wanted = if self.is_serving() { settings.platforms() } else { &[] };
-            for (platform, task) in held.extract_if(.., |(it, _)| !wanted.iter().any(|new| Arc::ptr_eq(new, it))) {
+            for (platform, task) in
+                held.extract_if(.., |(it, _)| !wanted.iter().any(|new| Arc::ptr_eq(new, it)))
+            {
                 task.abort();
                 self.troubles.set(platform.name(), None);
             }

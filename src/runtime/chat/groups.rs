@@ -20,7 +20,11 @@ fn bookmark() -> Bookmark {
 impl Hub {
     pub(in crate::runtime) async fn recall_members(&self) -> Result<()> {
         let stored = self.store.bookmark(bookmark()).await?.unwrap_or_default();
-        self.edges.settings().config.people.learn(serde_json::from_str(&stored).unwrap_or_default());
+        self.edges
+            .settings()
+            .config
+            .people
+            .learn(serde_json::from_str(&stored).unwrap_or_default());
         Ok(())
     }
 
@@ -34,15 +38,20 @@ impl Hub {
                 let (name, id) = group.split_once(':').unwrap_or_default();
                 let Some(platform) = settings.platform(name) else { continue };
                 let found = platform.members(id).await;
-                let trouble = found.as_ref().err().map(|it| format!("its members cannot be read: {it}"));
+                let trouble =
+                    found.as_ref().err().map(|it| format!("its members cannot be read: {it}"));
                 if self.troubles.set(group, trouble.clone()) != trouble {
                     trouble.inspect(|trouble| tracing::warn!("group {group}: {trouble}"));
                 }
-                members.extend(found.ok().or_else(|| known.get(group).cloned()).map(|it| (group.clone(), it)));
+                members.extend(
+                    found.ok().or_else(|| known.get(group).cloned()).map(|it| (group.clone(), it)),
+                );
             }
             if members != known {
                 self.commit(vec![Change::Bookmark(bookmark(), json!(members).to_string())]).await?;
-                for (group, users) in members.iter().filter(|(group, users)| known.get(*group) != Some(users)) {
+                for (group, users) in
+                    members.iter().filter(|(group, users)| known.get(*group) != Some(users))
+                {
                     tracing::info!("the members of group {group} are {}", users.join(", "));
                 }
                 self.edges.settings().config.people.learn(members);

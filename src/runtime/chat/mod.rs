@@ -63,8 +63,13 @@ fn not_taken(cause: impl ToString) -> PostError {
 impl Ear for Listener {
     fn admits(&self, channel: &str, user: &str, is_direct: bool) -> bool {
         let (settings, name) = (self.hub.edges.settings(), self.platform.name());
-        let (at, person) = (Address::new(name, channel, ""), settings.config.people.by_account(name, user));
-        settings.config.chat(name).and_then(|it| it.admit(&at, &person, is_direct.then_some(user))).is_some()
+        let (at, person) =
+            (Address::new(name, channel, ""), settings.config.people.by_account(name, user));
+        settings
+            .config
+            .chat(name)
+            .and_then(|it| it.admit(&at, &person, is_direct.then_some(user)))
+            .is_some()
     }
 
     async fn message(&self, message: ChatMessage) -> Result<(), PostError> {
@@ -109,7 +114,13 @@ fn claim(at: &Address, id: &str) -> Claim {
     Claim { key, request: key }
 }
 
-fn private(at: &Address, user: &str, key: String, text: String, person: Option<PersonId>) -> Change {
+fn private(
+    at: &Address,
+    user: &str,
+    key: String,
+    text: String,
+    person: Option<PersonId>,
+) -> Change {
     errand(at, Post::Private { key, user: user.to_owned(), text, person })
 }
 

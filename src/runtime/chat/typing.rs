@@ -27,7 +27,8 @@ impl Typing {
             while timeout(pause, &mut ended).await.is_err() {
                 let shown = platform.typing(&at, true).await;
                 is_shown |= shown.is_ok();
-                pause = shown.inspect_err(|error| tracing::debug!("{error}")).unwrap_or(Duration::MAX);
+                pause =
+                    shown.inspect_err(|error| tracing::debug!("{error}")).unwrap_or(Duration::MAX);
             }
             if is_shown {
                 let _ = platform.typing(&at, false).await;

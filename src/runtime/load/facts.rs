@@ -23,7 +23,8 @@ pub async fn facts(
             if let Slash::Decide { request, .. } = command
                 && let Ok(id) = request.parse()
             {
-                facts.named = store.approval(id).await?.filter(|it| it.authority.session == session);
+                facts.named =
+                    store.approval(id).await?.filter(|it| it.authority.session == session);
             }
             for id in live(store, session).await?.into_iter().flat_map(|it| it.open) {
                 facts

@@ -83,7 +83,12 @@ impl<'a> Thread<'a> {
     }
 
     /// One attempt. Returns what to commit with the errand's end.
-    pub async fn deliver(mut self, post: &Post, sessions: &Path, now: Time) -> Result<Vec<Change>, Setback> {
+    pub async fn deliver(
+        mut self,
+        post: &Post,
+        sessions: &Path,
+        now: Time,
+    ) -> Result<Vec<Change>, Setback> {
         let error = match self.send(post, sessions).await {
             Ok(change) => {
                 self.progress.trouble = None;
@@ -94,14 +99,23 @@ impl<'a> Thread<'a> {
         };
         let (cause, progress) = (error.to_string(), &mut *self.progress);
         let failed = |cause| {
-            let event = |run| Event { at: now, run, spawn_call: None, kind: EventKind::DeliveryFailed { cause } };
+            let event = |run| Event {
+                at: now,
+                run,
+                spawn_call: None,
+                kind: EventKind::DeliveryFailed { cause },
+            };
             self.subject.map(|(session, run)| Change::Event(session, event(run)))
         };
         let after = match error {
-            PostError::RateLimited(pause) => return Err(Setback::Retry { cause, after: Some(pause) }),
+            PostError::RateLimited(pause) => {
+                return Err(Setback::Retry { cause, after: Some(pause) });
+            }
             PostError::Misconfigured(_) => Some(UNTIL_MENDED),
             PostError::Down(_) => None,
-            PostError::Unexplained(_) if progress.unexplained_errors < limits::UNEXPLAINED_RETRIES => {
+            PostError::Unexplained(_)
+                if progress.unexplained_errors < limits::UNEXPLAINED_RETRIES =>
+            {
                 progress.unexplained_errors += 1;
                 None
             }
@@ -116,7 +130,9 @@ impl<'a> Thread<'a> {
         if after.is_some() || progress.failures >= PATIENCE {
             let is_news = progress.trouble.replace(format!("posts wait: {cause}")).is_none();
             if is_news && matches!(post, Post::Prompt(_)) {
-                progress.report = failed(format!("{cause}; the prompt is tried again, and can be answered elsewhere"));
+                progress.report = failed(format!(
+                    "{cause}; the prompt is tried again, and can be answered elsewhere"
+                ));
             }
         }
         Err(Setback::Retry { cause, after })
@@ -129,21 +145,27 @@ impl<'a> Thread<'a> {
                 if let Some(Message::Reply(reply)) =
                     self.store.messages(*run, *position..position + 1).await?.pop()
                 {
-                    let words = Words { scripted: reply.model.scripted, ..Words::markdown(&reply.text) };
+                    let words =
+                        Words { scripted: reply.model.scripted, ..Words::markdown(&reply.text) };
                     self.post_text(&format!("{run}/{position}"), words).await?;
                 }
             }
             Post::Prompt(approval) => return self.post_prompt(*approval).await,
             Post::Reminder { approval, due } => self.remind(*approval, *due).await?,
-            Post::StalePrompt { message, approval } => self.redraw_prompt(*approval, message).await?,
+            Post::StalePrompt { message, approval } => {
+                self.redraw_prompt(*approval, message).await?
+            }
             Post::Status { child, is_new } => return self.post_status(*child, *is_new).await,
             Post::File { run, call, name } => self.post_file(*run, *call, name, sessions).await?,
             Post::Private { key, user, text, person } => {
-                let person = person.iter().flat_map(|it| [" ".into(), Span::Person(self.mention(it))]);
+                let person =
+                    person.iter().flat_map(|it| [" ".into(), Span::Person(self.mention(it))]);
                 let words = [text.into()].into_iter().chain(person).chain([".".into()]).collect();
                 match self.platform.whisper(self.address, user, key, words).await {
                     // It would be stale by the time that an admin has acted, and must not hold up the thread.
-                    Err(PostError::Misconfigured(cause)) => return Err(PostError::Refused(cause).into()),
+                    Err(PostError::Misconfigured(cause)) => {
+                        return Err(PostError::Refused(cause).into());
+                    }
                     whispered => whispered?,
                 }
             }
@@ -157,7 +179,10 @@ impl<'a> Thread<'a> {
             return Ok(());
         };
         self.subject = Some((run.session(), id));
-        let failure = ending.failure.iter().map(|it| format!("This turn {} ({it}).", ending.outcome().verb()));
+        let failure = ending
+            .failure
+            .iter()
+            .map(|it| format!("This turn {} ({it}).", ending.outcome().verb()));
         let words = Words {
             text: &ending.output,
             is_markdown: run.command().is_none(),
@@ -168,18 +193,24 @@ impl<'a> Thread<'a> {
     }
 
     pub(super) async fn post_text(&mut self, key: &str, words: Words<'_>) -> Result<(), PostError> {
-        let (dialect, read) = (self.platform.dialect(), if words.is_markdown { markdown } else { verbatim });
-        let label = words.scripted.then(|| Block::Footnote("Scripted reply, not from a model".into()));
+        let (dialect, read) =
+            (self.platform.dialect(), if words.is_markdown { markdown } else { verbatim });
+        let label =
+            words.scripted.then(|| Block::Footnote("Scripted reply, not from a model".into()));
         let mut blocks = read(words.text.trim());
         let parts = dialect.split(blocks.clone());
         let is_too_long = parts.len() > limits::REPLY_PARTS;
         if is_too_long {
             blocks = parts.into_iter().next().unwrap_or_default();
-            blocks.push(Block::Line(vec![Span::bold("This is too long for a chat. The file has all of it.")]));
+            blocks.push(Block::Line(vec![Span::bold(
+                "This is too long for a chat. The file has all of it.",
+            )]));
         }
         blocks.extend((!words.footer.is_empty()).then(|| Block::Line(Vec::new())));
         blocks.extend(verbatim(words.footer).into_iter().chain(label));
-        for (index, part) in dialect.split(blocks).into_iter().enumerate().skip(self.progress.parts_posted) {
+        for (index, part) in
+            dialect.split(blocks).into_iter().enumerate().skip(self.progress.parts_posted)
+        {
             self.post_once(&format!("{key}/{index}"), &Content::Text(part)).await?;
             self.progress.parts_posted = index + 1;
         }
@@ -189,7 +220,13 @@ impl<'a> Thread<'a> {
         }
     }
 
-    async fn post_file(&mut self, run: RunId, call: CallId, name: &str, sessions: &Path) -> Result<(), Fault> {
+    async fn post_file(
+        &mut self,
+        run: RunId,
+        call: CallId,
+        name: &str,
+        sessions: &Path,
+    ) -> Result<(), Fault> {
         let Some(session) = self.store.run(run).await?.map(|status| status.run.session()) else {
             return Ok(());
         };
@@ -197,17 +234,28 @@ impl<'a> Thread<'a> {
         let path = attachment(sessions, session, call);
         let read = tokio::task::spawn_blocking(|| std::fs::read(path)).await;
         let bytes = read.map_err(std::io::Error::other).flatten();
-        let bytes = bytes.map_err(|error| PostError::Refused(format!("the copy of {name} is gone: {error}")))?;
+        let bytes = bytes
+            .map_err(|error| PostError::Refused(format!("the copy of {name} is gone: {error}")))?;
         Ok(self.attach(&call.to_string(), name, bytes).await?)
     }
 
     /// A file that the platform will not take holds up nothing: a line says that it is missing.
-    pub(super) async fn attach(&mut self, key: &str, name: &str, bytes: impl Into<Vec<u8>>) -> Result<(), PostError> {
+    pub(super) async fn attach(
+        &mut self,
+        key: &str,
+        name: &str,
+        bytes: impl Into<Vec<u8>>,
+    ) -> Result<(), PostError> {
         let file = Content::File { name: name.to_owned(), bytes: bytes.into() };
         match self.post_once(key, &file).await {
-            Err(PostError::Refused(cause) | PostError::Misconfigured(cause) | PostError::Unexplained(cause)) => {
+            Err(
+                PostError::Refused(cause)
+                | PostError::Misconfigured(cause)
+                | PostError::Unexplained(cause),
+            ) => {
                 tracing::warn!(channel = self.address.channel, "a file is not attached: {cause}");
-                let line = Content::Text(verbatim(&format!("{name} could not be attached ({cause}).")));
+                let line =
+                    Content::Text(verbatim(&format!("{name} could not be attached ({cause}).")));
                 self.post_once(&format!("{key}/missing"), &line).await.map(drop)
             }
             posted => posted.map(drop),
@@ -215,12 +263,24 @@ impl<'a> Thread<'a> {
     }
 
     /// Where looking is not allowed it posts anyway: twice is better than never.
-    pub(super) async fn post_once(&mut self, key: &str, content: &Content) -> Result<String, PostError> {
+    pub(super) async fn post_once(
+        &mut self,
+        key: &str,
+        content: &Content,
+    ) -> Result<String, PostError> {
         if self.progress.unsure {
-            match PostError::unless_lasting(self.platform.find(self.address, key).await)?.flatten() {
+            match PostError::unless_lasting(self.platform.find(self.address, key).await)?.flatten()
+            {
                 // It may show an earlier state, or lack its buttons.
-                Some(message) if matches!(content, Content::Card(_)) || key.starts_with(super::status::KEY) => {
-                    return self.platform.redraw(self.address, &message, content).await.map(|()| message);
+                Some(message)
+                    if matches!(content, Content::Card(_))
+                        || key.starts_with(super::status::KEY) =>
+                {
+                    return self
+                        .platform
+                        .redraw(self.address, &message, content)
+                        .await
+                        .map(|()| message);
                 }
                 Some(message) => return Ok(message),
                 None => self.progress.unsure = false,

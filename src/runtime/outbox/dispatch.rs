@@ -219,15 +219,14 @@ impl Courier<'_> {
         let mut progress = Progress::new(self.inherited || self.dispatch.failures > 0);
         let mut thread = Thread::new(self.store, platform, self.people, address, &mut progress);
         let (output, footer) = (firing.output(), firing.footer());
-        let words = Words { footer: &footer, scripted: firing.scripted, ..Words::markdown(&output) };
-        thread.post_text(&firing.id.to_string(), words).await.map_err(|error| {
-            match error {
-                PostError::RateLimited(pause) => {
-                    Undelivered { pause: Some(pause), ..Undelivered::for_now(error) }
-                }
-                PostError::Refused(cause) => Undelivered::for_good(cause),
-                other => Undelivered::for_now(other),
+        let words =
+            Words { footer: &footer, scripted: firing.scripted, ..Words::markdown(&output) };
+        thread.post_text(&firing.id.to_string(), words).await.map_err(|error| match error {
+            PostError::RateLimited(pause) => {
+                Undelivered { pause: Some(pause), ..Undelivered::for_now(error) }
             }
+            PostError::Refused(cause) => Undelivered::for_good(cause),
+            other => Undelivered::for_now(other),
         })
     }
 }

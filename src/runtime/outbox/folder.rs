@@ -23,7 +23,12 @@ impl Hub {
     }
 
     /// Writes a file below `sessions`, and returns its path.
-    pub(in crate::runtime) async fn keep_file(&self, folder: String, name: String, bytes: Vec<u8>) -> io::Result<PathBuf> {
+    pub(in crate::runtime) async fn keep_file(
+        &self,
+        folder: String,
+        name: String,
+        bytes: Vec<u8>,
+    ) -> io::Result<PathBuf> {
         let sessions = self.edges.home.sessions();
         let keep = move || {
             put(&folder_below(&sessions, &folder)?, &name, bytes)?;

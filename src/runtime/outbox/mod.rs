@@ -170,7 +170,8 @@ impl Outbox {
     ) -> Result<Vec<Change>, Setback> {
         match &job.errand {
             Some(Errand::Chat { address, post }) => {
-                let channel = self.gate(address, Some(address.channel.clone()), limits::POSTS_IN_A_CHANNEL);
+                let channel =
+                    self.gate(address, Some(address.channel.clone()), limits::POSTS_IN_A_CHANNEL);
                 let all = self.gate(address, None, limits::ERRANDS_AT_ONCE);
                 let _permits = (channel.acquire().await, all.acquire().await);
                 let (store, settings) = (&*self.hub.store, self.hub.edges.settings());
@@ -182,9 +183,18 @@ impl Outbox {
                         ),
                         after: Some(chat::UNTIL_MENDED),
                     })?;
-                let thread = chat::Thread::new(store, &**platform, &settings.config.people, address, progress);
+                let thread = chat::Thread::new(
+                    store,
+                    &**platform,
+                    &settings.config.people,
+                    address,
+                    progress,
+                );
                 let done = thread.deliver(post, &settings.layout.sessions, Utc::now()).await;
-                self.hub.troubles.set(&format!("{}:{}", address.platform, address.channel), progress.trouble.clone());
+                self.hub.troubles.set(
+                    &format!("{}:{}", address.platform, address.channel),
+                    progress.trouble.clone(),
+                );
                 self.hub.commit(progress.report.take().into_iter().collect()).await?;
                 done
             }
@@ -207,7 +217,7 @@ impl Outbox {
                     store: &*self.hub.store,
                     people: &settings.config.people,
                     platform: &|name| settings.platform(name).map(AsRef::as_ref),
- audience_of: &|address| settings.audience_of(address),
+                    audience_of: &|address| settings.audience_of(address),
                     webhooks: &settings.webhooks,
                     dispatch: *dispatch,
                     inherited: job.inherited,

@@ -10,7 +10,10 @@ const NO_SUCH_REQUEST: &str =
     "This request can no longer be answered: the service has no record of it.";
 
 impl Thread<'_> {
-    pub(super) async fn post_prompt(&mut self, approval: ApprovalId) -> Result<Option<Change>, Fault> {
+    pub(super) async fn post_prompt(
+        &mut self,
+        approval: ApprovalId,
+    ) -> Result<Option<Change>, Fault> {
         if let Some(message) = self.store.prompt_message(approval, self.address).await? {
             return self.redraw_prompt(Some(approval), &message).await.map(|()| None);
         }
@@ -26,12 +29,21 @@ impl Thread<'_> {
         };
         self.progress.prompt = Some(message.clone());
         if is_cut {
-            self.attach(&format!("{approval}/file"), &format!("request-{approval}.txt"), prompt.whole()).await?;
+            self.attach(
+                &format!("{approval}/file"),
+                &format!("request-{approval}.txt"),
+                prompt.whole(),
+            )
+            .await?;
         }
         Ok(Some(Change::PromptPosted { approval, address: self.address.clone(), message }))
     }
 
-    pub(super) async fn redraw_prompt(&mut self, approval: Option<ApprovalId>, message: &str) -> Result<(), Fault> {
+    pub(super) async fn redraw_prompt(
+        &mut self,
+        approval: Option<ApprovalId>,
+        message: &str,
+    ) -> Result<(), Fault> {
         let content = match self.prompt(approval).await? {
             Some(prompt) => Content::Card(prompt.card(self.platform.dialect())),
             None => Content::Text(verbatim(NO_SUCH_REQUEST)),
@@ -40,7 +52,9 @@ impl Thread<'_> {
     }
 
     pub(super) async fn remind(&mut self, approval: ApprovalId, due: Time) -> Result<(), Fault> {
-        if let Some(prompt) = self.prompt(Some(approval)).await?.filter(|it| it.resolution.is_none()) {
+        if let Some(prompt) =
+            self.prompt(Some(approval)).await?.filter(|it| it.resolution.is_none())
+        {
             let content = Content::Text(prompt.reminder(self.platform.dialect()));
             self.post_once(&format!("{approval}/{}", due.timestamp_millis()), &content).await?;
         }

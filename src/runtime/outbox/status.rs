@@ -22,7 +22,11 @@ struct Board {
 }
 
 impl Thread<'_> {
-    pub(super) async fn post_status(&mut self, child: RunId, is_new: bool) -> Result<Option<Change>, Fault> {
+    pub(super) async fn post_status(
+        &mut self,
+        child: RunId,
+        is_new: bool,
+    ) -> Result<Option<Change>, Fault> {
         let Some(RunStatus { run: child, .. }) = self.store.run(child).await? else {
             return Ok(None);
         };
@@ -33,8 +37,11 @@ impl Thread<'_> {
             if !is_new {
                 return Ok(None);
             }
-            let overlaps = |it: &RunStatus| it.run.ending().is_none_or(|end| end.at >= child.created_at);
-            if board.children.len() >= limits::LISTED || !self.children(&board).await?.iter().any(overlaps) {
+            let overlaps =
+                |it: &RunStatus| it.run.ending().is_none_or(|end| end.at >= child.created_at);
+            if board.children.len() >= limits::LISTED
+                || !self.children(&board).await?.iter().any(overlaps)
+            {
                 // The errands for its last changes may lie behind this one.
                 PostError::unless_lasting(self.draw(&mut board).await?)?;
                 board = Board::default();
@@ -43,10 +50,14 @@ impl Thread<'_> {
             let listed = self.store.listed_children(child.session()).await?;
             let is_twin = |it: &&RunStatus| it.run.spawn_call() == child.spawn_call();
             let batch = listed.iter().filter(is_twin).map(|it| it.run.id).chain([child.id]);
-            batch.for_each(|id| board.children.extend((!board.children.contains(&id)).then_some(id)));
+            batch.for_each(|id| {
+                board.children.extend((!board.children.contains(&id)).then_some(id))
+            });
         }
         self.draw(&mut board).await??;
-        Ok(Some(json!(board).to_string()).filter(|it| *it != stored).map(|it| Change::Bookmark(bookmark, it)))
+        Ok(Some(json!(board).to_string())
+            .filter(|it| *it != stored)
+            .map(|it| Change::Bookmark(bookmark, it)))
     }
 
     async fn children(&self, board: &Board) -> Stored<Vec<RunStatus>> {
@@ -96,13 +107,18 @@ fn lines(children: &[RunStatus]) -> Vec<Block> {
         true => [live, ended].concat(),
         false => children.iter().collect(),
     };
-    let more = (children.len() > LINES).then(|| Block::plain(format!("and {} more", children.len() - LINES)));
+    let more = (children.len() > LINES)
+        .then(|| Block::plain(format!("and {} more", children.len() - LINES)));
     let heading = Block::Line(vec![Span::bold(heading)]);
     [heading].into_iter().chain(shown.iter().take(LINES).map(line)).chain(more).collect()
 }
 
 fn name(run: &Run) -> String {
     let label = run.child().and_then(|child| child.label.as_ref()).map(|it| format!(" ({it})"));
-    let whole = text::one_line(&format!("{}{}", run.agent().unwrap_or_default(), label.unwrap_or_default()));
+    let whole = text::one_line(&format!(
+        "{}{}",
+        run.agent().unwrap_or_default(),
+        label.unwrap_or_default()
+    ));
     text::excerpt(&whole, NAME)
 }

@@ -93,7 +93,8 @@ pub async fn a_prompt_has_one_message_at_each_address(store: &dyn Store) {
 pub async fn a_bookmark_is_replaced_and_a_sessions_own_goes_with_it(store: &dyn Store) {
     let marks = [Bookmark::Named(Digest::of(&"cursor")), Bookmark::Status(id(1))];
     let keep = |text: &str| marks.map(|mark| Change::Bookmark(mark, text.into()));
-    let kept = async || [store.bookmark(marks[0]).await.unwrap(), store.bookmark(marks[1]).await.unwrap()];
+    let kept =
+        async || [store.bookmark(marks[0]).await.unwrap(), store.bookmark(marks[1]).await.unwrap()];
     commit(store, [Change::Session(sample::session(1))]).await.unwrap();
     commit(store, [keep("a"), keep("b")].concat()).await.unwrap();
     assert_eq!(kept().await, [Some("b".into()), Some("b".into())]);

@@ -7,8 +7,8 @@ use super::record::{Source, unless_damaged};
 use super::spare;
 use crate::domain::SessionMail;
 use crate::domain::{
-    Account, ActorId, Answer, Approval, ApprovalId, ApprovalState, AuditEntry, Bookmark, Change, CommitId,
-    Meter, Order, OrderKey, Phase, Run, RunState, Session, Settlement,
+    Account, ActorId, Answer, Approval, ApprovalId, ApprovalState, AuditEntry, Bookmark, Change,
+    CommitId, Meter, Order, OrderKey, Phase, Run, RunState, Session, Settlement,
 };
 use crate::store::{Result, StoreError};
 
@@ -128,7 +128,11 @@ impl Draft<'_> {
             Change::PromptPosted { approval, address, message } => {
                 self.replace(keys::prompt_message(approval, &address), &(&address, message))
             }
-            Change::Bookmark(Bookmark::Status(id), _) if self.get(&keys::session(id))?.is_none() => Ok(()),
+            Change::Bookmark(Bookmark::Status(id), _)
+                if self.get(&keys::session(id))?.is_none() =>
+            {
+                Ok(())
+            }
             Change::Bookmark(bookmark, text) => self.replace(keys::bookmark(bookmark), &text),
             Change::Receipt(receipt) => {
                 self.insert(keys::receipt(receipt.claim.key), &receipt, "receipt")

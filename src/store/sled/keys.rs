@@ -4,8 +4,8 @@ use chrono::{Datelike, NaiveDate};
 use uuid::Uuid;
 
 use crate::domain::{
-    Account, ActorId, Address, ApprovalId, ApprovalState, Audience, Bookmark, CallId, Digest, Mark, MarkKind,
-    OrderKey, RunId, RunState, SessionId, UsageHeading,
+    Account, ActorId, Address, ApprovalId, ApprovalState, Audience, Bookmark, CallId, Digest, Mark,
+    MarkKind, OrderKey, RunId, RunState, SessionId, UsageHeading,
 };
 use crate::domain::{FiringId, JobId, PersonId, ReminderId};
 

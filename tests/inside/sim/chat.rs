@@ -120,13 +120,7 @@ impl Platform for Chat {
         Ok(())
     }
 
-    async fn whisper(
-        &self,
-        _: &Address,
-        _: &str,
-        _: &str,
-        _: Vec<Span>,
-    ) -> Result<(), PostError> {
+    async fn whisper(&self, _: &Address, _: &str, _: &str, _: Vec<Span>) -> Result<(), PostError> {
         self.up().map(|mut state| state.whispers += 1)
     }
 }

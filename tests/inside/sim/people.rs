@@ -75,7 +75,7 @@ impl World {
             text,
             unattended: !self.weather.calm && self.chance(100),
             claim: Some(Claim { key, request: key }),
-enclosed: Default::default(),
+            enclosed: Default::default(),
         };
         trace!(self, "{} says {:?} in session {session}", said.by, said.text);
         self.people.sent.push((session, said.clone()));
@@ -173,7 +173,8 @@ enclosed: Default::default(),
             let (option, note) = picked.filter(|_| self.chance(800)).unzip();
             let verdict = Verdict { note, ..self.some_verdict() };
             let whole_park = self.chance(400);
-            let action = Action { choice: verdict.choice, scope: verdict.scope, option, whole_park };
+            let action =
+                Action { choice: verdict.choice, scope: verdict.scope, option, whole_park };
             let click = Click::new(address.clone(), &who.id.0, (approval, action));
             let click = Click { message: Some(u32::to_string(&message)), ..click };
             trace!(self, "{} clicks {} on {approval}", who.id, verdict.choice);

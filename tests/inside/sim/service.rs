@@ -366,10 +366,12 @@ impl World {
             let progress =
                 self.process.posts.entry(sequence).or_insert_with(|| Progress::new(inherited));
             let (nobody, found) = (Default::default(), self.chat.state().found);
-            let delivered = at_once(
-                Thread::new(&*self.store, &self.chat, &nobody, address, progress)
-                    .deliver(post, "".as_ref(), self.now),
-            );
+            let delivered =
+                at_once(Thread::new(&*self.store, &self.chat, &nobody, address, progress).deliver(
+                    post,
+                    "".as_ref(),
+                    self.now,
+                ));
             trace!(
                 self,
                 "outbox tries {post:?}: {}",

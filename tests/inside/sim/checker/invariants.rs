@@ -175,7 +175,8 @@ impl World {
             );
             let run = &checker.runs[&request.run];
             let votes = request.yeses.len() - usize::from(request.state == ApprovalState::Approved);
-            let unanswered = (request.state == ApprovalState::Expired).then_some(CallStatus::Expired);
+            let unanswered =
+                (request.state == ApprovalState::Expired).then_some(CallStatus::Expired);
             let is_true = |shows: Shows| {
                 (shows.state, shows.votes) == (request.state, votes)
                     && (shows.went == request.went.or(unanswered) || run.damaged)

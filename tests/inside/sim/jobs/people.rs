@@ -122,7 +122,13 @@ impl JobWorld {
     }
 
     fn speak(&mut self) {
-        let said = Said { by: owner().id, text: "Work.".into(), unattended: false, claim: None, enclosed: Default::default() };
+        let said = Said {
+            by: owner().id,
+            text: "Work.".into(),
+            unattended: false,
+            claim: None,
+            enclosed: Default::default(),
+        };
         let mut session = at_once(load::session(&self.store, self.home)).unwrap().unwrap();
         let (_, changes) = self.with_env(|env| session.hear(said, env)).unwrap();
         self.stage(Author::Person, changes);
