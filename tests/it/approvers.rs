@@ -24,7 +24,7 @@ fn a_quorum_is_of_distinct_entitled_people_on_any_platform_and_outlasts_a_crash(
     office.crash();
 
     office.admin().slack_click("U12", &prompt, "once");
-    assert_has(&office.slack.await_whisper("U12"), &["approved this request already"]);
+    office.slack.await_whisper("U12", "approved this request already");
     assert_eq!(
         expect(409, office.answer("olga", &request, json!("once")))["code"],
         "already_voted"
@@ -127,7 +127,7 @@ fn a_request_expires_also_while_the_service_is_down_and_a_late_click_leaves_the_
 
     office.asks_in_slack(shell("mkdir b"));
     office.admin().slack_click("U01", &prompt, "once");
-    assert_has(&office.slack.await_whisper("U01"), &["already expired"]);
+    office.slack.await_whisper("U01", "already expired");
     assert_eq!(expect(409, office.answer("alice", &first, json!("once")))["state"], "expired");
     assert_eq!(office.admin().items("/v1/approvals?state=open")[0]["expires_at"], Value::Null);
     assert!(!office.exists("a") && !office.exists("b"));
@@ -152,7 +152,7 @@ fn a_prompt_also_goes_where_the_rule_says_and_is_followed_by_reminders() {
     let [prompt] = there("Approval needed").try_into().unwrap();
 
     office.admin().slack_click("U01", &prompt, "once");
-    assert_has(&office.slack.await_whisper("U01"), &["not allowed", "omar"]);
+    assert_has(&office.slack.await_whisper("U01", "not allowed"), &["omar"]);
     office.admin().slack_click("U21", &prompt, "once");
     until_true("both copies to say how it went", || {
         office.slack.with_words("ran and succeeded").len() == 2

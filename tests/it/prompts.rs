@@ -24,7 +24,7 @@ fn a_stranger_cannot_grant_and_the_requesters_buttons_and_menu_still_work() {
         ],
     );
     office.admin().slack_click("U99", &prompt, "always");
-    assert_has(&office.slack.await_whisper("U99"), &["not allowed"]);
+    office.slack.await_whisper("U99", "not allowed");
     assert!(office.admin().items("/v1/grants").is_empty() && !office.exists(".git"));
 
     office.admin().slack_click("U01", &prompt, "Always (anywhere)");

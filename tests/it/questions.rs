@@ -82,7 +82,7 @@ fn slack_has_a_button_for_each_option_and_redraws_with_the_answer() {
     assert_has(&shown(&prompt), &["*Question*", "10. blue", "/answer"]);
     office.crash();
     office.admin().slack_click("U21", &prompt, "option_0");
-    assert_has(&office.slack.await_whisper("U21"), &["not allowed"]);
+    office.slack.await_whisper("U21", "not allowed");
     office.admin().slack_click("U01", &prompt, "option_9");
     let redrawn = office.slack.await_words("Answer: blue");
     assert_eq!((&redrawn["ts"], buttons(&redrawn).len()), (&prompt["ts"], 0));

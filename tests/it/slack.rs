@@ -36,7 +36,7 @@ fn the_main_job_delegate_park_crash_click_resume_report() {
 
     let service = service.crash(&home);
     service.slack_click("U02", &prompt, "once");
-    assert_has(&slack.await_whisper("U02"), &["not allowed", "alice"]);
+    assert_has(&slack.await_whisper("U02", "not allowed"), &["alice"]);
     let request = service.items("/v1/approvals?state=open").pop().unwrap();
     assert_eq!(home.read("workspace/n.txt"), None);
     assert_eq!(slack.with_words("Approval needed"), std::slice::from_ref(&prompt));
@@ -45,7 +45,7 @@ fn the_main_job_delegate_park_crash_click_resume_report() {
         (0..2).for_each(|_| drop(clicks.spawn(|| service.slack_click("U01", &prompt, "once"))))
     });
     assert_eq!(slack.await_words("The worker has deployed it.")["thread_ts"], ROOT);
-    assert_has(&slack.await_whisper("U01"), &["already approved by alice"]);
+    slack.await_whisper("U01", "already approved by alice");
     let redrawn = slack.await_words("Approved by alice");
     assert_eq!((&redrawn["ts"], buttons(&redrawn).len()), (&prompt["ts"], 0));
 
@@ -206,7 +206,7 @@ fn a_late_click_on_a_withdrawn_request_leaves_the_next_one_alone() {
     service.slack_event(&slack_message("U01", "1.2", "second"));
     let second = slack.await_words("touch b");
     service.slack_click("U01", &first, "once");
-    assert_has(&slack.await_whisper("U01"), &["already withdrawn"]);
+    slack.await_whisper("U01", "already withdrawn");
     assert_eq!(service.items("/v1/approvals?state=open").len(), 1);
 
     service.slack_click("U01", &second, "deny");
@@ -286,5 +286,5 @@ fn words_that_come_with_a_call_are_posted_ahead_of_its_prompt() {
     service.slack_event(&slack_message("U07", "1.1", "<@UBOT> hi"));
     service.slack_click("U01", &slack.await_prompt(), "deny");
     assert_has(&shown(&slack.workspace().messages[0]), &["This deletes data."]);
-    assert_has(&slack.await_whisper("U01"), &["It waits for <@U07>."]);
+    slack.await_whisper("U01", "It waits for <@U07>.");
 }

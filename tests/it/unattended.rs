@@ -92,7 +92,7 @@ fn an_escalated_call_asks_its_approvers_in_their_chat_and_waits_through_a_crash(
     office.crash();
     office.admin().await_firing(&firing, |it| it["run_state"] == "parked");
     office.admin().slack_click("U01", &prompt, "once");
-    office.slack.await_whisper("U01");
+    office.slack.await_whisper("U01", "That changed nothing");
     assert!(!office.exists("a"));
     office.admin().slack_click("U11", &prompt, "once");
     assert_eq!(office.slack.await_words("status: completed")["channel"], "C01");

@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod api;
+mod chat;
 mod home;
 mod jobs;
 mod model;
@@ -17,6 +18,7 @@ mod slack;
 use std::time::{Duration, Instant};
 
 pub use api::*;
+pub use chat::*;
 pub use home::*;
 pub use jobs::*;
 pub use model::*;
