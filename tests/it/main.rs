@@ -17,6 +17,7 @@ mod audit;
 mod audit_chain;
 mod backup;
 mod budgets;
+mod chat;
 mod chat_commands;
 mod children;
 mod commands;
