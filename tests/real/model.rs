@@ -1,12 +1,8 @@
-//! The main job with a real model. `scripts/test-real` starts the model and runs this.
-
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
-
-mod support;
+//! Each protocol, with a real model.
 
 use std::time::Duration;
 
-use support::*;
+use crate::support::*;
 
 const MODEL_PATIENCE: Duration = Duration::from_secs(300);
 

@@ -1,0 +1,9 @@
+//! The main job with real outside parts. `scripts/test-real` starts them and runs this.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod model;
+mod synapse;
