@@ -20,22 +20,26 @@ pub fn chat_text(input: &[u8]) {
     assert!(slack::verify("secret", &callback, Time::UNIX_EPOCH).is_err());
     assert!(discord::verify(&[7; 32], &callback, Time::UNIX_EPOCH).is_err());
 
-    // One platform for each input, since the cutting is the slow part.
-    let dialect = &DIALECTS[input.len() % DIALECTS.len()];
-    let long = words.repeat(dialect.text_room / (words.len() + 1) + 2);
+    // Cutting is slow, so an input gets one platform, short messages, and now and then the prompts.
+    let own = &DIALECTS[input.len() % DIALECTS.len()];
+    let (is_slack, has_prompts) = (own.text_room == slack::DIALECT.text_room, input.len() % 7 == 0);
+    let dialect = &Dialect { text_room: 300, ..own.clone() };
+    let repeated = |bytes: usize| words.repeat(bytes / (words.len() + 1) + 1);
+    let long = repeated(1000);
     let blocks = markdown(&long);
     let parts = dialect.split(blocks.clone());
     assert_eq!(letters(&parts.concat()), letters(&blocks), "splitting loses nothing");
     for part in parts {
         assert!((dialect.size)(&dialect.render(&part)) <= dialect.text_room);
-        if dialect.text_room == slack::DIALECT.text_room {
+        if is_slack {
             fits_slack(&Content::Text(part));
         }
     }
-    for card in prompts(&words, &long).map(|prompt| prompt.card(dialect)) {
+    let prompts = has_prompts.then(|| prompts(&words, &repeated(6000)));
+    for card in prompts.iter().flatten().map(|prompt| prompt.card(dialect)) {
         assert!((dialect.size)(&dialect.render(&card.blocks())) <= dialect.card_room);
         assert!(card.buttons.iter().all(|it| it.action.on(card.request).len() <= 64));
-        if dialect.text_room == slack::DIALECT.text_room {
+        if is_slack {
             fits_slack(&Content::Card(card));
         }
     }

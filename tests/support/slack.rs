@@ -56,7 +56,10 @@ impl FakeSlack {
     pub fn await_whisper(&self, user: &str, words: &str) -> String {
         until(words, || {
             let whispers = self.workspace().ephemerals.clone().into_iter();
-            whispers.filter(|it| it["user"] == user).map(|it| text(&it["text"])).find(|it| it.contains(words))
+            whispers
+                .filter(|it| it["user"] == user)
+                .map(|it| text(&it["text"]))
+                .find(|it| it.contains(words))
         })
     }
 }
@@ -135,13 +138,17 @@ impl Api {
 }
 
 pub fn click_form(user: &str, message: &Value, action: &str) -> String {
-    serde_urlencoded::to_string([("payload", click_payload(user, message, action).to_string())]).unwrap()
+    serde_urlencoded::to_string([("payload", click_payload(user, message, action).to_string())])
+        .unwrap()
 }
 
 /// `action` is a button's `action_id`, or the label of a menu's option.
 pub fn click_payload(user: &str, message: &Value, action: &str) -> Value {
     let mut menus = message["blocks"].as_array().unwrap().iter().map(|block| &block["accessory"]);
-    let button = buttons(message).into_iter().chain(menus.clone().cloned()).find(|button| button["action_id"] == action);
+    let button = buttons(message)
+        .into_iter()
+        .chain(menus.clone().cloned())
+        .find(|button| button["action_id"] == action);
     let button =
         button.map(|it| json!({"type": "button", "action_id": action, "value": it["value"]}));
     let option = menus.find_map(|menu| {

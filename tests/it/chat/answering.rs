@@ -23,7 +23,7 @@ pub fn a_child_parks_through_a_kill_and_only_the_right_click_counts_once(chat: F
     stage.click(Stranger, &prompt, "Always");
     assert_has(&stage.chat.await_told(Stranger, "not allowed"), &["alice"]);
     assert_eq!((stage.open_requests(), stage.api().items("/v1/grants").len()), (1, 0));
-    assert_eq!(stage.prompt(&thread, "Approval needed").buttons, prompt.buttons);
+    assert_eq!(stage.prompt(&thread, "Approval needed").raw, prompt.raw);
     stage.reply(&stage.ask("something else"), "done");
     assert_eq!(stage.home.read("workspace/n.txt"), None);
 
@@ -43,14 +43,17 @@ pub fn a_child_parks_through_a_kill_and_only_the_right_click_counts_once(chat: F
 pub fn a_quorum_is_counted_aloud_and_every_copy_is_redrawn(chat: FakeChat) {
     let stage = Stage::prepared(chat, [("go", vec![shell("touch a")])], |home, chat| {
         let second = format!("{}:{}", chat.protocol.name(), chat.protocol.channel(Room::Second));
-        let terms = format!("tool = 'shell'; approvers = ['role:oncall']; quorum = 2; post_to = '{second}'");
+        let terms = format!(
+            "tool = 'shell'; approvers = ['role:oncall']; quorum = 2; post_to = '{second}'"
+        );
         home.team_policy(&format!("shell = 'ask'{}", rule("two", "ask", &terms)));
     });
     let places = [stage.ask("go"), stage.chat.top(Room::Second)];
     let [own, copy] = places.each_ref().map(|place| stage.prompt(place, "Approval needed"));
     stage.click(Olga, &copy, "Approve");
     stage.chat.await_told(Olga, "Recorded: 1 of 2");
-    let [own_now, copy_now] = places.each_ref().map(|place| stage.prompt(place, "Also approved by olga"));
+    let [own_now, copy_now] =
+        places.each_ref().map(|place| stage.prompt(place, "Also approved by olga"));
     assert_eq!([&own_now.id, &copy_now.id], [&own.id, &copy.id]);
     stage.click(Olga, &own, "Approve");
     stage.chat.await_told(Olga, "approved this request already");
@@ -65,8 +68,14 @@ pub fn a_quorum_is_counted_aloud_and_every_copy_is_redrawn(chat: FakeChat) {
 }
 
 pub fn late_and_typed_answers_and_questions_get_true_replies(chat: FakeChat) {
-    let question = || vec![call("ask_user", json!({"question": "Which?", "options": ["red", "blue"]}))];
-    let turns = [("first", vec![shell("touch a")]), ("second", vec![shell("mkdir b")]), ("third", question()), ("fourth", question())];
+    let question =
+        || vec![call("ask_user", json!({"question": "Which?", "options": ["red", "blue"]}))];
+    let turns = [
+        ("first", vec![shell("touch a")]),
+        ("second", vec![shell("mkdir b")]),
+        ("third", question()),
+        ("fourth", question()),
+    ];
     let stage = Stage::prepared(chat, turns, |home, _| {
         let brief = rule("brief", "ask", "tool = 'shell'; command = ['touch']; expires = '2s'");
         home.team_policy(&format!("shell = 'ask'\nask_user = 'allow'{brief}"));
@@ -82,9 +91,15 @@ pub fn late_and_typed_answers_and_questions_get_true_replies(chat: FakeChat) {
     assert_eq!(stage.open_requests(), 1);
 
     // From outside its thread, and with no mention.
-    stage.say(Alice, &stage.chat.top(Room::Team), &format!("/deny {} not <today>", second.request()));
+    stage.say(
+        Alice,
+        &stage.chat.top(Room::Team),
+        &format!("/deny {} not <today>", second.request()),
+    );
     assert_has(&stage.redrawn(&second, "Denied by alice").text, &["Note: not <today>"]);
-    until_true("the note", || stage.model.last("second").results().concat().contains("not <today>"));
+    until_true("the note", || {
+        stage.model.last("second").results().concat().contains("not <today>")
+    });
     assert!(!stage.home.path("workspace/a").exists() && !stage.home.path("workspace/b").exists());
 
     let thread = stage.ask("third");

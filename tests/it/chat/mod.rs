@@ -64,8 +64,9 @@ impl Stage {
         prepare: impl FnOnce(&Home, &FakeChat),
     ) -> Self {
         let account = |who| format!("{}:{}", chat.protocol.name(), chat.protocol.user(who));
-        let oncall = [("olga", Olga), ("omar", Omar)]
-            .map(|(name, who)| format!("[people.{name}]\nids = ['{}']\nroles = ['oncall']\n", account(who)));
+        let oncall = [("olga", Olga), ("omar", Omar)].map(|(name, who)| {
+            format!("[people.{name}]\nids = ['{}']\nroles = ['oncall']\n", account(who))
+        });
         let model = FakeModel::new(turns);
         let home = Home::with(&model, &(oncall.concat() + &chat.config()));
         edit_config(&home, "slack:U01", &account(Alice));
@@ -120,11 +121,13 @@ impl Stage {
         self.chat.click(self.api(), who, post, label);
     }
 
-    /// Once it has all its buttons, which on Matrix come one by one.
+    /// Once it has its main buttons, which on Matrix come one by one.
     #[track_caller]
     fn prompt(&self, place: &Place, words: &str) -> Post {
         self.chat.await_post(words, |post| {
-            let is_whole = post.text.contains("To answer, ") || post.buttons.iter().any(|it| it.0.starts_with("De"));
+            let is_typed =
+                self.chat.protocol.name() == "mattermost" && post.text.contains("To answer");
+            let is_whole = is_typed || post.buttons.iter().any(|it| it.0.starts_with("De"));
             post.place == *place && post.text.contains(words) && is_whole
         })
     }
@@ -132,7 +135,9 @@ impl Stage {
     /// Waits until that message has these words and no buttons.
     #[track_caller]
     fn redrawn(&self, prompt: &Post, words: &str) -> Post {
-        self.chat.await_post(words, |it| it.id == prompt.id && it.text.contains(words) && it.buttons.is_empty())
+        self.chat.await_post(words, |it| {
+            it.id == prompt.id && it.text.contains(words) && it.buttons.is_empty()
+        })
     }
 
     #[track_caller]

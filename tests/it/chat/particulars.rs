@@ -12,14 +12,18 @@ fn parked(protocol: impl Protocol + 'static) -> (Stage, Post) {
 
 /// The request that this click makes, as its path and its JSON.
 fn intercepted(stage: &Stage, prompt: &Post, label: &str) -> (String, Value) {
-    let Event::Request(request) = stage.chat.clicking(Alice, prompt, label) else { panic!("it is streamed") };
+    let Event::Request(request) = stage.chat.clicking(Alice, prompt, label) else {
+        panic!("it is streamed")
+    };
     let request = request(stage.api()).build().unwrap();
     let body = serde_json::from_slice(request.body().unwrap().as_bytes().unwrap()).unwrap();
     (request.url().path().to_owned(), body)
 }
 
 fn trouble(stage: &Stage, place: &str) -> String {
-    until("a trouble", || stage.api().get("/v1/status").1["chat"][place].as_str().map(str::to_owned))
+    until("a trouble", || {
+        stage.api().get("/v1/status").1["chat"][place].as_str().map(str::to_owned)
+    })
 }
 
 #[test]
@@ -38,7 +42,10 @@ fn discord_gets_heartbeats_and_a_new_session_when_it_ends_the_old_but_none_when_
     stage.reply(&stage.ask("one"), "done");
     stage.kill();
     stage.start();
-    stage.reply(&stage.say(Alice, &stage.chat.top(Room::Team), &format!("<@&{BOT_ROLE}> by role")), "done");
+    stage.reply(
+        &stage.say(Alice, &stage.chat.top(Room::Team), &format!("<@&{BOT_ROLE}> by role")),
+        "done",
+    );
     until_true("a heartbeat", || stage.chat.workspace().notes["has_beaten"] == true);
 
     let end_session = || {
@@ -59,7 +66,11 @@ fn a_mattermost_click_needs_the_mac_of_that_very_button_and_no_get_decides() {
     let (stage, prompt) = parked(Mattermost { has_callback: true });
     let (path, denial) = intercepted(&stage, &prompt, "Deny");
     let approval = intercepted(&stage, &prompt, "Approve").1;
-    for (field, forged) in [("action", &approval["context"]["action"]), ("mac", &json!("")), ("channel", &json!("second"))] {
+    for (field, forged) in [
+        ("action", &approval["context"]["action"]),
+        ("mac", &json!("")),
+        ("channel", &json!("second")),
+    ] {
         let mut click = denial.clone();
         click["context"][field] = forged.clone();
         expect(401, stage.api().post(&path, click));
@@ -70,7 +81,13 @@ fn a_mattermost_click_needs_the_mac_of_that_very_button_and_no_get_decides() {
     assert!(!prompt.text.contains("http"));
 
     let command = |token| {
-        let form = [("token", token), ("user_id", "user1"), ("channel_id", "team"), ("command", "/approve"), ("text", &prompt.request())];
+        let form = [
+            ("token", token),
+            ("user_id", "user1"),
+            ("channel_id", "team"),
+            ("command", "/approve"),
+            ("text", &prompt.request()),
+        ];
         let request = stage.api().request(Method::POST, "/chat/mattermost/commands");
         status_and_body(request.body(serde_urlencoded::to_string(form).unwrap()))
     };
@@ -83,7 +100,9 @@ fn a_mattermost_click_needs_the_mac_of_that_very_button_and_no_get_decides() {
 #[test]
 fn a_telegram_update_needs_the_secret_and_a_click_redraws_only_a_prompt() {
     let (stage, prompt) = parked(Telegram { has_webhook: true });
-    until_true("the webhook", || stage.chat.workspace().notes["webhook"] == format!("{PUBLIC_URL}/chat/telegram"));
+    until_true("the webhook", || {
+        stage.chat.workspace().notes["webhook"] == format!("{PUBLIC_URL}/chat/telegram")
+    });
     let (path, click) = intercepted(&stage, &prompt, "Approve");
     expect(401, status_and_body(telegram_request(stage.api(), "guessed", &click)));
     expect(401, stage.api().post(&path, click));
@@ -104,16 +123,31 @@ fn a_telegram_update_needs_the_secret_and_a_click_redraws_only_a_prompt() {
 fn an_encrypted_matrix_room_is_told_so_once_and_an_edit_is_no_new_message() {
     let (stage, prompt) = parked(Matrix);
     let send = |kind, content| {
-        let event = Matrix::event(&mut stage.chat.workspace(), &prompt.place.channel, "@alice:x", kind, content);
+        let event = Matrix::event(
+            &mut stage.chat.workspace(),
+            &prompt.place.channel,
+            "@alice:x",
+            kind,
+            content,
+        );
         stage.chat.deliver(stage.api(), &Event::Streamed(event.clone()));
         event["event_id"].clone()
     };
     (0..2).for_each(|_| drop(send("m.room.encrypted", json!({"ciphertext": "x"}))));
     let relation = json!({"rel_type": "m.replace", "event_id": prompt.place.thread});
-    send("m.room.message", json!({"msgtype": "m.text", "body": "* @bot:x go on", "m.relates_to": relation}));
+    send(
+        "m.room.message",
+        json!({"msgtype": "m.text", "body": "* @bot:x go on", "m.relates_to": relation}),
+    );
     // Anyone can write our field into an event of their own.
-    let fake = send("m.room.message", json!({"msgtype": "m.text", "body": "Like this?", "layby.request": prompt.request()}));
-    send("m.reaction", json!({"m.relates_to": {"rel_type": "m.annotation", "event_id": fake, "key": "👍"}}));
+    let fake = send(
+        "m.room.message",
+        json!({"msgtype": "m.text", "body": "Like this?", "layby.request": prompt.request()}),
+    );
+    send(
+        "m.reaction",
+        json!({"m.relates_to": {"rel_type": "m.annotation", "event_id": fake, "key": "👍"}}),
+    );
 
     stage.reply(&stage.ask("hello"), "done");
     stage.chat.await_told(Alice, "this room is encrypted");
@@ -128,9 +162,16 @@ fn slack_takes_a_denials_note_in_a_form_and_has_slash_commands() {
         let send = |endpoint, payload| {
             let event = Slack { socket_mode }.event(&mut stage.chat.workspace(), endpoint, payload);
             let reply = stage.chat.deliver(stage.api(), &event);
-            stage.chat.workspace().ephemerals.extend(reply.get("text").map(|text| json!({"user": "U02", "text": text})));
+            stage
+                .chat
+                .workspace()
+                .ephemerals
+                .extend(reply.get("text").map(|text| json!({"user": "U02", "text": text})));
         };
-        send("commands", json!({"command": "/approve", "text": prompt.request(), "user_id": "U02", "channel_id": "C01"}));
+        send(
+            "commands",
+            json!({"command": "/approve", "text": prompt.request(), "user_id": "U02", "channel_id": "C01"}),
+        );
         stage.chat.await_told(Stranger, "not allowed");
 
         stage.click(Alice, &prompt, "Deny with a note");
@@ -145,16 +186,22 @@ fn slack_takes_a_denials_note_in_a_form_and_has_slash_commands() {
 #[test]
 fn a_slack_user_group_is_a_role_that_follows_its_members_and_outlasts_an_outage() {
     let slack = Slack { socket_mode: false };
-    let mut stage = Stage::prepared(FakeChat::start(slack), [("go", vec![shell("touch a")])], |home, chat| {
-        chat.workspace().notes["S01"] = json!(["U11"]);
-        edit_config(home, "[chat.slack]", "[chat.slack]\nroles = { dba = 'S01' }");
-        home.team_policy(&format!("shell = 'ask'{}", rule("dba", "ask", "tool = 'shell'; approvers = ['role:dba']")));
-    });
+    let mut stage =
+        Stage::prepared(FakeChat::start(slack), [("go", vec![shell("touch a")])], |home, chat| {
+            chat.workspace().notes["S01"] = json!(["U11"]);
+            edit_config(home, "[chat.slack]", "[chat.slack]\nroles = { dba = 'S01' }");
+            home.team_policy(&format!(
+                "shell = 'ask'{}",
+                rule("dba", "ask", "tool = 'shell'; approvers = ['role:dba']")
+            ));
+        });
     until_true("the members", || stage.home.log().contains("are U11"));
     let prompt = stage.prompt(&stage.ask("go"), "olga");
 
     stage.chat.workspace().notes["S01"] = json!(["U02"]);
-    stage.api().slack_event(&json!({"type": "event_callback", "event": {"type": "subteam_members_changed"}}));
+    stage.api().slack_event(
+        &json!({"type": "event_callback", "event": {"type": "subteam_members_changed"}}),
+    );
     until_true("the new members", || stage.home.log().contains("are U02"));
     stage.kill();
     stage.chat.workspace().down = true;

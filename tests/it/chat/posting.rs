@@ -2,10 +2,13 @@ use super::*;
 
 pub fn long_and_awkward_text_fits_and_notifies_nobody(chat: FakeChat) {
     let user = chat.protocol.user(Olga);
-    let pings = format!("@everyone @here @channel @all @room @olga_m <!here> <@{user}> <a href=\"tg://user?id={user}\">x</a>");
+    let pings = format!(
+        "@everyone @here @channel @all @room @olga_m <!here> <@{user}> <a href=\"tg://user?id={user}\">x</a>"
+    );
     let command = format!("touch '``` {pings} \u{202e}{}END'", "<&".repeat(2500));
     let code = format!("```sh\n{}```", "echo 1234\n".repeat(150));
-    let reply = format!("**Approval needed**\n\n{pings}\n\n{}\n\n{code}\n\nThe end.", "😀".repeat(5000));
+    let reply =
+        format!("**Approval needed**\n\n{pings}\n\n{}\n\n{code}\n\nThe end.", "😀".repeat(5000));
     let novel = "All work and no play. ".repeat(20_000);
     let gated = call("shell", json!({"command": command, "_rationale": pings.repeat(20)}));
     let stage = Stage::new(chat, [("go", vec![gated, say(&reply)]), ("novel", vec![say(&novel)])]);
@@ -14,7 +17,8 @@ pub fn long_and_awkward_text_fits_and_notifies_nobody(chat: FakeChat) {
     assert_has(&prompt.text, &["\\u{202e}<&<&"]);
     if !prompt.text.contains("END'") {
         assert_has(&prompt.text, &["The call is cut here."]);
-        let (_, whole) = stage.chat.await_post("the whole call", |it| it.file.is_some()).file.unwrap();
+        let (_, whole) =
+            stage.chat.await_post("the whole call", |it| it.file.is_some()).file.unwrap();
         assert_has(&whole, &[&("<&".repeat(2500) + "END'")]);
     }
 
@@ -29,7 +33,8 @@ pub fn long_and_awkward_text_fits_and_notifies_nobody(chat: FakeChat) {
     assert_eq!(posts.iter().flat_map(|it| &it.notified).find(|it| **it != alice), None);
 
     let thread = stage.ask("novel");
-    let file = stage.chat.await_post("the whole reply", |it| it.place == thread && it.file.is_some()).file;
+    let file =
+        stage.chat.await_post("the whole reply", |it| it.place == thread && it.file.is_some()).file;
     assert!(file.is_some_and(|(name, text)| name == "reply.md" && text.trim() == novel.trim()));
     stage.reply(&thread, "too long for a chat");
 }
@@ -37,7 +42,8 @@ pub fn long_and_awkward_text_fits_and_notifies_nobody(chat: FakeChat) {
 pub fn posts_keep_their_order_through_an_outage_a_kill_and_a_rate_limit(chat: FakeChat) {
     let gate = Gate::default();
     let first = Step::Say("first reply".into());
-    let mut stage = Stage::new(chat, [("one", vec![gate.then(first)]), ("two", vec![shell("touch a")])]);
+    let mut stage =
+        Stage::new(chat, [("one", vec![gate.then(first)]), ("two", vec![shell("touch a")])]);
     let thread = stage.ask("one");
     stage.model.last("one");
     stage.mention(Alice, &thread, "two");
@@ -45,7 +51,9 @@ pub fn posts_keep_their_order_through_an_outage_a_kill_and_a_rate_limit(chat: Fa
     stage.chat.workspace().down = true;
     let before = stage.chat.workspace().requests;
     gate.open();
-    until_true("a park and a retry", || stage.open_requests() == 1 && stage.chat.workspace().requests >= before + 2);
+    until_true("a park and a retry", || {
+        stage.open_requests() == 1 && stage.chat.workspace().requests >= before + 2
+    });
 
     stage.kill();
     stage.chat.workspace().mishaps = [Mishap::RateLimit, Mishap::LostReply].into();
@@ -62,12 +70,22 @@ pub fn posts_keep_their_order_through_an_outage_a_kill_and_a_rate_limit(chat: Fa
 pub fn a_closed_channel_is_reported_and_blocks_no_other(chat: FakeChat) {
     let stage = Stage::prepared(chat, [("go", vec![shell("touch a")])], |home, chat| {
         let second = format!("{}:{}", chat.protocol.name(), chat.protocol.channel(Room::Second));
-        home.team_policy(&format!("shell = 'ask'{}", rule("copy", "ask", &format!("tool = 'shell'; post_to = '{second}'"))));
+        home.team_policy(&format!(
+            "shell = 'ask'{}",
+            rule("copy", "ask", &format!("tool = 'shell'; post_to = '{second}'"))
+        ));
     });
     let (name, second) = (stage.chat.protocol.name(), stage.chat.protocol.channel(Room::Second));
     let findings = || -> Vec<Value> {
-        let report: Value = serde_json::from_str(&stage.home.run(&["doctor", "--json"]).out).unwrap();
-        report["items"].as_array().unwrap().iter().filter(|it| it["check"] == name).cloned().collect()
+        let report: Value =
+            serde_json::from_str(&stage.home.run(&["doctor", "--json"]).out).unwrap();
+        report["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["check"] == name)
+            .cloned()
+            .collect()
     };
     let [healthy] = findings().try_into().unwrap();
     assert_eq!(healthy["status"], "ok", "{healthy}");
@@ -78,7 +96,9 @@ pub fn a_closed_channel_is_reported_and_blocks_no_other(chat: FakeChat) {
     let session = text(&stage.api().items("/v1/runs")[0]["session"]);
     stage.api().events(&session, "").find(|(_, event)| event["type"] == "delivery.failed").unwrap();
     assert!(stage.api().get("/v1/status").1["chat"][format!("{name}:{second}")].is_string());
-    assert!(findings().iter().any(|it| it["status"] == "fail" && text(&it["detail"]).contains(&second)));
+    assert!(
+        findings().iter().any(|it| it["status"] == "fail" && text(&it["detail"]).contains(&second))
+    );
     stage.click(Alice, &prompt, "Approve");
     stage.reply(&thread, "done");
 

@@ -25,7 +25,10 @@ pub fn discord_request(api: &Api, signed: &Value, sent: &Value) -> RequestBuilde
     let now = chrono::Utc::now().timestamp();
     let signature = hex::encode(key().sign(format!("{now}{signed}").as_bytes()));
     let request = api.http.post(format!("{}/chat/discord/interactions", api.url));
-    request.header("x-signature-timestamp", now).header("x-signature-ed25519", signature).body(sent.to_string())
+    request
+        .header("x-signature-timestamp", now)
+        .header("x-signature-ed25519", signature)
+        .body(sent.to_string())
 }
 
 fn dispatch(kind: &str, data: Value) -> Value {
@@ -38,7 +41,9 @@ fn refusal(status: u16, code: u64, message: &str) -> Reply {
 
 fn channel(workspace: &Workspace, id: &str) -> Option<Value> {
     match (id, workspace.notes["threads"][id].as_str()) {
-        (_, Some(parent)) => Some(json!({"id": id, "type": 11, "parent_id": parent, "guild_id": GUILD})),
+        (_, Some(parent)) => {
+            Some(json!({"id": id, "type": 11, "parent_id": parent, "guild_id": GUILD}))
+        }
         ("101" | "102" | "199", _) => Some(json!({"id": id, "type": 0, "guild_id": GUILD})),
         _ => id.starts_with("20").then(|| json!({"id": id, "type": 1})),
     }
@@ -49,7 +54,9 @@ fn begin_thread(workspace: &mut Workspace, parent: &str, first: &str) -> Result<
     let message = workspace.heard.iter().find(is_it).cloned().ok_or("Unknown Message")?;
     workspace.notes["threads"][first] = json!(parent);
     let id = snowflake(workspace);
-    workspace.heard.push(json!({"id": id, "type": 21, "channel_id": first, "referenced_message": message}));
+    workspace
+        .heard
+        .push(json!({"id": id, "type": 21, "channel_id": first, "referenced_message": message}));
     Ok(())
 }
 
@@ -66,7 +73,8 @@ fn gateway(workspace: &mut Workspace, frame: Value, next: &mut Option<usize>) ->
         Some(1) => return reply(json!({"op": 11})),
         Some(2 | 6) if data["token"] != TOKEN => return close(4004),
         Some(2) => {
-            workspace.notes["identifies"] = json!(workspace.notes["identifies"].as_u64().unwrap_or(0) + 1);
+            workspace.notes["identifies"] =
+                json!(workspace.notes["identifies"].as_u64().unwrap_or(0) + 1);
             let wants_text = data["intents"].as_u64().is_some_and(|it| it & MESSAGE_CONTENT > 0);
             assert!(wants_text && data["properties"]["os"].is_string());
             if let Some(code) = workspace.notes["refuse"].as_u64() {
@@ -94,29 +102,50 @@ fn gateway(workspace: &mut Workspace, frame: Value, next: &mut Option<usize>) ->
 fn check(body: &Value) -> Result<(), &'static str> {
     let size = |value: &Value| word(value).chars().count();
     let (embed, rows) = (&body["embeds"][0], list(&body["components"]));
-    require(size(&body["content"]) <= 2000 && size(&body["nonce"]) <= 25, "content or nonce too long")?;
-    require(size(&embed["description"]) <= 4096 && size(&embed["footer"]["text"]) <= 1900, "embed too long")?;
+    require(
+        size(&body["content"]) <= 2000 && size(&body["nonce"]) <= 25,
+        "content or nonce too long",
+    )?;
+    require(
+        size(&embed["description"]) <= 4096 && size(&embed["footer"]["text"]) <= 1900,
+        "embed too long",
+    )?;
     require(body["allowed_mentions"]["parse"] == json!([]), "it would ping everything")?;
-    require(rows.len() <= 5 && rows.iter().all(|row| (1..=5).contains(&list(&row["components"]).len())), "bad rows")?;
+    require(
+        rows.len() <= 5 && rows.iter().all(|row| (1..=5).contains(&list(&row["components"]).len())),
+        "bad rows",
+    )?;
     let buttons: Vec<_> = rows.iter().flat_map(|row| list(&row["components"])).collect();
     let is_unique = |id: &Value| buttons.iter().filter(|it| it["custom_id"] == *id).count() == 1;
-    let is_valid = |it: &&Value| (1..=80).contains(&size(&it["label"])) && (1..=100).contains(&size(&it["custom_id"])) && is_unique(&it["custom_id"]);
+    let is_valid = |it: &&Value| {
+        (1..=80).contains(&size(&it["label"]))
+            && (1..=100).contains(&size(&it["custom_id"]))
+            && is_unique(&it["custom_id"])
+    };
     require(buttons.iter().all(is_valid), "bad button")
 }
 
 fn post(workspace: &mut Workspace, channel: &str, form: &Value) -> Result<Value, &'static str> {
-    let mut body = form["payload_json"].as_str().map_or(form.clone(), |it| serde_json::from_str(it).unwrap());
+    let mut body =
+        form["payload_json"].as_str().map_or(form.clone(), |it| serde_json::from_str(it).unwrap());
     check(&body)?;
     let file = &form["files[0]"];
-    require(file.is_object() || !word(&body["content"]).trim().is_empty(), "Cannot send an empty message")?;
-    let is_twin = |it: &&Value| body["enforce_nonce"] == true && it["nonce"] == body["nonce"] && it["channel_id"] == channel;
+    require(
+        file.is_object() || !word(&body["content"]).trim().is_empty(),
+        "Cannot send an empty message",
+    )?;
+    let is_twin = |it: &&Value| {
+        body["enforce_nonce"] == true && it["nonce"] == body["nonce"] && it["channel_id"] == channel
+    };
     if let Some(twin) = workspace.messages.iter().find(is_twin) {
         return Ok(twin.clone());
     } else if file.is_object() {
-        body["file"] = json!(workspace.keep_file(word(&file["name"]), word(&file["text"]).as_bytes()));
+        body["file"] =
+            json!(workspace.keep_file(word(&file["name"]), word(&file["text"]).as_bytes()));
     }
     (body["id"], body["channel_id"]) = (json!(snowflake(workspace)), json!(channel));
-    (body["author"], body["type"]) = (json!({"id": BOT, "bot": true, "username": "layby"}), json!(0));
+    (body["author"], body["type"]) =
+        (json!({"id": BOT, "bot": true, "username": "layby"}), json!(0));
     workspace.messages.push(body.clone());
     workspace.stream.push(dispatch("MESSAGE_CREATE", body.clone()));
     Ok(body)
@@ -128,7 +157,9 @@ impl Protocol for Discord {
     }
 
     fn settings(&self, url: &str) -> String {
-        let key = self.http_interactions.then(|| format!("\npublic_key = '{}'", hex::encode(key().public_key())));
+        let key = self
+            .http_interactions
+            .then(|| format!("\npublic_key = '{}'", hex::encode(key().public_key())));
         format!("bot_token = '{TOKEN}'\napi_base = '{url}/api'{}", key.unwrap_or_default())
     }
 
@@ -153,8 +184,10 @@ impl Protocol for Discord {
         let (mut next, hello) = (None, json!({"op": 10, "d": {"heartbeat_interval": 2000}}));
         websocket(shared, call, stream, hello, |workspace, frame| {
             let is_heartbeat = frame.as_ref().is_some_and(|it| it["op"] == 1);
-            workspace.notes["has_beaten"] = json!(is_heartbeat || workspace.notes["has_beaten"] == true);
-            let mut outgoing = frame.map(|it| gateway(workspace, it, &mut next)).unwrap_or_default();
+            workspace.notes["has_beaten"] =
+                json!(is_heartbeat || workspace.notes["has_beaten"] == true);
+            let mut outgoing =
+                frame.map(|it| gateway(workspace, it, &mut next)).unwrap_or_default();
             if let Some((from, first)) = next.zip(workspace.notes["session"].as_u64()) {
                 for (index, mut event) in workspace.stream.iter().cloned().enumerate().skip(from) {
                     event["s"] = json!(index as u64 - first + 1);
@@ -168,11 +201,15 @@ impl Protocol for Discord {
     }
 
     fn posts_in(&self, call: &Call) -> Option<String> {
-        matches!(call.route()[..], ["POST", "api", "channels", _, "messages"]).then(|| call.path[2].clone())
+        matches!(call.route()[..], ["POST", "api", "channels", _, "messages"])
+            .then(|| call.path[2].clone())
     }
 
     fn rate_limit(&self) -> Reply {
-        Reply::json(429, json!({"message": "You are being rate limited.", "retry_after": 1.0, "global": false}))
+        Reply::json(
+            429,
+            json!({"message": "You are being rate limited.", "retry_after": 1.0, "global": false}),
+        )
     }
 
     fn forbidden(&self) -> Reply {
@@ -190,35 +227,58 @@ impl Protocol for Discord {
         require(call.header("user-agent").starts_with("DiscordBot ("), "no user agent")?;
         let everyone = || workspace.heard.iter().chain(&workspace.messages);
         Ok(Reply::from(match (route[0], &route[2..]) {
-            (_, ["channels", id, ..]) if channel(workspace, id).is_none() => return Ok(refusal(404, 10_003, "Unknown Channel")),
-            (_, ["channels", id, ..]) if workspace.closed.contains(&id.to_string()) => return Ok(self.forbidden()),
+            (_, ["channels", id, ..]) if channel(workspace, id).is_none() => {
+                return Ok(refusal(404, 10_003, "Unknown Channel"));
+            }
+            (_, ["channels", id, ..]) if workspace.closed.contains(&id.to_string()) => {
+                return Ok(self.forbidden());
+            }
             ("GET", ["gateway", "bot"]) => {
                 json!({"url": workspace.url.replace("http", "ws") + "/gateway", "session_start_limit": {"remaining": 999}})
             }
             ("GET", ["users", "@me"]) => json!({"id": BOT, "username": "layby"}),
-            ("GET", ["applications", "@me"]) => json!({"flags": 1 << 19, "verify_key": hex::encode(key().public_key())}),
+            ("GET", ["applications", "@me"]) => {
+                json!({"flags": 1 << 19, "verify_key": hex::encode(key().public_key())})
+            }
             ("GET", ["guilds", GUILD, "members", BOT]) => json!({"roles": [BOT_ROLE]}),
-            ("GET", ["guilds", GUILD, "roles"]) => json!([{"id": GUILD, "permissions": "1024"}, {"id": BOT_ROLE, "permissions": "309237762048"}]),
+            ("GET", ["guilds", GUILD, "roles"]) => {
+                json!([{"id": GUILD, "permissions": "1024"}, {"id": BOT_ROLE, "permissions": "309237762048"}])
+            }
             ("GET", ["channels", id]) => channel(workspace, id).unwrap(),
-            ("GET", ["channels", _, "messages", id]) => everyone().find(|it| it["id"] == *id).ok_or("Unknown Message")?.clone(),
+            ("GET", ["channels", _, "messages", id]) => {
+                everyone().find(|it| it["id"] == *id).ok_or("Unknown Message")?.clone()
+            }
             ("GET", ["channels", id, "messages"]) => {
                 let before = call.query["before"].as_str().unwrap_or("999999");
-                let mut found: Vec<_> = everyone().filter(|it| it["channel_id"] == *id && word(&it["id"]) < before).collect();
+                let mut found: Vec<_> = everyone()
+                    .filter(|it| it["channel_id"] == *id && word(&it["id"]) < before)
+                    .collect();
                 found.sort_by_key(|it| std::cmp::Reverse(word(&it["id"])));
                 json!(found)
             }
-            ("POST", ["users", "@me", "channels"]) => json!({"id": format!("20{}", word(&body["recipient_id"]))}),
+            ("POST", ["users", "@me", "channels"]) => {
+                json!({"id": format!("20{}", word(&body["recipient_id"]))})
+            }
             ("POST", ["channels", id, "typing"]) => {
                 let parent = workspace.notes["threads"][id].as_str().unwrap_or(id).to_owned();
                 workspace.typing.push(parent);
                 return Ok(Reply::text(204, ""));
             }
             ("POST", ["channels", id, "messages"]) => post(workspace, id, body)?,
-            ("POST", ["channels", _, "messages", first, "threads"]) if channel(workspace, first).is_some() => {
-                return Ok(refusal(400, 160_004, "A thread has already been created for this message"));
+            ("POST", ["channels", _, "messages", first, "threads"])
+                if channel(workspace, first).is_some() =>
+            {
+                return Ok(refusal(
+                    400,
+                    160_004,
+                    "A thread has already been created for this message",
+                ));
             }
             ("POST", ["channels", id, "messages", first, "threads"]) => {
-                require((1..=100).contains(&word(&body["name"]).chars().count()), "bad thread name")?;
+                require(
+                    (1..=100).contains(&word(&body["name"]).chars().count()),
+                    "bad thread name",
+                )?;
                 begin_thread(workspace, id, first)?;
                 json!({"id": first})
             }
@@ -226,13 +286,19 @@ impl Protocol for Discord {
                 check(body)?;
                 let is_it = |it: &&mut Value| it["id"] == *id && it["channel_id"] == *channel;
                 let message = workspace.messages.iter_mut().find(is_it).ok_or("Unknown Message")?;
-                for field in ["content", "embeds", "components"].into_iter().filter(|it| body.get(it).is_some()) {
+                for field in ["content", "embeds", "components"]
+                    .into_iter()
+                    .filter(|it| body.get(it).is_some())
+                {
                     message[field] = body[field].clone();
                 }
                 message.clone()
             }
             ("POST", ["interactions", _, user, "callback"]) => {
-                require(!self.http_interactions && self.shown_inline(body).is_string(), "bad response")?;
+                require(
+                    !self.http_interactions && self.shown_inline(body).is_string(),
+                    "bad response",
+                )?;
                 workspace.whisper(&json!(user), &self.shown_inline(body));
                 return Ok(Reply::text(204, ""));
             }
@@ -241,14 +307,20 @@ impl Protocol for Discord {
     }
 
     fn read(&self, workspace: &Workspace, message: &Value) -> Post {
-        let (id, content, embed) = (word(&message["channel_id"]), word(&message["content"]), &message["embeds"][0]);
+        let (id, content, embed) =
+            (word(&message["channel_id"]), word(&message["content"]), &message["embeds"][0]);
         let place = match workspace.notes["threads"][id].as_str() {
             Some(parent) => Place { channel: parent.into(), thread: id.into() },
             None => Place { channel: id.into(), thread: String::new() },
         };
-        let text = [of_markdown(content).0, of_markdown(word(&embed["description"])).0, word(&embed["footer"]["text"]).into()];
+        let text = [
+            of_markdown(content).0,
+            of_markdown(word(&embed["description"])).0,
+            word(&embed["footer"]["text"]).into(),
+        ];
         let buttons = list(&message["components"]).iter().flat_map(|row| list(&row["components"]));
-        let allowed = list(&message["allowed_mentions"]["users"]).iter().map(|it| word(it).to_owned());
+        let allowed =
+            list(&message["allowed_mentions"]["users"]).iter().map(|it| word(it).to_owned());
         Post {
             id: word(&message["id"]).into(),
             place,
@@ -302,7 +374,9 @@ impl Protocol for Discord {
             false => interaction["member"] = json!({"user": {"id": user}}),
         }
         match self.http_interactions {
-            true => Event::Request(Box::new(move |api| discord_request(api, &interaction, &interaction))),
+            true => Event::Request(Box::new(move |api| {
+                discord_request(api, &interaction, &interaction)
+            })),
             false => Event::Streamed(dispatch("INTERACTION_CREATE", interaction)),
         }
     }

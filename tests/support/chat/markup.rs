@@ -70,5 +70,9 @@ pub fn of_html(source: &str, allowed: &[&str]) -> Result<(String, String), &'sta
 /// Each `@name` that stands as a word of its own.
 pub fn bare_mentions(prose: &str) -> Vec<String> {
     let words = prose.split(|it: char| !it.is_ascii_alphanumeric() && !"@_".contains(it));
-    words.filter_map(|it| it.strip_prefix('@')).filter(|it| !it.is_empty()).map(str::to_owned).collect()
+    words
+        .filter_map(|it| it.strip_prefix('@'))
+        .filter(|it| !it.is_empty())
+        .map(str::to_owned)
+        .collect()
 }

@@ -200,7 +200,8 @@ impl FakeChat {
     }
 
     pub fn config(&self) -> String {
-        let (name, settings) = (self.protocol.name(), self.protocol.settings(&self.workspace().url));
+        let (name, settings) =
+            (self.protocol.name(), self.protocol.settings(&self.workspace().url));
         let [team, second] = [Room::Team, Room::Second].map(|room| self.protocol.channel(room));
         format!(
             "[chat.{name}]\n{settings}\ndirect = {{ alice = 'personal' }}\n\
@@ -255,7 +256,8 @@ impl FakeChat {
 
     #[track_caller]
     pub fn click(&self, api: &Api, who: Who, post: &Post, label: &str) {
-        let shown = self.protocol.shown_inline(&self.deliver(api, &self.clicking(who, post, label)));
+        let shown =
+            self.protocol.shown_inline(&self.deliver(api, &self.clicking(who, post, label)));
         if shown.is_string() {
             self.workspace().whisper(&json!(self.protocol.user(who)), &shown);
         }
@@ -286,7 +288,8 @@ impl FakeChat {
         let user = self.protocol.user(who);
         until(words, || {
             let whispers = self.workspace().ephemerals.clone().into_iter();
-            let whispers = whispers.filter(|it| it["user"] == user).map(|it| super::text(&it["text"]));
+            let whispers =
+                whispers.filter(|it| it["user"] == user).map(|it| super::text(&it["text"]));
             let posts = self.posts().into_iter().filter(|it| it.notified.contains(&user));
             whispers.chain(posts.map(|it| it.text)).find(|text| text.contains(words))
         })
@@ -318,7 +321,12 @@ impl Post {
     }
 }
 
-fn handle(protocol: &dyn Protocol, shared: &Mutex<Workspace>, request: Request, stream: &mut TcpStream) {
+fn handle(
+    protocol: &dyn Protocol,
+    shared: &Mutex<Workspace>,
+    request: Request,
+    stream: &mut TcpStream,
+) {
     let call = Call::new(request);
     let mut workspace = shared.lock().unwrap();
     workspace.requests += 1;
@@ -344,10 +352,16 @@ fn handle(protocol: &dyn Protocol, shared: &Mutex<Workspace>, request: Request, 
             protocol.rate_limit()
         }
         Some(Mishap::Error(error)) => json!({"ok": false, "error": error}).into(),
-        None | Some(Mishap::LostReply) => protocol.answer(&mut workspace, &call).unwrap_or_else(|error| {
-            workspace.violations.push(format!("{} {}: {error}", call.method, call.path.join("/")));
-            Reply::json(400, json!({"ok": false, "error": error}))
-        }),
+        None | Some(Mishap::LostReply) => {
+            protocol.answer(&mut workspace, &call).unwrap_or_else(|error| {
+                workspace.violations.push(format!(
+                    "{} {}: {error}",
+                    call.method,
+                    call.path.join("/")
+                ));
+                Reply::json(400, json!({"ok": false, "error": error}))
+            })
+        }
     };
     if !matches!(mishap, Some(Mishap::LostReply)) {
         reply.send(stream);

@@ -11,7 +11,8 @@ use super::*;
 pub const TELEGRAM_TOKEN: &str = "500:telegram-test-token";
 const SECRET: &str = "telegram-test-secret";
 const TAGS: [&str; 6] = ["b", "i", "s", "a", "code", "pre"];
-static MENTION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"<a href="tg://user\?id=(\d+)">"#).unwrap());
+static MENTION: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"<a href="tg://user\?id=(\d+)">"#).unwrap());
 
 pub struct Telegram {
     pub has_webhook: bool,
@@ -40,10 +41,16 @@ fn keys(message: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn check(body: &Value) -> Result<(), &'static str> {
-    require(body["parse_mode"] == "HTML" && word(&body["text"]).len() <= 32_768, "text is too long")?;
+    require(
+        body["parse_mode"] == "HTML" && word(&body["text"]).len() <= 32_768,
+        "text is too long",
+    )?;
     let (text, _) = of_html(word(&body["text"]), &TAGS)?;
     require((1..=4096).contains(&utf16(text.trim())), "message is empty or too long")?;
-    require(keys(body).all(|it| (1..=64).contains(&word(&it["callback_data"]).len())), "BUTTON_DATA_INVALID")
+    require(
+        keys(body).all(|it| (1..=64).contains(&word(&it["callback_data"]).len())),
+        "BUTTON_DATA_INVALID",
+    )
 }
 
 fn message(workspace: &mut Workspace, chat: &str, topic: &str, from: Value) -> Value {
@@ -75,7 +82,9 @@ impl Protocol for Telegram {
     }
 
     fn settings(&self, url: &str) -> String {
-        let hook = self.has_webhook.then(|| format!("\nwebhook_secret = '{SECRET}'\nwebhook_url = '{PUBLIC_URL}'"));
+        let hook = self
+            .has_webhook
+            .then(|| format!("\nwebhook_secret = '{SECRET}'\nwebhook_url = '{PUBLIC_URL}'"));
         format!("bot_token = '{TELEGRAM_TOKEN}'\napi_base = '{url}'{}", hook.unwrap_or_default())
     }
 
@@ -98,10 +107,16 @@ impl Protocol for Telegram {
 
     /// An offset deletes the updates before it.
     fn hold(&self, shared: &Mutex<Workspace>, call: &Call, stream: &mut TcpStream) -> bool {
-        if call.route() != ["POST", &format!("bot{TELEGRAM_TOKEN}"), "getUpdates"] || self.has_webhook {
+        if call.route() != ["POST", &format!("bot{TELEGRAM_TOKEN}"), "getUpdates"]
+            || self.has_webhook
+        {
             return false;
         }
-        shared.lock().unwrap().stream.retain(|it| it["update_id"].as_u64() >= call.body["offset"].as_u64());
+        shared
+            .lock()
+            .unwrap()
+            .stream
+            .retain(|it| it["update_id"].as_u64() >= call.body["offset"].as_u64());
         let patience = Duration::from_secs(call.body["timeout"].as_u64().unwrap_or(0));
         long_poll(shared, stream, patience, |workspace, is_over| {
             workspace.is_connected = true;
@@ -123,7 +138,8 @@ impl Protocol for Telegram {
     }
 
     fn answer(&self, workspace: &mut Workspace, call: &Call) -> Result<Reply, &'static str> {
-        let (body, bot, chat) = (&call.body, format!("bot{TELEGRAM_TOKEN}"), digits(&call.body["chat_id"]));
+        let (body, bot, chat) =
+            (&call.body, format!("bot{TELEGRAM_TOKEN}"), digits(&call.body["chat_id"]));
         let method = match call.route()[..] {
             ["GET", "file", token, "documents", number] if token == bot => {
                 return Ok(Reply::text(200, &workspace.files[number.parse::<usize>().unwrap()].1));
@@ -147,31 +163,48 @@ impl Protocol for Telegram {
             }
             "answerCallbackQuery" => {
                 require(word(&body["text"]).chars().count() <= 200, "MESSAGE_TOO_LONG")?;
-                workspace.whisper(&json!(word(&body["callback_query_id"]).split('/').next()), &body["text"]);
+                workspace.whisper(
+                    &json!(word(&body["callback_query_id"]).split('/').next()),
+                    &body["text"],
+                );
                 json!(true)
             }
             "sendMessage" | "sendDocument" => {
                 let (topic, file) = (digits(&body["message_thread_id"]), &body["document"]);
-                let is_topic = |it: &Value| digits(&it["message_thread_id"]) == topic && digits(&it["chat"]["id"]) == chat;
-                require(topic.is_empty() || workspace.heard.iter().any(is_topic), "message thread not found")?;
-                let mut sent = message(workspace, &chat, &topic, json!({"id": 500, "is_bot": true}));
+                let is_topic = |it: &Value| {
+                    digits(&it["message_thread_id"]) == topic && digits(&it["chat"]["id"]) == chat
+                };
+                require(
+                    topic.is_empty() || workspace.heard.iter().any(is_topic),
+                    "message thread not found",
+                )?;
+                let mut sent =
+                    message(workspace, &chat, &topic, json!({"id": 500, "is_bot": true}));
                 if method == "sendDocument" {
-                    sent["file"] = json!(workspace.keep_file(word(&file["name"]), word(&file["text"]).as_bytes()));
+                    sent["file"] = json!(
+                        workspace.keep_file(word(&file["name"]), word(&file["text"]).as_bytes())
+                    );
                 } else {
                     check(body)?;
-                    (sent["text"], sent["reply_markup"]) = (body["text"].clone(), body["reply_markup"].clone());
+                    (sent["text"], sent["reply_markup"]) =
+                        (body["text"].clone(), body["reply_markup"].clone());
                 }
                 workspace.messages.push(sent.clone());
                 sent
             }
             "editMessageText" => {
                 check(body)?;
-                let is_it = |it: &&mut Value| it["message_id"] == body["message_id"] && digits(&it["chat"]["id"]) == chat;
-                let sent = workspace.messages.iter_mut().find(is_it).ok_or("message to edit not found")?;
-                if (&sent["text"], &sent["reply_markup"]) == (&body["text"], &body["reply_markup"]) {
+                let is_it = |it: &&mut Value| {
+                    it["message_id"] == body["message_id"] && digits(&it["chat"]["id"]) == chat
+                };
+                let sent =
+                    workspace.messages.iter_mut().find(is_it).ok_or("message to edit not found")?;
+                if (&sent["text"], &sent["reply_markup"]) == (&body["text"], &body["reply_markup"])
+                {
                     return Ok(refusal(400, "Bad Request: message is not modified"));
                 }
-                (sent["text"], sent["reply_markup"]) = (body["text"].clone(), body["reply_markup"].clone());
+                (sent["text"], sent["reply_markup"]) =
+                    (body["text"].clone(), body["reply_markup"].clone());
                 sent.clone()
             }
             _ => return Err("Not Found"),
@@ -182,7 +215,10 @@ impl Protocol for Telegram {
         let (text, prose) = of_html(word(&sent["text"]), &TAGS).unwrap();
         Post {
             id: digits(&sent["message_id"]),
-            place: Place { channel: digits(&sent["chat"]["id"]), thread: digits(&sent["message_thread_id"]) },
+            place: Place {
+                channel: digits(&sent["chat"]["id"]),
+                thread: digits(&sent["message_thread_id"]),
+            },
             text,
             buttons: keys(sent).map(|it| (word(&it["text"]).to_owned(), it.clone())).collect(),
             notified: [captures(&MENTION, word(&sent["text"])), bare_mentions(&prose)].concat(),
@@ -194,15 +230,28 @@ impl Protocol for Telegram {
     /// In a topic it replies to the latest message of a bot's.
     fn say(&self, workspace: &mut Workspace, speech: &Speech) -> (String, Vec<Event>) {
         let Place { channel, thread } = &speech.place;
-        let topic = if thread.is_empty() && channel.starts_with('-') { workspace.next_id().to_string() } else { thread.clone() };
+        let topic = if thread.is_empty() && channel.starts_with('-') {
+            workspace.next_id().to_string()
+        } else {
+            thread.clone()
+        };
         let mut said = message(workspace, channel, &topic, self.from(speech.who));
-        let is_there = |it: &&Value| it["chat"] == said["chat"] && digits(&it["message_thread_id"]) == topic;
+        let is_there =
+            |it: &&Value| it["chat"] == said["chat"] && digits(&it["message_thread_id"]) == topic;
         let all = workspace.heard.iter().chain(&workspace.messages).filter(is_there);
-        let latest = all.filter(|it| it["from"]["is_bot"] == true).max_by_key(|it| it["message_id"].as_u64()).cloned();
+        let latest = all
+            .filter(|it| it["from"]["is_bot"] == true)
+            .max_by_key(|it| it["message_id"].as_u64())
+            .cloned();
         if !topic.is_empty() {
-            said["reply_to_message"] = latest.unwrap_or(json!({"forum_topic_created": {"name": "Topic"}}));
+            said["reply_to_message"] =
+                latest.unwrap_or(json!({"forum_topic_created": {"name": "Topic"}}));
         }
-        let text = if speech.mentions_bot { format!("@layby_bot {}", speech.text) } else { speech.text.clone() };
+        let text = if speech.mentions_bot {
+            format!("@layby_bot {}", speech.text)
+        } else {
+            speech.text.clone()
+        };
         said[if speech.file.is_some() { "caption" } else { "text" }] = json!(text);
         if let Some((name, bytes)) = &speech.file {
             let id = workspace.keep_file(name, bytes).to_string();

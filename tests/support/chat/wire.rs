@@ -81,7 +81,8 @@ impl Reply {
     }
 
     pub fn send(self, stream: &mut TcpStream) {
-        let head = format!("HTTP/1.1 {} X\r\nconnection: close\r\n{}\r\n", self.status, self.headers);
+        let head =
+            format!("HTTP/1.1 {} X\r\nconnection: close\r\n{}\r\n", self.status, self.headers);
         let _ = stream.write_all(&[head.as_bytes(), &self.body].concat());
     }
 }
@@ -109,7 +110,8 @@ pub fn websocket(
 ) {
     let line = shared.lock().unwrap().line;
     let accept = handshake::derive_accept_key(call.header("sec-websocket-key").as_bytes());
-    let head = "HTTP/1.1 101 X\r\nupgrade: websocket\r\nconnection: Upgrade\r\nsec-websocket-accept";
+    let head =
+        "HTTP/1.1 101 X\r\nupgrade: websocket\r\nconnection: Upgrade\r\nsec-websocket-accept";
     let _ = write!(stream, "{head}: {accept}\r\n\r\n");
     stream.set_read_timeout(Some(TICK)).unwrap();
     let mut socket = WebSocket::from_raw_socket(stream, Role::Server, None);
