@@ -76,11 +76,11 @@ fn a_route_that_anyone_could_call_is_a_config_error() {
         ("prompt = 'x'\nverify = 'none'\nsecret = 's'", "none"),
         ("prompt = 'x'\nverify = 'hmac'\nsecret = 's'", "needs `header`"),
     ] {
-        let printed = Home::scripted("", &format!("[hooks.open]\n{table}")).run(&[
-            "serve",
-            "--listen",
-            "127.0.0.1:0",
-        ]);
+        let printed = Home::scripted(
+            "[[turn]]\nsteps = [{ say = 'done' }]",
+            &format!("[hooks.open]\n{table}"),
+        )
+        .run(&["serve", "--listen", "127.0.0.1:0"]);
         assert_eq!(printed.code, 2);
         assert_has(&printed.err, &[cause]);
     }
@@ -205,7 +205,7 @@ fn the_commands_list_test_and_replay() {
     let test = |event| home.json(&["hooks", "test", "triage", &sample, "--event", event, "--wait"]);
     assert_eq!([test("issues"), test("issues")].map(|it| text(&it["status"])), ["completed"; 2]);
     let filtered = text(&test("push")["id"]);
-    assert_has(&home.run(&["hooks", "list"]).out, &["/hooks/triage", "github", "filtered"]);
+    assert_has(&home.run(&["hooks", "list"]).out, &["triage", "github", "filtered"]);
     assert_has(
         &home.run(&["hooks", "history", "triage"]).out,
         &["not among `events`", "completed"],
@@ -226,7 +226,10 @@ fn the_commands_list_test_and_replay() {
 
 #[test]
 fn removing_a_routes_owner_takes_effect_and_turns_the_route_off() {
-    let home = Home::scripted("", &github_route("night", "x", "").replace("alice", "bob"));
+    let home = Home::scripted(
+        "[[turn]]\nsteps = [{ say = 'done' }]",
+        &github_route("night", "x", "").replace("alice", "bob"),
+    );
     let service = home.serve();
     service.github("night", "1", json!({"n": 1}));
     home.write("layby.toml", home.read("layby.toml").unwrap().replace("people.bob", "people.rob"));
@@ -239,7 +242,8 @@ fn removing_a_routes_owner_takes_effect_and_turns_the_route_off() {
 
 #[test]
 fn a_refused_delivery_shows_in_the_list_and_once_in_the_log() {
-    let home = Home::scripted("", &github_route("night", "x", ""));
+    let home =
+        Home::scripted("[[turn]]\nsteps = [{ say = 'done' }]", &github_route("night", "x", ""));
     let service = home.serve();
     (0..3).for_each(|_| drop(expect(401, status_and_body(service.hook_request("night", "{}")))));
     assert_has(&home.run(&["hooks", "list"]).out, &["night refused a delivery"]);
