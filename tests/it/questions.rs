@@ -79,7 +79,7 @@ fn slack_has_a_button_for_each_option_and_redraws_with_the_answer() {
         office.asks_in_slack(ask(&long, &[[long.as_str(); 9].as_slice(), &["blue"]].concat()));
     assert_eq!(buttons(&prompt).len(), 11);
     assert!(!prompt.to_string().contains("<!here>"));
-    assert_has(&shown(&prompt), &["*Question*", "10. blue", "/answer"]);
+    assert_has(&shown(&prompt), &["*Question*", "10. blue", "mention me with `answer"]);
     office.crash();
     office.admin().slack_click("U21", &prompt, "option_0");
     office.slack.await_whisper("U21", "not allowed");

@@ -264,5 +264,5 @@ fn a_service_with_no_sandbox_or_part_of_one_says_so() {
     let home = Home::empty();
     let _service = home.serve();
     assert!(!home.log().contains("sandbox"));
-    assert_has(&home.run(&["doctor"]).out, &["ok    sandbox   Landlock"]);
+    assert_has(&home.run(&["doctor"]).out, &["ok    sandbox    Landlock"]);
 }

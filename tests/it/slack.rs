@@ -58,7 +58,7 @@ fn the_main_job_delegate_park_crash_click_resume_report() {
     );
     assert_eq!(service.all_ended(&session, 3)[2]["requester"], "alice");
     assert_eq!(model.seen(NOTICE).len(), 1);
-    assert_eq!(slack.workspace().messages.len(), 3);
+    assert_eq!(slack.workspace().messages.len(), 4);
     assert_eq!((service.audit("answer").len(), service.audit("answer_refused").len()), (1, 2));
 }
 
@@ -258,7 +258,7 @@ fn long_and_hostile_text_fits_and_stays_text() {
     service.slack_click("U01", &prompt, "once");
     slack.await_words("Approved");
     let joined = || {
-        slack.workspace().messages[1..]
+        slack.workspace().messages[2..]
             .iter()
             .map(|message| text(&message["text"]))
             .collect::<String>()

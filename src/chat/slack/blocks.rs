@@ -61,7 +61,7 @@ fn add_controls(card: &Card, blocks: &mut Vec<Value>) {
         let last = blocks.pop();
         blocks.extend(last.map(|section| with(section, "accessory", Some(menu))));
     }
-    let button = |id: &str, label: &str| json!({"type": "button", "action_id": id, "value": card.request, "text": words(label)});
+    let button = |id: &str, label: &str| json!({"type": "button", "action_id": id, "value": card.request, "text": words(&tame(label))});
     let styled = |Button { label, action }: &Button| {
         let style = match action.choice {
             Choice::Once if action.option.is_none() => Some("primary"),
@@ -96,6 +96,11 @@ fn section(block: &Block) -> Value {
 /// `verbatim` keeps Slack from turning a bare `@here` into a mention.
 fn markup(escaped: &str) -> Value {
     json!({"type": "section", "text": {"type": "mrkdwn", "text": escaped, "verbatim": true}})
+}
+
+/// Escapes could take a label past its limit. The option stands exactly above its button.
+fn tame(label: &str) -> String {
+    label.replace('<', "‹").replace('>', "›")
 }
 
 fn words(text: &str) -> Value {
