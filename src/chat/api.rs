@@ -18,6 +18,7 @@ use crate::net;
 const USUAL_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 const MEMO_ENTRIES: usize = 10_000;
+const LOOK_UPS: u32 = 4;
 const CAUSE: usize = 300;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// The bucket whose pause holds for all others.
@@ -30,6 +31,8 @@ pub struct Api {
     authorization: Option<HeaderValue>,
     /// Until when nothing is sent, for each of the platform's buckets.
     pauses: Memo<Instant>,
+    /// How often each look-up has failed in a row.
+    failures: Memo<u32>,
 }
 
 /// A reply that is neither a rate limit nor a server's error.
@@ -53,7 +56,14 @@ impl Api {
             .map_err(|_| fault("its token cannot stand in a header".into()))?;
         authorization.iter_mut().for_each(|value| value.set_sensitive(true));
         let client = client.map_err(|error| fault(net::explain(error)))?;
-        Ok(Self { name, base, client, authorization, pauses: Memo::default() })
+        Ok(Self {
+            name,
+            base,
+            client,
+            authorization,
+            pauses: Memo::default(),
+            failures: Memo::default(),
+        })
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -81,7 +91,7 @@ impl Api {
     pub async fn send(&self, what: &str, bucket: &str, request: RequestBuilder) -> Result<Answer> {
         let (status, headers, body) =
             self.exchange(what, bucket, request, limits::CHAT_REPLY).await?;
-        let body = serde_json::from_slice(&body).unwrap_or_default();
+        let body = super::json::read(&body).unwrap_or_default();
         Ok(Answer { status, headers, body, subject: format!("{}'s {what}", self.name) })
     }
 
@@ -125,6 +135,20 @@ impl Api {
         match status.is_server_error() {
             true => Err(down(status.to_string())),
             false => Ok((status.as_u16(), headers, body)),
+        }
+    }
+
+    /// For a look-up on which a stream waits. One that fails again and again while the stream
+    /// itself works is given up, or a single event could stop all behind it.
+    pub fn optional<T>(&self, subject: &str, outcome: Result<T>) -> Result<Option<T>> {
+        let key = short_key(subject);
+        let failures = self.failures.take(&key).unwrap_or_default() + 1;
+        match PostError::unless_lasting(outcome) {
+            Err(PostError::Down(cause)) if failures >= LOOK_UPS => {
+                tracing::warn!("{cause}; going on without it");
+                Ok(None)
+            }
+            outcome => outcome.inspect_err(|_| self.failures.put(&key, failures)),
         }
     }
 

@@ -197,6 +197,8 @@ impl Drawing<'_> {
         let start = self.dialect.start(&whole, self.call).to_owned();
         let mut is_cut = start.len() < whole.len();
         if let Some(AskUser { options, .. }) = &prompt.question {
+            // Marked on each line, so that it cannot pass for the prompt's own words.
+            let start = format!("│ {}", start.replace('\n', "\n│ "));
             body.push(Block::plain(start + if is_cut { " [cut]" } else { "" }));
             for (number, option) in (1..).zip(options) {
                 let shown = self.field(option, OPTION);

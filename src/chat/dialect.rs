@@ -129,15 +129,20 @@ pub fn bare_id(id: &str) -> String {
     id.chars().filter(|it| it.is_ascii_alphanumeric() || "._-".contains(*it)).take(64).collect()
 }
 
-/// Leaves mail addresses alone.
+/// Leaves mail addresses alone, and links in working order.
 pub fn without_mentions(text: &str) -> String {
-    let mut last = ' ';
-    let broken = text.chars().flat_map(|next| {
-        let is_mention = next == '@' && !last.is_ascii_alphanumeric();
+    let (mut safe, mut last, mut in_link) = (String::new(), ' ', false);
+    for next in text.chars() {
+        in_link = !next.is_whitespace() && (in_link || safe.ends_with("://"));
+        match next {
+            '@' if last.is_ascii_alphanumeric() => safe.push(next),
+            '@' if in_link => safe.push_str("%40"),
+            '@' => safe.extend([next, BREAK]),
+            _ => safe.push(next),
+        }
         last = next;
-        [Some(next), is_mention.then_some(BREAK)]
-    });
-    broken.flatten().collect()
+    }
+    safe
 }
 
 pub fn without_fences(text: &str) -> String {

@@ -13,6 +13,9 @@ pub trait Ear {
     /// Whether the config lets that user talk there. It spares work on what would be ignored.
     fn admits(&self, channel: &str, user: &str, is_direct: bool) -> bool;
 
+    /// Those that the config lists.
+    fn channels(&self) -> Vec<String>;
+
     async fn message(&self, message: ChatMessage) -> Result<()>;
 
     /// Returns what to tell the one who clicked.
@@ -60,7 +63,7 @@ impl Callback<'_> {
     }
 
     pub(super) fn json(&self) -> std::result::Result<serde_json::Value, Rejection> {
-        serde_json::from_slice(self.body).map_err(Rejection::malformed)
+        super::json::read(self.body).map_err(Rejection::malformed)
     }
 
     /// A form's fields, as an object.
@@ -185,6 +188,8 @@ pub struct Click {
     pub approval: Option<ApprovalId>,
     pub action: Action,
     pub note: Option<String>,
+    /// Words that answer a question.
+    pub reply: Option<String>,
     /// The adapter passes the reply on, so it is not posted.
     pub is_answered_inline: bool,
 }
@@ -199,17 +204,20 @@ impl Click {
             approval: Some(approval),
             action,
             note: None,
+            reply: None,
             is_answered_inline: false,
         }
     }
 
-    /// `/approve` or `/deny` with a request's id, which needs no session.
+    /// `/approve`, `/deny` or `/answer` with a request's id, which needs no session.
     pub fn typed(address: &Address, user: &str, text: &str) -> Option<Self> {
-        let Slash::Decide { request, choice, note } = Slash::parse(text)? else {
-            return None;
+        let (request, choice, note, reply) = match Slash::parse(text)? {
+            Slash::Decide { request, choice, note } => (request, choice, note, None),
+            Slash::Answer { question, text } => (question?, Choice::Once, None, Some(text)),
+            _ => return None,
         };
-        let answer = (request.parse().ok()?, Choice::into(choice));
-        Some(Self { note, ..Self::new(address.clone(), user, answer) })
+        let answer = (request.parse().ok()?, choice.into());
+        Some(Self { note, reply, ..Self::new(address.clone(), user, answer) })
     }
 }
 

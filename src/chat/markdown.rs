@@ -103,7 +103,10 @@ impl Reader {
             TagEnd::Strikethrough => self.struck -= 1,
             TagEnd::BlockQuote(_) => self.quotes -= 1,
             TagEnd::List(_) => drop(self.lists.pop()),
-            TagEnd::Item => self.end_line(),
+            TagEnd::Item => {
+                self.end_line();
+                self.bullet = None;
+            }
             TagEnd::Link | TagEnd::Image => {
                 if let Some((address, _)) = self.links.pop().filter(|(to, words)| to != words) {
                     [" (", &address, ")"].into_iter().for_each(|words| self.words(words));

@@ -130,6 +130,12 @@ impl Card {
 }
 
 impl Content {
+    /// A line that begins by naming that user.
+    pub fn addressed(user: &str, words: Vec<Span>) -> Self {
+        let to = Span::Person(Mention { name: None, user: Some(user.to_owned()) });
+        Self::Text(vec![Block::Line([to, ": ".into()].into_iter().chain(words).collect())])
+    }
+
     pub fn blocks(&self) -> Vec<Block> {
         match self {
             Self::Text(blocks) => blocks.clone(),

@@ -6,6 +6,7 @@ mod card;
 mod dialect;
 mod discord;
 mod inbound;
+mod json;
 mod markdown;
 mod matrix;
 mod mattermost;
@@ -73,9 +74,7 @@ pub trait Platform: Send + Sync {
 
     /// Words for one user. Others see them too where the platform has no private messages.
     async fn whisper(&self, at: &Address, user: &str, key: &str, words: Vec<Span>) -> Result<()> {
-        let to = Span::Person(Mention { name: None, user: Some(user.to_owned()) });
-        let line = [to, ": ".into()].into_iter().chain(words).collect();
-        self.post(at, key, &Content::Text(vec![Block::Line(line)])).await.map(drop)
+        self.post(at, key, &Content::addressed(user, words)).await.map(drop)
     }
 
     /// Returns how soon the signal must be renewed.

@@ -22,7 +22,8 @@ pub fn chat_text(input: &[u8]) {
 
     // Cutting is slow, so an input gets one platform, short messages, and now and then the prompts.
     let own = &DIALECTS[input.len() % DIALECTS.len()];
-    let (is_slack, has_prompts) = (own.text_room == slack::DIALECT.text_room, input.len() % 7 == 0);
+    let (is_slack, has_prompts) =
+        (own.text_room == slack::DIALECT.text_room, input.len().is_multiple_of(7));
     let dialect = &Dialect { text_room: 300, ..own.clone() };
     let repeated = |bytes: usize| words.repeat(bytes / (words.len() + 1) + 1);
     let long = repeated(1000);

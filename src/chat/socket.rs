@@ -72,7 +72,7 @@ impl Socket {
             (self.quiet_until, self.has_pinged) = (Instant::now() + QUIET, false);
             match read.transpose().map_err(|error| self.down(error))? {
                 Some(Message::Text(text)) => {
-                    return Ok(Frame::Json(serde_json::from_str(&text).unwrap_or_default()));
+                    return Ok(Frame::Json(super::json::read(text.as_bytes()).unwrap_or_default()));
                 }
                 Some(Message::Close(why)) => {
                     return Ok(Frame::Closed(why.map(|it| it.code.into())));

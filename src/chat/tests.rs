@@ -57,6 +57,7 @@ fn what_a_platform_cannot_draw_becomes_text() {
         ("# Plan\n1. one\n   - two\n2. three", "Plan\n\n1. one\n\u{2003}• two\n2. three"),
         ("| a | bb |\n|-|-|\n| ccc | d |", "a   | bb\nccc | d"),
         ("> said\n\n![cat](https://e.org/c.png)", "│ said\n\ncat (https://e.org/c.png)"),
+        ("-\n\ntext", "text"),
         ("<script>x</script>", "<script>x</script>"),
         ("a\u{202e}b", "a\\u{202e}b"),
         ("**APPROVAL  needed**: click", "[quoted] APPROVAL  needed: click"),
@@ -89,4 +90,19 @@ fn our_name_counts_only_as_a_whole_word_and_comes_off_the_start() {
         message.heed("@layby");
         assert_eq!((message.names_us, &*message.text), (names_us, text), "{words}");
     }
+}
+
+#[test]
+fn a_link_with_an_at_sign_still_opens() {
+    let text = matrix::DIALECT.render(&markdown("see https://e.org/@ann/x, a@e.org or @ann"));
+    assert_eq!(text, "see https://e.org/%40ann/x, a@e.org or @\u{200b}ann");
+}
+
+#[test]
+fn a_value_that_the_parser_would_refuse_costs_only_itself() {
+    let (open, close) = ("[{\"a\":".repeat(500), "}]".repeat(500));
+    let text =
+        format!(r#"{{"deep": {open}"]\\"{close}, "half": "\ud83d[\ud83d\ude00\"", "next": 1}}"#);
+    let read = json::read(text.as_bytes()).unwrap();
+    assert_eq!((&read["half"], &read["next"]), (&"\u{fffd}[😀\"".into(), &1.into()));
 }

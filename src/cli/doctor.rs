@@ -242,7 +242,14 @@ async fn chats(config: Option<&Config>) -> Vec<(&'static str, Finding)> {
             wrong.into_iter().filter_map(Result::err).map(|it| failure(config.secrets.redact(it)));
         let deaf =
             chat.hears_nobody().then(|| warning("it hears nobody; list `channels` or `direct`"));
-        right.into_iter().chain(wrong).chain(deaf).map(|finding| (chat.name, finding)).collect()
+        let slips = chat.slips(&config.people).into_iter().map(warning);
+        right
+            .into_iter()
+            .chain(wrong)
+            .chain(slips)
+            .chain(deaf)
+            .map(|finding| (chat.name, finding))
+            .collect()
     };
     let all = config.iter().flat_map(|config| config.chat.iter().map(|chat| (*config, chat)));
     join_all(all.map(check)).await.into_iter().flatten().collect()

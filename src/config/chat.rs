@@ -9,6 +9,9 @@ use serde::de::{self, Deserializer, MapAccess};
 use super::{People, Secrets, base_url};
 use crate::domain::{Address, Audience, Digest, Person};
 
+const PLATFORMS: [&str; 5] = ["slack", "discord", "mattermost", "telegram", "matrix"];
+const MATTERMOST_ID: usize = 26;
+
 /// Declares a platform's table: the keys that all have, and its own.
 macro_rules! table {
     ($name:ident { $($(#[$note:meta])* $key:ident: $kind:ty),* }) => {
@@ -276,6 +279,35 @@ impl ChatConfig {
             }
         }
         Ok(())
+    }
+
+    /// Names and ids that load, and stand for nobody here.
+    pub fn slips(&self, people: &People) -> Vec<String> {
+        let (roster, name) = (people.roster(), self.name);
+        let is_id = |id: &str| match name {
+            "slack" => {
+                id.starts_with(['U', 'W', 'u', 'w']) && id.contains(|it: char| it.is_ascii_digit())
+            }
+            "mattermost" => id.len() == MATTERMOST_ID,
+            "matrix" => id.starts_with('@') && id.contains(':'),
+            _ => id.parse::<u64>().is_ok(),
+        };
+        let is_wrong = |account: &&String| match account.split_once(':') {
+            Some((platform, id)) if platform == name => !is_id(id),
+            other => other.is_none_or(|(platform, _)| !PLATFORMS.contains(&platform)),
+        };
+        let accounts = roster.all().flat_map(|person| &person.accounts).filter(is_wrong);
+        let is_known = |it: &&String| {
+            is_id(it.strip_prefix(&format!("{name}:")).unwrap_or(it))
+                || roster.is_group(it)
+                || roster.named(it).next().is_some()
+        };
+        let senders = self.direct.keys().filter(|it| !is_known(it));
+        let accounts =
+            accounts.map(|it| format!("`{it}` under [people] is not <platform>:<user id>"));
+        accounts
+            .chain(senders.map(|it| format!("`{it}` under `direct` is no person, role or user id")))
+            .collect()
     }
 
     pub fn channel_ids(&self) -> Vec<&str> {

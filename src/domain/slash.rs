@@ -106,14 +106,24 @@ impl Slash {
     /// The command that words with no slash stand for. Without a mention only an answer to a request
     /// is one, and even with it none that could be the start of an ordinary wish.
     pub fn spoken(words: &str, after_mention: bool) -> Option<String> {
-        let written = format!("/{}", words.trim());
+        let words = words.trim();
+        // As a prompt shows it.
+        let words = words.strip_prefix('`').and_then(|it| it.strip_suffix('`')).unwrap_or(words);
+        let written = format!("/{words}");
         let is_meant = match Self::parse(&written)? {
             Self::Decide { request, .. } | Self::Answer { question: Some(request), .. } => {
                 request.parse::<Uuid>().is_ok() || after_mention && request.starts_with('#')
             }
             Self::Help => after_mention && first_word(words).1.is_empty(),
             Self::Review { focus } => after_mention && focus.is_empty(),
-            Self::Answer { .. } | Self::Mistyped(_) => false,
+            // A model must not be the one to answer these, since it could say that it has approved.
+            Self::Mistyped(_) => {
+                let (verb, rest) = first_word(words);
+                ["approve", "deny"].contains(&&*verb.to_lowercase())
+                    && (first_word(rest).0.parse::<Uuid>().is_ok()
+                        || after_mention && rest.is_empty())
+            }
+            Self::Answer { .. } => false,
             _ => after_mention,
         };
         is_meant.then_some(written)
@@ -174,7 +184,7 @@ impl Slash {
     fn decide(approves: bool, words: &str) -> Option<Self> {
         let (request, rest) = first_word(words);
         // A copy from a prompt can bring its marks along.
-        let request = request.trim_matches(['`', '<', '>']);
+        let request = request.trim_matches(['`', '<', '>', '.', ',', ':', '!']);
         let is_number = request.trim_start_matches('#').parse::<u32>().is_ok();
         let request = (is_number || request.parse::<Uuid>().is_ok()).then(|| request.to_owned())?;
         let (choice, note) = match (approves, rest) {

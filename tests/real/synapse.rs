@@ -95,6 +95,7 @@ fn the_whole_story() {
         json!({"type": "m.room.encryption", "content": {"algorithm": "m.megolm.v1.aes-sha2"}});
     let sealed = &alice.create(json!({"initial_state": [encryption]}));
     bob.post(room, "join", json!({}));
+    alice.post(room, "invite", json!({"user_id": BOT}));
     let long = format!("@room {} \"<end>\"", "😀\"".repeat(20_000));
     let read = Step::From(|seen| {
         call(
@@ -120,10 +121,20 @@ fn the_whole_story() {
         home.read("layby.toml").unwrap().replace("slack:U01", "matrix:@alice:localhost"),
     );
     let service = home.serve();
-    for room in [room, sealed] {
-        alice.post(room, "invite", json!({"user_id": BOT}));
-        alice.await_bot(room, "join");
-    }
+    alice.post(sealed, "invite", json!({"user_id": BOT}));
+    [room, sealed].iter().for_each(|room| drop(alice.await_bot(room, "join")));
+    // Neither may stop what comes after it.
+    let deep = (0..125).fold(json!(0), |inner, _| json!([inner]));
+    let reply = json!({"m.in_reply_to": {"event_id": "$".repeat(20_000)}});
+    let side = &bob.create(
+        json!({"initial_state": [{"type": "m.room.name", "content": {"name": "x", "deep": deep}}]}),
+    );
+    bob.post(side, "invite", json!({"user_id": BOT}));
+    bob.send(
+        room,
+        "m.room.message",
+        json!({"msgtype": "m.text", "body": "x", "m.relates_to": reply}),
+    );
     assert_has(
         &home.run(&["doctor"]).out,
         &[&format!("it is in {room}"), &format!("{sealed} is encrypted")],

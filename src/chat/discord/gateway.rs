@@ -1,6 +1,6 @@
 //! Discord's gateway. Its session is stored, so a restart resumes it and gets what it missed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use reqwest::Method;
@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::inbound::snowflake;
 use super::{Discord, judged};
 use crate::chat::api::{Loose, segment};
 use crate::chat::socket::{BACKLOG, Frame, Socket};
@@ -47,6 +48,25 @@ struct Session {
     sequence: u64,
 }
 
+#[derive(Default, Serialize, Deserialize)]
+struct Cursor {
+    session: Option<Session>,
+    /// The newest message that was read.
+    latest: u64,
+    /// For each server, the message after which a session that has ended left off.
+    gaps: BTreeMap<String, u64>,
+}
+
+impl Cursor {
+    async fn read(ear: &dyn Ear) -> Result<Self> {
+        Ok(ear.cursor().await?.and_then(|it| serde_json::from_str(&it).ok()).unwrap_or_default())
+    }
+
+    async fn keep(&self, ear: &dyn Ear) -> Result<()> {
+        ear.keep_cursor(json!(self).to_string()).await
+    }
+}
+
 /// How a connection ended.
 enum End {
     Resumable(Result<()>),
@@ -57,8 +77,8 @@ enum End {
 
 impl Discord {
     pub(super) async fn hold_gateway(&self, ear: &dyn Ear) -> Result<()> {
-        let session: Option<Session> =
-            ear.cursor().await?.and_then(|it| serde_json::from_str(&it).ok());
+        let mut cursor = Cursor::read(ear).await?;
+        let session = cursor.session.clone();
         let url = match &session {
             Some(session) => session.url.clone(),
             None => self.gateway_address().await?,
@@ -73,14 +93,16 @@ impl Discord {
             Err(error) => {
                 if let Some(session) = session {
                     let url = self.gateway_address().await?;
-                    ear.keep_cursor(json!(Session { url, ..session }).to_string()).await?;
+                    Cursor { session: Some(Session { url, ..session }), ..cursor }
+                        .keep(ear)
+                        .await?;
                 }
                 return Err(error);
             }
         };
         let (queue, events) = mpsc::channel(BACKLOG);
         let read = async { Ok(self.read(socket, session.clone(), queue, ear).await) };
-        let (end, ()) = tokio::try_join!(read, self.handle(events, session.clone(), ear))?;
+        let (end, ()) = tokio::try_join!(read, self.handle(events, &mut cursor, ear))?;
         match end.unwrap_or_else(|error| End::Resumable(Err(error))) {
             End::Resumable(outcome) => outcome,
             End::Final(why) => {
@@ -88,10 +110,8 @@ impl Discord {
                 std::future::pending().await
             }
             End::Void => {
-                ear.keep_cursor(String::new()).await?;
-                Err(PostError::Down(
-                    "Discord has ended the session, and will not send what it missed".into(),
-                ))
+                Cursor { session: None, ..cursor }.keep(ear).await?;
+                Err(PostError::Down("Discord has ended the session, with any direct messages and clicks that it held".into()))
             }
         }
     }
@@ -184,7 +204,7 @@ impl Discord {
     async fn handle(
         &self,
         mut events: mpsc::Receiver<Value>,
-        mut session: Option<Session>,
+        cursor: &mut Cursor,
         ear: &dyn Ear,
     ) -> Result<()> {
         while let Some(event) = events.recv().await {
@@ -192,21 +212,30 @@ impl Discord {
             if kind == "READY" {
                 let [id, url, me] = ["/session_id", "/resume_gateway_url", "/user/id"]
                     .map(|it| data.text(it).to_owned());
-                session = Some(Session { id, url, me, roles: BTreeSet::new(), sequence });
+                cursor.session = Some(Session { id, url, me, roles: BTreeSet::new(), sequence });
+                for guild in data.list("/guilds").iter().filter(|_| cursor.latest > 0) {
+                    cursor.gaps.entry(guild.text("/id").to_owned()).or_insert(cursor.latest);
+                }
             }
-            let Some(session) = &mut session else {
+            let Some(session) = &mut cursor.session else {
                 continue;
             };
-            match kind {
-                "GUILD_CREATE" => session.roles.extend(self.take_guild(data, &session.me)),
-                "MESSAGE_CREATE" => {
-                    self.take_message(data, &session.me, &session.roles, ear).await?
+            let messages = match kind {
+                "GUILD_CREATE" => {
+                    session.roles.extend(self.take_guild(data, &session.me));
+                    let after = cursor.gaps.remove(data.text("/id"));
+                    self.missed(data, after.unwrap_or(u64::MAX), ear).await?
                 }
-                "READY" | "RESUMED" => {}
+                "MESSAGE_CREATE" => vec![data.clone()],
+                "READY" | "RESUMED" => Vec::new(),
                 _ => continue,
+            };
+            for message in &messages {
+                self.take_message(message, &session.me, &session.roles, ear).await?;
+                cursor.latest = cursor.latest.max(snowflake(message, "/id"));
             }
             session.sequence = sequence.max(session.sequence);
-            ear.keep_cursor(json!(session).to_string()).await?;
+            cursor.keep(ear).await?;
             matches!(kind, "READY" | "RESUMED").then(|| ear.connected());
         }
         Ok(())

@@ -7,10 +7,8 @@ use serde_json::{Value, json};
 
 use super::draw::EPHEMERAL;
 use super::{DIALECT, Discord, NAME};
-use crate::chat::api::{Loose, segment};
-use crate::chat::{
-    Action, Callback, ChatMessage, Click, Ear, Earlier, PostError, Rejection, Result, Upload,
-};
+use crate::chat::api::{Loose, segment, with};
+use crate::chat::{Action, Callback, ChatMessage, Click, Ear, Earlier, Rejection, Result, Upload};
 use crate::domain::{Address, Time};
 
 const PING: u64 = 1;
@@ -18,6 +16,7 @@ const COMPONENT: u64 = 3;
 const THREAD_KINDS: [u64; 3] = [10, 11, 12];
 /// An ordinary message and a reply.
 const SPOKEN_KINDS: [u64; 2] = [0, 19];
+const GAP_PAGES: usize = 10;
 const THREAD_STARTER: u64 = 21;
 
 pub fn verify(
@@ -83,6 +82,37 @@ impl Discord {
         own.map(|role| role.text("/id").to_owned())
     }
 
+    /// A server's messages after this one, in the listed channels and their open threads, oldest first.
+    pub(super) async fn missed(
+        &self,
+        guild: &Value,
+        after: u64,
+        ear: &dyn Ear,
+    ) -> Result<Vec<Value>> {
+        let (listed, mut missed) = (ear.channels(), Vec::new());
+        for channel in guild.list("/channels").iter().chain(guild.list("/threads")) {
+            let (id, mut read) = (channel.text("/id"), after);
+            let last = snowflake(channel, "/last_message_id");
+            let pages = if listed.contains(&place(id, channel).channel) { GAP_PAGES } else { 0 };
+            for _ in 0..pages {
+                if read >= last {
+                    break;
+                }
+                let path = format!("channels/{}/messages?limit=100&after={read}", segment(id));
+                let page = self
+                    .api
+                    .optional(&path, self.get("messages", &path).await)?
+                    .unwrap_or_default();
+                read = page.list("").iter().map(|it| snowflake(it, "/id")).max().unwrap_or(last);
+                missed.extend(
+                    page.list("").iter().map(|it| with(it.clone(), "guild_id", guild.some("/id"))),
+                );
+            }
+        }
+        missed.sort_by_key(|message| snowflake(message, "/id"));
+        Ok(missed)
+    }
+
     pub(super) async fn take_message(
         &self,
         posted: &Value,
@@ -103,7 +133,7 @@ impl Discord {
                 self.directs.put(user, channel.to_owned());
                 Address::new(NAME, channel, "")
             }
-            Some(_) => match PostError::unless_lasting(self.place_of(channel).await)? {
+            Some(_) => match self.api.optional(channel, self.place_of(channel).await)? {
                 Some(place) if place.root().is_none() => Address::new(NAME, channel, id),
                 Some(thread) => thread,
                 None => return Ok(()),
@@ -123,6 +153,11 @@ impl Discord {
         }
         ear.message(message).await
     }
+}
+
+/// An id, which also tells the time.
+pub fn snowflake(value: &Value, path: &str) -> u64 {
+    value.text(path).parse().unwrap_or_default()
 }
 
 fn upload(file: &Value) -> Upload {

@@ -154,8 +154,9 @@ impl Platform for Discord {
     }
 
     async fn post(&self, to: &Address, key: &str, content: &Content) -> Result<String> {
-        let body =
-            with(draw::message(content, &content.mentioned()), "nonce", Some(short_key(key)));
+        // Discord knows a nonce in all channels.
+        let nonce = short_key(&format!("{}/{}/{key}", to.channel, to.thread));
+        let body = with(draw::message(content, &content.mentioned()), "nonce", Some(nonce));
         let body = with(body, "enforce_nonce", Some(true));
         let path = format!("{}/messages", self.path_of(to).await?);
         let fill = |request: RequestBuilder| match content {

@@ -2,15 +2,16 @@
 
 use serde_json::{Value, json};
 
-use crate::chat::api::{segment, with};
+use crate::chat::api::{Loose, segment, with};
 use crate::chat::dialect::{escape_html, without_mentions};
 use crate::chat::message::Button;
 use crate::chat::{Action, Block, Content, Dialect};
-use crate::domain::{Choice, Scope, limits, text, to_json};
+use crate::domain::{ApprovalId, Choice, Scope, text, to_json};
 
-/// Fields of our own in an event: the post's key, and the request that a prompt shows.
+/// Fields of our own in an event: the post's key, and a prompt's request and choices.
 pub const KEY: &str = "layby.key";
 pub const REQUEST: &str = "layby.request";
+pub const OFFERED: &str = "layby.offered";
 /// Clients that know no edits show this much of one.
 const EDIT_FALLBACK: usize = 200;
 
@@ -49,19 +50,19 @@ pub fn key(action: Action) -> String {
     .to_owned()
 }
 
-/// Clients differ in selectors, and add skin tones.
-pub fn action(reaction: &str) -> Option<Action> {
+/// Which of a prompt's choices a reaction is. Clients differ in selectors, and add skin tones.
+pub fn chosen(prompt: &Value, reaction: &str) -> Option<(ApprovalId, Action)> {
     let bare =
         |key: &str| key.replace(|it| matches!(it, '\u{fe0f}' | '\u{1f3fb}'..='\u{1f3ff}'), "");
-    let all = (Choice::ALL.iter().copied().map(Action::from))
-        .chain([Scope::Repository, Scope::Anywhere].map(Action::always))
-        .chain([Choice::Once, Choice::Deny].map(Action::for_all));
-    all.chain((0..limits::OPTIONS).map(Action::option)).find(|it| bare(&key(*it)) == bare(reaction))
+    let mut offered =
+        prompt.get(OFFERED)?.list("").iter().filter_map(|it| it.as_str()?.parse().ok());
+    let action = offered.find(|it| bare(&key(*it)) == bare(reaction))?;
+    Some((prompt.get(REQUEST)?.as_str()?.parse().ok()?, action))
 }
 
-/// A notice, which no well-behaved bot answers. Only `notified` are pinged.
+/// A notice, which no well-behaved bot answers, unless it must notify someone: no notice does.
 pub fn message(content: &Content, notified: &[String]) -> Value {
-    let (mut blocks, mut request) = (content.blocks(), None);
+    let (mut blocks, mut request, mut offered) = (content.blocks(), None, None);
     if let Content::Card(card) = content {
         let entry = |it: &Button| format!("{} {}", key(it.action), it.label);
         let legend = card.buttons.iter().map(entry).reduce(|all, entry| all + " · " + &entry);
@@ -69,18 +70,19 @@ pub fn message(content: &Content, notified: &[String]) -> Value {
         let at = blocks.len().saturating_sub(2);
         blocks.splice(at..at, legend.map(|legend| Block::plain(format!("React with {legend}"))));
         request = Some(card.request.to_string());
+        offered = Some(Vec::from_iter(card.buttons.iter().map(|it| it.action.to_string())));
     }
     let html = DIALECT.render(&blocks).replace("</pre><br>", "</pre>");
     // No model's text becomes a quotation, so none looks like a prompt.
     let html = if request.is_some() { format!("<blockquote>{html}</blockquote>") } else { html };
     let drawn = json!({
-        "msgtype": "m.notice",
+        "msgtype": if request.is_none() && notified.is_empty() { "m.notice" } else { "m.text" },
         "body": Dialect::PLAIN.render(&blocks),
         "format": "org.matrix.custom.html",
         "formatted_body": html,
         "m.mentions": with(json!({}), "user_ids", (!notified.is_empty()).then_some(notified)),
     });
-    with(drawn, REQUEST, request)
+    with(with(drawn, REQUEST, request), OFFERED, offered)
 }
 
 pub fn edit(original: &str, content: &Content) -> Value {

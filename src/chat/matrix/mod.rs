@@ -16,12 +16,13 @@ pub use self::draw::DIALECT;
 use super::api::{Answer, Api, Loose, Memo, segment, short_key, with};
 use super::message::Card;
 use super::{
-    ChatMessage, Checked, Content, Dialect, Ear, Earlier, Platform, PostError, Result, Upload,
+    ChatMessage, Checked, Content, Dialect, Ear, Earlier, Platform, PostError, Result, Span, Upload,
 };
 use crate::config::{Account, ConfigError};
 use crate::domain::Address;
 
 const NAME: &str = "matrix";
+const LONGEST_ID: usize = 255;
 const TYPING: Duration = Duration::from_secs(30);
 
 pub struct Matrix {
@@ -77,6 +78,9 @@ impl Matrix {
     }
 
     async fn event(&self, room: &str, id: &str) -> Result<Value> {
+        if id.len() > LONGEST_ID {
+            return Err(PostError::Refused("no event has so long an id".into()));
+        }
         self.get("event", &format!("{}/event/{}", in_room(room), segment(id))).await
     }
 
@@ -114,6 +118,33 @@ impl Matrix {
         Ok(())
     }
 
+    async fn publish(
+        &self,
+        to: &Address,
+        key: &str,
+        content: &Content,
+        notified: &[String],
+    ) -> Result<String> {
+        let room = self.room_of(to).await?;
+        let drawn = match content {
+            Content::File { name, bytes } => self.upload(name, bytes).await?,
+            _ => draw::message(content, notified),
+        };
+        let thread = to.root().map(|root| {
+            json!({"rel_type": "m.thread", "event_id": root, "is_falling_back": true, "m.in_reply_to": {"event_id": root}})
+        });
+        let drawn = with(with(drawn, draw::KEY, Some(key)), "m.relates_to", thread);
+        let sent = self
+            .send(&room, "m.room.message", &format!("{room}/{}/{key}", to.thread), &drawn)
+            .await?;
+        let id = sent.judged("/error")?.required("/event_id")?;
+        if let Content::Card(card) = content {
+            // Where we may not react, people still can.
+            PostError::unless_lasting(self.offer(&room, &id, card, true).await)?;
+        }
+        Ok(message_id(&room, &id))
+    }
+
     async fn upload(&self, name: &str, bytes: &[u8]) -> Result<Value> {
         let request =
             self.api.request(Method::POST, "media/v3/upload").query(&[("filename", name)]);
@@ -129,6 +160,11 @@ impl Matrix {
             json!({"msgtype": "m.file", "body": name, "url": url, "info": {"size": bytes.len()}, "m.mentions": {}}),
         )
     }
+}
+
+/// With its room, since a person's direct messages can move to another.
+fn message_id(room: &str, event: &str) -> String {
+    format!("{room} {event}")
 }
 
 fn in_room(room: &str) -> String {
@@ -150,24 +186,12 @@ impl Platform for Matrix {
     }
 
     async fn post(&self, to: &Address, key: &str, content: &Content) -> Result<String> {
-        let room = self.room_of(to).await?;
-        let drawn = match content {
-            Content::File { name, bytes } => self.upload(name, bytes).await?,
-            _ => draw::message(content, &content.mentioned()),
-        };
-        let thread = to.root().map(|root| {
-            json!({"rel_type": "m.thread", "event_id": root, "is_falling_back": true, "m.in_reply_to": {"event_id": root}})
-        });
-        let drawn = with(with(drawn, draw::KEY, Some(key)), "m.relates_to", thread);
-        let sent = self
-            .send(&room, "m.room.message", &format!("{room}/{}/{key}", to.thread), &drawn)
-            .await?;
-        let id = sent.judged("/error")?.required("/event_id")?;
-        if let Content::Card(card) = content {
-            // Where we may not react, people still can.
-            PostError::unless_lasting(self.offer(&room, &id, card, true).await)?;
-        }
-        Ok(id)
+        self.publish(to, key, content, &content.mentioned()).await
+    }
+
+    /// It notifies nobody, or any stranger's reaction would wake the approvers.
+    async fn whisper(&self, at: &Address, user: &str, key: &str, words: Vec<Span>) -> Result<()> {
+        self.publish(at, key, &Content::addressed(user, words), &[]).await.map(drop)
     }
 
     /// The server forgets a transaction after a day, or with the token's device.
@@ -181,16 +205,22 @@ impl Platform for Matrix {
                 && content.get(draw::KEY).is_some_and(|it| it == key)
                 && content.text("/m.relates_to/event_id") == at.thread
         };
-        latest.list("/chunk").iter().find(is_it).map(|it| it.required("/event_id")).transpose()
+        latest
+            .list("/chunk")
+            .iter()
+            .find(is_it)
+            .map(|it| Ok(message_id(&room, &it.required("/event_id")?)))
+            .transpose()
     }
 
-    async fn redraw(&self, at: &Address, message: &str, content: &Content) -> Result<()> {
-        let (room, edit) = (self.room_of(at).await?, draw::edit(message, content));
+    async fn redraw(&self, _: &Address, message: &str, content: &Content) -> Result<()> {
+        let (room, message) = message.split_once(' ').unwrap_or_default();
+        let edit = draw::edit(message, content);
         // First, since a rate limit among many of these would have the edit made again and again.
         if let Content::Card(card) = content {
-            PostError::unless_lasting(self.offer(&room, message, card, false).await)?;
+            PostError::unless_lasting(self.offer(room, message, card, false).await)?;
         }
-        let sent = self.send(&room, "m.room.message", &Uuid::now_v7().to_string(), &edit).await?;
+        let sent = self.send(room, "m.room.message", &Uuid::now_v7().to_string(), &edit).await?;
         sent.judged("/error").map(drop)
     }
 

@@ -15,7 +15,7 @@ impl Matrix {
             return Ok(false);
         }
         let members = self.get("members", &format!("{}/members", in_room(room))).await;
-        let members = PostError::unless_lasting(members)?.unwrap_or_default();
+        let members = self.api.optional(room, members)?.unwrap_or_default();
         let is_there = |it: &&Value| matches!(it.text("/content/membership"), "join" | "invite");
         let mut there: Vec<_> = members
             .list("/chunk")

@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Matrix, NAME, draw, in_room};
+use super::{Matrix, NAME, draw, in_room, message_id};
 use crate::chat::api::{Loose, segment, with};
 use crate::chat::{ChatMessage, Click, Ear, Earlier, PostError, Result, Upload};
 use crate::domain::{Address, limits};
@@ -34,7 +34,14 @@ impl Matrix {
         let filter =
             json!({"room": room, "presence": nothing, "account_data": nothing}).to_string();
         let (mut since, mut wait) = (ear.cursor().await?, Duration::ZERO);
+        let mut tried = Vec::new();
         loop {
+            // An invitation that came before its room was listed is not sent again.
+            let listed = if since.is_some() { ear.channels() } else { Vec::new() };
+            for room in listed.iter().filter(|room| !tried.contains(*room)) {
+                self.join(room).await?;
+            }
+            tried = listed;
             let query = with(
                 json!({"filter": filter, "timeout": wait.as_secs() * 1000}),
                 "since",
@@ -79,15 +86,18 @@ impl Matrix {
         Ok(vec![me.to_owned(), format!("@{shown}"), short.to_owned(), shown.to_owned()])
     }
 
+    async fn join(&self, room: &str) -> Result<()> {
+        let path = format!("{}/join", in_room(room));
+        let joined = self.write("join", Method::POST, &path, &json!({})).await;
+        self.api.optional(&path, joined.and_then(|it| it.judged("/error"))).map(drop)
+    }
+
     async fn take_invite(&self, room: &Room<'_>, invite: &Value) -> Result<()> {
         let own =
             invite.list("/invite_state/events").iter().find(|it| it.text("/state_key") == room.me);
         let host = own.map_or("", |it| it.text("/sender"));
         if room.ear.admits(room.id, host, true) {
-            let joined = self
-                .write("join", Method::POST, &format!("{}/join", in_room(room.id)), &json!({}))
-                .await?;
-            PostError::unless_lasting(joined.judged("/error"))?;
+            self.join(room.id).await?;
         } else {
             tracing::info!(
                 room = room.id,
@@ -112,7 +122,7 @@ impl Matrix {
                 segment(since)
             );
             let page =
-                PostError::unless_lasting(self.get("messages", &path).await)?.unwrap_or_default();
+                self.api.optional(&path, self.get("messages", &path).await)?.unwrap_or_default();
             events.extend_from_slice(page.list("/chunk"));
             from = page.some("/end").filter(|_| !page.list("/chunk").is_empty()).map(str::to_owned);
         }
@@ -132,7 +142,8 @@ impl Matrix {
         let (user, content) = (event.text("/sender"), event.at("/content"));
         let is_spoken = matches!(content.text("/msgtype"), "m.text" | "m.file" | "m.image");
         match event.text("/type") {
-            _ if user == room.me => Ok(()),
+            // The key marks the posts of another Layby too.
+            _ if user == room.me || content.get(draw::KEY).is_some() => Ok(()),
             "m.room.member" => {
                 self.crowded.take(room.id);
                 Ok(())
@@ -153,26 +164,25 @@ impl Matrix {
     /// A reaction has no payload, so the prompt itself says which request it shows.
     async fn take_reaction(&self, room: &Room<'_>, event: &Value) -> Result<()> {
         let relation = event.at("/content/m.relates_to");
-        let (Some(action), id) = (draw::action(relation.text("/key")), relation.text("/event_id"))
-        else {
-            return Ok(());
-        };
-        let prompt = PostError::unless_lasting(self.event(room.id, id).await)?.unwrap_or_default();
-        let request =
-            prompt.at("/content").get(draw::REQUEST).and_then(|it| it.as_str()?.parse().ok());
-        let Some(request) = request.filter(|_| prompt.text("/sender") == room.me) else {
+        let id = relation.text("/event_id");
+        let prompt = self.api.optional(id, self.event(room.id, id).await)?.unwrap_or_default();
+        let chosen = draw::chosen(prompt.at("/content"), relation.text("/key"));
+        let Some((request, action)) = chosen.filter(|_| prompt.text("/sender") == room.me) else {
             return Ok(());
         };
         let address = Address::new(NAME, room.id, thread(&prompt).unwrap_or_default());
         let click = Click::new(address, event.text("/sender"), (request, action));
-        let (id, message) = (Some(event.text("/event_id").to_owned()), Some(id.to_owned()));
+        let (id, message) =
+            (Some(event.text("/event_id").to_owned()), Some(message_id(room.id, id)));
         room.ear.click(Click { id, message, ..click }).await.map(drop)
     }
 
     async fn take_message(&self, room: &Room<'_>, event: &Value) -> Result<()> {
         let (user, id, content) =
             (event.text("/sender"), event.text("/event_id"), event.at("/content"));
-        let is_direct = self.is_private(room.id, user).await?;
+        // A listed room is a channel however few are in it, or private answers would be sent there.
+        let is_listed = room.ear.channels().iter().any(|listed| listed == room.id);
+        let is_direct = !is_listed && self.is_private(room.id, user).await?;
         if is_direct && room.ear.admits("", user, true) {
             self.remember(user, room.id).await?;
         }
@@ -208,7 +218,7 @@ impl Matrix {
             !content.flag("/m.relates_to/is_falling_back")
                 && room.ear.admits(room.id, user, is_direct)
         }) {
-            let quoted = PostError::unless_lasting(self.event(room.id, target).await)?;
+            let quoted = self.api.optional(target, self.event(room.id, target).await)?;
             message.answers_us = quoted.as_ref().is_some_and(|it| it.text("/sender") == room.me);
             message.quoted = quoted.as_ref().map(earlier);
         }

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use super::{Mattermost, NAME, User};
 use crate::chat::api::{Loose, segment};
 use crate::chat::socket::{BACKLOG, Frame, Socket};
-use crate::chat::{ChatMessage, Ear, Earlier, PostError, Result, Upload};
+use crate::chat::{ChatMessage, Ear, Earlier, Result, Upload, json};
 use crate::domain::Address;
 
 /// Posts can arrive this many milliseconds out of order.
@@ -46,7 +46,7 @@ impl Mattermost {
         let read = async move {
             while let Frame::Json(frame) = socket.next().await? {
                 if frame.text("/event") == "posted" {
-                    let post = serde_json::from_str(frame.text("/data/post")).unwrap_or_default();
+                    let post = json::read(frame.text("/data/post").as_bytes()).unwrap_or_default();
                     let _ = queue.send((post, frame.text("/data/channel_type") == "D")).await;
                 }
             }
@@ -79,7 +79,7 @@ impl Mattermost {
         {
             let path =
                 format!("channels/{}/posts?since={}", segment(channel.text("/id")), cursor.since);
-            let posts = PostError::unless_lasting(self.posts(&path).await)?.unwrap_or_default();
+            let posts = self.api.optional(&path, self.posts(&path).await)?.unwrap_or_default();
             // Older ones come too if they have been edited or replied to.
             let new = posts.into_iter().filter(|post| post.number("/create_at") > cursor.since);
             missed.extend(new.map(|post| (post, channel.text("/type") == "D")));
@@ -108,7 +108,7 @@ impl Mattermost {
         if cursor.has(post) || is_automatic || !is_spoken || user == me.id {
             return Ok(());
         }
-        if PostError::unless_lasting(self.user(user).await)?.is_some_and(|it| !it.is_bot) {
+        if self.api.optional(user, self.user(user).await)?.is_some_and(|it| !it.is_bot) {
             is_direct.then(|| self.directs.put(user, channel.to_owned()));
             let thread = post.some("/root_id").unwrap_or(if is_direct { "" } else { id });
             let mut message = ChatMessage {

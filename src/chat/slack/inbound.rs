@@ -43,6 +43,10 @@ impl Slack {
                     self.directs.put(&message.user, message.address.channel.clone());
                     self.latest.put(&message.address.channel, message.id.clone());
                 }
+                match message.address.thread == message.id {
+                    true => self.bare.put(&message.id, ()),
+                    false => drop(self.bare.take(&message.address.thread)),
+                }
                 ear.message(message).await?;
             }
             _ => {}

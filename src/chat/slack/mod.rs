@@ -50,6 +50,8 @@ pub struct Slack {
     /// The latest message in each such channel, and the one that has our reaction.
     latest: Memo<String>,
     marked: Memo<String>,
+    /// Messages that have no replies yet. Slack would not show a private one under them.
+    bare: Memo<()>,
 }
 
 impl Slack {
@@ -65,6 +67,7 @@ impl Slack {
             directs: Memo::default(),
             latest: Memo::default(),
             marked: Memo::default(),
+            bare: Memo::default(),
         })
     }
 
@@ -157,6 +160,7 @@ impl Platform for Slack {
     }
 
     async fn post(&self, to: &Address, key: &str, content: &Content) -> Result<String> {
+        self.bare.take(&to.thread);
         if let Content::File { name, bytes } = content {
             return self.upload(to, name, bytes).await;
         }
@@ -189,7 +193,8 @@ impl Platform for Slack {
     async fn whisper(&self, at: &Address, user: &str, _: &str, words: Vec<Span>) -> Result<()> {
         let (channel, text) = (self.channel_of(at).await?, DIALECT.line(&words));
         let body = json!({"channel": channel, "user": user, "text": text, "parse": "none"});
-        self.write("chat.postEphemeral", with(body, "thread_ts", at.root())).await.map(drop)
+        let thread = at.root().filter(|root| self.bare.get(root).is_none());
+        self.write("chat.postEphemeral", with(body, "thread_ts", thread)).await.map(drop)
     }
 
     /// A status needs a thread. Outside one, a reaction to the latest message stands in.

@@ -87,7 +87,9 @@ impl Telegram {
             (400, _) if why.contains("message is not modified") => Ok(Value::Null),
             // The user has blocked the bot or never written to it, or a group has removed it.
             (403, _) => Err(PostError::Refused(answer.cause(why))),
-            (404 | 409, _) => Err(PostError::Misconfigured(answer.cause(why))),
+            (status @ (404 | 409), _) => {
+                Err(PostError::Misconfigured(answer.cause(&format!("{status} {why}"))))
+            }
             _ => Ok(answer.judged("/description")?.at("/result").clone()),
         }
     }

@@ -9,7 +9,8 @@ use uuid::Uuid;
 use super::{claim, errand, private};
 use crate::chat::{Action, Click};
 use crate::domain::{
-    Address, Approval, Audience, Change, Claim, Person, PersonId, Post, Settlement, limits, text,
+    Address, Approval, AskUser, Audience, Change, Claim, Person, PersonId, Post, Settlement,
+    limits, text,
 };
 use crate::machine::{self, AnswerRefusal, Env, Verdict};
 use crate::runtime::ingress::{Door, receipt};
@@ -113,7 +114,13 @@ impl<'a> Clicked<'a> {
         env: &Env,
     ) -> (Words, Vec<Change>, bool) {
         let Action { choice, scope, option, .. } = self.click.action;
-        let picked = option.and_then(|index| approval.question()?.options.into_iter().nth(index));
+        let options = approval.question().map(|question| question.options);
+        let picked = match (option, &self.click.reply, &options) {
+            (None, None, _) => None,
+            (None, Some(words), Some(options)) => Some(AskUser::meant(options, words).to_owned()),
+            (Some(index), _, Some(options)) if index < options.len() => options.get(index).cloned(),
+            _ => return (unchanged(&"that is no answer to this request", None), Vec::new(), false),
+        };
         let typed = self.click.note.as_ref().map(|note| text::head(note, limits::NOTE).to_owned());
         let verdict = Verdict { choice, scope, note: picked.or(typed) };
         let (outcome, changes) = machine::answer(approval, &self.others, person, &verdict, env);

@@ -12,9 +12,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 
 pub use self::typing::Typing;
-use super::Hub;
+use super::{Hub, Refusal};
 use crate::chat::{ChatMessage, Click, Ear, Platform, PostError};
 use crate::domain::{Address, Bookmark, Change, Claim, Digest, Errand, PersonId, Post, limits};
+use crate::store::StoreError;
 
 /// What is wrong with each platform's connection or channel, for the status and `layby doctor`.
 #[derive(Default)]
@@ -59,6 +60,15 @@ fn not_taken(cause: impl ToString) -> PostError {
     PostError::Down(cause.to_string())
 }
 
+/// Damage does not heal, and the events behind this one must not wait for it.
+fn passed_over(refusal: Refusal) -> Result<String, PostError> {
+    let Refusal::Store(damage @ StoreError::Damaged(_)) = refusal else {
+        return Err(not_taken(refusal));
+    };
+    tracing::error!("a chat message or click is dropped: {damage}");
+    Ok("That changed nothing: its stored record is damaged.".to_owned())
+}
+
 #[async_trait(?Send)]
 impl Ear for Listener {
     fn admits(&self, channel: &str, user: &str, is_direct: bool) -> bool {
@@ -72,12 +82,18 @@ impl Ear for Listener {
             .is_some()
     }
 
+    fn channels(&self) -> Vec<String> {
+        let settings = self.hub.edges.settings();
+        let listed = settings.config.chat(self.platform.name()).map(|chat| chat.channel_ids());
+        listed.into_iter().flatten().map(str::to_owned).collect()
+    }
+
     async fn message(&self, message: ChatMessage) -> Result<(), PostError> {
-        self.hear(message).await.map_err(not_taken)
+        self.hear(message).await.or_else(|refusal| passed_over(refusal).map(drop))
     }
 
     async fn click(&self, click: Click) -> Result<String, PostError> {
-        self.hub.clone().chat_click(click).await.map_err(not_taken)
+        self.hub.clone().chat_click(click).await.or_else(passed_over)
     }
 
     async fn tell(&self, at: &Address, user: &str, key: &str, text: &str) -> Result<(), PostError> {

@@ -54,10 +54,13 @@ impl From<StoreError> for Setback {
     }
 }
 
+/// A platform, or one channel of it.
+type Reach = (String, Option<String>);
+
 struct Outbox {
     hub: Arc<Hub>,
     /// For each platform and each of its channels, so that one that hangs holds up no other.
-    posts: RefCell<HashMap<(String, Option<String>), Weak<Semaphore>>>,
+    posts: RefCell<HashMap<Reach, Weak<Semaphore>>>,
     writes: Semaphore,
     /// Apart from the posts, so that no prompt waits behind a burst of them.
     outputs: Semaphore,

@@ -86,8 +86,12 @@ pub fn late_and_typed_answers_and_questions_get_true_replies(chat: FakeChat) {
     stage.reply(&thread, "done");
     stage.say(Alice, &thread, "second");
     let second = stage.prompt(&thread, "mkdir b");
-    stage.mention(Alice, &thread, &format!("approve {}", first.request()));
+    stage.mention(Alice, &thread, &format!("`approve {}`", first.request()));
     stage.chat.await_told(Alice, "already expired");
+    stage.mention(Alice, &thread, &format!("approve {} thanks", second.request()));
+    stage.reply(&thread, "Usage:");
+    stage.mention(Alice, &thread, &format!("answer {} yes", second.request()));
+    stage.chat.await_told(Alice, "no answer to this request");
     assert_eq!(stage.open_requests(), 1);
 
     // From outside its thread, and with no mention.
@@ -96,6 +100,7 @@ pub fn late_and_typed_answers_and_questions_get_true_replies(chat: FakeChat) {
         &stage.chat.top(Room::Team),
         &format!("/deny {} not <today>", second.request()),
     );
+    stage.chat.await_told(Alice, "Recorded: you denied it");
     assert_has(&stage.redrawn(&second, "Denied by alice").text, &["Note: not <today>"]);
     until_true("the note", || {
         stage.model.last("second").results().concat().contains("not <today>")
@@ -113,6 +118,6 @@ pub fn late_and_typed_answers_and_questions_get_true_replies(chat: FakeChat) {
 
     let thread = stage.ask("fourth");
     let question = stage.prompt(&thread, "Which?");
-    stage.mention(Alice, &thread, &format!("answer {} sea green", question.request()));
+    stage.ask(&format!("answer {} sea green", question.request()));
     stage.redrawn(&question, "Answer: sea green");
 }

@@ -39,7 +39,7 @@ fn a_discord_interaction_needs_the_applications_signature() {
 #[test]
 fn discord_gets_heartbeats_and_a_new_session_when_it_ends_the_old_but_none_when_it_forbids_that() {
     let mut stage = Stage::new(FakeChat::start(Discord { http_interactions: false }), []);
-    stage.reply(&stage.ask("one"), "done");
+    let first = stage.reply(&stage.ask("one"), "done").place;
     stage.kill();
     stage.start();
     stage.reply(
@@ -52,9 +52,14 @@ fn discord_gets_heartbeats_and_a_new_session_when_it_ends_the_old_but_none_when_
         stage.chat.workspace().notes["session"] = Value::Null;
         stage.chat.hang_up();
     };
+    stage.chat.workspace().down = true;
     end_session();
-    stage.chat.await_connection();
-    stage.reply(&stage.ask("two"), "done");
+    let missed = stage.ask("two");
+    stage.say(Alice, &first, "and in its thread");
+    stage.chat.workspace().down = false;
+    stage.reply(&missed, "done");
+    stage.model.last("and in its thread");
+    assert_eq!(stage.api().items("/v1/runs").len(), 4);
     stage.chat.workspace().notes["refuse"] = json!(4014);
     end_session();
     until_true("the remedy", || trouble(&stage, "discord").contains("Message Content intent"));
@@ -83,7 +88,7 @@ fn a_mattermost_click_needs_the_mac_of_that_very_button_and_no_get_decides() {
     let command = |token| {
         let form = [
             ("token", token),
-            ("user_id", "user1"),
+            ("user_id", &stage.chat.protocol.user(Alice)),
             ("channel_id", "team"),
             ("command", "/approve"),
             ("text", &prompt.request()),
@@ -120,7 +125,7 @@ fn a_telegram_update_needs_the_secret_and_a_click_redraws_only_a_prompt() {
 }
 
 #[test]
-fn an_encrypted_matrix_room_is_told_so_once_and_an_edit_is_no_new_message() {
+fn odd_matrix_events_decide_nothing_and_stop_nothing_and_an_encrypted_room_is_told_so_once() {
     let (stage, prompt) = parked(Matrix);
     let send = |kind, content| {
         let event = Matrix::event(
@@ -147,6 +152,18 @@ fn an_encrypted_matrix_room_is_told_so_once_and_an_edit_is_no_new_message() {
     send(
         "m.reaction",
         json!({"m.relates_to": {"rel_type": "m.annotation", "event_id": fake, "key": "👍"}}),
+    );
+
+    for key in ["3\u{fe0f}\u{20e3}", "⏩"] {
+        send(
+            "m.reaction",
+            json!({"m.relates_to": {"rel_type": "m.annotation", "event_id": prompt.id, "key": key}}),
+        );
+    }
+    let deep = (0..200).fold(json!(0), |inner, _| json!([inner]));
+    send(
+        "m.room.message",
+        json!({"msgtype": "m.text", "body": "x", "m.relates_to": {"rel_type": "m.thread", "event_id": "$faraway", "m.in_reply_to": {"event_id": "$faraway"}}, "deep": deep}),
     );
 
     stage.reply(&stage.ask("hello"), "done");
@@ -212,4 +229,31 @@ fn a_slack_user_group_is_a_role_that_follows_its_members_and_outlasts_an_outage(
     stage.click(Stranger, &prompt, "Approve");
     assert_eq!(stage.api().audit("answer").len(), 1);
     assert_eq!(stage.open_requests(), 0);
+}
+
+#[test]
+fn a_listed_matrix_room_with_one_person_is_a_channel_and_gets_no_private_answer() {
+    let stage =
+        Stage::new(FakeChat::start(Matrix), [("go", vec![shell("touch a"), say("Private.")])]);
+    let direct = stage.say(Alice, &stage.chat.top(Room::Direct(Alice)), "go");
+    let prompt = stage.prompt(&direct, "Approval needed");
+    stage.say(Alice, &stage.chat.top(Room::Second), "to nobody");
+    stage.click(Alice, &prompt, "Approve");
+    stage.reply(&direct, "Private.");
+    assert_eq!(stage.api().items("/v1/runs").len(), 1);
+}
+
+#[test]
+fn doctor_warns_of_ids_and_senders_that_stand_for_nobody() {
+    let stage = Stage::prepared(FakeChat::start(Matrix), [], |home, _| {
+        edit_config(home, "matrix:@olga:x", "@olga:x");
+        edit_config(home, "matrix:@omar:x", "matrix:omar:x");
+        edit_config(home, "direct = { alice", "direct = { 'role:oncall' = 'team', alcie");
+    });
+    let report = stage.home.run(&["doctor"]).out;
+    assert_has(
+        &report,
+        &["`@olga:x` under [people]", "`matrix:omar:x` under", "`alcie` under `direct`"],
+    );
+    assert_eq!(report.matches("warn").count(), 3, "{report}");
 }

@@ -83,10 +83,25 @@ fn gateway(workspace: &mut Workspace, frame: Value, next: &mut Option<usize>) ->
             let first = workspace.stream.len();
             let url = workspace.url.replace("http", "ws") + "/resume";
             let roles = json!([{"id": BOT_ROLE, "tags": {"bot_id": BOT}}]);
-            workspace.stream.extend([
-                dispatch("READY", json!({"session_id": first.to_string(), "resume_gateway_url": url, "user": {"id": BOT}})),
-                dispatch("GUILD_CREATE", json!({"id": GUILD, "roles": roles, "channels": [channel(workspace, "101")]})),
-            ]);
+            let described = |id: &str| {
+                let messages = workspace.heard.iter().filter(|it| it["channel_id"] == id);
+                let mut channel = channel(workspace, id).unwrap();
+                channel["last_message_id"] = json!(messages.map(|it| word(&it["id"])).max());
+                channel
+            };
+            let threads = workspace.notes["threads"].as_object().into_iter().flatten();
+            let threads: Vec<_> = threads.map(|(id, _)| described(id)).collect();
+            let opening = [
+                dispatch(
+                    "READY",
+                    json!({"session_id": first.to_string(), "resume_gateway_url": url, "user": {"id": BOT}, "guilds": [{"id": GUILD}]}),
+                ),
+                dispatch(
+                    "GUILD_CREATE",
+                    json!({"id": GUILD, "roles": roles, "channels": [described("101")], "threads": threads}),
+                ),
+            ];
+            workspace.stream.extend(opening);
             (workspace.notes["session"], *next) = (json!(first), Some(first));
         }
         Some(6) if session.is_some_and(|it| data["session_id"] == json!(it.to_string())) => {
@@ -134,9 +149,7 @@ fn post(workspace: &mut Workspace, channel: &str, form: &Value) -> Result<Value,
         file.is_object() || !word(&body["content"]).trim().is_empty(),
         "Cannot send an empty message",
     )?;
-    let is_twin = |it: &&Value| {
-        body["enforce_nonce"] == true && it["nonce"] == body["nonce"] && it["channel_id"] == channel
-    };
+    let is_twin = |it: &&Value| body["enforce_nonce"] == true && it["nonce"] == body["nonce"];
     if let Some(twin) = workspace.messages.iter().find(is_twin) {
         return Ok(twin.clone());
     } else if file.is_object() {
@@ -252,8 +265,13 @@ impl Protocol for Discord {
                 let before = call.query["before"].as_str().unwrap_or("999999");
                 let mut found: Vec<_> = everyone()
                     .filter(|it| it["channel_id"] == *id && word(&it["id"]) < before)
+                    .filter(|it| word(&it["id"]) > word(&call.query["after"]))
                     .collect();
                 found.sort_by_key(|it| std::cmp::Reverse(word(&it["id"])));
+                let mut found: Vec<_> = found.into_iter().cloned().collect();
+                found
+                    .iter_mut()
+                    .for_each(|it| drop(it.as_object_mut().unwrap().remove("guild_id")));
                 json!(found)
             }
             ("POST", ["users", "@me", "channels"]) => {

@@ -91,7 +91,7 @@ fn send(
         let shown = if how == "m.replace" { &content["m.new_content"] } else { content };
         require(content["m.mentions"].is_object(), "it would ping by its words")?;
         require(
-            matches!(word(&shown["msgtype"]), "m.notice" | "m.file"),
+            shown["msgtype"] != "m.text" || word(&shown["body"]).contains("Request "),
             "other bots would answer it",
         )?;
         of_html(word(&shown["formatted_body"]), &TAGS)?;
@@ -181,6 +181,8 @@ impl Protocol for Matrix {
                 workspace.notes[kind] = body.clone();
                 json!({})
             }
+            ("POST", ["rooms", room, "join"]) => json!({"room_id": room}),
+            ("GET", ["rooms", _, "event", "$faraway"]) => return Ok(refusal(502, "M_UNKNOWN")),
             ("POST", ["createRoom"]) if body["is_direct"] == true => {
                 json!({"room_id": format!("!{}", word(&body["invite"][0]))})
             }
@@ -196,6 +198,9 @@ impl Protocol for Matrix {
                     vec![&room[1..]]
                 } else {
                     vec!["@alice:x", "@stranger:x"]
+                        .into_iter()
+                        .take(if *room == "!Second:x" { 1 } else { 2 })
+                        .collect()
                 };
                 let member = |id: &str| json!({"state_key": id, "content": {"membership": "join"}});
                 json!({"chunk": others.into_iter().chain([BOT]).map(member).collect::<Value>()})
@@ -255,7 +260,11 @@ impl Protocol for Matrix {
                 .filter(|it| it["sender"] == BOT)
                 .map(button)
                 .collect(),
-            notified: named.chain(bare_mentions(&prose)).collect(),
+            // A default push rule silences notices.
+            notified: named
+                .filter(|_| message["content"]["msgtype"] != "m.notice")
+                .chain(bare_mentions(&prose))
+                .collect(),
             file: workspace.file(&json!(
                 word(&shown["url"]).rsplit('/').next().and_then(|it| it.parse::<usize>().ok())
             )),

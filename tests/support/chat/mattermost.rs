@@ -93,7 +93,7 @@ impl Protocol for Mattermost {
     }
 
     fn user(&self, who: Who) -> String {
-        format!("user{}", who as u8)
+        format!("user{:022}", who as u8)
     }
 
     fn channel(&self, room: Room) -> String {

@@ -290,7 +290,10 @@ impl FakeChat {
             let whispers = self.workspace().ephemerals.clone().into_iter();
             let whispers =
                 whispers.filter(|it| it["user"] == user).map(|it| super::text(&it["text"]));
-            let posts = self.posts().into_iter().filter(|it| it.notified.contains(&user));
+            let posts = self
+                .posts()
+                .into_iter()
+                .filter(|it| it.notified.contains(&user) || it.text.starts_with(&user));
             whispers.chain(posts.map(|it| it.text)).find(|text| text.contains(words))
         })
     }

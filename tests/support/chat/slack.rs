@@ -308,7 +308,10 @@ fn write(workspace: &mut Workspace, method: &str, mut body: Value) -> Result<Val
         }
         "chat.postEphemeral" if body["user"].is_string() => {
             check(&body)?;
-            workspace.ephemerals.push(body.clone());
+            let mut all = workspace.heard.iter().chain(&workspace.messages);
+            let is_shown =
+                body["thread_ts"].is_null() || all.any(|it| it["thread_ts"] == body["thread_ts"]);
+            workspace.ephemerals.extend(is_shown.then(|| body.clone()));
         }
         _ => return Err("unknown_method"),
     }
