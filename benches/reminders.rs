@@ -88,13 +88,14 @@ fn main() {
     home.team_policy("file_write = 'allow'\nshell = 'ask'");
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let service = home.serve();
-    let (client, with_none) = (Client::of(&service), idle(&service));
-    runtime.block_on(client.create(count, |number| format!("every {}m", 1440 + number)));
+    // A new one each time, since the service closes the connections that lie idle.
+    let (client, with_none) = (|| Client::of(&service), idle(&service));
+    runtime.block_on(client().create(count, |number| format!("every {}m", 1440 + number)));
     let with_all = idle(&service);
     let quiet: Vec<_> = (0..QUIET_SAMPLES).map(|_| person(&service)).collect();
 
     let (due, began) = (Utc::now() + LEAD, Instant::now() + LEAD);
-    runtime.block_on(client.create(BURST, |_| due.to_rfc3339()));
+    runtime.block_on(client().create(BURST, |_| due.to_rfc3339()));
     std::thread::sleep(began - Instant::now());
     let fired = || home.read("workspace/fired.log").map_or(0, |log| log.len());
     let during: Vec<_> =
