@@ -85,7 +85,7 @@ fn a_mattermost_click_needs_the_mac_of_that_very_button_and_no_get_decides() {
     }
     assert!(!prompt.text.contains("http"));
 
-    let command = |token| {
+    let command = |token: &str| {
         let form = [
             ("token", token),
             ("user_id", &stage.chat.protocol.user(Alice)),

@@ -195,7 +195,7 @@ impl Protocol for Matrix {
             ("GET", ["rooms", _, "state"]) => json!([{"type": "m.room.create"}]),
             ("GET", ["rooms", room, "members"]) => {
                 let others = if room.starts_with("!@") {
-                    vec![&room[1..]]
+                    vec![room.trim_start_matches('!')]
                 } else {
                     vec!["@alice:x", "@stranger:x"]
                         .into_iter()

@@ -320,7 +320,7 @@ impl Post {
     }
 
     pub fn request(&self) -> String {
-        self.text.rsplit_once("Request ").unwrap().1[..36].to_owned()
+        self.text.rsplit_once("Request ").unwrap().1.chars().take(36).collect()
     }
 }
 
