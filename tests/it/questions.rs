@@ -79,10 +79,10 @@ fn slack_has_a_button_for_each_option_and_redraws_with_the_answer() {
         office.asks_in_slack(ask(&long, &[[long.as_str(); 9].as_slice(), &["blue"]].concat()));
     assert_eq!(buttons(&prompt).len(), 11);
     assert!(!prompt.to_string().contains("<!here>"));
-    assert_has(&shown(&prompt), &["*Question*", "10. blue", "/answer"]);
+    assert_has(&shown(&prompt), &["*Question*", "10. blue", "mention me with `answer"]);
     office.crash();
     office.admin().slack_click("U21", &prompt, "option_0");
-    assert_has(&office.slack.await_whisper("U21"), &["not allowed"]);
+    office.slack.await_whisper("U21", "not allowed");
     office.admin().slack_click("U01", &prompt, "option_9");
     let redrawn = office.slack.await_words("Answer: blue");
     assert_eq!((&redrawn["ts"], buttons(&redrawn).len()), (&prompt["ts"], 0));
