@@ -24,6 +24,7 @@ impl Home {
             self.audit_key(),
             self.store(),
             self.scratch(),
+            self.mcp(),
             self.address_file(),
         ];
         own.iter().chain(secret_files).cloned().collect()
@@ -33,7 +34,7 @@ impl Home {
     pub fn instructions(&self) -> Vec<PathBuf> {
         let policy_files = Audience::ALL.iter().map(|audience| self.policy(*audience));
         let others =
-            [self.policies(), self.agents(), self.conventions(), self.tool_notes(), self.persona()];
+            [self.policies(), self.agents(), self.skills(), self.conventions(), self.tool_notes(), self.persona()];
         others.into_iter().chain(policy_files).collect()
     }
 
@@ -43,6 +44,7 @@ impl Home {
             home: real_path(self.root()),
             user_home: real_path(&std::env::home_dir().unwrap_or_else(|| "/nonexistent".into())),
             sessions: real_path(&self.sessions()),
+            skills: Some(real_path(&self.skills())),
             closed: real(self.closed(secret_files)),
             read_only: real([self.instructions(), agent_folders].concat()),
         }

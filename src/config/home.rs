@@ -117,6 +117,20 @@ impl Home {
         self.root.join("agents")
     }
 
+    pub fn skills(&self) -> PathBuf {
+        self.root.join("skills")
+    }
+
+    /// What a feed has installed: its agents and its skills.
+    pub fn feed(&self, name: &str) -> [PathBuf; 2] {
+        [self.agents(), self.skills()].map(|folder| folder.join(".server-feeds").join(name))
+    }
+
+    /// Each MCP server's last list of tools, and its own folder.
+    pub fn mcp(&self) -> PathBuf {
+        self.root.join("mcp")
+    }
+
     pub fn conventions(&self) -> PathBuf {
         self.root.join("AGENTS.md")
     }

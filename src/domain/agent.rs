@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Isolation, Plan, ToolInfo};
+use super::{Isolation, Plan, Recall, Skill, ToolInfo};
 
 /// Folders of a project in which agent tools look for definitions.
 pub const PROJECT_AGENTS: [[&str; 2]; 2] = [[".layby", "agents"], [".claude", "agents"]];
@@ -41,7 +41,7 @@ pub struct Agent {
     pub emit_findings: bool,
     pub initial_prompt: Option<String>,
     pub skills: Vec<String>,
-    pub memory: Option<String>,
+    pub memory: Option<Recall>,
     pub mcp_servers: Vec<String>,
     pub isolation: Option<Isolation>,
     /// What in it has no effect, or not the one that its author may expect.
@@ -82,6 +82,7 @@ super::keywords! {
         Project = "project",
         Home = "home",
         Extra = "extra",
+        Feed = "feed",
         BuiltIn = "built-in",
     }
 }
@@ -127,6 +128,8 @@ pub struct Catalog {
     /// By [`Agent::key`].
     pub agents: BTreeMap<String, Arc<Agent>>,
     pub skipped: Vec<Skipped>,
+    pub skills: BTreeMap<String, Arc<Skill>>,
+    pub skipped_skills: Vec<Skipped>,
     /// The path of each skipped managed file, by the key of its name. No lower level gets that
     /// name, or a slip in the file would hand the rules that favour it to anyone's definition.
     pub reserved: BTreeMap<String, String>,
@@ -134,6 +137,12 @@ pub struct Catalog {
     pub conventions: String,
     /// `SOUL.md`, which only turns get.
     pub persona: String,
+}
+
+impl Catalog {
+    pub fn skill(&self, name: &str) -> Option<&Skill> {
+        self.skills.get(&Agent::key(name)).map(Arc::as_ref)
+    }
 }
 
 /// Gives the catalog for a project, which is a run's working directory.

@@ -59,6 +59,9 @@ pub enum Fact {
         origin: Origin,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         worktree: Option<Box<Worktree>>,
+        /// The call of `execute_code` that made it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        script: Option<CallId>,
     },
     Asked {
         approval: ApprovalId,
@@ -150,6 +153,11 @@ pub enum Fact {
         person: Option<PersonId>,
         why: Option<String>,
     },
+    /// Outside any run.
+    NoteForgotten {
+ note: super::NoteId,
+ person: PersonId,
+ },
     /// A job began the run.
     Fired {
         job: JobId,

@@ -27,6 +27,7 @@ super::keywords! {
         Resumed = "resumed",
         ReminderCreated = "reminder_created",
         ReminderChanged = "reminder_changed",
+        NoteForgotten = "note_forgotten",
         Fired = "fired",
         Imported = "imported",
         ChainBroken = "chain_broken",
@@ -135,6 +136,7 @@ impl Fact {
             Self::Paused { .. } => FactKind::Paused,
             Self::Resumed { .. } => FactKind::Resumed,
             Self::ReminderCreated { .. } => FactKind::ReminderCreated,
+            Self::NoteForgotten { .. } => FactKind::NoteForgotten,
             Self::ReminderChanged { .. } => FactKind::ReminderChanged,
             Self::Fired { .. } => FactKind::Fired,
             Self::Imported { .. } => FactKind::Imported,
@@ -198,6 +200,7 @@ impl Fact {
             | Self::Paused { person, .. }
             | Self::ReminderCreated { person, .. }
             | Self::Resumed { person } => Some(person),
+            Self::NoteForgotten { person, .. } => Some(person),
             Self::ReminderChanged { person, .. } | Self::Fired { person, .. } => person.as_ref(),
             Self::GrantGiven { grant } => Some(&grant.given_by),
             _ => None,

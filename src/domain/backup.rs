@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Account, Address, Agent, Approval, ApprovalId, AuditHead, AuditLine, Change, Digest, Errand,
-    Event, Firing, FiringId, HistoryEntry, Mark, Message, Meter, Order, Payload, Receipt, Reminder,
+    Event, Firing, FiringId, HistoryEntry, Mark, Message, Meter, Note, Order, Payload, Receipt, Reminder,
     Run, RunId, RunMail, Session, SessionId, SessionMail, Setup, ToolOutput, UsageLine,
 };
 
@@ -53,6 +53,7 @@ pub enum Record {
     Reminder(Box<Reminder>),
     Firing(Box<Firing>),
     Payload(FiringId, Payload),
+    Note(Box<Note>),
 }
 
 impl Record {
@@ -78,6 +79,7 @@ impl Record {
             Self::Mark(mark) => Change::Mark(mark),
             Self::Meter(account, meter) => Change::Charge(account, meter),
             Self::Usage(line) => Change::Report(line),
+            Self::Note(note) => Change::Note(note),
             Self::Firing(firing) => Change::Firing(firing),
             Self::Payload(firing, payload) => Change::Payload(firing, payload),
             Self::Session(_)

@@ -54,6 +54,8 @@ pub struct SpawnAgent {
     pub model: Option<String>,
     #[schemars(with = "Option<String>", extend("enum" = ["off", "low", "medium", "high"]))]
     pub thinking: Option<Thinking>,
+    /// A skill that it is to follow.
+    pub skill: Option<String>,
     /// Only these of its tools.
     pub tools: Option<Vec<String>>,
     pub timeout_seconds: Option<u32>,
@@ -128,6 +130,7 @@ impl SpawnAgent {
             role: self.role.or(call.role),
             model: self.model.or(call.model),
             thinking: self.thinking.or(call.thinking),
+            skill: self.skill.or(call.skill),
             tools: self.tools.or(call.tools),
             timeout_seconds: self.timeout_seconds.or(call.timeout_seconds),
             max_turns: self.max_turns.or(call.max_turns),
@@ -240,4 +243,26 @@ impl AskUser {
             false => Ok(()),
         }
     }
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SearchTools {
+    /// Words to look for in names and descriptions.
+    #[serde(default)]
+    pub query: String,
+}
+
+impl SearchTools {
+    pub const NAME: &str = "search_tools";
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LoadTool {
+    pub name: String,
+}
+
+impl LoadTool {
+    pub const NAME: &str = "load_tool";
 }

@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::{
     Account, ActorId, Address, Agent, Answer, Approval, ApprovalId, AuditRecord, Bookmark,
     CallStatus, CommitId, Digest, Epoch, Errand, Event, Firing, FiringId, HistoryEntry, Mark,
-    Marked, Message, Meter, Order, OrderKey, Payload, Reminder, ReminderId, Run, RunId, RunMail,
+    Marked, Message, Meter, Note, NoteId, Order, OrderKey, Payload, Reminder, ReminderId, Run, RunId, RunMail,
     Sequel, Session, SessionId, SessionMail, Settlement, Setup, Time, ToolOutput, UsageLine,
 };
 
@@ -110,9 +110,12 @@ pub enum Change {
     Payload(FiringId, Payload),
     /// Is dropped if the firing cannot be read.
     Sequel(FiringId, Box<Sequel>),
+    Note(Box<Note>),
+    /// Needs the note to be there.
+    ForgetNote(NoteId),
     Mark(Mark),
     Unmark(Mark),
-    /// Removes a session with its runs and orders. Needs this revision, every run to have ended,
+    /// Removes a session with its runs, orders and candidate notes. Needs this revision, every run to have ended,
     /// and no mail to wait.
     ForgetSession {
         id: SessionId,

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalId, Audience, GrantId, JobId, PersonId, SessionId, Time};
+use super::{ApprovalId, Audience, Digest, GrantId, JobId, PersonId, SessionId, Time};
 
 /// Stored consent for calls of one shape.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,8 @@ pub enum Shape {
     Host(String),
     /// The tool with any arguments.
     Any,
+    /// That shape, for one version of an MCP tool.
+    Pinned(Digest, Box<Shape>),
 }
 
 /// Where a grant holds. A folder includes all below it.
@@ -88,6 +90,7 @@ impl Shape {
             Self::Redirect(path) => format!("output to {}", path.display()),
             Self::File(path) => format!("{tool} of {}", path.display()),
             Self::Host(host) => format!("{tool} on {host}"),
+            Self::Pinned(_, shape) => format!("{}, until the tool changes", shape.describe(tool)),
             Self::Any => format!("any {tool} call"),
         }
     }

@@ -48,6 +48,7 @@ ids!(
     GrantId,
     ReminderId,
     FiringId,
+    NoteId,
     CommitId
 );
 

@@ -87,6 +87,36 @@ pub const ATTACHMENT: usize = 8 * MIB;
 pub const POSTS_IN_A_CHANNEL: usize = 4;
 pub const GROUP_MEMBERS: usize = 5_000;
 
+// Scripts
+pub const SCRIPT_CODE: usize = 128 * KIB;
+pub const SCRIPT_TIME: Duration = Duration::from_secs(60);
+pub const SCRIPT_MEMORY: usize = 512 * MIB;
+pub const SCRIPT_CALLS: u32 = 200;
+pub const SCRIPT_WISH: usize = MIB;
+
+// MCP and the web
+pub const MCP_START: Duration = Duration::from_secs(120);
+pub const MCP_TOOLS: usize = 2_000;
+pub const MCP_DESCRIPTION: usize = 4 * KIB;
+pub const MCP_SCHEMA: usize = 32 * KIB;
+pub const MCP_MESSAGE: usize = 16 * MIB;
+pub const TOOLS_SHOWN: usize = 48;
+pub const TOOLS_LOADED: usize = 64;
+pub const MATCHES_SHOWN: usize = 20;
+pub const WEB_PAGE: usize = 5 * MIB;
+pub const WEB_TIME: Duration = Duration::from_secs(30);
+pub const WEB_REDIRECTS: usize = 5;
+
+// Skills, notes and feeds
+pub const PLAIN_NAME: usize = 64;
+pub const SKILLS: usize = 1_000;
+pub const SKILL_FILES: usize = 1_000;
+pub const SKILL_BYTES: usize = 32 * MIB;
+pub const NOTES: usize = 1_000;
+pub const FINDINGS: usize = 10;
+pub const FEED_ITEMS: usize = 1_000;
+pub const FEED_INDEX: usize = 8 * MIB;
+
 // Tools
 pub const TOOL_OUTPUT_SHOWN: usize = 32 * KIB;
 pub const TOOL_OUTPUT_LEAST: usize = 2 * KIB;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    CallId, Digest, Mode, PersonId, Recap, ToolCall, ToolResult, ToolSpec, Usage, to_json,
+    CallId, Digest, Mode, PersonId, Recall, Recap, ToolCall, ToolInfo, ToolResult, ToolSpec, Usage, to_json,
 };
 
 /// The system prompt, tools and narrowing that a run began with, and keeps.
@@ -16,11 +16,34 @@ pub struct Setup {
     pub mode: Mode,
     /// Whom it may spawn; `None` is anyone.
     pub allow_agents: Option<Vec<String>>,
+    /// Tools that it has, and that a model is shown only once it has loaded them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deferred: Vec<String>,
+    /// `None` for a turn reads all notes within its reach.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recall: Option<Recall>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub emits_findings: bool,
 }
 
 impl Setup {
     pub fn offers(&self, tool: &str) -> bool {
-        self.tools.iter().any(|spec| spec.name == tool)
+        self.names().any(|name| name == tool)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.tools.iter().map(|spec| &spec.name).chain(&self.deferred).map(String::as_str)
+    }
+
+    /// As a model sees it, with the tools that its run has loaded.
+    pub fn with_loaded(self: Arc<Self>, loaded: &[String], tools: &[ToolInfo]) -> Arc<Self> {
+        if loaded.is_empty() {
+            return self;
+        }
+        let mut setup = Arc::unwrap_or_clone(self);
+        let find = |name: &String| tools.iter().find(|it| it.spec.name == *name);
+        setup.tools.extend(loaded.iter().filter_map(find).map(|it| it.spec.clone()));
+        Arc::new(setup)
     }
 }
 

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Address, ApprovalId, Audience, Budget, CallId, Cause, Child, Digest, Ending, Epoch, Failure,
     Fit, Groups, Horizon, Loan, LoopGuard, ModelName, Notice, Overdraft, PersonId, Plan, Recap,
-    RequestKind, RunId, SessionId, Slash, Tally, Time, Usage, Worktree, WorktreeStatus,
+    RequestKind, RunId, Script, SessionId, Slash, Tally, Time, Usage, Worktree, WorktreeStatus,
 };
 
 /// One model-and-tools loop. Its transcript is stored apart, so this record stays small.
@@ -64,6 +64,9 @@ pub struct Course {
     pub leave_refused: bool,
     /// It was cancelled with all of its session.
     pub is_quiet: bool,
+    /// The deferred tools that it has loaded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub loaded: Vec<String>,
 }
 
 /// Where a run acts and for whom. Children and notice turns inherit it unchanged.
@@ -175,6 +178,9 @@ pub struct Batch {
     /// Nothing more is done without it. A batch that needs it for a model call has no stages.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leave: Option<Box<Leave>>,
+    /// No other call goes ahead while it is under way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<Box<Script>>,
 }
 
 /// Leave to go on past a budget.
@@ -197,6 +203,8 @@ pub enum Stage {
     Question,
     Asked(ApprovalId),
     Started(Option<Consent>),
+    /// It is the batch's script, and has begun.
+    Scripting(Option<Consent>),
     /// Its children's reports will be its result, after these warnings.
     Joined(Option<Consent>, Vec<String>),
     Done,
@@ -220,6 +228,7 @@ super::keywords! {
         Approvers = "approvers_changed",
         Loan = "loan_changed",
         File = "file_changed",
+        Tool = "tool_changed",
     }
 }
 
@@ -228,6 +237,7 @@ impl Lapse {
         match self {
             Self::Approvers => "Asked again: those who approved it are no longer enough.",
             Self::Loan => "Asked again: it would now be lent more than was shown.",
+            Self::Tool => "Asked again: its server has changed what it says of this tool.",
             Self::File => "Asked again: the file changed after its diff was shown.",
         }
     }

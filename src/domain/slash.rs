@@ -25,6 +25,8 @@ pub enum Slash {
     },
     Kill(String),
     KillAll,
+    /// `/<name>` of a skill that runs in an agent. Only the catalog can tell it from a message.
+    Skill { name: String, agent: String, task: String },
     Stop,
     Approvals,
     /// `/approve` or `/deny`.
@@ -101,6 +103,13 @@ impl Slash {
             )));
         }
         Some(command.unwrap_or_else(|| Self::Mistyped(format!("Usage:\n{}", Self::usage(&word)))))
+    }
+
+    /// The name and the rest of a message that begins with a slash and is no command of ours.
+    pub fn unknown(message: &str) -> Option<(&str, &str)> {
+        let (word, rest) = first_word(message.trim_start_matches('\u{feff}'));
+        let is_ours = Self::USAGE.iter().any(|(form, _)| first_word(form).0.eq_ignore_ascii_case(word));
+        Some((word.strip_prefix('/').filter(|_| !is_ours)?, rest))
     }
 
     /// The command that words with no slash stand for. Without a mention only an answer to a request

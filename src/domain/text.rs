@@ -144,6 +144,20 @@ pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, it)| it)
 }
 
+/// The items that have any of a query's words, those with the most first. No words match all.
+pub fn best_matches<Item>(query: &str, items: impl Iterator<Item = Item>, text: impl Fn(&Item) -> String) -> Vec<Item> {
+    const MOST_WORDS: usize = 32;
+    let query = query.to_lowercase();
+    let words: Vec<_> = query.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty()).take(MOST_WORDS).collect();
+    let scored = |item| {
+        let text = text(&item).to_lowercase();
+        (words.iter().filter(|word| text.contains(**word)).count(), item)
+    };
+    let mut found: Vec<_> = items.map(scored).filter(|(hits, _)| *hits > 0 || words.is_empty()).collect();
+    found.sort_by_key(|(hits, _)| std::cmp::Reverse(*hits));
+    found.into_iter().map(|(_, item)| item).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

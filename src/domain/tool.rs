@@ -8,6 +8,13 @@ use super::{CallId, Digest, RunId, SessionId};
 /// The argument in which a model tells approvers and the audit why it makes a call.
 pub const RATIONALE: &str = "_rationale";
 
+pub const MCP_PREFIX: &str = "mcp__";
+
+/// The server's name in `mcp__<server>__<tool>`.
+pub fn mcp_server_of(tool: &str) -> Option<&str> {
+    Some(tool.strip_prefix(MCP_PREFIX)?.split_once("__")?.0)
+}
+
 /// A tool as a model sees it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolSpec {
@@ -27,6 +34,8 @@ pub struct ToolInfo {
     pub check: fn(&ToolCall) -> Result<(), String>,
     /// For a tool that changes a file: the change, given the file's text.
     pub rewrite: fn(&ToolCall, &str) -> Option<Rewrite>,
+    /// Of all that an MCP server says of its tool. Consent is to one version.
+    pub version: Option<Digest>,
 }
 
 /// What a policy can see inside a tool's arguments.
@@ -63,6 +72,8 @@ pub enum ToolKind {
     Delegation,
     /// Internal, and changes reminders.
     Scheduling,
+    /// It can do nothing but make calls, each of which passes the gate, so it may run again.
+    Script,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

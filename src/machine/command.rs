@@ -2,7 +2,7 @@
 //! actor, so it never waits behind the work that it controls.
 
 use super::ledger::Ledger;
-use crate::domain::{
+use crate::domain::{NoteId, 
     Audience, AuditRecord, Change, EventKind, Fact, Grant, Order, OrderKey, Pause, PersonId, Run,
     RunMail, Time,
 };
@@ -37,6 +37,10 @@ pub fn give_grant(grant: Grant) -> Vec<Change> {
 pub fn revoke_grant(grant: &Grant, by: &PersonId, now: Time) -> Vec<Change> {
     let fact = Fact::GrantRevoked { grant: Box::new(grant.clone()), person: by.clone() };
     recorded(Change::Lift(grant.key()), now, Some(grant.audience), fact)
+}
+
+pub fn forget_note(note: NoteId, by: &PersonId, now: Time) -> Vec<Change> {
+    recorded(Change::ForgetNote(note), now, None, Fact::NoteForgotten { note, person: by.clone() })
 }
 
 pub fn pause(pause: Pause) -> Vec<Change> {

@@ -18,10 +18,11 @@ mod restore;
 mod run;
 mod session;
 mod setup;
+mod skills;
 mod wording;
 
 pub use answer::{AnswerRefusal, Verdict, acknowledgement, answer, meet_deadline, terms_in_force};
-pub use command::{adopt_policy, cancel, give_grant, pause, resume, revoke_grant};
+pub use command::{adopt_policy, cancel, forget_note, give_grant, pause, resume, revoke_grant};
 pub use compaction::{Compaction, Summariser};
 pub use context::{Conversation, Past, Sources, assemble};
 pub use delivery::archive;
@@ -29,8 +30,8 @@ pub use reminder::{Creator, Look, ReminderMachine};
 pub use report::{brief_record, log, result_record, truncated_record};
 pub use restore::Restoration;
 pub use run::{
-    Chore, Compacted, Effect, Family, Found, Input, Inquiry, RunMachine, Target, Task, Tended,
-    charges,
+    Chore, Compacted, Effect, Family, Found, Input, Inquiry, Notes, RunMachine, Target, Task, Tended,
+    charges, divergence,
 };
 pub use session::{
     Assignment, Enclosed, Facts, NewSession, Occasion, QueueFull, Said, SessionMachine,

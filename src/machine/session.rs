@@ -12,7 +12,7 @@ pub use self::obey::Facts;
 use super::ledger::NewRun;
 use super::{Env, delivery, report, setup, wording};
 use crate::domain::{
-    ActorId, Address, Agent, Audience, Authority, Change, Claim, Course, Floor, Groups,
+Skill, Slash, UseSkill,     ActorId, Address, Agent, Audience, Authority, Change, Claim, Course, Floor, Groups,
     HistoryContent, HistoryEntry, Horizon, Letter, Mark, Marked, Message, Mode, Notice, Numbering,
     Origin, PersonId, Plan, Reason, Report, RunId, RunKind, RunMail, Session, SessionId,
     SessionMail, Tally, Time, Turn, limits,
@@ -138,14 +138,34 @@ impl SessionMachine {
         &self.session
     }
 
+    /// `None` for a message, which may call up a skill that runs in the turn itself.
+    pub fn command_in(&self, said: &Said, env: &Env) -> Option<Slash> {
+        match self.skill_called(said, env) {
+            Some((Skill { name, subagent, .. }, task)) => Some(Slash::Skill { name, agent: subagent?, task: task.to_owned() }),
+            None => Slash::parse(&said.text),
+        }
+    }
+
+    /// With the words after its name.
+    fn skill_called<'a>(&self, said: &'a Said, env: &Env) -> Option<(Skill, &'a str)> {
+        let (name, words) = Slash::unknown(&said.text)?;
+        let caller = Caller::new(&self.authority(said), RunId(self.session.id.0), None, 0, env.people);
+        let is_offered = env.policy.bar(UseSkill::NAME, &caller, &env.site).is_none();
+        let skill = setup::agents(&caller, &[], env).catalog.skill(name).filter(|_| is_offered)?.clone();
+        Some((skill, words))
+    }
+
     /// Opens a turn for a message that is no command.
     pub fn hear(&mut self, said: Said, env: &Env) -> Result<(RunId, Vec<Change>), QueueFull> {
         if self.session.queue.len() >= limits::QUEUED_TURNS {
             return Err(QueueFull);
         }
+        let called = self.skill_called(&said, env).map(|(skill, words)| {
+            format!("\n\n{}", wording::fill!("skill_called.md", skill = super::skills::instructions(&skill, words)))
+        });
         let previous = mem::replace(&mut self.session.last_speaker, said.by.clone());
         let opening = Message::Opening {
-            text: said.opening(),
+            text: said.opening() + &called.unwrap_or_default(),
             speaker: (previous != said.by).then(|| said.by.clone()),
         };
         self.session.heard = self.session.heard.wrapping_add(1);

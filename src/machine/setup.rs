@@ -1,21 +1,34 @@
 //! The system prompt and tool list that a new run gets. A definition narrows them, and never widens.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Env;
+use super::{Env, skills};
 use super::wording::{self, fill};
-use crate::domain::{ATTACH_FILE, NewReminder, Origin};
+use crate::domain::{ATTACH_FILE, CheckAgentRun, ExecuteCode, LoadTool, NewReminder, Origin, SearchTools, UseMemory, UseSkill, mcp_server_of};
 use crate::domain::{
     Agent, Agents, AgentsList, AskUser, Mode, ReportFailure, RunFolder, SendToAgent, Setup,
     SpawnAgent, Subject, ToolInfo, ToolKind, ToolOutputRead, ToolSpec, is_listed, limits,
 };
 use crate::policy::Caller;
 
+const FINDERS: [&str; 2] = [SearchTools::NAME, LoadTool::NAME];
+/// Beside what a script can call, these are never deferred.
+const CORE: [&str; 9] = [
+    ExecuteCode::NAME, SpawnAgent::NAME, CheckAgentRun::NAME, AgentsList::NAME, AskUser::NAME,
+    UseSkill::NAME, UseMemory::NAME, ToolOutputRead::NAME, ReportFailure::NAME,
+];
+
+/// Its working directory, or the folder that its worktree stands for.
+pub fn project(caller: &Caller, env: &Env) -> PathBuf {
+    let shared = || env.policy.confinement(caller, env.site.layout).directory;
+    caller.worktree.as_ref().map_or_else(shared, |it| it.origin.clone())
+}
+
 /// The definitions that a run can use, given those that were passed with its session.
 pub fn agents<'a>(caller: &Caller, passed: &'a [Agent], env: &Env) -> Agents<'a> {
-    let shared = || env.policy.confinement(caller, env.site.layout).directory;
-    let project = caller.worktree.as_ref().map_or_else(shared, |it| it.origin.clone());
-    Agents { catalog: env.shelf.catalog(&project), passed }
+    Agents { catalog: env.shelf.catalog(&project(caller, env)), passed }
 }
 
 /// `agent` is the definition that the session's turns follow, if any.
@@ -81,7 +94,7 @@ pub fn bar(tool: &ToolInfo, caller: &Caller, env: &Env) -> Option<String> {
 /// Whether any list of tools has this one too. It reaches nothing new, and no list that was
 /// written for another system names it.
 pub fn is_implied(tool: &str) -> bool {
-    [ToolOutputRead::NAME, ReportFailure::NAME].contains(&tool)
+    [ToolOutputRead::NAME, ReportFailure::NAME].contains(&tool) || FINDERS.contains(&tool)
 }
 
 fn narrowed(
@@ -102,14 +115,47 @@ fn narrowed(
         let only_writes = matches!(tool.kind, ToolKind::SideEffects | ToolKind::Scheduling)
             && tool.subject != Subject::Command;
         let is_on = |list: &[String]| is_listed(list, name) || is_implied(name) && !list.is_empty();
-        binding.into_iter().chain(only).all(is_on)
+        // A definition's `memory` gives the tool, and nothing else gives it to a child.
+        let (is_memory, recalls) = (name == UseMemory::NAME, agent.memory.is_some());
+        let is_picked = |server| agent.mcp_servers.is_empty() || is_listed(&agent.mcp_servers, server);
+        binding.filter(|_| !(is_memory && recalls)).into_iter().chain(only).all(is_on)
+            && (!is_memory || recalls || caller.depth == 0)
+            && mcp_server_of(name).is_none_or(is_picked)
             && !is_listed(&agent.disallowed_tools, name)
             && (!is_opt_in || is_named())
             && !(mode == Mode::Plan && only_writes)
             && bar(tool, caller, env).is_none()
     };
     let tools = env.site.tools.iter().filter(is_usable).map(|tool| tool.spec.clone()).collect();
-    Setup { system: String::new(), tools, mode, allow_agents: agent.allow_agents.clone() }
+    let (allow_agents, recall) = (agent.allow_agents.clone(), agent.memory);
+    let setup = Setup { tools, mode, allow_agents, recall, emits_findings: agent.emit_findings, ..Setup::default() };
+    deferring(setup)
+}
+
+/// Many tools cost a model its window and its aim. It needs both finders to do with fewer.
+fn deferring(mut setup: Setup) -> Setup {
+    if setup.tools.len() > limits::TOOLS_SHOWN + FINDERS.len() && FINDERS.iter().all(|it| setup.offers(it)) {
+        let is_core = |name: &str| [&CORE[..], &FINDERS, &ExecuteCode::TOOLS].iter().any(|it| it.contains(&name));
+        setup.deferred = setup.tools.extract_if(.., |it| !is_core(&it.name)).map(|it| it.name.clone()).collect();
+    } else {
+        setup.tools.retain(|it| !FINDERS.contains(&it.name.as_str()));
+    }
+    setup
+}
+
+/// What the prompt says of skills, notes and deferred tools.
+fn resources(agent: &Agent, setup: &Setup, agents: &Agents) -> String {
+    let servers: BTreeSet<_> = setup.deferred.iter().filter_map(|it| mcp_server_of(it)).collect();
+    let servers = Some(Vec::from_iter(servers).join(", ")).filter(|it| !it.is_empty());
+    let servers = servers.map(|it| format!(" (MCP servers: {it})")).unwrap_or_default();
+    let parts = [
+        (!setup.deferred.is_empty()).then(|| fill!("deferred.md", count = setup.deferred.len(), servers = servers)),
+        setup.offers(UseSkill::NAME).then(|| skills::roster(&agents.catalog)),
+        setup.recall.filter(|_| setup.offers(UseMemory::NAME)).map(|_| fill!("recall.md")),
+    ];
+    let preloaded = agent.skills.iter().filter_map(|name| agents.catalog.skill(name));
+    let parts: Vec<_> = parts.into_iter().flatten().chain(preloaded.map(|it| skills::instructions(it, ""))).collect();
+    paragraphs(&Vec::from_iter(parts.iter().map(String::as_str)))
 }
 
 /// Those of them that a run may spawn.
@@ -144,7 +190,7 @@ fn shared_parts(
         (_, false) => fill!("roster_cut.md", count = more),
     };
     let conventions = if agent.omit_conventions { "" } else { &agents.catalog.conventions };
-    paragraphs(&[conventions, &folders(caller, &setup.tools, env), &roster, &rest])
+    paragraphs(&[conventions, &folders(caller, &setup.tools, env), &roster, &rest, &resources(agent, setup, agents)])
 }
 
 /// The roots that a model could not guess: all but its working directory.
@@ -161,6 +207,7 @@ fn folders(caller: &Caller, tools: &[Arc<ToolSpec>], env: &Env) -> String {
         .chain(reach.readable.iter().map(|it| (it, " (read-only)")));
     let roots: Vec<_> = roots
         .filter(|(root, _)| **root != reach.directory && !root.starts_with(&layout.sessions))
+        .filter(|(root, _)| Some(*root) != layout.skills.as_ref())
         .map(|(root, note)| format!("{}{note}", root.display()))
         .collect();
     match roots.is_empty() || !tools.iter().any(uses_files) {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::domain::{Agent, Answer, Failure, RunFolder, RunId, Shown, text};
+use crate::domain::{Agent, Answer, Failure, RunFolder, RunId, Shown, limits, text};
 use crate::domain::{CallId, Setup, ToolOutputRead};
 
 macro_rules! fill {
@@ -19,12 +19,19 @@ pub const TURN_PROMPT: &str = include_str!("wording/turn_prompt.md");
 pub const UNCERTAIN: &str = include_str!("wording/uncertain.md");
 
 pub fn roster<'a>(agents: impl Iterator<Item = &'a Agent>, description: usize) -> String {
-    let line = |agent: &Agent| {
-        let described = text::one_line(text::head(&agent.description, description));
-        let cut = if agent.description.len() > description { "…" } else { "" };
-        format!("- {}: {described}{cut}", agent.name)
-    };
-    lines_or_none(agents.map(line))
+    lines_or_none(agents.map(|agent| entry(&agent.name, &agent.description, description)))
+}
+
+/// One line of a list of agents, skills or tools.
+pub fn entry(name: &str, description: &str, bytes: usize) -> String {
+    let cut = if description.len() > bytes { "…" } else { "" };
+    format!("- {name}: {}{cut}", text::one_line(text::head(description, bytes)))
+}
+
+/// The first of a search's results, and how many more there are.
+pub fn matches(lines: impl ExactSizeIterator<Item = String>) -> String {
+    let more = lines.len().checked_sub(limits::MATCHES_SHOWN).filter(|more| *more > 0);
+    lines_or_none(lines.take(limits::MATCHES_SHOWN).chain(more.map(|count| fill!("matches_more.md", count = count))))
 }
 
 pub fn child_prompt(folder: &RunFolder) -> String {

@@ -7,12 +7,13 @@ use super::file::Asking;
 use super::judge::{Judge, Judgment};
 use super::matching::Memo;
 use super::part::{self, Call, Caller, Contents, Part};
+use super::pattern::names_host;
 use super::rule::READER;
 use super::site::Snapshot;
 use super::{Policy, Site, Standing, ask};
 use crate::domain::{
     Audience, Choice, Confinement, Digest, Grant, Offer, Permission, SendToAgent, Terms, Time,
-    ToolKind, limits,
+    ToolKind, UseMemory, limits,
 };
 
 /// Remarks are for people to read, and a long line can have one for each of its words.
@@ -90,6 +91,8 @@ impl Policy {
             Some("children_cannot_delegate")
         } else if tool.starts_with("reminder_") && caller.depth > 0 && !caller.orchestrates {
             Some("children_cannot_remind")
+        } else if tool == UseMemory::NAME && caller.audience == Audience::Public {
+            Some("public_has_no_memory")
         } else if delegates && caller.audience == Audience::Public {
             Some("public_cannot_delegate")
         } else {
@@ -114,7 +117,7 @@ impl Policy {
         let parts = contents.parts();
         let mut verdicts: Vec<_> = parts.iter().filter_map(|part| judge.verdict(part)).collect();
         let loan = judge.loan(&mut verdicts);
-        verdicts.extend(judge.forbidden(&loan));
+        verdicts.extend(judge.forbidden(&loan).into_iter().chain(judge.unsealed_script()));
 
         let mut used: Vec<Grant> = Vec::new();
         if let Some((standing, now)) = grants {
@@ -169,6 +172,13 @@ impl Policy {
         let contents = &Contents::Opaque;
         Judge { policy: self, call, contents, confinement, site, memo: Memo::default() }
             .guards(real)
+    }
+
+    /// The strictest word of the rules that name this host for the call's tool and caller.
+    pub fn word_on_host(&self, tool: &str, caller: &Caller, host: &str) -> Option<Permission> {
+        let names = |pattern: &String| pattern != "*" && names_host(pattern, host);
+        let own = self.rules.iter().filter(|rule| rule.governs(tool) && rule.binds(caller));
+        own.filter(|rule| rule.hosts.iter().any(names)).map(|rule| rule.effect).max()
     }
 
     /// The names under which the parts of a call are doubted once it has ended `uncertain`.

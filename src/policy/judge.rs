@@ -14,11 +14,12 @@ use super::site::normal;
 use super::standing::Holder;
 use super::{Decision, Finding, Policy, Site, Standing, ask};
 use crate::domain::{
-    Access, Choice, Confinement, Extent, Grant, Loan, Offer, Permission, Shape, Time, limits, text,
+    Access, Choice, Confinement, ExecuteCode, ToolKind, Extent, Grant, Loan, Offer, Permission, Shape, Time, limits, text,
 };
 
 const UNKNOWN: &str = "cannot_be_known";
 const SHARED_LOAN: &str = "loan_reaches_further";
+const UNSEALED: &str = "script_without_sandbox";
 const PART_SHOWN: usize = 200;
 
 pub struct Judge<'a> {
@@ -168,6 +169,13 @@ impl<'a> Judge<'a> {
         loan
     }
 
+    /// With no sandbox, a script can do anything without a call.
+    pub fn unsealed_script(&self) -> Option<Judgment<'a>> {
+        let tool = self.site.tool(self.call.tool).filter(|it| it.spec.name == ExecuteCode::NAME)?;
+        let remark = "There is no sandbox, so this script can do whatever Layby itself can.";
+        (tool.kind != ToolKind::Script).then(|| self.once_only(UNSEALED).remarking(remark.to_owned()))
+    }
+
     pub fn forbidden(&self, loan: &Loan) -> Vec<Judgment<'a>> {
         let is_lent = |path: &PathBuf| {
             let real = self.site.files.real(path);
@@ -233,7 +241,7 @@ impl<'a> Judge<'a> {
         match (part.shape(self.call, self.contents, self.site)?, part) {
             (shape, _) if !verdict.is_singled_out => Some(shape),
             (Shape::Any, Part::File(_, path)) => Some(Shape::File(self.site.files.real(path))),
-            (Shape::Any | Shape::Host(_), _) => None,
+            (Shape::Any | Shape::Host(_) | Shape::Pinned(..), _) => None,
             (shape, _) => Some(shape),
         }
     }

@@ -179,11 +179,17 @@ impl Part<'_> {
             Self::Redirect(Access::Write, path) => Some(Shape::Redirect(site.files.real(path))),
             Self::Redirect(Access::Read, _) => None,
             Self::Whole if contents.line().is_some() => None,
-            Self::Whole | Self::File(..) => match self.hosts(call).as_slice() {
-                [] => Some(Shape::Any),
-                [host] if !host.is_empty() => Some(Shape::Host(host.clone())),
-                _ => None,
-            },
+            Self::Whole | Self::File(..) => {
+                let shape = match self.hosts(call).as_slice() {
+                    [] => Shape::Any,
+                    [host] if !host.is_empty() => Shape::Host(host.clone()),
+                    _ => return None,
+                };
+                Some(match site.tool(call.tool).and_then(|tool| tool.version) {
+                    Some(version) => Shape::Pinned(version, Box::new(shape)),
+                    None => shape,
+                })
+            }
         }
     }
 

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::{Caller, Policy, Sandbox};
 use crate::domain::{
-    Access, Audience, Confinement, Loan, PROJECT_AGENTS, Roster, RunFolder, ToolInfo, Worktree,
+    Access, Audience, Confinement, Loan, PROJECT_AGENTS, Permission, UseSkill, Roster, RunFolder, ToolInfo, Worktree,
 };
 
 /// In a root, it stands for the requester's name.
@@ -28,6 +28,7 @@ pub struct Layout {
     /// What `~` stands for.
     pub user_home: PathBuf,
     pub sessions: PathBuf,
+    pub skills: Option<PathBuf>,
     /// The service's config, secrets and store.
     pub closed: Vec<PathBuf>,
     /// Policies and agent files.
@@ -119,7 +120,7 @@ pub enum Barrier {
     Closed,
     #[error("run records are read-only")]
     Records,
-    #[error("policies and agent files are read-only")]
+    #[error("policies, skills and agent files are read-only")]
     Settings,
     #[error("it is in a folder that may only be read")]
     ReadRoot,
@@ -210,6 +211,8 @@ impl Policy {
         let mut readable: Vec<PathBuf> = self.read_roots.iter().map(fill).collect();
         readable.push(session_folder);
         let mut directory = writable.iter().chain(&readable).next().cloned().unwrap_or_default();
+        let has_skills = self.baseline(UseSkill::NAME).is_some_and(|(_, it)| it != Permission::Deny);
+        readable.extend(layout.skills.clone().filter(|_| has_skills));
         // A worktree is as open as the folder that it stands for, and that folder is then only read.
         if let Some(Worktree { path, origin, .. }) = &caller.worktree {
             let holds_origin = |roots: &[PathBuf]| roots.iter().any(|it| origin.starts_with(it));

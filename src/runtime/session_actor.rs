@@ -116,7 +116,11 @@ async fn hear(
     }
     hub.edges.settings().config.secrets.withhold(&mut said.text);
     let audience = machine.audience();
-    let (run, changes) = match Slash::parse(&said.text) {
+    let command = match Slash::unknown(&said.text) {
+        Some(_) => hub.with_env(audience, |env| machine.command_in(&said, env)).await?,
+        None => Slash::parse(&said.text),
+    };
+    let (run, changes) = match command {
         None => hub.with_env(audience, |env| machine.hear(said, env)).await??,
         Some(command) => {
             // Or it could miss the end of a turn, or a notice, that the person has seen already.

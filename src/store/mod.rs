@@ -17,7 +17,7 @@ use chrono::NaiveDate;
 use tokio::sync::mpsc;
 
 pub use self::sled::{SledStore, barrier};
-use crate::domain::{
+use crate::domain::{Note, NoteId, Notebook, 
     Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
     AuditHead, AuditLine, Bookmark, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry,
     Letter, Mark, MarkKind, Message, Meter, Order, Receipt, Record, RunId, RunMail, RunState,
@@ -131,6 +131,10 @@ pub trait Store: Send + Sync {
     async fn reminders(&self, window: Window<ReminderId>) -> Result<Page<Reminder, ReminderId>>;
     /// The oldest of that person's that are not done, up to the most that one may have.
     async fn reminders_of(&self, creator: &PersonId) -> Result<Vec<Reminder>>;
+    async fn note(&self, id: NoteId) -> Result<Option<Note>>;
+    async fn notes(&self, window: Window<NoteId>) -> Result<Page<Note, NoteId>>;
+    /// Oldest first, without any that is damaged.
+    async fn notes_in(&self, book: &Notebook) -> Result<Vec<Note>>;
     async fn firing(&self, id: FiringId) -> Result<Option<Firing>>;
     /// Newest first.
     async fn firings(

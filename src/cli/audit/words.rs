@@ -46,6 +46,7 @@ pub fn sentence(fact: &Fact) -> String {
         Fact::CallStarted { lent, .. } if lent.is_empty() => "Started".into(),
         Fact::CallStarted { lent, .. } => format!("Started, and was lent {}", listed(lent)),
         Fact::CallEnded { status, .. } => format!("Ended: {}", result(*status)),
+        Fact::NoteForgotten { note, person } => format!("{person} removed the note {note}"),
         Fact::Restored => "The run went on from a backup".into(),
         Fact::CancelRequested { person } => format!("{person} cancelled the run"),
         Fact::RunEnded { outcome, reason: None } => format!("The run ended: {outcome}"),

@@ -2,7 +2,7 @@
 
 use super::{Effect, Inquiry, Transition, Work};
 use crate::domain::{
-    ATTACH_FILE, CallId, CallStatus, Change, Consent, EventKind, Fact, Message, Order, Post, Stage,
+    ATTACH_FILE, CallId, CallStatus, Change, Consent, EventKind, ExecuteCode, Fact, Message, Order, Post, Stage,
     ToolCall, ToolKind, ToolOutput, ToolResult, file_name, limits,
 };
 use crate::machine::wording::cut_output;
@@ -31,10 +31,11 @@ impl Transition<'_> {
         });
         self.ledger.event(EventKind::CallStarted { call: call.id, tool: call.tool.clone() });
         match kind {
+            _ if call.tool == ExecuteCode::NAME => self.start_script(index, kind),
             ToolKind::Internal | ToolKind::Delegation | ToolKind::Scheduling => {
                 self.begin(Work::Inquiry(index), Effect::Inquire(Inquiry::of(call)))
             }
-            ToolKind::ReadOnly | ToolKind::SideEffects => {
+            ToolKind::ReadOnly | ToolKind::SideEffects | ToolKind::Script => {
                 let effect = Effect::RunTool(call.clone(), Box::new(confinement));
                 self.begin(Work::Tools(self.running_tools() + 1), effect)
             }
@@ -51,7 +52,7 @@ impl Transition<'_> {
     /// The position of a call that is under way.
     pub(super) fn started(&self, call: CallId) -> Option<usize> {
         let index = self.machine.calls.iter().position(|it| it.id == call)?;
-        matches!(self.machine.run.batch()?.stages.get(index)?, Stage::Started(_)).then_some(index)
+        matches!(self.machine.run.batch()?.stages.get(index)?, Stage::Started(_) | Stage::Scripting(_)).then_some(index)
     }
 
     /// Stores the result of a call that ran to its end, which counts as progress.
@@ -61,7 +62,10 @@ impl Transition<'_> {
     }
 
     pub(super) fn close_call(&mut self, index: usize, result: ToolResult) {
-        let status = result.status;
+        if self.script().is_some_and(|script| script.index == index) {
+            self.end_script();
+        }
+        let (status, is_scripted) = (result.status, self.scripted() == Some(index));
         let may_have_run =
             matches!(status, CallStatus::Ok | CallStatus::Error | CallStatus::Uncertain);
         self.holds_result |= may_have_run && !self.is_repeatable(index);
@@ -75,7 +79,9 @@ impl Transition<'_> {
             self.ledger.changes.extend(doubts.into_iter().map(Change::Stand));
         }
         let run = &mut self.machine.run;
-        run.course.guard.note(index, call, &result);
+        if !is_scripted {
+run.course.guard.note(index, call, &result);
+}
         if call.tool == ATTACH_FILE && status == CallStatus::Ok {
             let name = file_name(
                 call.arguments.get("path").and_then(|it| it.as_str()).unwrap_or_default(),
@@ -94,6 +100,9 @@ impl Transition<'_> {
         }
         self.ledger.audit(Fact::CallEnded { call, tool: tool.clone(), status });
         self.ledger.event(EventKind::CallEnded { call, tool, status });
+        if is_scripted {
+ return self.journal(result);
+}
         self.take_check(&result);
         let text = self.shown_part(call, result.text);
         self.append(Message::Result { call, result: ToolResult { text, ..result } });
@@ -115,7 +124,7 @@ impl Transition<'_> {
 
     pub(super) fn consent(&self, index: usize) -> Option<Consent> {
         match self.machine.run.batch()?.stages.get(index)? {
-            Stage::Ready(it) | Stage::Started(it) | Stage::Joined(it, _) => it.clone(),
+            Stage::Ready(it) | Stage::Started(it) | Stage::Scripting(it) | Stage::Joined(it, _) => it.clone(),
             _ => None,
         }
     }

@@ -58,6 +58,10 @@ impl Transition<'_> {
         for (index, stage) in self.stages() {
             match stage {
                 Stage::Done => {}
+                Stage::Scripting(_) => {
+                    let done = self.script().map_or(0, |script| script.journalled);
+                    self.close_call(index, ToolResult::error(fill!("script_stopped.md", done = done)))
+                }
                 Stage::Joined(..) => {
                     self.close_call(index, ToolResult::error(fill!("join_stopped.md")))
                 }
@@ -159,14 +163,15 @@ impl Transition<'_> {
     }
 
     fn tell_owner(&mut self, child: &Child, ending: &Ending) {
-        let run = &self.machine.run;
+        let (findings, run) = (self.leave_findings(ending), &self.machine.run);
         // Steering that has been acknowledged must not find it completed without having read that.
         if ending.failure.is_none() {
             self.ledger.push(Change::NoMail(run.id));
         }
         self.ledger.update_folder();
         let folder = RunFolder::new(&self.env.site.layout.sessions, run.session(), run.id);
-        let report = Box::new(report::report(run, child, ending, &folder));
+        let mut report = Box::new(report::report(run, child, ending, &folder));
+        report.notice.extend(findings.map(|findings| format!("\n{findings}")));
         self.ledger.push(match child.owner {
             Owner::Session => Change::MailSession(run.session(), SessionMail::ChildEnded(report)),
             Owner::Parent => Change::MailRun(child.parent, RunMail::ChildEnded(report)),

@@ -2,7 +2,7 @@
 
 use super::{Effect, Moved, Transition, Work};
 use crate::domain::{
-    CallStatus, Consent, Fact, Lapse, Mode, Permission, Stage, Terms, ToolCall, ToolKind,
+    CallStatus, Change, Consent, Fact, Lapse, Mode, Permission, Stage, Terms, ToolCall, ToolKind,
     ToolResult, limits, to_json,
 };
 use crate::machine::preview::Preview;
@@ -23,6 +23,9 @@ impl Transition<'_> {
         if let Some(leave) = self.leave() {
             return self.ask_leave(&leave.overdraft.clone());
         }
+        if let Some(script) = self.script().cloned() {
+            return self.next_of_script(script);
+        }
         let stages = self.stages();
         let next =
             stages.iter().find(|(_, stage)| matches!(stage, Stage::Ready(_) | Stage::Lapsed(_)));
@@ -38,7 +41,7 @@ impl Transition<'_> {
         }
     }
 
-    fn pass_gate(&mut self, index: usize, consent: Option<&Consent>) -> Moved {
+    pub(super) fn pass_gate(&mut self, index: usize, consent: Option<&Consent>) -> Moved {
         let calls = self.machine.calls.clone();
         let consent_fits = |call: &&ToolCall| consent.is_none_or(|it| it.digest == call.digest());
         let Some(call) = calls.get(index).filter(consent_fits) else {
@@ -71,7 +74,7 @@ impl Transition<'_> {
             }
             Passage::Run(kind) => {
                 self.start_call(index, call, kind, consent, decision);
-                self.gathers_reads = only_reads && self.running_tools() < limits::PARALLEL_CALLS;
+                self.gathers_reads = only_reads && self.script().is_none() && self.running_tools() < limits::PARALLEL_CALLS;
             }
             Passage::Hold(stage) => {
                 self.report_to_prompt(consent, CallStatus::NotRun);
@@ -105,7 +108,23 @@ impl Transition<'_> {
             depth: run.depth(),
             origin: run.authority.origin,
             worktree: run.worktree().cloned().map(Box::new),
+            script: self.script_of(call).map(|script| script.id),
         });
+    }
+
+    /// For what a call does in another tool's name: whether that needs nobody's yes. The error is its denial.
+    pub(super) fn allows(&mut self, call: &ToolCall) -> Result<bool, String> {
+        let (decision, passage) = self.judge(call, None);
+        self.record(call, None, &decision);
+        match passage {
+            Passage::Refuse(result) => Err(result.text),
+            Passage::Hold(_) => Ok(false),
+            Passage::Run(_) => {
+                let used = decision.grants.iter().map(|it| Change::UseGrant(it.key(), self.env.now));
+                self.ledger.changes.extend(used);
+                Ok(true)
+            }
+        }
     }
 
     fn judge(&self, call: &ToolCall, consent: Option<&Consent>) -> (Decision, Passage) {
@@ -118,6 +137,7 @@ impl Transition<'_> {
         let not_offered =
             || (!offered.offers(&call.tool)).then(|| "not_offered_to_this_run".into());
         let bar = setup::bar(tool, &self.caller(), self.env).or_else(not_offered);
+        let bar = bar.or_else(|| self.is_out_of_reach(call).then(|| "not_for_scripts".into()));
         let mut decision = match (bar, (tool.check)(call)) {
             (Some(rule), _) => Decision::deny(&rule),
             (None, Ok(())) => {
@@ -131,6 +151,10 @@ impl Transition<'_> {
         let passage = match (decision.effect, consent.zip(decision.terms.as_ref())) {
             (Permission::Deny, _) => Passage::Refuse(denial(call, &decision)),
             (Permission::Allow, _) => Passage::Run(tool.kind),
+            (Permission::Ask, None) if self.script().is_some_and(|it| !it.is_sealed) => {
+                decision = Decision::deny("script_cannot_park");
+                Passage::Refuse(ToolResult::new(CallStatus::Denied, fill!("script_cannot_park.md")))
+            }
             (Permission::Ask, None) => Passage::Hold(Stage::Held),
             (Permission::Ask, Some((consent, terms))) => {
                 match self.lapse(call, consent, terms, &decision) {
@@ -170,6 +194,9 @@ impl Transition<'_> {
         }
         if !terms.loan.is_within(&consent.loan) {
             return Some(Lapse::Loan);
+        }
+        if let Some(version) = self.env.site.tool(&call.tool).and_then(|tool| tool.version) {
+            return (Some(version) != consent.basis).then_some(Lapse::Tool);
         }
         let preview = Preview::of(call, &decision.confinement.directory, &self.env.site)?;
         (Some(preview.basis()) != consent.basis && !preview.changes_nothing())

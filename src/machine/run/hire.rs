@@ -6,7 +6,7 @@ use super::Transition;
 use crate::domain::{
     Agent, AgentSettings, Agents, CallId, Child, Cleanup, Course, Isolation, Message, Mode, Owner,
     Plan, Role, Run, RunId, RunKind, Shown, Span, SpawnAgent, Tally, Workplace, Worktree,
-    WorktreeStage, is_listed, text,
+    WorktreeStage, is_listed, mcp_server_of, text,
 };
 use crate::machine::Env;
 use crate::machine::ledger::NewRun;
@@ -67,18 +67,25 @@ impl<'a> Hiring<'a> {
         let has_list = agent.tools.as_ref().is_some_and(|it| !it.is_empty());
         if has_list
             && task.tools.is_none()
-            && setup.tools.iter().all(|it| setup::is_implied(&it.name))
+            && setup.names().all(setup::is_implied)
         {
             self.warn(fill!("no_tools_left.md", agent = agent.name));
         }
         for name in task.tools.iter().flatten().filter(|_| resumes.is_none()) {
-            if !setup.tools.iter().any(|tool| is_listed(&[name], &tool.name)) {
+            if !setup.names().any(|tool| is_listed(&[name], tool)) {
                 self.warn(fill!(
                     "tool_not_had.md",
                     agent = agent.name,
                     tool = text::one_line(name)
                 ));
             }
+        }
+        for name in agent.skills.iter().filter(|it| self.agents.catalog.skill(it).is_none()) {
+            self.warn(fill!("skill_not_had.md", agent = agent.name, name = text::one_line(name)));
+        }
+        let has = |server: &String| setup.names().filter_map(mcp_server_of).any(|it| it.eq_ignore_ascii_case(server));
+        for name in agent.mcp_servers.iter().filter(|it| !has(it)) {
+            self.warn(fill!("server_not_had.md", agent = agent.name, name = text::one_line(name)));
         }
         let child = Child {
             parent: parent.id,

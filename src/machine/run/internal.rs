@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::Transition;
+use super::{Notes, Transition};
 use crate::domain::{
     Agent, AgentsList, AskUser, CallId, CallStatus, CheckAgentRun, Failure, Message, Overdraft,
     Reason, ReportFailure, RunHistory, RunStatus, SendToAgent, Setup, Shown, SpawnAgent, Stage,
     ToolCall, ToolOutput, ToolOutputRead, ToolResult, limits, text,
 };
-use crate::domain::{NewReminder, Reminder, ReminderId, ReminderList, ReminderManage};
+use crate::domain::{LoadTool, SearchTools, UseMemory, UseSkill, NewReminder, Reminder, ReminderId, ReminderList, ReminderManage};
 use crate::machine::Conversation;
 use crate::machine::wording::fill;
 
@@ -37,6 +37,8 @@ pub enum Inquiry {
     Output(CallId),
     /// That one, or else the requester's that are not done.
     Reminders(Option<ReminderId>),
+    /// Those within the run's reach.
+    Notes,
     /// The run's own.
     Conversation,
 }
@@ -47,6 +49,7 @@ pub enum Found {
     Family(Box<Family>),
     Output(ToolOutput),
     Reminders(Vec<Reminder>),
+    Notes(Notes),
     /// `None` if it is damaged.
     Conversation(Option<Conversation>),
 }
@@ -101,6 +104,8 @@ impl Inquiry {
             }
             SendToAgent::NAME => Some(Self::Send { to: call.parse::<SendToAgent>().ok()?.run_id }),
             AgentsList::NAME => Some(Self::Agents),
+            UseSkill::NAME => Some(Self::Spawn { forks: false }),
+            UseMemory::NAME => Some(Self::Notes),
             NewReminder::NAME | ReminderList::NAME => Some(Self::Reminders(None)),
             ReminderManage::NAME => {
                 Some(Self::Reminders(Some(call.parse::<ReminderManage>().ok()?.id)))
@@ -129,6 +134,10 @@ impl Transition<'_> {
             (ToolOutputRead::NAME, found) => {
                 call.parse().and_then(|read| self.read_output(&read, &found)).map(Handled::Done)
             }
+            (SearchTools::NAME, _) => call.parse().map(|it| Handled::Done(self.search_tools(it))),
+            (LoadTool::NAME, _) => call.parse().and_then(|it| self.load_tool(it)).map(Handled::Done),
+            (UseSkill::NAME, Found::Family(family)) => self.use_skill(call, *family),
+            (_, Found::Notes(notes)) => call.parse().and_then(|it| self.use_memory(it, notes)).map(Handled::Done),
             (_, Found::Reminders(found)) => self.remind(call, found).map(Handled::Done),
             (_, Found::Family(family)) => self.delegate(call, *family),
             _ => Err(fill!("unreadable.md")),

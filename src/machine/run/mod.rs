@@ -12,18 +12,24 @@ mod hire;
 mod internal;
 mod isolate;
 mod join;
+mod memory;
 mod obey;
 mod park;
 mod recover;
 mod remind;
+mod script;
+mod skill;
 mod spawn;
 mod think;
+mod toolset;
 
 use std::sync::Arc;
 
 pub use budget::charges;
 pub use internal::{Family, Found, Inquiry, Target};
 pub use isolate::{Chore, Task, Tended};
+pub use memory::Notes;
+pub use script::divergence;
 pub use think::Compacted;
 
 use self::clock::Stopwatch;
@@ -33,7 +39,7 @@ use super::ledger::Ledger;
 use crate::domain::{
     ActorId, ApprovalId, Attempt, Batch, CallId, Change, Confinement, EventKind, Failure, Letter,
     Message, Overdraft, Phase, Plan, Reason, Role, Run, RunKind, RunMail, RunStatus, Setup, Stage,
-    Time, ToolCall, ToolResult, Turn,
+    Time, ToolCall, ToolResult, Turn, Wish,
 };
 use crate::policy::Caller;
 
@@ -49,6 +55,8 @@ pub enum Input {
     /// The model was not called.
     OverBudget(Overdraft),
     ToolEnded(CallId, ToolResult),
+    /// The script asks for a call that is not in its journal, and waits.
+    Wished(Wish),
     Found(Found),
     Tended(Tended),
     /// The deadline of the last step has come.
@@ -66,6 +74,8 @@ pub enum Effect {
     AwaitSlot,
     CallModel,
     RunTool(ToolCall, Box<Confinement>),
+    /// Let the batch's script go on until it ends or wishes. Its process lasts while the machine has work in hand.
+    RunScript(ToolCall),
     Inquire(Inquiry),
     /// Open or close the worktree. It is never abandoned, so no git is left at work behind the run.
     Tend(Box<Chore>),
@@ -112,6 +122,8 @@ pub struct RunMachine {
     calls: Arc<[ToolCall]>,
     work: Option<Work>,
     has_slot: bool,
+    /// The script's process lives, and has got as far as the batch says.
+    script_is_waiting: bool,
     stopwatch: Stopwatch,
     /// Taken from the store and not from the batch, so that a damaged run can withdraw them too.
     open: Vec<ApprovalId>,
@@ -129,6 +141,7 @@ impl RunMachine {
             calls: calls.into(),
             work: None,
             has_slot: false,
+            script_is_waiting: false,
             stopwatch: Stopwatch::default(),
             open,
         }
@@ -179,6 +192,7 @@ impl RunMachine {
         changes.sort_by_key(
             |it| matches!(it, Change::Event(_, event) if event.kind == EventKind::RunDelivered),
         );
+        self.script_is_waiting &= !self.is_idle();
         let is_at_work = self.work.is_some_and(|work| work != Work::Slot);
         self.run.live_in = is_at_work.then_some(env.epoch);
         // The time alone is worth no commit.
@@ -243,6 +257,10 @@ impl Transition<'_> {
                 self.machine.work = (running > 1).then(|| Work::Tools(running - 1));
                 self.end_call(index, result);
             }
+            (Input::Wished(wish), Some(Work::Tools(1))) => {
+                self.machine.work = None;
+                self.take_wish(wish);
+            }
             (Input::Found(found), Some(Work::Inquiry(index))) => {
                 self.machine.work = None;
                 self.carry_out(index, found);
@@ -258,7 +276,7 @@ impl Transition<'_> {
             (Input::Tick, _) => {}
             (Input::Proceeded, Some(Work::Interlude)) => self.machine.work = None,
             (Input::Suspended, _) => {
-                self.machine.work = None;
+                (self.machine.work, self.machine.script_is_waiting) = (None, false);
                 self.interrupt_call();
             }
             (
@@ -267,6 +285,7 @@ impl Transition<'_> {
                 | Input::Compacted(_)
                 | Input::OverBudget(_)
                 | Input::ToolEnded(..)
+                | Input::Wished(_)
                 | Input::Found(_)
                 | Input::Tended(_)
                 | Input::Proceeded,

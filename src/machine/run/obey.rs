@@ -47,6 +47,9 @@ impl Transition<'_> {
             (_, Some(child), Some(Slash::Review { .. })) => {
                 format!("The reviewer has started as run {child}. Its result will come here.")
             }
+            (_, Some(child), Some(Slash::Skill { name, agent, .. })) => {
+                format!("{agent} follows the skill {name} as run {child}. Its result will come here.")
+            }
             (_, Some(child), _) => format!("It had ended, and goes on as run {child}."),
             (Some(ToolResult { status: CallStatus::Ok, .. }), ..) => {
                 "Sent. It reads that before its next model call.".to_owned()

@@ -106,7 +106,7 @@ impl Transition<'_> {
                 .as_ref()
                 .filter(may_show)
                 .and_then(|it| it.diff(&reach.directory, site.files)),
-            basis: preview.as_ref().map(Preview::basis),
+            basis: preview.as_ref().map(Preview::basis).or_else(|| site.tool(&call.tool)?.version),
             ..self.new_request(call.clone(), terms)
         })
     }

@@ -11,7 +11,7 @@ use crate::domain::{
 };
 use crate::machine::ledger::NewRun;
 use crate::machine::wording::{self, fill};
-use crate::machine::{report, setup};
+use crate::machine::{report, setup, skills};
 
 impl Transition<'_> {
     pub(super) fn spawn(&mut self, call: &ToolCall, family: Family) -> Result<Handled, String> {
@@ -21,6 +21,9 @@ impl Transition<'_> {
         let mut hiring = Hiring::new(self, call.id, &agents);
         let mut children = Vec::new();
         for task in spawn.into_tasks()? {
+            let skill = task.skill.as_ref().filter(|it| !it.trim().is_empty());
+            let skill = skill.map(|name| self.find_skill(&agents, name)).transpose()?;
+            skill.iter().try_for_each(|it| Self::check_skill(it, &agents, task.agent.as_deref()))?;
             let agent = self.find_agent(&agents, task.agent.as_deref())?;
             if let Some(model) = &self.env.delegation.unpriced
                 && task.budget.and_then(|it| it.cost).is_some_and(|cost| cost.0 > 0)
@@ -28,11 +31,15 @@ impl Transition<'_> {
                 return Err(fill!("cost_unknown.md", model = model));
             }
             self.check_tools(task.tools.as_deref().unwrap_or_default())?;
-            if agent.background && std::mem::take(&mut waits) {
+            let is_apart = skill.as_ref().is_some_and(|it| it.subagent.is_some());
+if (agent.background || is_apart) && std::mem::take(&mut waits) {
                 hiring.warn(fill!("runs_in_background.md", agent = agent.name));
             }
             let brief =
                 wording::brief(task.context.as_deref(), task.task.as_deref().unwrap_or_default());
+            let brief = skill.iter().fold(brief, |brief, skill| {
+                format!("{brief}\n\n{}", skills::instructions(skill, task.task.as_deref().unwrap_or_default()))
+            });
             let inherited =
                 family.conversation.as_deref().filter(|_| task.fork == Some(true)).map(before_call);
             let brief = if inherited.is_some() { fill!("forked.md", brief = brief) } else { brief };

@@ -151,6 +151,9 @@ impl SessionMachine {
             Slash::New { confirmed } => return self.close(*confirmed, person, facts, env),
             Slash::Review { focus } => return review(focus, person, facts),
             Slash::Compact => return Response::Compact,
+            Slash::Skill { name, agent, task } => {
+                return Response::Call(SpawnAgent::NAME, crate::machine::skills::spawn(name, agent, task));
+            }
             _ => Slash::usage("/"),
         })
     }

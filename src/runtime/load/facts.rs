@@ -17,7 +17,7 @@ pub async fn facts(
     let (session, history_len) = (machine.session().id, machine.session().history_len);
     let mut facts = Facts::default();
     match command {
-        Slash::Help | Slash::Mistyped(_) | Slash::Compact => {}
+        Slash::Help | Slash::Mistyped(_) | Slash::Skill { .. } | Slash::Compact => {}
         Slash::Stop | Slash::New { .. } => facts.live = live(store, session).await?,
         Slash::Approvals | Slash::Answer { .. } | Slash::Decide { .. } => {
             if let Slash::Decide { request, .. } = command

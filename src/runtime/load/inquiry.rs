@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{Asker, conversation, overdraft};
-use crate::domain::{Account, Message, Run, RunId, RunStatus};
-use crate::machine::{Family, Found, Inquiry, Target};
+use crate::domain::{Account, Message, Notebook, Run, RunId, RunStatus};
+use crate::machine::{Family, Found, Inquiry, Notes, Target};
 use crate::store::{Result, Store, StoreError};
 
 /// What cannot be read is not found.
@@ -29,6 +29,7 @@ async fn find(store: &dyn Store, asker: &Asker<'_>, inquiry: Inquiry) -> Result<
         Inquiry::Reminders(None) => {
             return store.reminders_of(&asker.run.authority.requester).await.map(Found::Reminders);
         }
+        Inquiry::Notes => return notes(store, asker.run).await.map(Found::Notes),
         Inquiry::Conversation => {
             return match own().await {
                 Err(StoreError::Damaged(_)) => Ok(Found::Conversation(None)),
@@ -66,6 +67,18 @@ async fn find(store: &dyn Store, asker: &Asker<'_>, inquiry: Inquiry) -> Result<
         }
     }
     Ok(Found::Family(Box::new(family)))
+}
+
+async fn notes(store: &dyn Store, run: &Run) -> Result<Notes> {
+    let Some(session) = store.session(run.session()).await? else {
+        return Ok(Notes::default());
+    };
+    let mut kept = Vec::new();
+    for book in Notebook::readable(&run.authority, &session.creator) {
+        kept.extend(store.notes_in(&book).await?);
+    }
+    let candidates = store.notes_in(&Notebook::Candidates(session.id)).await?;
+    Ok(Notes { own: Notebook::own(&run.authority, &session.creator), kept, candidates })
 }
 
 /// All that decides whether there may be another child.

@@ -58,9 +58,10 @@ async fn parts(store: &dyn Store, run: &Run) -> Result<(Arc<Setup>, Vec<ToolCall
     let Some(batch) = run.batch().filter(|batch| !batch.stages.is_empty()) else {
         return Ok((setup, Vec::new()));
     };
+    let scripted = Vec::from_iter(batch.script.as_ref().and_then(|script| script.pending.clone()));
     match store.messages(run.id, batch.reply..batch.reply + 1).await?.pop() {
-        Some(Message::Reply(reply)) if reply.calls.len() == batch.stages.len() => {
-            Ok((setup, reply.calls))
+        Some(Message::Reply(reply)) if reply.calls.len() + scripted.len() == batch.stages.len() => {
+            Ok((setup, [reply.calls, scripted].concat()))
         }
         _ => Err(StoreError::Damaged("the batch does not fit its reply".into())),
     }

@@ -133,6 +133,8 @@ impl Draft<'_> {
             {
                 Ok(())
             }
+            Change::Note(note) => self.note(&note),
+            Change::ForgetNote(id) => self.forget_note(id),
             Change::Bookmark(bookmark, text) => self.replace(keys::bookmark(bookmark), &text),
             Change::Receipt(receipt) => {
                 self.insert(keys::receipt(receipt.claim.key), &receipt, "receipt")

@@ -4,7 +4,7 @@ use super::draft::{Draft, ensure};
 use super::record::Source;
 use super::{keys, spare};
 use crate::domain::{
-    Account, ActorId, ApprovalId, ApprovalState, Bookmark, RunId, RunState, Session, SessionId,
+    Account, ActorId, ApprovalId, ApprovalState, Bookmark, Notebook, RunId, RunState, Session, SessionId,
 };
 use crate::store::{Result, StoreError};
 
@@ -23,6 +23,7 @@ impl Draft<'_> {
         self.remove_twice(keys::agents(id))?;
         self.remove(keys::meter(Account::Session(id)))?;
         self.remove(keys::bookmark(Bookmark::Status(id)))?;
+        self.forget_notes_in(&Notebook::Candidates(id))?;
         for order in self.keys_under(&keys::orders_of(Some(id)))? {
             self.remove_twice(order)?;
         }

@@ -7,7 +7,7 @@ use crate::domain::{
     Account, ActorId, Address, ApprovalId, ApprovalState, Audience, Bookmark, CallId, Digest, Mark,
     MarkKind, OrderKey, RunId, RunState, SessionId, UsageHeading,
 };
-use crate::domain::{FiringId, JobId, PersonId, ReminderId};
+use crate::domain::{FiringId, JobId, NoteId, Notebook, PersonId, ReminderId};
 
 pub type Key = Vec<u8>;
 
@@ -42,6 +42,7 @@ pub const ERRANDS: &[u8] = b"x";
 pub const REMINDERS: &[u8] = b"n";
 pub const FIRINGS: &[u8] = b"f";
 pub const PAYLOADS: &[u8] = b"l";
+pub const NOTES: &[u8] = b"y";
 pub const RUN_INBOXES: &[u8] = b"i";
 pub const SESSION_INBOXES: &[u8] = b"j";
 
@@ -242,6 +243,14 @@ pub fn reminder(id: ReminderId) -> Key {
 
 pub fn reminders_of(creator: &PersonId) -> Key {
     [b"N".as_slice(), &Digest::of(creator).0].concat()
+}
+
+pub fn note(id: NoteId) -> Key {
+    with_id(NOTES, id.0)
+}
+
+pub fn notes_in(book: &Notebook) -> Key {
+    [b"Y".as_slice(), &Digest::of(book).0].concat()
 }
 
 pub fn firing(id: FiringId) -> Key {

@@ -9,6 +9,7 @@ mod forget;
 mod jobs;
 mod keys;
 mod migrate;
+mod notes;
 mod overlay;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
@@ -37,7 +38,7 @@ use self::reader::Reader;
 use self::record::{Source, unless_damaged};
 use self::writer::{Job, Shared, Tree};
 use super::{LogPage, Page, Result, RunFilter, Store, StoreError, Window};
-use crate::domain::{
+use crate::domain::{Note, NoteId, Notebook, 
     Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
     AuditHead, AuditKey, AuditLine, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry,
     Letter, Mark, MarkKind, Message, Meter, Order, Receipt, Record, RunId, RunMail, RunState,
@@ -318,6 +319,19 @@ impl Store for SledStore {
         let window = Window { after: window.after.map(|id| id.0), limit: window.limit };
         self.read(|reader| reader.page_of_ids(keys::REMINDERS, window, |id| reader.reminder(id)))
             .await
+    }
+
+    async fn note(&self, id: NoteId) -> Result<Option<Note>> {
+        self.read(|reader| reader.load(&keys::note(id))).await
+    }
+
+    async fn notes(&self, window: Window<NoteId>) -> Result<Page<Note, NoteId>> {
+        let window = Window { after: window.after.map(|id| id.0), limit: window.limit };
+        self.read(|reader| reader.page_of_ids(keys::NOTES, window, |id| reader.load(&keys::note(id)))).await
+    }
+
+    async fn notes_in(&self, book: &Notebook) -> Result<Vec<Note>> {
+        self.read(|reader| reader.notes_in(book)).await
     }
 
     async fn reminders_of(&self, creator: &PersonId) -> Result<Vec<Reminder>> {

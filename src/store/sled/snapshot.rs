@@ -46,7 +46,7 @@ impl OldValues {
 
 type Load = fn(&Reader, &[u8]) -> Result<Record>;
 
-const TABLES: [(&[u8], Load); 23] = [
+const TABLES: [(&[u8], Load); 24] = [
     (keys::SESSIONS, |view, key| view.require_either(key).map(Record::Session)),
     (keys::AGENTS, |view, key| {
         Ok(Record::Agents(keys::first_id(key).into(), view.require_either(key)?))
@@ -107,6 +107,7 @@ const TABLES: [(&[u8], Load); 23] = [
     }),
     (keys::USAGE, |view, key| view.require(key).map(Record::Usage)),
     (keys::REMINDERS, |view, key| view.require_either(key).map(Record::Reminder)),
+    (keys::NOTES, |view, key| view.require(key).map(Record::Note)),
     (keys::FIRINGS, |view, key| view.require(key).map(Record::Firing)),
     (keys::PAYLOADS, |view, key| {
         Ok(Record::Payload(keys::first_id(key).into(), view.require(key)?))

@@ -11,8 +11,8 @@ use crate::policy::review::trial::role_in;
 use crate::policy::rule::Rule;
 use crate::policy::{Policy, ask, panel};
 
-/// Tools that a policy may provide for, though this build has none of them.
-const OTHER_TOOLS: [&str; 4] = ["mcp__*", "web_*", "reminder_*", "execute_code"];
+/// They are known only while their servers run.
+const OTHER_TOOLS: [&str; 1] = ["mcp__*"];
 
 pub fn in_file(setting: &Setting, policy: &Policy, known: &Known) -> Vec<Slip> {
     let tools = policy.file.tools.keys().filter_map(|key| tool(setting, key, key));
