@@ -8,6 +8,8 @@ pub struct AgentSources {
     pub managed: PathBuf,
     /// The extra folders, and each plugin's `agents/`.
     pub extra: Vec<PathBuf>,
+    /// The names of the feeds. Of two, the earlier wins.
+    pub feeds: Vec<String>,
     pub general_purpose: bool,
     /// The names of the `[agents.<name>]` tables.
     pub tables: Vec<String>,

@@ -7,6 +7,7 @@ mod files;
 mod home;
 mod jobs;
 mod links;
+mod mcp;
 mod models;
 mod outline;
 mod people;
@@ -22,6 +23,7 @@ mod subagents;
 mod text;
 mod toml_file;
 mod watch;
+mod web;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -57,6 +59,8 @@ pub use self::secret::Secrets;
 pub use self::text::{decode as decode_text, read_opened, read_text};
 pub use self::toml_file::{lines_of_keys, parse_toml, read_toml};
 pub use self::watch::Stamp;
+pub use self::web::{Feed, SearchEngine};
+pub use self::mcp::{Launch, McpConfig, Transport};
 use crate::domain::{Delegation, Retention, Span};
 
 /// Something that the operator has to mend.
@@ -97,6 +101,9 @@ pub struct Config {
     pub people: People,
     pub chat: Vec<ChatConfig>,
     pub jobs: JobsConfig,
+    pub mcp: Vec<McpConfig>,
+    pub search: Option<SearchEngine>,
+    pub feeds: Vec<Feed>,
     pub secrets: Secrets,
 }
 
@@ -138,6 +145,9 @@ impl Config {
             reminders,
             hooks,
             webhooks,
+            mcp,
+            web,
+            feeds,
         } = file;
         if server.max_active_runs == 0 {
             return Err("server.max_active_runs must be at least 1".into());
@@ -146,7 +156,7 @@ impl Config {
         let age = |span: Option<Span>| TimeDelta::from_std(span?.0).ok();
         let (delegation, max_concurrent_children) =
             (subagents.delegation()?, subagents.max_concurrent()?);
-        let agent_sources = subagents.sources(&agents, home)?;
+        let agent_sources = subagents.sources(&agents, &feeds, home)?;
         let mut secrets = Secrets::new(home.root());
         let admin_token = secrets.keep(admin_token);
         for (name, written) in &lendable {
@@ -166,6 +176,9 @@ impl Config {
         };
         Ok(Self {
             jobs: JobsConfig::new(reminders, hooks, webhooks, &known, &mut secrets)?,
+            mcp: mcp.into_iter().map(|(name, it)| it.resolve(name, home, &mut secrets)).collect::<Result<_, _>>()?,
+            search: web.resolve(&mut secrets)?,
+            feeds: web::feeds(&feeds, &mut secrets)?,
             listen: server.listen.0,
             shutdown_grace: server.shutdown_grace.0,
             max_active_runs: server.max_active_runs,

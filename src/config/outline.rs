@@ -34,11 +34,16 @@ impl Outline {
             reminders,
             hooks,
             webhooks,
+            mcp,
+            web,
+            feeds,
             ..
         } = file.unwrap_or_default();
         let tokens: Vec<_> = people.values_mut().filter_map(|person| person.token.take()).collect();
         let keys = providers.values().filter_map(|provider| provider.api_key.as_ref());
         let keys = keys.chain(agents.values().filter_map(|agent| agent.api_key.as_ref()));
+        let keys = keys.chain(mcp.values().flat_map(|it| it.written_secrets())).chain(&web.brave_key);
+        let keys = keys.chain(feeds.iter().flat_map(|feed| &feed.api_key));
         let of_chat = chat.written_secrets();
         let of_jobs = super::jobs::written_secrets(hooks, webhooks);
         let written = secrets.values().chain(&tokens).chain(keys).chain(of_chat).chain(&of_jobs);
@@ -54,7 +59,7 @@ impl Outline {
             zone: reminders.zone.unwrap_or_default(),
             delegation: subagents.enabled.unwrap_or(true),
             agent_sources: subagents
-                .sources(&agents, home)
+                .sources(&agents, &feeds, home)
                 .map_err(|problem| ConfigError::in_file(&path, problem))?,
         })
     }

@@ -13,6 +13,8 @@ const MIB: u64 = 1024 * 1024;
 pub struct SandboxConfig {
     /// What every command may read and run, besides the system's own folders.
     pub system_paths: Vec<PathBuf>,
+    /// The interpreter for scripts, if not the `python3` on `PATH`.
+    pub python: Option<PathBuf>,
     pub resources: Resources,
 }
 
@@ -37,6 +39,7 @@ impl SandboxConfig {
                 .map(|path| home.resolve(path))
                 .collect::<Result<_, _>>()
                 .map_err(|problem| format!("tools.system_paths: {problem}"))?,
+            python: tools.python.as_ref().map(|it| home.resolve(it)).transpose().map_err(|problem| format!("tools.python: {problem}"))?,
             resources: Resources {
                 file_bytes: limit(tools.max_file_mib.saturating_mul(MIB)),
                 memory_bytes: limit(tools.max_memory_mib.saturating_mul(MIB)),

@@ -31,6 +31,9 @@ pub struct ConfigFile {
     pub reminders: RemindersSection,
     pub hooks: BTreeMap<String, HookSection>,
     pub webhooks: BTreeMap<String, WebhookSection>,
+    pub mcp: BTreeMap<String, super::mcp::McpSection>,
+    pub web: super::web::WebSection,
+    pub feeds: Vec<super::web::FeedSection>,
 }
 
 #[derive(Deserialize)]
@@ -56,6 +59,7 @@ impl Default for ServerSection {
 pub struct ToolsSection {
     pub shell_timeout: Span,
     pub system_paths: Vec<PathBuf>,
+    pub python: Option<PathBuf>,
     pub max_file_mib: u64,
     pub max_memory_mib: u64,
     pub max_open_files: u64,
@@ -68,6 +72,7 @@ impl Default for ToolsSection {
         Self {
             shell_timeout: Span(Duration::from_secs(120)),
             system_paths: Vec::new(),
+            python: None,
             max_file_mib: 16 * 1024,
             max_memory_mib: 16 * 1024,
             max_open_files: 16_384,

@@ -62,7 +62,7 @@ impl SubagentsSection {
     pub fn sources(
         &self,
         tables: &BTreeMap<String, AgentSection>,
-        home: &Home,
+        feeds: &[super::web::FeedSection], home: &Home,
     ) -> Result<AgentSources, String> {
         let absolute = |key: &str, path: &Path| match path.as_os_str().is_empty() {
             true => Err(format!("subagents.{key}: a path is empty")),
@@ -74,6 +74,7 @@ impl SubagentsSection {
         Ok(AgentSources {
             managed: absolute("managed_folder", managed)?,
             extra: folders.chain(plugins).collect::<Result<_, _>>()?,
+            feeds: super::web::feed_names(feeds)?,
             general_purpose: self.general_purpose.unwrap_or(true),
             tables: tables.keys().cloned().collect(),
         })

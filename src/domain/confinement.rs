@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Worktree;
+use super::{Digest, Worktree};
 
 /// What one call that has passed the gate may reach. All paths are absolute and real.
 #[derive(Debug, Clone, PartialEq, Default)]
@@ -16,6 +16,8 @@ pub struct Confinement {
     /// Where there is no sandbox, a command is refused rather than run without one.
     pub sandbox_required: bool,
     pub loan: Loan,
+    /// Of the MCP tool that was judged.
+    pub version: Option<Digest>,
 }
 
 impl Confinement {

@@ -157,7 +157,8 @@ impl Policy {
             confinement.network = false;
             decision.only_reads = true;
         }
-        Decision { confinement: Confinement { loan, ..confinement }, ..decision }
+        let version = site.tool(call.tool).and_then(|tool| tool.version);
+        Decision { confinement: Confinement { loan, version, ..confinement }, ..decision }
     }
 
     /// A rule would keep `file_read` from this file, so a search must not look into it either.

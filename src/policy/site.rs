@@ -234,6 +234,7 @@ impl Policy {
             network: self.file.network.unwrap_or(true),
             sandbox_required: self.file.sandbox == Some(Sandbox::Required),
             loan: Loan::default(),
+            version: None,
         }
     }
 }

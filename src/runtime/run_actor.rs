@@ -1,6 +1,6 @@
 //! One actor for each run that has work.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use super::chat::Typing;
 use super::directory::{Seat, Wake};
 use super::load::{self, Asker};
+use super::script::{Stretch, Waiting};
 use super::slots::Slot;
 use super::{Hub, model_call, tool_call};
 use crate::domain::{Run, RunId, Setup, Time};
@@ -32,6 +33,7 @@ pub struct RunActor {
     slot: Rc<OnceCell<Slot>>,
     /// A turn in a chat shows it for as long as it has work in hand.
     typing: Option<Typing>,
+    script: Rc<Cell<Option<Waiting>>>,
 }
 
 impl Actor for RunActor {
@@ -76,6 +78,7 @@ impl RunActor {
             stop_tool: watch::Sender::new(false),
             slot: Rc::default(),
             typing: None,
+            script: Rc::default(),
         }
     }
 
@@ -86,6 +89,7 @@ impl RunActor {
         context.wait(committed.into_actor(self).map(|stepped, actor, context| match stepped {
             Ok((machine, effects, deadline)) => {
                 actor.set_alarm(deadline, context);
+                actor.script.set(actor.script.take().filter(|it| machine.keeps_script(it.call)));
                 effects.into_iter().for_each(|effect| actor.perform(effect, &machine, context));
                 let typing = actor.typing.take().filter(|_| !machine.is_idle());
                 let begin = || Typing::begin(&actor.seat.hub, machine.run());
@@ -134,6 +138,15 @@ impl RunActor {
                     Ok(Input::ToolEnded(id, result))
                 };
                 self.begin(ended, context)
+            }
+            Effect::RunScript(call) => {
+                let (setup, stop, place) = (machine.setup().clone(), self.stop_tool.subscribe(), self.script.clone());
+                let stretch = async move {
+                    let (input, waiting) = Stretch { hub, run, setup, call, stop }.go(place.take()).await?;
+                    place.set(waiting);
+                    Ok(input)
+                };
+                self.begin(stretch, context)
             }
             Effect::Inquire(inquiry) => {
                 self.begin(inquire(hub, run, machine.setup().clone(), inquiry), context)
@@ -198,6 +211,7 @@ async fn call_model(hub: Arc<Hub>, run: Run, setup: Arc<Setup>) -> Result<Input>
         hub.ensure_result_file(run.session(), *child).await;
     }
     let settings = hub.edges.settings();
+    let setup = setup.with_loaded(&run.course.loaded, &hub.edges.tools(&settings));
     let budgets = &settings.config.bounds.of(run.authority.audience).budgets;
     let asker = Asker { run: &run, setup: &setup, budgets, now: Utc::now() };
     model_call::call(&hub, &asker, &settings).await

@@ -17,13 +17,12 @@ use tokio::sync::oneshot;
 
 use super::{Scope, failure, rationale_schema};
 use crate::domain::{
-    CallStatus, RATIONALE, Subject, ToolCall, ToolInfo, ToolKind, ToolResult, ToolSpec, limits,
+    CallStatus, MCP_PREFIX, RATIONALE, Subject, ToolCall, ToolInfo, ToolKind, ToolResult, ToolSpec, limits,
     text,
 };
 
 /// The longest name that every provider takes.
-const LONGEST_NAME: usize = 64;
-const MCP_PREFIX: &str = "mcp__";
+pub(super) const LONGEST_NAME: usize = 64;
 
 type Body = dyn Fn(ToolCall, Call) -> LocalBoxFuture<'static, Result<String, String>> + Send + Sync;
 
@@ -98,6 +97,7 @@ impl Tool {
                         .unwrap_or_else(|panic| Err(panicked(&*panic)))
                 },
                 rewrite: |_, _| None,
+                version: None,
             },
             takes_object: schema.get("type").is_some_and(|kind| kind == "object"),
             body: Arc::new(body),

@@ -4,12 +4,15 @@ mod attach;
 mod bounds;
 pub mod custom;
 mod edit;
+pub mod mcp;
 mod process;
 mod read;
 pub mod sandbox;
+pub mod script;
 mod search;
 mod shell;
 pub mod supervisor;
+pub mod web;
 pub mod worktree;
 
 use std::path::{Path, PathBuf};
@@ -25,13 +28,13 @@ use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
 pub use self::sandbox::Sandbox;
-use crate::config::Secrets;
+use crate::config::{SearchEngine, Secrets};
 use crate::domain::{
     AgentsList, AskUser, CallId, CallStatus, CheckAgentRun, Confinement, PersonId, RATIONALE,
     ReportFailure, Rewrite, RunHistory, SendToAgent, SpawnAgent, Subject, ToolCall, ToolInfo,
     ToolKind, ToolOutputRead, ToolResult, ToolSpec,
 };
-use crate::domain::{NewReminder, ReminderList, ReminderManage};
+use crate::domain::{ExecuteCode, LoadTool, SearchTools, UseMemory, UseSkill, NewReminder, ReminderList, ReminderManage};
 use crate::policy::Layout;
 
 /// A tool is the type of its arguments. The doc comments on its fields describe them to the model.
@@ -64,6 +67,8 @@ pub struct Scope {
     pub agent_folders: Vec<PathBuf>,
     /// Where `attach_file` keeps its copy.
     pub attachment: PathBuf,
+    pub hosts: Box<dyn web::Hosts>,
+    pub search: Option<SearchEngine>,
     pub shell_timeout: Duration,
     pub sandbox: Arc<Sandbox>,
     /// The call should stop when this turns true or its sender is dropped.
@@ -89,6 +94,8 @@ impl Toolbox {
         tools.add::<read::FileList>();
         tools.add::<search::FileSearch>();
         tools.add::<attach::AttachFile>();
+        tools.add::<web::WebFetch>();
+        tools.add::<web::WebSearch>();
         macro_rules! built_in {
             ($tool:ty, $file:literal, $kind:ident) => {
                 info::<$tool>(<$tool>::NAME, include_str!($file), ToolKind::$kind)
@@ -110,6 +117,11 @@ impl Toolbox {
             built_in!(NewReminder, "descriptions/reminder_create.md", Scheduling),
             built_in!(ReminderList, "descriptions/reminder_list.md", Internal),
             built_in!(ReminderManage, "descriptions/reminder_manage.md", Scheduling),
+            ToolInfo { check: |call| call.parse::<ExecuteCode>()?.check(), ..built_in!(ExecuteCode, "descriptions/execute_code.md", Script) },
+            built_in!(UseSkill, "descriptions/skills.md", Internal),
+            ToolInfo { check: |call| call.parse::<UseMemory>()?.check(), ..built_in!(UseMemory, "descriptions/memory.md", Internal) },
+            built_in!(SearchTools, "descriptions/search_tools.md", Internal),
+            built_in!(LoadTool, "descriptions/load_tool.md", Internal),
             built_in!(ToolOutputRead, "descriptions/tool_output_read.md", Internal),
             built_in!(ReportFailure, "descriptions/report_failure.md", Internal),
         ]);
@@ -169,6 +181,7 @@ fn info<Arguments: DeserializeOwned + JsonSchema>(
         subject: Subject::Opaque,
         check: |call| call.parse::<Arguments>().map(drop),
         rewrite: |_, _| None,
+        version: None,
     }
 }
 

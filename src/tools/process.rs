@@ -1,16 +1,19 @@
-//! Runs one command line under the supervisor and in the sandbox.
+//! Runs a program under the supervisor and in the sandbox.
 
 use std::collections::VecDeque;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStdout, Command};
+use tokio::net::UnixStream;
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::spawn_blocking;
 
+use super::sandbox::Plan;
 use super::{Scope, supervisor};
-use crate::domain::limits;
+use crate::domain::{CallId, limits};
 
 /// How long to read on after the supervisor is gone. It matters only if that was killed.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
@@ -33,36 +36,69 @@ pub async fn run(
     let (confinement, linked_agents) = (scope.confinement.clone(), scope.linked_agents.clone());
     let planned = spawn_blocking(move || sandbox.plan(call, command, &confinement, &linked_agents));
     let plan = planned.await?.map_err(io::Error::other)?.keeping(scope.agent_folders.clone());
-    let line = serde_json::to_string(&plan)? + "\n";
-    let mut child = Command::from(supervisor::ourselves(supervisor::SUPERVISE)?)
-        // Tells an operator whose supervisor this is.
-        .env("LAYBY_CALL_ID", call.to_string())
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()?;
-    let pid = child.id();
-    let mut lifeline = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
-    lifeline.write_all(line.as_bytes()).await?;
-    let mut stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
-    let mut timeout = std::pin::pin!(tokio::time::sleep(limit));
-    let mut open = true;
-    let end = loop {
-        tokio::select! {
-            more = output.read(&mut stdout), if open => open = more,
-            exit = child.wait() => break End::Exited(exit?),
-            () = &mut timeout => break End::TimedOut(limit),
-            _ = scope.stop.wait_for(|stop| *stop) => break End::Stopped,
-        }
+    let mut process = Supervised::start(plan, call, Stdio::null()).await?;
+    let end = tokio::select! {
+        exit = process.wait(output) => End::Exited(exit?),
+        () = tokio::time::sleep(limit) => End::TimedOut(limit),
+        _ = scope.stop.wait_for(|stop| *stop) => End::Stopped,
     };
-    drop(lifeline);
-    if child.wait().await?.code().is_none() {
-        pid.into_iter().for_each(supervisor::sweep_after);
-        spawn_blocking(move || plan.scratch.remove()).await?;
+    process.end(output).await.map(|()| end)
+}
+
+/// Dropping it ends the program and all its descendants.
+pub(super) struct Supervised {
+    supervisor: Child,
+    pid: Option<u32>,
+    lifeline: ChildStdin,
+    stdout: Option<ChildStdout>,
+    plan: Plan,
+}
+
+impl Supervised {
+    async fn start(plan: Plan, call: CallId, socket: Stdio) -> io::Result<Self> {
+        let line = serde_json::to_string(&plan)? + "\n";
+        let mut supervisor = Command::from(supervisor::ourselves(supervisor::SUPERVISE)?)
+            // Tells an operator whose supervisor this is.
+            .env("LAYBY_CALL_ID", call.to_string())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(socket)
+            .spawn()?;
+        let mut lifeline = supervisor.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        lifeline.write_all(line.as_bytes()).await?;
+        Ok(Self { pid: supervisor.id(), stdout: supervisor.stdout.take(), supervisor, lifeline, plan })
     }
-    let _ =
-        tokio::time::timeout(LAST_OUTPUT, async { while output.read(&mut stdout).await {} }).await;
-    Ok(end)
+
+    /// With our end of a socket that has no name, so that nothing else can reach it.
+    pub async fn connected(plan: Plan, call: CallId) -> io::Result<(Self, UnixStream)> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        Ok((Self::start(plan, call, OwnedFd::from(theirs).into()).await?, UnixStream::from_std(ours)?))
+    }
+
+    /// Gathers what it prints until it exits. Dropping the future loses nothing.
+    pub async fn wait(&mut self, output: &mut Output) -> io::Result<ExitStatus> {
+        while let Some(stdout) = &mut self.stdout {
+            tokio::select! {
+                more = output.read(stdout) => drop(self.stdout.take_if(|_| !more)),
+                _ = self.supervisor.wait() => break,
+            }
+        }
+        self.supervisor.wait().await
+    }
+
+    pub async fn end(self, output: &mut Output) -> io::Result<()> {
+        let Self { mut supervisor, pid, lifeline, stdout, plan } = self;
+        drop(lifeline);
+        if supervisor.wait().await?.code().is_none() {
+            pid.into_iter().for_each(supervisor::sweep_after);
+            spawn_blocking(move || plan.scratch.remove()).await?;
+        }
+        if let Some(mut stdout) = stdout {
+            let _ = tokio::time::timeout(LAST_OUTPUT, async { while output.read(&mut stdout).await {} }).await;
+        }
+        Ok(())
+    }
 }
 
 /// Keeps the start and the end of an output of any length.

@@ -11,7 +11,6 @@
 
 use std::ffi::OsStr;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -30,6 +29,7 @@ use crate::domain::limits;
 pub(super) const SUPERVISE: &str = "__supervise";
 const CONFINE: &str = "__confine";
 pub(super) const TRY_SANDBOX: &str = "__try-sandbox";
+pub(super) const READ_HTML: &str = "__read-html";
 
 const CANNOT_RUN: u8 = 126;
 
@@ -52,8 +52,9 @@ pub fn play(first_argument: &OsStr) -> Option<u8> {
             plan.scratch.remove();
             code
         }),
-        CONFINE => read_plan().and_then(|(plan, _)| Err(sandbox::become_shell(&plan))),
+        CONFINE => read_plan().and_then(|(plan, _)| Err(sandbox::become_program(&plan))),
         TRY_SANDBOX => sandbox::try_here().map(|()| 0),
+        READ_HTML => super::web::convert_here().map(|()| 0),
         _ => return None,
     };
     Some(code.unwrap_or_else(|error| {
@@ -87,7 +88,6 @@ fn supervise(plan: &str) -> io::Result<u8> {
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
     let mut shell = ourselves(CONFINE)?
         .stdin(Stdio::piped())
-        .stderr(io::stdout().as_fd().try_clone_to_owned()?)
         .process_group(0)
         .spawn()?;
     shell.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(plan.as_bytes())?;

@@ -67,7 +67,7 @@ pub enum Input {
     Suspended,
 }
 
-/// Each of the first six is answered by one input. Only tools that read are in hand side by side.
+/// Each of the first seven is answered by one input. Only tools that read are in hand side by side.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
     /// Wait for a place among the children that may talk to a model. It is held until the machine is dropped.
@@ -166,6 +166,12 @@ impl RunMachine {
     /// With nothing in hand, the machine can be dropped and loaded again later.
     pub fn is_idle(&self) -> bool {
         self.work.is_none()
+    }
+
+    /// Whether that script's process is to live on.
+    pub fn keeps_script(&self, call: CallId) -> bool {
+        let own = self.run.batch().and_then(|batch| self.calls.get(batch.script.as_ref()?.index));
+        self.script_is_waiting && own.is_some_and(|own| own.id == call)
     }
 
     pub fn step(&mut self, input: Input, env: &Env) -> Result<Step, Unexpected> {

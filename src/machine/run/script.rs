@@ -10,8 +10,9 @@ use crate::domain::{
 };
 use crate::machine::wording::{self, fill};
 
-pub fn divergence(done: u32) -> ToolResult {
-    ToolResult::error(fill!("script_diverged.md", number = done + 1, done = done))
+/// For a script that has strayed from its journal after this many of its calls.
+pub fn divergence(followed: u32, script: &Script) -> ToolResult {
+    ToolResult::error(fill!("script_diverged.md", number = followed + 1, done = script.journalled))
 }
 
 impl Transition<'_> {
@@ -70,7 +71,7 @@ impl Transition<'_> {
         self.machine.script_is_waiting = true;
         match &script.pending {
             Some(pending) if Wish::of(pending).digest() == wish.digest() => {}
-            Some(_) => self.end_call(script.index, divergence(script.journalled)),
+            Some(_) => self.end_call(script.index, divergence(script.journalled, &script)),
             None if script.journalled >= limits::SCRIPT_CALLS => {
                 self.end_call(script.index, ToolResult::error(fill!("script_too_many.md", done = script.journalled)))
             }

@@ -16,6 +16,8 @@ const SYSTEM_CREDENTIALS: &str = "shadow shadow- gshadow gshadow- security/opass
 const USER_CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials \
     .npmrc .pypirc .pgpass .config/gh .config/gcloud .cargo/credentials.toml .local/share/keyrings";
 
+const SYSTEM_FOLDERS: &str = "/proc /sys /boot /etc /usr /bin /sbin /lib /lib64";
+
 pub struct Closed {
     /// Never readable.
     sealed: Vec<PathBuf>,
@@ -95,6 +97,17 @@ impl Closed {
             || self.sealed.iter().any(|sealed| path.starts_with(sealed))
     }
 
+    /// All that the service's user can reach, but for credentials and what is the service's own.
+    pub fn all_else(&self) -> Reach {
+        let credentials = self.private.iter().filter(|it| !self.unlisted.contains(it));
+        let unread: Vec<_> = self.sealed.iter().chain(credentials).chain([&self.sessions]).cloned().collect();
+        let unread = [unread, vec!["/dev".into()]].concat();
+        let system = SYSTEM_FOLDERS.split(' ').map(PathBuf::from).chain(std::env::current_exe());
+        let unwritten: Vec<_> = unread.iter().chain(&self.fixed).cloned().chain(system).collect();
+        let top = Path::new("/");
+        Reach { list: vec![top.to_owned()], read: beside(top, &unread), write: beside(top, &unwritten), ..Reach::default() }
+    }
+
     /// Makes a real path readable, but for what is closed below it.
     pub fn open_around(&self, path: &Path, reach: &mut Reach) {
         if self.is_sealed(path) {
@@ -109,13 +122,24 @@ impl Closed {
         if !self.unlisted.iter().any(|folder| below.contains(&folder)) {
             reach.list.push(path.to_owned());
         }
-        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
-            let path = entry.path();
-            // A link is judged by where it leads, when it is used. A plan has only UTF-8.
-            let is_plain = entry.file_type().is_ok_and(|kind| !kind.is_symlink());
-            if is_plain && path.to_str().is_some() && !below.contains(&&path) {
-                self.open_around(&path, reach);
-            }
+        for path in plain_entries(path).filter(|path| !below.contains(&path)) {
+            self.open_around(&path, reach);
         }
     }
+}
+
+/// The largest parts of a path that hold none of `closed`.
+fn beside(path: &Path, closed: &[PathBuf]) -> Vec<PathBuf> {
+    match closed.iter().filter(|it| it.starts_with(path)).min_by_key(|it| it.as_os_str().len()) {
+        None => vec![path.to_owned()],
+        Some(nearest) if nearest == path => Vec::new(),
+        Some(_) => plain_entries(path).flat_map(|entry| beside(&entry, closed)).collect(),
+    }
+}
+
+/// A link is judged by where it leads, when it is used. A plan has only UTF-8.
+fn plain_entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let plain = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
+    plain.map(|entry| entry.path()).filter(|path| path.to_str().is_some())
 }

@@ -3,17 +3,18 @@
 use std::convert::Infallible;
 use std::fs::File;
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::{Plan, Reach, Status};
+use super::{Plan, Reach, Status, Wiring};
 use crate::config::Resources;
 
 /// Returns only if the command cannot be run.
-pub fn become_shell(plan: &Plan) -> io::Error {
+pub fn become_program(plan: &Plan) -> io::Error {
     let Err(error) = enter_and_run(plan);
     error
 }
@@ -21,18 +22,28 @@ pub fn become_shell(plan: &Plan) -> io::Error {
 fn enter_and_run(plan: &Plan) -> io::Result<Infallible> {
     std::env::set_current_dir(&plan.directory)
         .map_err(|error| io::Error::other(format!("{}: {error}", plan.directory.display())))?;
-    let mut shell =
-        Command::new(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" });
-    shell.args(["-c", "--", &plan.command]).envs(&plan.environment).stdin(File::open("/dev/null")?);
+    let (name, arguments) = plan.program.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let mut program = Command::new(name);
+    let (printed, socket) = (|| io::stdout().as_fd().try_clone_to_owned(), || io::stderr().as_fd().try_clone_to_owned());
+    program.args(arguments).envs(&plan.environment).stderr(printed()?);
+    match plan.wiring {
+        Wiring::Command => program.stdin(File::open("/dev/null")?),
+        Wiring::Script => program.stdin(socket()?),
+        Wiring::Server => program.stdin(socket()?).stdout(socket()?),
+    };
 
-    let status = enter(&plan.reach, Some(&plan.scratch.folder))?;
+    let entered = plan.reach.as_ref().map(|reach| enter(reach, Some(&plan.scratch.folder)));
+    let status = entered.transpose()?.unwrap_or_default();
     if plan.required
         && let Some(shortfall) = status.shortfall()
     {
         return Err(io::Error::other(format!("a sandbox is required, but {shortfall}")));
     }
     limit(plan.resources)?;
-    Err(shell.exec())
+    let (report, error) = (printed()?, program.exec());
+    // The streams may have been rewired by now.
+    rustix::stdio::dup2_stdout(report)?;
+    Err(io::Error::other(format!("{name}: {error}")))
 }
 
 /// Enters a sandbox that allows nothing, sees whether it holds, and prints the [`Status`].

@@ -1,7 +1,7 @@
 //! Holds a command to its [`Confinement`].
 //!
 //! The service works out a [`Plan`], which is plain data. The supervisor's second stage applies
-//! it to itself and becomes the shell. `docs/sandbox.md` says what that stops and what it does not.
+//! it to itself and becomes the program. `docs/sandbox.md` says what that stops and what it does not.
 
 mod closed;
 mod definitions;
@@ -9,6 +9,7 @@ mod entry;
 mod environment;
 #[cfg(target_os = "linux")]
 mod landlock;
+mod programs;
 mod scratch;
 #[cfg(target_os = "linux")]
 mod seccomp;
@@ -25,7 +26,7 @@ use serde::{Deserialize, Serialize};
 
 use self::closed::Closed;
 use self::definitions::Definitions;
-pub(super) use self::entry::{become_shell, try_here};
+pub(super) use self::entry::{become_program, try_here};
 use self::scratch::Scratch;
 pub use self::status::{Status, status};
 use crate::config::{Home, Resources, SandboxConfig, Secrets, real_path};
@@ -34,16 +35,30 @@ use crate::domain::{CallId, Confinement};
 /// All that one command gets. It holds the lent secrets, so it has no `Debug`.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Plan {
-    command: String,
+    program: Vec<String>,
+    pub wiring: Wiring,
     directory: PathBuf,
     environment: BTreeMap<String, String>,
     pub scratch: Scratch,
-    reach: Reach,
+    /// `None` for no sandbox at all.
+    reach: Option<Reach>,
     resources: Resources,
     /// Whether to refuse when the sandbox is less than whole.
     required: bool,
     #[serde(default)]
     pub definitions: Definitions,
+}
+
+/// Where a program's standard streams lead. What it prints is the supervisor's output, and a
+/// socket to the service is the supervisor's standard error.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) enum Wiring {
+    /// No input, and no socket.
+    Command,
+    /// Its input is the socket.
+    Script,
+    /// Its input and its output are the socket, and it prints only its errors.
+    Server,
 }
 
 impl Plan {
@@ -63,6 +78,8 @@ struct Reach {
     write: Vec<PathBuf>,
     sockets: Vec<PathBuf>,
     network: bool,
+    /// It can open no socket of any kind, and share nothing with another process.
+    is_sealed: bool,
 }
 
 pub struct Sandbox {
@@ -74,6 +91,8 @@ pub struct Sandbox {
     secrets: Secrets,
     /// What every command may read. It is worked out for the first one.
     system: OnceLock<Reach>,
+    python: Option<PathBuf>,
+    interpreter: OnceLock<programs::Interpreter>,
 }
 
 impl Sandbox {
@@ -86,6 +105,8 @@ impl Sandbox {
             resources: config.resources,
             secrets: secrets.clone(),
             system: OnceLock::new(),
+            python: config.python.clone().or_else(|| programs::find("python3", &environment::search_path())),
+            interpreter: OnceLock::new(),
         }
     }
 
@@ -125,12 +146,14 @@ impl Sandbox {
         for name in &loan.secrets {
             environment.insert(name.clone(), self.secrets.lend(name)?.to_owned());
         }
+        let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
         Ok(Plan {
-            command,
+            program: [shell, "-c", "--", &command].map(str::to_owned).into(),
+            wiring: Wiring::Command,
             directory: directory.clone(),
             environment,
             scratch,
-            reach: self.reach(confinement, linked_agents)?,
+            reach: Some(self.reach(confinement, linked_agents)?),
             resources: self.resources,
             required: confinement.sandbox_required,
             definitions: Definitions::default(),

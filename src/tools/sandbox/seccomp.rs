@@ -54,6 +54,12 @@ const ABSENT: [c_long; 8] = [
     libc::SYS_bpf,
     libc::SYS_perf_event_open,
 ];
+/// Ways to another process that need no file.
+const SHARED: [c_long; 15] = [
+    libc::SYS_socket, libc::SYS_connect, libc::SYS_shmget, libc::SYS_shmat, libc::SYS_shmctl, libc::SYS_msgget,
+    libc::SYS_msgsnd, libc::SYS_msgrcv, libc::SYS_msgctl, libc::SYS_semget, libc::SYS_semtimedop, libc::SYS_semctl,
+    libc::SYS_mq_open, libc::SYS_setpriority, libc::SYS_sched_setaffinity,
+];
 /// Access control lists are attributes too.
 const SET_ATTRIBUTES: [c_long; 9] = [
     libc::SYS_setxattr,
@@ -111,6 +117,9 @@ fn compile(
 
 fn denied(reach: &Reach, landlock_has_sockets: bool) -> Result<Refusals, BackendError> {
     let mut refusals = sockets(reach, landlock_has_sockets)?;
+    if reach.is_sealed {
+        refusals.extend(SHARED.map(|call| (call, Vec::new())));
+    }
     // Lowering the service's limits would stop it as surely as a signal.
     let sets_anothers_limit = vec![argument(0, Ne, 0)?, pointer_is_given(2)?];
     refusals.insert(libc::SYS_prlimit64, vec![SeccompRule::new(sets_anothers_limit)?]);
@@ -137,7 +146,7 @@ fn denied(reach: &Reach, landlock_has_sockets: bool) -> Result<Refusals, Backend
 }
 
 fn sockets(reach: &Reach, landlock_has_sockets: bool) -> Result<Refusals, BackendError> {
-    let has_unix = landlock_has_sockets || !reach.sockets.is_empty();
+    let has_unix = !reach.is_sealed && (landlock_has_sockets || !reach.sockets.is_empty());
     let families = [
         (libc::AF_UNIX, has_unix),
         (libc::AF_INET, reach.network),

@@ -51,7 +51,7 @@ impl Machine {
     }
 
     fn reads(&self, plan: &Plan, path: &str) -> bool {
-        plan.reach.read.iter().any(|open| self.root.join(path).starts_with(open))
+        plan.reach.as_ref().unwrap().read.iter().any(|open| self.root.join(path).starts_with(open))
     }
 }
 
@@ -73,20 +73,20 @@ fn a_plan_has_what_is_lent_and_no_more() {
         (plan.environment["API"].as_str(), plan.environment.get("OTHER")),
         ("some-value", None)
     );
-    assert_eq!(plan.reach.sockets, [machine.root.join("agent.sock")]);
-    assert!(plan.reach.network && plan.required);
+    assert_eq!(plan.reach.as_ref().unwrap().sockets, [machine.root.join("agent.sock")]);
+    assert!(plan.reach.as_ref().unwrap().network && plan.required);
     assert!(lend("api").err().unwrap().contains("api, which is not under [secrets]"));
 
     let next = machine.plan(Confinement::default()).unwrap();
-    assert!(!next.environment.contains_key("API") && next.reach.sockets.is_empty());
-    assert!(!next.reach.network && !next.required);
+    assert!(!next.environment.contains_key("API") && next.reach.as_ref().unwrap().sockets.is_empty());
+    assert!(!next.reach.as_ref().unwrap().network && !next.required);
 }
 
 #[test]
 fn a_lent_path_is_readable_and_in_its_usual_place_below_home() {
     let machine = Machine::new();
     let plan = machine.lend(".kube/config").unwrap();
-    assert!(machine.reads(&plan, ".kube/config") && plan.reach.write.is_empty());
+    assert!(machine.reads(&plan, ".kube/config") && plan.reach.as_ref().unwrap().write.is_empty());
     assert!(!machine.reads(&machine.lend("notes").unwrap(), ".kube/config"));
     plan.scratch.create().unwrap();
     assert!(Path::new(&plan.environment["HOME"]).join(".kube/config").is_file());

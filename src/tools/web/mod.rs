@@ -1,0 +1,27 @@
+//! `web_fetch` and `web_search`.
+
+mod address;
+mod fetch;
+mod readable;
+mod search;
+
+pub use self::fetch::{Hosts, WebFetch};
+pub(super) use self::readable::convert_here;
+pub use self::search::WebSearch;
+use super::{Scope, failure};
+use crate::domain::{ToolResult, limits};
+
+/// Bounds the work by the policy's `network`, the time limit and a stop.
+async fn bounded(scope: &Scope, work: impl Future<Output = Result<String, String>>) -> ToolResult {
+    if !scope.confinement.network {
+        return failure("this audience's policy has `network = false`");
+    }
+    let mut stop = scope.stop.clone();
+    tokio::select! {
+        done = work => done.map_or_else(failure, ToolResult::ok),
+        () = tokio::time::sleep(limits::WEB_TIME) => {
+            failure(format!("timed out after {}", humantime::format_duration(limits::WEB_TIME)))
+        }
+        _ = stop.wait_for(|stop| *stop) => failure("stopped before it finished"),
+    }
+}
