@@ -8,7 +8,7 @@ use super::front_matter::{self, Fields};
 use super::keys::Key;
 use super::tool_names::{self, Dialect, Named};
 use super::values::{self, quoted};
-use crate::domain::{Agent, Isolation, Mode, Plan, Span, Thinking, is_listed, limits, text};
+use crate::domain::{Agent, Isolation, Mode, Plan, Recall, Span, Thinking, is_listed, limits, text};
 
 const COPILOT_ENDING: &str = ".agent.md";
 const THINKING: [(&str, Option<Thinking>); 5] = [
@@ -172,9 +172,8 @@ impl Draft {
             }
             Key::Skills => agent.skills = names(value)?,
             Key::Memory => {
-                let scopes = ["user", "project", "local"].map(|it| (it, Some(it)));
-                let scopes = [scopes.as_slice(), &[("none false off", None)]].concat();
-                agent.memory = values::choice(value, &scopes)?.map(str::to_owned);
+                let scopes = Recall::ALL.iter().map(|it| (it.as_str(), Some(*it)));
+                agent.memory = values::choice(value, &Vec::from_iter(scopes.chain([("none false off", None)])))?;
             }
             Key::McpServers => self.set_servers(value)?,
         }

@@ -24,7 +24,7 @@ impl Merged {
         }
         let catalog = merge(&parts);
         let skipped =
-            catalog.skipped.iter().map(|it| format!("skipped {}: {}", it.file, it.reason));
+            catalog.skipped.iter().chain(&catalog.skipped_skills).map(|it| format!("skipped {}: {}", it.file, it.reason));
         let warnings = catalog.agents.values().flat_map(|agent| {
             agent.warnings.iter().map(|warning| format!("{}: {warning}", agent.source()))
         });
@@ -46,7 +46,8 @@ fn merge(parts: &[Arc<Findings>]) -> Catalog {
         ..Catalog::default()
     };
     let mut agents: Vec<_> = parts.iter().flat_map(|part| &part.agents).collect();
-    agents.sort_by_key(|agent| (agent.level, agent.file.as_deref().map(Path::new)));
+    // Feeds keep the order of the config.
+    agents.sort_by_key(|agent| (agent.level, agent.file.as_deref().filter(|_| agent.level != Level::Feed).map(Path::new)));
     for agent in agents {
         match catalog.agents.entry(Agent::key(&agent.name)) {
             Entry::Vacant(place) => match catalog.reserved.get(place.key()) {
@@ -63,5 +64,19 @@ fn merge(parts: &[Arc<Findings>]) -> Catalog {
     }
     catalog.skipped.sort_by(|one, other| one.file.cmp(&other.file));
     catalog.skipped.dedup();
+    merge_skills(parts, &mut catalog);
     catalog
+}
+
+fn merge_skills(parts: &[Arc<Findings>], catalog: &mut Catalog) {
+    catalog.skipped_skills = parts.iter().flat_map(|part| &part.skipped_skills).cloned().collect();
+    let mut skills: Vec<_> = parts.iter().flat_map(|part| &part.skills).collect();
+    skills.sort_by_key(|skill| skill.level);
+    for skill in skills {
+        let winner = catalog.skills.entry(skill.name.clone()).or_insert_with(|| skill.clone());
+        if !Arc::ptr_eq(winner, skill) && skill.level != Level::BuiltIn {
+            let reason = format!("`{}` is shadowed by {}", skill.name, winner.source());
+            catalog.skipped_skills.push(Skipped { file: skill.source(), name: skill.name.clone(), reason });
+        }
+    }
 }

@@ -1,8 +1,9 @@
-//! Agent definitions and convention files, from every place that they can lie in.
+//! Agent definitions, skills and convention files, from every place that they can lie in.
 
 mod confined;
 mod conventions;
 mod definition;
+pub mod feeds;
 mod folder;
 mod front_matter;
 mod keys;
@@ -10,6 +11,7 @@ mod merge;
 mod passed;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
+mod skills;
 #[cfg(test)]
 mod tests;
 mod tool_names;
@@ -24,10 +26,11 @@ use self::conventions::Documents;
 pub use self::definition::from_json;
 use self::folder::Folder;
 use self::merge::Merged;
+use self::skills::SkillFolder;
 pub use self::passed::Passed;
 pub use self::tool_names::is_known as is_known_tool;
 use crate::config::{AgentSources, Home, real_path};
-use crate::domain::{Agent, Catalog, Level, Shelf, Skipped, limits, project_agent_folders, text};
+use crate::domain::{Agent, Catalog, Level, Shelf, Skill, Skipped, limits, project_agent_folders, text};
 
 pub const STARTER_AGENTS: &[(&str, &str)] = &[
     ("code-analyst.md", include_str!("starters/code-analyst.md")),
@@ -40,6 +43,8 @@ pub const STARTER_AGENTS: &[(&str, &str)] = &[
 struct Findings {
     agents: Vec<Arc<Agent>>,
     skipped: Vec<Skipped>,
+    skills: Vec<Arc<Skill>>,
+    skipped_skills: Vec<Skipped>,
     /// As in a [`Catalog`].
     reserved: BTreeMap<String, String>,
     conventions: Vec<String>,
@@ -55,6 +60,11 @@ impl Findings {
         Arc::new(Self { agents, ..Self::default() })
     }
 
+    fn built_in_skill(text: &str) -> Arc<Self> {
+        let skill = skills::parse("", text).into_iter().map(|it| Arc::new(Skill { level: Level::BuiltIn, ..it }));
+        Arc::new(Self { skills: skill.collect(), ..Self::default() })
+    }
+
     fn skip(&mut self, path: &Path, reason: impl ToString) {
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let (file, reason) = (path.display().to_string(), reason.to_string());
@@ -67,6 +77,7 @@ pub struct Library {
     home: Home,
     general_purpose: Arc<Findings>,
     reviewer: Arc<Findings>,
+    coordination: Arc<Findings>,
     from_code: Arc<Findings>,
     state: Mutex<State>,
 }
@@ -74,6 +85,7 @@ pub struct Library {
 #[derive(Default)]
 struct State {
     folders: BTreeMap<(Level, PathBuf), Folder>,
+    skill_folders: BTreeMap<PathBuf, SkillFolder>,
     documents: Documents,
     /// For the projects that have no files of their own.
     shared: Merged,
@@ -95,6 +107,7 @@ impl Library {
             home: home.real(),
             general_purpose: Findings::built_in(include_str!("built_in/general-purpose.md")),
             reviewer: Findings::built_in(include_str!("built_in/reviewer.md")),
+            coordination: Findings::built_in_skill(include_str!("built_in/agent-coordination.md")),
             from_code: Arc::default(),
             state: Mutex::default(),
         }
@@ -132,7 +145,7 @@ impl Library {
     pub fn kept_elsewhere(&self, sources: &AgentSources) -> Vec<PathBuf> {
         let parts = self.shared_parts(sources, &mut self.state());
         let links = parts.iter().flat_map(|part| &part.links).cloned();
-        let folders = sources.folders().into_iter().chain([self.home.agents()]);
+        let folders = sources.folders().into_iter().chain([self.home.agents(), self.home.skills()]);
         folders.flat_map(|folder| [real_path(&folder), folder]).chain(links).collect()
     }
 
@@ -168,17 +181,26 @@ impl Library {
     fn shared_parts(&self, sources: &AgentSources, state: &mut State) -> Vec<Arc<Findings>> {
         let extra = sources.extra.iter().map(|folder| (Level::Extra, folder.clone()));
         let own = [(Level::Managed, sources.managed.clone()), (Level::Home, self.home.agents())];
-        let places: Vec<_> = own.into_iter().chain(extra).collect();
+        let feeds = sources.feeds.iter().map(|feed| self.home.feed(feed).map(|it| (Level::Feed, it)).into());
+        let (agents_of_feeds, skills_of_feeds): (Vec<_>, Vec<_>) = feeds.collect::<Vec<(_, _)>>().into_iter().unzip();
+        let places: Vec<_> = own.into_iter().chain(extra).chain(agents_of_feeds).collect();
         state.folders.retain(|place, _| places.contains(place));
         let mut parts = vec![
             state.documents.of_home(&self.home),
             self.from_code.clone(),
             self.reviewer.clone(),
+            self.coordination.clone(),
         ];
         parts.extend(sources.general_purpose.then(|| self.general_purpose.clone()));
         for place in places {
             let new = |(level, root): &(Level, PathBuf)| Folder::new(root.clone(), *level);
             parts.push(state.folders.entry(place).or_insert_with_key(new).look());
+        }
+        let places = [vec![(Level::Home, self.home.skills())], skills_of_feeds].concat();
+        state.skill_folders.retain(|root, _| places.iter().any(|(_, it)| it == root));
+        for (level, root) in places {
+            let new = |root: &PathBuf| SkillFolder::new(root.clone(), level);
+            parts.push(state.skill_folders.entry(root).or_insert_with_key(new).look());
         }
         parts
     }

@@ -4,7 +4,7 @@ use super::values::{self, quoted};
 use crate::domain::is_listed;
 
 /// Each of our tools, and the names that stand for it or for a group that has it.
-const PRESENT: [(&str, &str); 14] = [
+const TOOLS: [(&str, &str); 22] = [
     (
         "shell",
         "Bash PowerShell shell_execute exec terminal execute runCommands runInTerminal \
@@ -26,12 +26,6 @@ const PRESENT: [(&str, &str); 14] = [
     ("ask_user", "AskUserQuestion clarify askQuestions"),
     ("tool_output_read", ""),
     ("report_failure", ""),
-];
-const SPAWNING: &str =
-    "Task Agent sessions_spawn delegate_task delegation custom-agent runSubagent group:sessions";
-
-/// A list may name these before the service has them.
-const EXPECTED: [(&str, &str); 8] = [
     ("web_fetch", "WebFetch web_extract fetch web group:web"),
     ("web_search", "WebSearch web group:web"),
     ("execute_code", "code_execution"),
@@ -41,6 +35,9 @@ const EXPECTED: [(&str, &str); 8] = [
     ("load_tool", "ToolSearch"),
     ("attach_file", ""),
 ];
+const SPAWNING: &str =
+    "Task Agent sessions_spawn delegate_task delegation custom-agent runSubagent group:sessions";
+
 const MCP: &str = "mcp__";
 /// Copilot writes its own tools as `set/tool`, and those of MCP servers as `server/tool`.
 const COPILOT_SETS: [&str; 8] =
@@ -146,7 +143,7 @@ fn ours(name: &str, dialect: Dialect) -> Option<Vec<String>> {
     let stands_for = |(tool, others): &&(&str, &str)| {
         others.split_whitespace().chain([*tool]).any(|it| it.eq_ignore_ascii_case(name))
     };
-    let tools = PRESENT.iter().chain(&EXPECTED).filter(stands_for).map(|it| it.0.to_owned());
+    let tools = TOOLS.iter().filter(stands_for).map(|it| it.0.to_owned());
     Some(tools.collect::<Vec<_>>()).filter(|tools| !tools.is_empty())
 }
 
@@ -156,9 +153,9 @@ fn is_mcp(name: &str) -> bool {
 
 /// Whether an entry of a translated list stands for any tool of ours.
 pub fn is_known(entry: &str) -> bool {
-    is_mcp(entry) || PRESENT.iter().chain(&EXPECTED).any(|(tool, _)| is_listed(&[entry], tool))
+    is_mcp(entry) || TOOLS.iter().any(|(tool, _)| is_listed(&[entry], tool))
 }
 
 pub fn leaves_any(allowed: &[String], denied: &[String]) -> bool {
-    PRESENT.iter().any(|(tool, _)| is_listed(allowed, tool) && !is_listed(denied, tool))
+    TOOLS.iter().any(|(tool, _)| is_listed(allowed, tool) && !is_listed(denied, tool))
 }

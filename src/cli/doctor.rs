@@ -288,12 +288,12 @@ async fn service(home: &Home) -> Finding {
 }
 
 /// The service can refuse a file that loads here, since it has an environment and a past of its own.
-fn concerns(StatusView { config, paused, chat, .. }: StatusView) -> Option<Finding> {
+fn concerns(StatusView { config, paused, troubles, .. }: StatusView) -> Option<Finding> {
     let (problem, keys) = config.map(|it| (it.problem, it.needs_restart)).unwrap_or_default();
     let refused = problem.map(|it| failure(format!("It goes on with its last good config: {it}.")));
     let waiting = keys.iter().map(|key| warning(format!("The edit of {key} needs a restart.")));
     let paused = paused.map(|pause| warning(super::output::paused(&pause)));
     let both = |one: Finding, other: Finding| Finding(one.0.max(other.0), one.1 + " " + &other.1);
-    let chat = chat.iter().map(|(place, trouble)| warning(format!("{place}: {trouble}.")));
-    refused.into_iter().chain(chat).chain(waiting).chain(paused).reduce(both)
+    let troubles = troubles.iter().map(|(place, trouble)| warning(format!("{place}: {trouble}.")));
+    refused.into_iter().chain(troubles).chain(waiting).chain(paused).reduce(both)
 }

@@ -8,10 +8,13 @@ mod builder;
 mod chat;
 mod client;
 mod doctor;
+mod feeds;
 mod firings;
 mod grants;
 mod hooks;
 mod host;
+mod lists;
+mod memory;
 mod output;
 mod policy;
 mod reminders;
@@ -78,6 +81,18 @@ enum Command {
     /// See the agent definitions
     #[command(subcommand)]
     Agents(agents::Command),
+    /// See the skills
+    #[command(subcommand)]
+    Skills(lists::Command),
+    /// See the tools, those of MCP servers too, and which policies offer them
+    #[command(subcommand)]
+    Tools(lists::Command),
+    /// See and remove the notes that sessions have saved
+    #[command(subcommand)]
+    Memory(memory::Command),
+    /// Fetch and publish shared agents and skills
+    #[command(subcommand)]
+    Feeds(feeds::Command),
     /// Report the tokens and money that models have used
     Usage(usage::Options),
     /// See, give and revoke stored consent
@@ -165,6 +180,10 @@ async fn run(arguments: Arguments, program: &Program, output: Output) -> Result<
             return Ok(if holds { code } else { ExitCode::from(PARTIAL) });
         }
         Command::Agents(command) => agents::run(&home, program, command, output)?,
+        Command::Skills(_) => lists::skills(&home, program, output)?,
+        Command::Tools(_) => lists::tools(&Client::new(&home)?, output).await?,
+        Command::Memory(command) => memory::run(&Client::new(&home)?, command, output).await?,
+        Command::Feeds(command) => return feeds::run(&home, command, output).await,
         Command::Audit(command) => return audit::run(&home, command, output).await,
         Command::Policy(command) => return policy::run(&home, program, command, output).await,
         Command::Approvals(command) => {

@@ -9,6 +9,7 @@ mod events;
 mod firings;
 mod grants;
 mod hooks;
+mod memory;
 mod problem;
 mod reminders;
 mod request;
@@ -54,6 +55,10 @@ pub fn serve(listener: TcpListener, service: Service, tenure: view::Tenure) -> i
             .service(resource("/v1/grants", "GET, POST").get(grants::list).post(grants::add))
             .service(post("/v1/grants/{id}/revoke", grants::revoke))
             .service(get("/v1/agents", agents::list))
+            .service(get("/v1/tools", service::tools))
+            .service(get("/v1/memory", memory::list))
+            .service(get("/v1/memory/{id}", memory::show))
+            .service(post("/v1/memory/{id}/forget", memory::forget))
             .service(post("/v1/sessions", sessions::create))
             .service(post("/v1/sessions/{id}/messages", sessions::say))
             .service(get("/v1/sessions/{id}/events", events::follow))

@@ -58,8 +58,15 @@ pub struct StatusView {
     pub config: Option<ConfigStatus>,
     /// Empty for someone who is neither admin nor auditor.
     pub policies: Vec<PolicyStatus>,
-    /// What is wrong, for each platform or channel. Empty likewise.
-    pub chat: std::collections::BTreeMap<String, String>,
+    /// What is wrong, for each chat platform, channel, MCP server or feed. Empty likewise.
+    pub troubles: std::collections::BTreeMap<String, String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ToolView {
+    pub name: String,
+    pub description: String,
+    pub audiences: Vec<Audience>,
 }
 
 #[derive(Serialize, Deserialize)]

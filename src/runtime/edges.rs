@@ -1,13 +1,14 @@
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use secrecy::{ExposeSecret, SecretString};
 
 use super::Settings;
 use crate::catalog::Library;
 use crate::config::{ConfigError, Edits, Home, Policies, RealFiles, Reloading};
-use crate::domain::{Agent, Audience, AuditKey};
+use crate::domain::{Agent, Audience, AuditKey, CallId, Digest, ExecuteCode, ToolInfo, ToolKind};
 use crate::policy::{Policy, Site};
-use crate::tools::Toolbox;
+use crate::tools::web::WebSearch;
+use crate::tools::{Toolbox, sandbox};
 
 /// What the program itself brings, whatever the home holds.
 #[derive(Clone)]
@@ -80,6 +81,29 @@ impl Edges {
 
     pub fn with_site<T>(&self, settings: &Settings, look: impl FnOnce(Site) -> T) -> T {
         let files = &RealFiles(Some(&settings.config.secrets));
-        look(Site { layout: &settings.layout, files, tools: self.toolbox.infos() })
+        look(Site { layout: &settings.layout, files, tools: &self.tools(settings) })
+    }
+
+    /// Those that can be used here and now.
+    pub fn tools(&self, settings: &Settings) -> Arc<[ToolInfo]> {
+        let lists: Vec<_> = settings.servers.iter().filter_map(|server| server.listing()).collect();
+        let mut known = settings.tools.lock().unwrap_or_else(PoisonError::into_inner);
+        known.take_if(|(from, _)| !from.iter().map(Arc::as_ptr).eq(lists.iter().map(Arc::as_ptr)));
+        let usable = |tool: &ToolInfo| match tool.spec.name.as_str() {
+            WebSearch::NAME if settings.config.search.is_none() => None,
+            ExecuteCode::NAME if !settings.sandbox.has_python() => None,
+            ExecuteCode::NAME if sandbox::status().shortfall().is_some() => Some(ToolInfo { kind: ToolKind::SideEffects, ..tool.clone() }),
+            _ => Some(tool.clone()),
+        };
+        let (_, tools) = known.get_or_insert_with(|| {
+            let served = lists.iter().flat_map(|list| list.tools.values()).map(|(_, tool)| tool.clone());
+            (lists.clone(), self.toolbox.infos().iter().filter_map(usable).chain(served).collect())
+        });
+        tools.clone()
+    }
+
+    /// For a script's random numbers: the same in each of its runs, and not to be guessed from the audit.
+    pub fn seed(&self, script: CallId) -> Digest {
+        Digest::of(&("script", script, self.audit_secret.expose_secret()))
     }
 }

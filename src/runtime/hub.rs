@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use uuid::Uuid;
 
-use super::chat::Troubles;
+use super::troubles::Troubles;
 use super::directory::Directory;
 use super::hooks::Doorway;
 use super::signal::Signal;
@@ -92,6 +92,9 @@ impl Hub {
         if let Some(pause) = hub.standing().pause() {
             tracing::warn!("{} paused the service: no tool starts until `layby resume`", pause.by);
         }
+        actix::spawn(hub.clone().keep_servers());
+        actix::spawn(hub.clone().follow_feeds());
+        hub.await_first_lists().await;
         actix::spawn(hub.clone().watch_policies());
         actix::spawn(hub.clone().watch_agents(hub.edges.review_agents(&[])));
         actix::spawn(hub.clone().follow_edits());

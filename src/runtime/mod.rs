@@ -12,14 +12,17 @@ pub mod load;
 pub mod model_call;
 mod orders;
 pub mod outbox;
+mod outside;
 mod reminders;
 pub mod retention;
 mod run_actor;
+mod script;
 mod session_actor;
 mod settings;
 pub mod signal;
 mod slots;
 mod tool_call;
+mod troubles;
 mod watchers;
 
 use std::sync::Arc;

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::ingress::{Door, receipt};
 use super::{Hub, Refusal};
-use crate::domain::{
+use crate::domain::{MCP_PREFIX, NoteId, 
     Audience, Claim, Extent, Grant, GrantId, Order, Pause, Person, Shape, Span, Subject, text,
 };
 use crate::domain::{Firing, IdMint, JobId};
@@ -176,6 +176,17 @@ impl Hub {
     }
 
     /// For an admin, or whoever gave it.
+    /// Its author or an admin may.
+    pub async fn forget_note(self: Arc<Self>, id: NoteId, by: Person, claim: Option<Claim>) -> std::result::Result<(), Refusal> {
+        let attempt = async move |hub: &Arc<Self>| {
+            hub.store.note(id).await?.filter(|note| by.may_see(&note.by)).ok_or(Refusal::NotFound("note"))?;
+            let forgotten = machine::forget_note(id, &by.id, Utc::now());
+            hub.commit(forgotten.into_iter().chain(receipt(claim, id.0)).collect()).await?;
+            Ok(id.0)
+        };
+        self.once(Door::Control, claim, attempt).await.map(drop)
+    }
+
     pub async fn revoke_grant(
         self: Arc<Self>,
         id: GrantId,
@@ -208,6 +219,9 @@ impl NewGrant {
         if tool.contains('*') || policy.baseline(&tool).is_none() || is_slip {
             let hint = meant.map(|it| format!(". Did you mean `{it}`?")).unwrap_or_default();
             return Err(format!("the {audience} policy has no tool `{tool}`{hint}"));
+        }
+        if tool.starts_with(MCP_PREFIX) && site.tool(&tool).is_none() {
+            return Err(format!("no server lists `{tool}` now, and a grant is for one version of a tool"));
         }
         let subject = site.tool(&tool).map_or(Subject::Opaque, |tool| tool.subject);
         let arguments = match (subject, &self.command, &self.host, &self.directory) {

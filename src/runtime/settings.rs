@@ -2,18 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use chrono::Utc;
 use secrecy::SecretString;
 
 use crate::chat::{self, Platform};
-use crate::config::{ChatConfig, Config, ConfigError, Home};
-use crate::domain::{Address, Audience, Person, Reminder, Time};
+use crate::config::{ChatConfig, Config, ConfigError, Home, McpConfig};
+use crate::domain::{Address, Audience, Person, Reminder, Time, ToolInfo};
 use crate::hooks::Webhook;
 use crate::model::Models;
 use crate::policy::Layout;
 use crate::tools::Sandbox;
+use crate::tools::mcp::{Listing, Server};
+
+/// All tools, after the servers' lists from which they were put together.
+type KnownTools = (Vec<Arc<Listing>>, Arc<[ToolInfo]>);
 
 /// Work takes one when it begins, so it never sees half of an edit.
 pub struct Settings {
@@ -23,6 +27,8 @@ pub struct Settings {
     pub sandbox: Arc<Sandbox>,
     pub loaded_at: Time,
     pub webhooks: BTreeMap<String, Webhook>,
+    pub servers: Vec<Arc<Server>>,
+    pub(super) tools: Mutex<Option<KnownTools>>,
     platforms: Vec<Arc<dyn Platform>>,
     listen_at_start: SocketAddr,
 }
@@ -48,7 +54,14 @@ impl Settings {
         };
         let webhooks =
             config.jobs.webhooks.iter().map(|(name, it)| Ok((name.clone(), Webhook::new(it)?)));
+        let server = |wanted: &McpConfig| {
+            let is_alike = |it: &&Arc<Server>| (&it.config.name, it.config.digest) == (&wanted.name, wanted.digest);
+            let kept = earlier.iter().flat_map(|it| &it.servers).find(is_alike).cloned();
+            kept.unwrap_or_else(|| Arc::new(Server::new(wanted.clone(), home)))
+        };
         let settings = Self {
+            servers: config.mcp.iter().map(server).collect(),
+            tools: Mutex::default(),
             webhooks: webhooks.collect::<Result<_, ConfigError>>()?,
             models: Models::new(&config)?,
             layout: Arc::new(home.layout(config.secrets.files(), config.agent_sources.folders())),

@@ -13,10 +13,11 @@ use crate::catalog::Hold;
 use crate::config::real_path;
 use crate::domain::{
     Audience, CallId, Confinement, Run, Subject, ToolCall, ToolInfo, ToolResult, attachment,
-    project_agent_folders,
+    Permission, mcp_server_of, project_agent_folders,
 };
 use crate::machine::{Chore, Tended};
-use crate::policy::Caller;
+use crate::policy::{Call, Caller};
+use crate::tools::web::{Hosts, WebFetch};
 use crate::tools::{Scope, sandbox, worktree};
 
 pub async fn run(
@@ -40,7 +41,11 @@ pub async fn run(
     };
     let scope =
         Scope { agent_folders, ..scope(edges, &settings, &run, call.id, confinement, stop) };
-    let mut result = edges.toolbox.run(&call, scope).await;
+    let server = settings.servers.iter().find(|it| mcp_server_of(&call.tool) == Some(&it.config.name));
+    let mut result = match server {
+        Some(server) => server.call(&call, scope).await,
+        None => edges.toolbox.run(&call, scope).await,
+    };
     // The present ones include those that the call began with.
     result.text = edges.settings().config.secrets.redact(result.text);
     result
@@ -71,6 +76,8 @@ fn scope(
         linked_agents: edges.library.kept_elsewhere(&settings.config.agent_sources),
         agent_folders: Vec::new(),
         attachment: attachment(&settings.layout.sessions, run.session(), call),
+        hosts: Box::new(WebRules { edges: edges.clone(), caller: Caller::of(run, &settings.config.people.roster()) }),
+        search: settings.config.search.clone(),
         shell_timeout: settings.config.shell_timeout,
         sandbox: settings.sandbox.clone(),
         stop,
@@ -115,4 +122,22 @@ fn guard(
     Box::new(move |real| {
         edges.with_site(&settings, |site| policy.guards(&caller, &confinement, &site, real))
     })
+}
+
+struct WebRules {
+    edges: Arc<Edges>,
+    caller: Caller,
+}
+
+impl Hosts for WebRules {
+    fn allows(&self, url: &str) -> bool {
+        let Self { edges, caller } = self;
+        let call = Call { tool: WebFetch::NAME, arguments: &serde_json::json!({"url": url}), caller };
+        let policy = edges.policy(caller.audience);
+        edges.with_site(&edges.settings(), |site| policy.decide(&call, &site, None)).effect == Permission::Allow
+    }
+
+    fn word_on(&self, host: &str) -> Option<Permission> {
+        self.edges.policy(self.caller.audience).word_on_host(WebFetch::NAME, &self.caller, host)
+    }
 }

@@ -6,39 +6,15 @@ mod groups;
 mod message;
 mod typing;
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
 pub use self::typing::Typing;
 use super::{Hub, Refusal};
 use crate::chat::{ChatMessage, Click, Ear, Platform, PostError};
-use crate::domain::{Address, Bookmark, Change, Claim, Digest, Errand, PersonId, Post, limits};
+use crate::domain::{Address, Bookmark, Change, Claim, Digest, Errand, PersonId, Post};
 use crate::store::StoreError;
-
-/// What is wrong with each platform's connection or channel, for the status and `layby doctor`.
-#[derive(Default)]
-pub struct Troubles(Mutex<BTreeMap<String, String>>);
-
-impl Troubles {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Returns the one before.
-    pub(super) fn set(&self, place: &str, trouble: Option<String>) -> Option<String> {
-        let mut all = self.lock();
-        let before = all.remove(place);
-        let trouble = trouble.filter(|_| all.len() < limits::LISTED || !place.contains(':'));
-        all.extend(trouble.map(|trouble| (place.to_owned(), trouble)));
-        before
-    }
-
-    pub fn all(&self) -> BTreeMap<String, String> {
-        self.lock().clone()
-    }
-}
 
 /// The service, as one platform's adapter sees it.
 #[derive(Clone)]

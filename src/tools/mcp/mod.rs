@@ -16,7 +16,7 @@ use self::link::Link;
 pub use self::listing::Listing;
 use super::{Sandbox, Scope, failure};
 use crate::config::{Home, McpConfig, Transport};
-use crate::domain::{Digest, ToolCall, ToolResult, limits, to_json};
+use crate::domain::{ToolCall, ToolResult, limits, to_json};
 
 /// For the list of a server that is up. A link that takes longer is given up.
 const LIST_TIME: Duration = Duration::from_secs(30);
@@ -98,14 +98,14 @@ impl Server {
     }
 
     /// The list is read again first. That finds a dead link while nothing has been sent, and a
-    /// tool that is no longer the one that the gate has `judged`.
-    pub async fn call(&self, call: &ToolCall, judged: Option<Digest>, mut scope: Scope) -> ToolResult {
+    /// tool that is no longer the one that the gate has judged.
+    pub async fn call(&self, call: &ToolCall, mut scope: Scope) -> ToolResult {
         let link = tokio::select! {
             link = self.reach(&scope.sandbox, &scope.linked_agents) => link,
             _ = scope.stop.wait_for(|stop| *stop) => Err("its run was stopped".to_owned()),
         };
         let listing = self.listing().unwrap_or_default();
-        let tool = listing.tools.get(&call.tool).filter(|(_, info)| info.version == judged);
+        let tool = listing.tools.get(&call.tool).filter(|(_, info)| info.version == scope.confinement.version);
         match (link, tool, call.parse()) {
             (Err(why), ..) | (.., Err(why)) => failure(format!("the call was not made: the server `{}`: {why}", self.config.name)),
             (_, None, _) => failure("the call was not made: its server has just changed or removed this tool"),

@@ -193,6 +193,18 @@ impl Store for MemoryStore {
         Ok(without_cursors(page(tables.reminders.iter().map(|(id, it)| (*id, it.clone())), window)))
     }
 
+    async fn note(&self, id: NoteId) -> Result<Option<Note>> {
+        Ok(self.tables().notes.get(&id).cloned())
+    }
+
+    async fn notes(&self, window: Window<NoteId>) -> Result<Page<Note, NoteId>> {
+        Ok(without_cursors(page(self.tables().notes.iter().map(|(id, it)| (*id, it.clone())), window)))
+    }
+
+    async fn notes_in(&self, book: &Notebook) -> Result<Vec<Note>> {
+        Ok(self.tables().notes.values().filter(|note| note.book == *book).cloned().collect())
+    }
+
     async fn reminders_of(&self, creator: &PersonId) -> Result<Vec<Reminder>> {
         let tables = self.tables();
         let is_own = |it: &&Reminder| it.creator == *creator && it.state() != ReminderState::Done;

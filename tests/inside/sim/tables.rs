@@ -114,6 +114,7 @@ tables! {
     reminders: ReminderId => Reminder,
     firings: FiringId => Firing,
     payloads: FiringId => Payload,
+    notes: NoteId => Note,
 }
 
 impl Tables {
@@ -246,6 +247,8 @@ impl Tables {
                 always(self.prompts.put(approval, copies))
             }
             Change::Bookmark(Bookmark::Status(id), _) if !self.sessions.contains_key(&id) => true,
+            Change::Note(note) => always(self.notes.put(note.id, *note)),
+            Change::ForgetNote(id) => self.notes.set(id, None),
             Change::Bookmark(bookmark, text) => always(self.bookmarks.put(bookmark, text)),
             Change::Receipt(receipt) => !self.receipts.put(receipt.claim.key, receipt),
             Change::Mark(mark) => always(self.marks.put(mark, ())),
@@ -263,6 +266,7 @@ impl Tables {
                     .collect();
                 self.sessions.set(id, None);
                 self.agents.set(id, None);
+                self.notes.remove_where(|_, note| note.book == Notebook::Candidates(id));
                 self.bookmarks.set(Bookmark::Status(id), None);
                 self.meters.set(Account::Session(id), None);
                 self.orders.remove_where(|key, _| key.session == Some(id));
@@ -395,6 +399,7 @@ impl Tables {
             each(&self.reminders, |_, reminder| Record::Reminder(Box::new(reminder))),
             each(&self.firings, |_, firing| Record::Firing(Box::new(firing))),
             each(&self.payloads, Record::Payload),
+            each(&self.notes, |_, note| Record::Note(Box::new(note))),
         ];
         tables.into_iter().flatten().collect()
     }

@@ -22,7 +22,7 @@ fn intercepted(stage: &Stage, prompt: &Post, label: &str) -> (String, Value) {
 
 fn trouble(stage: &Stage, place: &str) -> String {
     until("a trouble", || {
-        stage.api().get("/v1/status").1["chat"][place].as_str().map(str::to_owned)
+        stage.api().get("/v1/status").1["troubles"][place].as_str().map(str::to_owned)
     })
 }
 
