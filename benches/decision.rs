@@ -113,7 +113,14 @@ fn grant(n: usize) -> Order {
 fn tool(name: &str, subject: Subject) -> ToolInfo {
     let spec = ToolSpec { name: name.into(), description: String::new(), parameters: "{}".into() };
     let kind = ToolKind::SideEffects;
-    ToolInfo { spec: Arc::new(spec), kind, subject, check: |_| Ok(()), rewrite: |_, _| None, version: None }
+    ToolInfo {
+        spec: Arc::new(spec),
+        kind,
+        subject,
+        check: |_| Ok(()),
+        rewrite: |_, _| None,
+        version: None,
+    }
 }
 
 fn calls() -> Vec<(&'static str, Value, Permission)> {

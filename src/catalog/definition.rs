@@ -8,7 +8,9 @@ use super::front_matter::{self, Fields};
 use super::keys::Key;
 use super::tool_names::{self, Dialect, Named};
 use super::values::{self, quoted};
-use crate::domain::{Agent, Isolation, Mode, Plan, Recall, Span, Thinking, is_listed, limits, text};
+use crate::domain::{
+    Agent, Isolation, Mode, Plan, Recall, Span, Thinking, is_listed, limits, text,
+};
 
 const COPILOT_ENDING: &str = ".agent.md";
 const THINKING: [(&str, Option<Thinking>); 5] = [

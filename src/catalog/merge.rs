@@ -23,8 +23,11 @@ impl Merged {
             return;
         }
         let catalog = merge(&parts);
-        let skipped =
-            catalog.skipped.iter().chain(&catalog.skipped_skills).map(|it| format!("skipped {}: {}", it.file, it.reason));
+        let skipped = catalog
+            .skipped
+            .iter()
+            .chain(&catalog.skipped_skills)
+            .map(|it| format!("skipped {}: {}", it.file, it.reason));
         let warnings = catalog.agents.values().flat_map(|agent| {
             agent.warnings.iter().map(|warning| format!("{}: {warning}", agent.source()))
         });
@@ -47,7 +50,9 @@ fn merge(parts: &[Arc<Findings>]) -> Catalog {
     };
     let mut agents: Vec<_> = parts.iter().flat_map(|part| &part.agents).collect();
     // Feeds keep the order of the config.
-    agents.sort_by_key(|agent| (agent.level, agent.file.as_deref().filter(|_| agent.level != Level::Feed).map(Path::new)));
+    agents.sort_by_key(|agent| {
+        (agent.level, agent.file.as_deref().filter(|_| agent.level != Level::Feed).map(Path::new))
+    });
     for agent in agents {
         match catalog.agents.entry(Agent::key(&agent.name)) {
             Entry::Vacant(place) => match catalog.reserved.get(place.key()) {
@@ -76,7 +81,11 @@ fn merge_skills(parts: &[Arc<Findings>], catalog: &mut Catalog) {
         let winner = catalog.skills.entry(skill.name.clone()).or_insert_with(|| skill.clone());
         if !Arc::ptr_eq(winner, skill) && skill.level != Level::BuiltIn {
             let reason = format!("`{}` is shadowed by {}", skill.name, winner.source());
-            catalog.skipped_skills.push(Skipped { file: skill.source(), name: skill.name.clone(), reason });
+            catalog.skipped_skills.push(Skipped {
+                file: skill.source(),
+                name: skill.name.clone(),
+                reason,
+            });
         }
     }
 }

@@ -26,11 +26,13 @@ use self::conventions::Documents;
 pub use self::definition::from_json;
 use self::folder::Folder;
 use self::merge::Merged;
-use self::skills::SkillFolder;
 pub use self::passed::Passed;
+use self::skills::SkillFolder;
 pub use self::tool_names::is_known as is_known_tool;
 use crate::config::{AgentSources, Home, real_path};
-use crate::domain::{Agent, Catalog, Level, Shelf, Skill, Skipped, limits, project_agent_folders, text};
+use crate::domain::{
+    Agent, Catalog, Level, Shelf, Skill, Skipped, limits, project_agent_folders, text,
+};
 
 pub const STARTER_AGENTS: &[(&str, &str)] = &[
     ("code-analyst.md", include_str!("starters/code-analyst.md")),
@@ -61,7 +63,9 @@ impl Findings {
     }
 
     fn built_in_skill(text: &str) -> Arc<Self> {
-        let skill = skills::parse("", text).into_iter().map(|it| Arc::new(Skill { level: Level::BuiltIn, ..it }));
+        let skill = skills::parse("", text)
+            .into_iter()
+            .map(|it| Arc::new(Skill { level: Level::BuiltIn, ..it }));
         Arc::new(Self { skills: skill.collect(), ..Self::default() })
     }
 
@@ -181,8 +185,12 @@ impl Library {
     fn shared_parts(&self, sources: &AgentSources, state: &mut State) -> Vec<Arc<Findings>> {
         let extra = sources.extra.iter().map(|folder| (Level::Extra, folder.clone()));
         let own = [(Level::Managed, sources.managed.clone()), (Level::Home, self.home.agents())];
-        let feeds = sources.feeds.iter().map(|feed| self.home.feed(feed).map(|it| (Level::Feed, it)).into());
-        let (agents_of_feeds, skills_of_feeds): (Vec<_>, Vec<_>) = feeds.collect::<Vec<(_, _)>>().into_iter().unzip();
+        let feeds = sources
+            .feeds
+            .iter()
+            .map(|feed| self.home.feed(feed).map(|it| (Level::Feed, it)).into());
+        let (agents_of_feeds, skills_of_feeds): (Vec<_>, Vec<_>) =
+            feeds.collect::<Vec<(_, _)>>().into_iter().unzip();
         let places: Vec<_> = own.into_iter().chain(extra).chain(agents_of_feeds).collect();
         state.folders.retain(|place, _| places.contains(place));
         let mut parts = vec![

@@ -37,16 +37,26 @@ impl SkillFolder {
         let mut findings = Findings::default();
         self.watch.path(&self.root);
         self.watch.folder(&self.root);
-        for (count, folder) in visible_entries(&self.root).into_iter().filter(|it| it.is_dir()).enumerate() {
+        for (count, folder) in
+            visible_entries(&self.root).into_iter().filter(|it| it.is_dir()).enumerate()
+        {
             let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let skip = |reason| Skipped { file: folder.join(Skill::FILE).display().to_string(), name: name.clone(), reason };
+            let skip = |reason| Skipped {
+                file: folder.join(Skill::FILE).display().to_string(),
+                name: name.clone(),
+                reason,
+            };
             if count == limits::SKILLS {
-                findings.skipped_skills.push(skip(format!("with it there are more than {} skills", limits::SKILLS)));
+                findings
+                    .skipped_skills
+                    .push(skip(format!("with it there are more than {} skills", limits::SKILLS)));
                 break;
             }
             findings.links.extend(folder.is_symlink().then(|| real_path(&folder)));
             let watch = &mut self.watch;
-            match read(&folder, &mut |path| if path.is_dir() { drop(watch.folder(path)) } else { watch.path(path) }) {
+            match read(&folder, &mut |path| {
+                if path.is_dir() { drop(watch.folder(path)) } else { watch.path(path) }
+            }) {
                 Ok(skill) => findings.skills.push(Arc::new(Skill { level: self.level, ..skill })),
                 Err(reason) => findings.skipped_skills.push(skip(reason)),
             }
@@ -66,7 +76,8 @@ pub fn visible_entries(folder: &Path) -> Vec<PathBuf> {
 
 /// Its `SKILL.md`, in whatever letter case.
 pub fn file_in(folder: &Path) -> Option<PathBuf> {
-    let is_it = |path: &PathBuf| path.file_name().is_some_and(|it| it.eq_ignore_ascii_case(Skill::FILE));
+    let is_it =
+        |path: &PathBuf| path.file_name().is_some_and(|it| it.eq_ignore_ascii_case(Skill::FILE));
     visible_entries(folder).into_iter().find(is_it)
 }
 
@@ -86,7 +97,10 @@ pub fn read(folder: &Path, follow: &mut dyn FnMut(&Path)) -> Result<Skill, Strin
             follow(&path);
             pending.extend(visible_entries(&path));
         } else if path != file {
-            resources.extend(path.strip_prefix(folder).map(|it| crate::domain::text::one_line(&it.to_string_lossy())));
+            resources.extend(
+                path.strip_prefix(folder)
+                    .map(|it| crate::domain::text::one_line(&it.to_string_lossy())),
+            );
         }
     }
     resources.sort();
@@ -96,13 +110,28 @@ pub fn read(folder: &Path, follow: &mut dyn FnMut(&Path)) -> Result<Skill, Strin
 /// With no `name`, it has its folder's.
 pub fn parse(folder: &str, text: &str) -> Result<Skill, String> {
     let (fields, body) = front_matter::split(text)?;
-    let field = |name: &str| fields.iter().find(|(key, _)| keys::plain(key) == name).map(|(_, value)| value).filter(|it| !values::is_blank(it));
-    let words = |name: &str, value: Option<&Value>| value.map(values::text).transpose().map_err(|problem| format!("its `{name}` {problem}"));
-    let name = words("name", field("name"))?.unwrap_or_else(|| folder.to_owned()).trim().to_lowercase();
+    let field = |name: &str| {
+        fields
+            .iter()
+            .find(|(key, _)| keys::plain(key) == name)
+            .map(|(_, value)| value)
+            .filter(|it| !values::is_blank(it))
+    };
+    let words = |name: &str, value: Option<&Value>| {
+        value.map(values::text).transpose().map_err(|problem| format!("its `{name}` {problem}"))
+    };
+    let name =
+        words("name", field("name"))?.unwrap_or_else(|| folder.to_owned()).trim().to_lowercase();
     check_plain_name(&name).map_err(|problem| format!("its name {problem}"))?;
     // Were it overlooked, the skill would run with its caller's tools and not with its agent's.
-    let metadata = field("metadata").map(|it| it.as_object().ok_or("its `metadata` is not a table of keys and values")).transpose()?;
-    let nested = metadata.into_iter().flatten().find(|(key, _)| keys::plain(key) == "subagent").map(|(_, value)| value);
+    let metadata = field("metadata")
+        .map(|it| it.as_object().ok_or("its `metadata` is not a table of keys and values"))
+        .transpose()?;
+    let nested = metadata
+        .into_iter()
+        .flatten()
+        .find(|(key, _)| keys::plain(key) == "subagent")
+        .map(|(_, value)| value);
     let subagent = nested.or(field("metadata.subagent")).or(field("subagent"));
     let is_for_people = field("disablemodelinvocation").map(values::flag).transpose();
     if body.trim().is_empty() {
@@ -110,10 +139,13 @@ pub fn parse(folder: &str, text: &str) -> Result<Skill, String> {
     }
     Ok(Skill {
         name,
-        description: words("description", field("description"))?.ok_or("it has no `description`")?,
+        description: words("description", field("description"))?
+            .ok_or("it has no `description`")?,
         body: body.trim().to_owned(),
         subagent: words("metadata.subagent", subagent)?,
-        is_for_people: is_for_people.map_err(|problem| format!("its `disable-model-invocation` {problem}"))?.unwrap_or(false),
+        is_for_people: is_for_people
+            .map_err(|problem| format!("its `disable-model-invocation` {problem}"))?
+            .unwrap_or(false),
         ..Skill::default()
     })
 }

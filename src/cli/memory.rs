@@ -21,10 +21,20 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
     match command {
         Command::List => {
             let list = client.list::<Note>("/v1/memory").await?;
-            let row = |it: &Note| [it.id.to_string(), book(it), it.by.to_string(), output::age(it.at), text::excerpt(&it.text, TEXT_SHOWN)];
+            let row = |it: &Note| {
+                [
+                    it.id.to_string(),
+                    book(it),
+                    it.by.to_string(),
+                    output::age(it.at),
+                    text::excerpt(&it.text, TEXT_SHOWN),
+                ]
+            };
             output.show(&list, || match list.items.is_empty() {
                 true => "No notes.".to_owned(),
-                false => output::table(["ID", "IN", "BY", "AGE", "NOTE"], list.items.iter().map(row)),
+                false => {
+                    output::table(["ID", "IN", "BY", "AGE", "NOTE"], list.items.iter().map(row))
+                }
             });
         }
         Command::Show { id } => {
@@ -38,10 +48,13 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
                 ("Project", Some(note.project.display().to_string())),
                 ("Found by", note.found_by.map(|run| run.to_string())),
             ];
-            output.show(&note, || format!("{}\n\n{}", output::fields(&fields), text::visible(&note.text)));
+            output.show(&note, || {
+                format!("{}\n\n{}", output::fields(&fields), text::visible(&note.text))
+            });
         }
         Command::Forget { id } => {
-            let forgotten: Value = client.post(&format!("/v1/memory/{id}/forget"), &json!({})).await?;
+            let forgotten: Value =
+                client.post(&format!("/v1/memory/{id}/forget"), &json!({})).await?;
             output.show(&forgotten, || format!("forgot {id}"));
         }
     }

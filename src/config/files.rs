@@ -33,8 +33,14 @@ impl Home {
     /// What tells models and the gate what to do, and so no tool may write.
     pub fn instructions(&self) -> Vec<PathBuf> {
         let policy_files = Audience::ALL.iter().map(|audience| self.policy(*audience));
-        let others =
-            [self.policies(), self.agents(), self.skills(), self.conventions(), self.tool_notes(), self.persona()];
+        let others = [
+            self.policies(),
+            self.agents(),
+            self.skills(),
+            self.conventions(),
+            self.tool_notes(),
+            self.persona(),
+        ];
         others.into_iter().chain(policy_files).collect()
     }
 

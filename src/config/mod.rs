@@ -43,6 +43,7 @@ pub use self::files::RealFiles;
 pub use self::home::{Home, HomeLock, default_policy};
 pub use self::jobs::{Condition, JobsConfig, Route, Verify, WebhookConfig};
 pub use self::links::{real_path, trail};
+pub use self::mcp::{Launch, McpConfig, Transport};
 #[cfg(test)]
 pub use self::models::WatchdogsSection;
 pub use self::models::{
@@ -60,7 +61,6 @@ pub use self::text::{decode as decode_text, read_opened, read_text};
 pub use self::toml_file::{lines_of_keys, parse_toml, read_toml};
 pub use self::watch::Stamp;
 pub use self::web::{Feed, SearchEngine};
-pub use self::mcp::{Launch, McpConfig, Transport};
 use crate::domain::{Delegation, Retention, Span};
 
 /// Something that the operator has to mend.
@@ -176,7 +176,10 @@ impl Config {
         };
         Ok(Self {
             jobs: JobsConfig::new(reminders, hooks, webhooks, &known, &mut secrets)?,
-            mcp: mcp.into_iter().map(|(name, it)| it.resolve(name, home, &mut secrets)).collect::<Result<_, _>>()?,
+            mcp: mcp
+                .into_iter()
+                .map(|(name, it)| it.resolve(name, home, &mut secrets))
+                .collect::<Result<_, _>>()?,
             search: web.resolve(&mut secrets)?,
             feeds: web::feeds(&feeds, &mut secrets)?,
             listen: server.listen.0,

@@ -39,7 +39,12 @@ impl SandboxConfig {
                 .map(|path| home.resolve(path))
                 .collect::<Result<_, _>>()
                 .map_err(|problem| format!("tools.system_paths: {problem}"))?,
-            python: tools.python.as_ref().map(|it| home.resolve(it)).transpose().map_err(|problem| format!("tools.python: {problem}"))?,
+            python: tools
+                .python
+                .as_ref()
+                .map(|it| home.resolve(it))
+                .transpose()
+                .map_err(|problem| format!("tools.python: {problem}"))?,
             resources: Resources {
                 file_bytes: limit(tools.max_file_mib.saturating_mul(MIB)),
                 memory_bytes: limit(tools.max_memory_mib.saturating_mul(MIB)),

@@ -62,7 +62,8 @@ impl SubagentsSection {
     pub fn sources(
         &self,
         tables: &BTreeMap<String, AgentSection>,
-        feeds: &[super::web::FeedSection], home: &Home,
+        feeds: &[super::web::FeedSection],
+        home: &Home,
     ) -> Result<AgentSources, String> {
         let absolute = |key: &str, path: &Path| match path.as_os_str().is_empty() {
             true => Err(format!("subagents.{key}: a path is empty")),

@@ -26,7 +26,9 @@ pub struct SearchEngine {
 impl WebSection {
     pub fn resolve(&self, secrets: &mut Secrets) -> Result<Option<SearchEngine>, String> {
         Ok(match (&self.searxng_url, &self.brave_key) {
-            (Some(_), Some(_)) => return Err("web: give `searxng_url` or `brave_key`, not both".into()),
+            (Some(_), Some(_)) => {
+                return Err("web: give `searxng_url` or `brave_key`, not both".into());
+            }
             (Some(url), None) => {
                 let url = base_url("web.searxng_url", url)?.trim_end_matches("/search").to_owned();
                 Some(SearchEngine { url, brave_key: None })
@@ -70,8 +72,13 @@ pub fn feed_names(sections: &[FeedSection]) -> Result<Vec<String>, String> {
 
 pub fn feeds(sections: &[FeedSection], secrets: &mut Secrets) -> Result<Vec<Feed>, String> {
     let resolve = |(name, FeedSection { url, api_key, .. }): (String, &FeedSection)| {
-        let api_key = api_key.as_ref().map(|it| secrets.resolve(&format!("the api_key of feed {name}"), it));
-        Ok(Feed { url: base_url(&format!("the url of feed {name}"), url)?, api_key: api_key.transpose()?, name })
+        let api_key =
+            api_key.as_ref().map(|it| secrets.resolve(&format!("the api_key of feed {name}"), it));
+        Ok(Feed {
+            url: base_url(&format!("the url of feed {name}"), url)?,
+            api_key: api_key.transpose()?,
+            name,
+        })
     };
     feed_names(sections)?.into_iter().zip(sections).map(resolve).collect()
 }

@@ -155,9 +155,9 @@ pub enum Fact {
     },
     /// Outside any run.
     NoteForgotten {
- note: super::NoteId,
- person: PersonId,
- },
+        note: super::NoteId,
+        person: PersonId,
+    },
     /// A job began the run.
     Fired {
         job: JobId,

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Account, Address, Agent, Approval, ApprovalId, AuditHead, AuditLine, Change, Digest, Errand,
-    Event, Firing, FiringId, HistoryEntry, Mark, Message, Meter, Note, Order, Payload, Receipt, Reminder,
-    Run, RunId, RunMail, Session, SessionId, SessionMail, Setup, ToolOutput, UsageLine,
+    Event, Firing, FiringId, HistoryEntry, Mark, Message, Meter, Note, Order, Payload, Receipt,
+    Reminder, Run, RunId, RunMail, Session, SessionId, SessionMail, Setup, ToolOutput, UsageLine,
 };
 
 /// One stored thing, in a form that is the same for every store. A snapshot has a run

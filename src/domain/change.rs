@@ -6,8 +6,9 @@ use uuid::Uuid;
 use super::{
     Account, ActorId, Address, Agent, Answer, Approval, ApprovalId, AuditRecord, Bookmark,
     CallStatus, CommitId, Digest, Epoch, Errand, Event, Firing, FiringId, HistoryEntry, Mark,
-    Marked, Message, Meter, Note, NoteId, Order, OrderKey, Payload, Reminder, ReminderId, Run, RunId, RunMail,
-    Sequel, Session, SessionId, SessionMail, Settlement, Setup, Time, ToolOutput, UsageLine,
+    Marked, Message, Meter, Note, NoteId, Order, OrderKey, Payload, Reminder, ReminderId, Run,
+    RunId, RunMail, Sequel, Session, SessionId, SessionMail, Settlement, Setup, Time, ToolOutput,
+    UsageLine,
 };
 
 /// Changes that are stored together or not at all.

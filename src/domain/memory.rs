@@ -36,7 +36,9 @@ impl Notebook {
     /// since its history is shared.
     pub fn own(of: &Authority, creator: &PersonId) -> Option<Self> {
         match of.audience {
-            Audience::Personal => (of.requester == *creator).then(|| Self::Personal(creator.clone())),
+            Audience::Personal => {
+                (of.requester == *creator).then(|| Self::Personal(creator.clone()))
+            }
             Audience::Team => Some(Self::Team),
             Audience::Public => None,
         }
@@ -83,9 +85,13 @@ impl UseMemory {
 
     pub fn check(&self) -> Result<(), String> {
         match self.action {
-            _ if self.text.len() > limits::NOTE => Err(format!("`text` has at most {} bytes", limits::NOTE)),
+            _ if self.text.len() > limits::NOTE => {
+                Err(format!("`text` has at most {} bytes", limits::NOTE))
+            }
             MemoryAction::Save if self.text.trim().is_empty() => Err("`text` is missing".into()),
-            MemoryAction::Forget | MemoryAction::Accept | MemoryAction::Reject if self.id.is_none() => {
+            MemoryAction::Forget | MemoryAction::Accept | MemoryAction::Reject
+                if self.id.is_none() =>
+            {
                 Err("`id` is missing".into())
             }
             _ => Ok(()),

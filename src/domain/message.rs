@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    CallId, Digest, Mode, PersonId, Recall, Recap, ToolCall, ToolInfo, ToolResult, ToolSpec, Usage, to_json,
+    CallId, Digest, Mode, PersonId, Recall, Recap, ToolCall, ToolInfo, ToolResult, ToolSpec, Usage,
+    to_json,
 };
 
 /// The system prompt, tools and narrowing that a run began with, and keeps.

@@ -18,7 +18,14 @@ impl ExecuteCode {
     pub const NAME: &str = "execute_code";
     /// What a script can call, as far as its run can.
     pub const TOOLS: [&str; 8] = [
-        "file_read", "file_write", "file_edit", "file_list", "file_search", "web_search", "web_fetch", "shell",
+        "file_read",
+        "file_write",
+        "file_edit",
+        "file_list",
+        "file_search",
+        "web_search",
+        "web_fetch",
+        "shell",
     ];
 
     pub fn check(&self) -> Result<(), String> {

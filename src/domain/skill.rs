@@ -28,13 +28,17 @@ impl Skill {
     pub const FILE: &str = "SKILL.md";
 
     pub fn source(&self) -> String {
-        self.folder.as_ref().map_or(self.level.to_string(), |it| it.join(Self::FILE).display().to_string())
+        self.folder
+            .as_ref()
+            .map_or(self.level.to_string(), |it| it.join(Self::FILE).display().to_string())
     }
 }
 
 /// As skills, and all things in a feed, must be named.
 pub fn check_plain_name(name: &str) -> Result<(), String> {
-    let is_word = |word: &str| !word.is_empty() && word.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit());
+    let is_word = |word: &str| {
+        !word.is_empty() && word.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit())
+    };
     match name.len() <= limits::PLAIN_NAME && name.split('-').all(is_word) {
         true => Ok(()),
         false => Err(format!(

@@ -26,7 +26,11 @@ pub enum Slash {
     Kill(String),
     KillAll,
     /// `/<name>` of a skill that runs in an agent. Only the catalog can tell it from a message.
-    Skill { name: String, agent: String, task: String },
+    Skill {
+        name: String,
+        agent: String,
+        task: String,
+    },
     Stop,
     Approvals,
     /// `/approve` or `/deny`.
@@ -108,7 +112,8 @@ impl Slash {
     /// The name and the rest of a message that begins with a slash and is no command of ours.
     pub fn unknown(message: &str) -> Option<(&str, &str)> {
         let (word, rest) = first_word(message.trim_start_matches('\u{feff}'));
-        let is_ours = Self::USAGE.iter().any(|(form, _)| first_word(form).0.eq_ignore_ascii_case(word));
+        let is_ours =
+            Self::USAGE.iter().any(|(form, _)| first_word(form).0.eq_ignore_ascii_case(word));
         Some((word.strip_prefix('/').filter(|_| !is_ours)?, rest))
     }
 

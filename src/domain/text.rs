@@ -145,15 +145,24 @@ pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
 }
 
 /// The items that have any of a query's words, those with the most first. No words match all.
-pub fn best_matches<Item>(query: &str, items: impl Iterator<Item = Item>, text: impl Fn(&Item) -> String) -> Vec<Item> {
+pub fn best_matches<Item>(
+    query: &str,
+    items: impl Iterator<Item = Item>,
+    text: impl Fn(&Item) -> String,
+) -> Vec<Item> {
     const MOST_WORDS: usize = 32;
     let query = query.to_lowercase();
-    let words: Vec<_> = query.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty()).take(MOST_WORDS).collect();
+    let words: Vec<_> = query
+        .split(|it: char| !it.is_alphanumeric())
+        .filter(|it| !it.is_empty())
+        .take(MOST_WORDS)
+        .collect();
     let scored = |item| {
         let text = text(&item).to_lowercase();
         (words.iter().filter(|word| text.contains(**word)).count(), item)
     };
-    let mut found: Vec<_> = items.map(scored).filter(|(hits, _)| *hits > 0 || words.is_empty()).collect();
+    let mut found: Vec<_> =
+        items.map(scored).filter(|(hits, _)| *hits > 0 || words.is_empty()).collect();
     found.sort_by_key(|(hits, _)| std::cmp::Reverse(*hits));
     found.into_iter().map(|(_, item)| item).collect()
 }

@@ -14,7 +14,8 @@ pub async fn list(call: Call) -> Reply {
 }
 
 pub async fn show(call: Call) -> Reply {
-    let note = call.hub.store.note(call.id("note")?).await?.filter(|note| call.person.may_see(&note.by));
+    let note =
+        call.hub.store.note(call.id("note")?).await?.filter(|note| call.person.may_see(&note.by));
     Ok(HttpResponse::Ok().json(note.ok_or_else(|| Problem::not_found("note"))?))
 }
 

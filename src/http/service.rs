@@ -6,13 +6,13 @@ use chrono::Utc;
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::json;
 
-use crate::domain::ToolInfo;
-use crate::policy::Caller;
-use super::view::{List, ToolView};
 use super::problem::Reply;
 use super::request::{self, Call};
 use super::view::{ConfigStatus, PolicyStatus, StatusView, Tenure};
+use super::view::{List, ToolView};
+use crate::domain::ToolInfo;
 use crate::domain::{Audience, Pause};
+use crate::policy::Caller;
 use crate::store::backup;
 
 pub async fn health(request: HttpRequest) -> Reply {
@@ -36,7 +36,8 @@ pub async fn status(call: Call) -> Reply {
     };
     let policies = Audience::ALL.iter().filter(|_| call.person.sees_all()).map(policy).collect();
     let paused = call.hub.standing().pause().cloned();
-    let troubles = if call.person.sees_all() { call.hub.troubles.all() } else { Default::default() };
+    let troubles =
+        if call.person.sees_all() { call.hub.troubles.all() } else { Default::default() };
     let person = call.person.id;
     let status = StatusView { version, person, model, tenure, paused, config, policies, troubles };
     Ok(HttpResponse::Ok().json(status))
@@ -82,15 +83,27 @@ pub async fn export(mut call: Call) -> Reply {
 pub async fn tools(call: Call) -> Reply {
     call.require_sight_of_all()?;
     let (edges, window) = (&call.hub.edges, call.window::<String>()?);
-    let policies = Audience::ALL.iter().map(|it| (edges.policy(*it), Caller::direct(*it, call.person.clone())));
+    let policies = Audience::ALL
+        .iter()
+        .map(|it| (edges.policy(*it), Caller::direct(*it, call.person.clone())));
     let policies: Vec<_> = policies.collect();
     let mut items: Vec<_> = edges.with_site(&edges.settings(), |site| {
         let view = |tool: &ToolInfo| {
-            let offering = policies.iter().filter(|(policy, caller)| policy.bar(&tool.spec.name, caller, &site).is_none());
+            let offering = policies
+                .iter()
+                .filter(|(policy, caller)| policy.bar(&tool.spec.name, caller, &site).is_none());
             let (name, description) = (tool.spec.name.clone(), tool.spec.description.clone());
-            ToolView { name, description, audiences: offering.map(|(_, caller)| caller.audience).collect() }
+            ToolView {
+                name,
+                description,
+                audiences: offering.map(|(_, caller)| caller.audience).collect(),
+            }
         };
-        site.tools.iter().filter(|it| Some(&it.spec.name) > window.after.as_ref()).map(view).collect()
+        site.tools
+            .iter()
+            .filter(|it| Some(&it.spec.name) > window.after.as_ref())
+            .map(view)
+            .collect()
     });
     items.sort_by(|one, other| one.name.cmp(&other.name));
     let next = items.get(window.limit).and(items.get(window.limit - 1)).map(|it| it.name.clone());

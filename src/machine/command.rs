@@ -2,9 +2,9 @@
 //! actor, so it never waits behind the work that it controls.
 
 use super::ledger::Ledger;
-use crate::domain::{NoteId, 
-    Audience, AuditRecord, Change, EventKind, Fact, Grant, Order, OrderKey, Pause, PersonId, Run,
-    RunMail, Time,
+use crate::domain::{
+    Audience, AuditRecord, Change, EventKind, Fact, Grant, NoteId, Order, OrderKey, Pause,
+    PersonId, Run, RunMail, Time,
 };
 use crate::policy::Policy;
 

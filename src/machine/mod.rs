@@ -30,8 +30,8 @@ pub use reminder::{Creator, Look, ReminderMachine};
 pub use report::{brief_record, log, result_record, truncated_record};
 pub use restore::Restoration;
 pub use run::{
-    Chore, Compacted, Effect, Family, Found, Input, Inquiry, Notes, RunMachine, Target, Task, Tended,
-    charges, divergence,
+    Chore, Compacted, Effect, Family, Found, Input, Inquiry, Notes, RunMachine, Target, Task,
+    Tended, charges, divergence,
 };
 pub use session::{
     Assignment, Enclosed, Facts, NewSession, Occasion, QueueFull, Said, SessionMachine,

@@ -12,10 +12,10 @@ pub use self::obey::Facts;
 use super::ledger::NewRun;
 use super::{Env, delivery, report, setup, wording};
 use crate::domain::{
-Skill, Slash, UseSkill,     ActorId, Address, Agent, Audience, Authority, Change, Claim, Course, Floor, Groups,
+    ActorId, Address, Agent, Audience, Authority, Change, Claim, Course, Floor, Groups,
     HistoryContent, HistoryEntry, Horizon, Letter, Mark, Marked, Message, Mode, Notice, Numbering,
     Origin, PersonId, Plan, Reason, Report, RunId, RunKind, RunMail, Session, SessionId,
-    SessionMail, Tally, Time, Turn, limits,
+    SessionMail, Skill, Slash, Tally, Time, Turn, UseSkill, limits,
 };
 use crate::domain::{Check, Event, EventKind};
 use crate::policy::Caller;
@@ -141,7 +141,9 @@ impl SessionMachine {
     /// `None` for a message, which may call up a skill that runs in the turn itself.
     pub fn command_in(&self, said: &Said, env: &Env) -> Option<Slash> {
         match self.skill_called(said, env) {
-            Some((Skill { name, subagent, .. }, task)) => Some(Slash::Skill { name, agent: subagent?, task: task.to_owned() }),
+            Some((Skill { name, subagent, .. }, task)) => {
+                Some(Slash::Skill { name, agent: subagent?, task: task.to_owned() })
+            }
             None => Slash::parse(&said.text),
         }
     }
@@ -149,9 +151,11 @@ impl SessionMachine {
     /// With the words after its name.
     fn skill_called<'a>(&self, said: &'a Said, env: &Env) -> Option<(Skill, &'a str)> {
         let (name, words) = Slash::unknown(&said.text)?;
-        let caller = Caller::new(&self.authority(said), RunId(self.session.id.0), None, 0, env.people);
+        let caller =
+            Caller::new(&self.authority(said), RunId(self.session.id.0), None, 0, env.people);
         let is_offered = env.policy.bar(UseSkill::NAME, &caller, &env.site).is_none();
-        let skill = setup::agents(&caller, &[], env).catalog.skill(name).filter(|_| is_offered)?.clone();
+        let skill =
+            setup::agents(&caller, &[], env).catalog.skill(name).filter(|_| is_offered)?.clone();
         Some((skill, words))
     }
 
@@ -161,7 +165,13 @@ impl SessionMachine {
             return Err(QueueFull);
         }
         let called = self.skill_called(&said, env).map(|(skill, words)| {
-            format!("\n\n{}", wording::fill!("skill_called.md", skill = super::skills::instructions(&skill, words)))
+            format!(
+                "\n\n{}",
+                wording::fill!(
+                    "skill_called.md",
+                    skill = super::skills::instructions(&skill, words)
+                )
+            )
         });
         let previous = mem::replace(&mut self.session.last_speaker, said.by.clone());
         let opening = Message::Opening {

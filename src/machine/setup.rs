@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Env, skills};
 use super::wording::{self, fill};
-use crate::domain::{ATTACH_FILE, CheckAgentRun, ExecuteCode, LoadTool, NewReminder, Origin, SearchTools, UseMemory, UseSkill, mcp_server_of};
+use super::{Env, skills};
+use crate::domain::{
+    ATTACH_FILE, CheckAgentRun, ExecuteCode, LoadTool, NewReminder, Origin, SearchTools, UseMemory,
+    UseSkill, mcp_server_of,
+};
 use crate::domain::{
     Agent, Agents, AgentsList, AskUser, Mode, ReportFailure, RunFolder, SendToAgent, Setup,
     SpawnAgent, Subject, ToolInfo, ToolKind, ToolOutputRead, ToolSpec, is_listed, limits,
@@ -16,8 +19,15 @@ use crate::policy::Caller;
 const FINDERS: [&str; 2] = [SearchTools::NAME, LoadTool::NAME];
 /// Beside what a script can call, these are never deferred.
 const CORE: [&str; 9] = [
-    ExecuteCode::NAME, SpawnAgent::NAME, CheckAgentRun::NAME, AgentsList::NAME, AskUser::NAME,
-    UseSkill::NAME, UseMemory::NAME, ToolOutputRead::NAME, ReportFailure::NAME,
+    ExecuteCode::NAME,
+    SpawnAgent::NAME,
+    CheckAgentRun::NAME,
+    AgentsList::NAME,
+    AskUser::NAME,
+    UseSkill::NAME,
+    UseMemory::NAME,
+    ToolOutputRead::NAME,
+    ReportFailure::NAME,
 ];
 
 /// Its working directory, or the folder that its worktree stands for.
@@ -117,7 +127,8 @@ fn narrowed(
         let is_on = |list: &[String]| is_listed(list, name) || is_implied(name) && !list.is_empty();
         // A definition's `memory` gives the tool, and nothing else gives it to a child.
         let (is_memory, recalls) = (name == UseMemory::NAME, agent.memory.is_some());
-        let is_picked = |server| agent.mcp_servers.is_empty() || is_listed(&agent.mcp_servers, server);
+        let is_picked =
+            |server| agent.mcp_servers.is_empty() || is_listed(&agent.mcp_servers, server);
         binding.filter(|_| !(is_memory && recalls)).into_iter().chain(only).all(is_on)
             && (!is_memory || recalls || caller.depth == 0)
             && mcp_server_of(name).is_none_or(is_picked)
@@ -128,15 +139,27 @@ fn narrowed(
     };
     let tools = env.site.tools.iter().filter(is_usable).map(|tool| tool.spec.clone()).collect();
     let (allow_agents, recall) = (agent.allow_agents.clone(), agent.memory);
-    let setup = Setup { tools, mode, allow_agents, recall, emits_findings: agent.emit_findings, ..Setup::default() };
+    let setup = Setup {
+        tools,
+        mode,
+        allow_agents,
+        recall,
+        emits_findings: agent.emit_findings,
+        ..Setup::default()
+    };
     deferring(setup)
 }
 
 /// Many tools cost a model its window and its aim. It needs both finders to do with fewer.
 fn deferring(mut setup: Setup) -> Setup {
-    if setup.tools.len() > limits::TOOLS_SHOWN + FINDERS.len() && FINDERS.iter().all(|it| setup.offers(it)) {
-        let is_core = |name: &str| [&CORE[..], &FINDERS, &ExecuteCode::TOOLS].iter().any(|it| it.contains(&name));
-        setup.deferred = setup.tools.extract_if(.., |it| !is_core(&it.name)).map(|it| it.name.clone()).collect();
+    if setup.tools.len() > limits::TOOLS_SHOWN + FINDERS.len()
+        && FINDERS.iter().all(|it| setup.offers(it))
+    {
+        let is_core = |name: &str| {
+            [&CORE[..], &FINDERS, &ExecuteCode::TOOLS].iter().any(|it| it.contains(&name))
+        };
+        setup.deferred =
+            setup.tools.extract_if(.., |it| !is_core(&it.name)).map(|it| it.name.clone()).collect();
     } else {
         setup.tools.retain(|it| !FINDERS.contains(&it.name.as_str()));
     }
@@ -149,12 +172,17 @@ fn resources(agent: &Agent, setup: &Setup, agents: &Agents) -> String {
     let servers = Some(Vec::from_iter(servers).join(", ")).filter(|it| !it.is_empty());
     let servers = servers.map(|it| format!(" (MCP servers: {it})")).unwrap_or_default();
     let parts = [
-        (!setup.deferred.is_empty()).then(|| fill!("deferred.md", count = setup.deferred.len(), servers = servers)),
+        (!setup.deferred.is_empty())
+            .then(|| fill!("deferred.md", count = setup.deferred.len(), servers = servers)),
         setup.offers(UseSkill::NAME).then(|| skills::roster(&agents.catalog)),
         setup.recall.filter(|_| setup.offers(UseMemory::NAME)).map(|_| fill!("recall.md")),
     ];
     let preloaded = agent.skills.iter().filter_map(|name| agents.catalog.skill(name));
-    let parts: Vec<_> = parts.into_iter().flatten().chain(preloaded.map(|it| skills::instructions(it, ""))).collect();
+    let parts: Vec<_> = parts
+        .into_iter()
+        .flatten()
+        .chain(preloaded.map(|it| skills::instructions(it, "")))
+        .collect();
     paragraphs(&Vec::from_iter(parts.iter().map(String::as_str)))
 }
 
@@ -190,7 +218,13 @@ fn shared_parts(
         (_, false) => fill!("roster_cut.md", count = more),
     };
     let conventions = if agent.omit_conventions { "" } else { &agents.catalog.conventions };
-    paragraphs(&[conventions, &folders(caller, &setup.tools, env), &roster, &rest, &resources(agent, setup, agents)])
+    paragraphs(&[
+        conventions,
+        &folders(caller, &setup.tools, env),
+        &roster,
+        &rest,
+        &resources(agent, setup, agents),
+    ])
 }
 
 /// The roots that a model could not guess: all but its working directory.

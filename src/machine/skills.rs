@@ -22,7 +22,11 @@ pub fn roster(catalog: &Catalog) -> String {
 
 pub fn instructions(skill: &Skill, arguments: &str) -> String {
     let arguments = wording::disarmed(crate::domain::text::head(arguments, limits::STEERING));
-    let told = fill!("skill.md", name = skill.name, body = skill.body.replacen("$ARGUMENTS", &arguments, RESOURCES_NAMED));
+    let told = fill!(
+        "skill.md",
+        name = skill.name,
+        body = skill.body.replacen("$ARGUMENTS", &arguments, RESOURCES_NAMED)
+    );
     let Some(folder) = skill.folder.as_ref().filter(|_| !skill.resources.is_empty()) else {
         return told;
     };
@@ -36,6 +40,7 @@ pub fn instructions(skill: &Skill, arguments: &str) -> String {
 
 /// The arguments of the spawn that runs a skill in its agent.
 pub fn spawn(name: &str, agent: &str, task: &str) -> Value {
-    let task = if task.trim().is_empty() { fill!("skill_task.md", name = name) } else { task.to_owned() };
+    let task =
+        if task.trim().is_empty() { fill!("skill_task.md", name = name) } else { task.to_owned() };
     json!({"agent": agent, "skill": name, "task": task})
 }

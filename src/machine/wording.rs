@@ -31,7 +31,11 @@ pub fn entry(name: &str, description: &str, bytes: usize) -> String {
 /// The first of a search's results, and how many more there are.
 pub fn matches(lines: impl ExactSizeIterator<Item = String>) -> String {
     let more = lines.len().checked_sub(limits::MATCHES_SHOWN).filter(|more| *more > 0);
-    lines_or_none(lines.take(limits::MATCHES_SHOWN).chain(more.map(|count| fill!("matches_more.md", count = count))))
+    lines_or_none(
+        lines
+            .take(limits::MATCHES_SHOWN)
+            .chain(more.map(|count| fill!("matches_more.md", count = count))),
+    )
 }
 
 pub fn child_prompt(folder: &RunFolder) -> String {

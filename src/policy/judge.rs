@@ -14,7 +14,8 @@ use super::site::normal;
 use super::standing::Holder;
 use super::{Decision, Finding, Policy, Site, Standing, ask};
 use crate::domain::{
-    Access, Choice, Confinement, ExecuteCode, ToolKind, Extent, Grant, Loan, Offer, Permission, Shape, Time, limits, text,
+    Access, Choice, Confinement, ExecuteCode, Extent, Grant, Loan, Offer, Permission, Shape, Time,
+    ToolKind, limits, text,
 };
 
 const UNKNOWN: &str = "cannot_be_known";
@@ -173,7 +174,8 @@ impl<'a> Judge<'a> {
     pub fn unsealed_script(&self) -> Option<Judgment<'a>> {
         let tool = self.site.tool(self.call.tool).filter(|it| it.spec.name == ExecuteCode::NAME)?;
         let remark = "There is no sandbox, so this script can do whatever Layby itself can.";
-        (tool.kind != ToolKind::Script).then(|| self.once_only(UNSEALED).remarking(remark.to_owned()))
+        (tool.kind != ToolKind::Script)
+            .then(|| self.once_only(UNSEALED).remarking(remark.to_owned()))
     }
 
     pub fn forbidden(&self, loan: &Loan) -> Vec<Judgment<'a>> {

@@ -7,7 +7,8 @@ use std::path::{Component, Path, PathBuf};
 
 use super::{Caller, Policy, Sandbox};
 use crate::domain::{
-    Access, Audience, Confinement, Loan, PROJECT_AGENTS, Permission, UseSkill, Roster, RunFolder, ToolInfo, Worktree,
+    Access, Audience, Confinement, Loan, PROJECT_AGENTS, Permission, Roster, RunFolder, ToolInfo,
+    UseSkill, Worktree,
 };
 
 /// In a root, it stands for the requester's name.
@@ -211,7 +212,8 @@ impl Policy {
         let mut readable: Vec<PathBuf> = self.read_roots.iter().map(fill).collect();
         readable.push(session_folder);
         let mut directory = writable.iter().chain(&readable).next().cloned().unwrap_or_default();
-        let has_skills = self.baseline(UseSkill::NAME).is_some_and(|(_, it)| it != Permission::Deny);
+        let has_skills =
+            self.baseline(UseSkill::NAME).is_some_and(|(_, it)| it != Permission::Deny);
         readable.extend(layout.skills.clone().filter(|_| has_skills));
         // A worktree is as open as the folder that it stands for, and that folder is then only read.
         if let Some(Worktree { path, origin, .. }) = &caller.worktree {

@@ -92,11 +92,14 @@ impl Edges {
         let usable = |tool: &ToolInfo| match tool.spec.name.as_str() {
             WebSearch::NAME if settings.config.search.is_none() => None,
             ExecuteCode::NAME if !settings.sandbox.has_python() => None,
-            ExecuteCode::NAME if sandbox::status().shortfall().is_some() => Some(ToolInfo { kind: ToolKind::SideEffects, ..tool.clone() }),
+            ExecuteCode::NAME if sandbox::status().shortfall().is_some() => {
+                Some(ToolInfo { kind: ToolKind::SideEffects, ..tool.clone() })
+            }
             _ => Some(tool.clone()),
         };
         let (_, tools) = known.get_or_insert_with(|| {
-            let served = lists.iter().flat_map(|list| list.tools.values()).map(|(_, tool)| tool.clone());
+            let served =
+                lists.iter().flat_map(|list| list.tools.values()).map(|(_, tool)| tool.clone());
             (lists.clone(), self.toolbox.infos().iter().filter_map(usable).chain(served).collect())
         });
         tools.clone()

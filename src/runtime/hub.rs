@@ -10,11 +10,11 @@ use futures_util::FutureExt;
 use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use uuid::Uuid;
 
-use super::troubles::Troubles;
 use super::directory::Directory;
 use super::hooks::Doorway;
 use super::signal::Signal;
 use super::slots::Slots;
+use super::troubles::Troubles;
 use super::watchers::{Watch, Watchers};
 use super::{Edges, outbox, retention};
 use crate::domain::{Audience, Change, Commit, IdMint, limits};

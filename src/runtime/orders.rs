@@ -11,8 +11,9 @@ use uuid::Uuid;
 
 use super::ingress::{Door, receipt};
 use super::{Hub, Refusal};
-use crate::domain::{MCP_PREFIX, NoteId, 
-    Audience, Claim, Extent, Grant, GrantId, Order, Pause, Person, Shape, Span, Subject, text,
+use crate::domain::{
+    Audience, Claim, Extent, Grant, GrantId, MCP_PREFIX, NoteId, Order, Pause, Person, Shape, Span,
+    Subject, text,
 };
 use crate::domain::{Firing, IdMint, JobId};
 use crate::machine;
@@ -175,11 +176,19 @@ impl Hub {
         self.commit(changes).await.map(|()| ids)
     }
 
-    /// For an admin, or whoever gave it.
-    /// Its author or an admin may.
-    pub async fn forget_note(self: Arc<Self>, id: NoteId, by: Person, claim: Option<Claim>) -> std::result::Result<(), Refusal> {
+    /// For an admin, or whoever wrote it.
+    pub async fn forget_note(
+        self: Arc<Self>,
+        id: NoteId,
+        by: Person,
+        claim: Option<Claim>,
+    ) -> std::result::Result<(), Refusal> {
         let attempt = async move |hub: &Arc<Self>| {
-            hub.store.note(id).await?.filter(|note| by.may_see(&note.by)).ok_or(Refusal::NotFound("note"))?;
+            hub.store
+                .note(id)
+                .await?
+                .filter(|note| by.may_see(&note.by))
+                .ok_or(Refusal::NotFound("note"))?;
             let forgotten = machine::forget_note(id, &by.id, Utc::now());
             hub.commit(forgotten.into_iter().chain(receipt(claim, id.0)).collect()).await?;
             Ok(id.0)
@@ -187,6 +196,7 @@ impl Hub {
         self.once(Door::Control, claim, attempt).await.map(drop)
     }
 
+    /// For an admin, or whoever gave it.
     pub async fn revoke_grant(
         self: Arc<Self>,
         id: GrantId,
@@ -214,6 +224,8 @@ impl NewGrant {
     ) -> std::result::Result<Grant, String> {
         let tool = self.tool.as_deref().unwrap_or("shell").trim().to_ascii_lowercase();
         let known = site.tools.iter().map(|it| it.spec.name.as_str());
+        let tool =
+            known.clone().find(|it| it.eq_ignore_ascii_case(&tool)).map_or(tool, str::to_owned);
         let meant = text::closest(&tool, known).filter(|_| site.tool(&tool).is_none());
         let is_slip = meant.is_some() && !policy.file.tools.contains_key(&tool);
         if tool.contains('*') || policy.baseline(&tool).is_none() || is_slip {
@@ -221,7 +233,9 @@ impl NewGrant {
             return Err(format!("the {audience} policy has no tool `{tool}`{hint}"));
         }
         if tool.starts_with(MCP_PREFIX) && site.tool(&tool).is_none() {
-            return Err(format!("no server lists `{tool}` now, and a grant is for one version of a tool"));
+            return Err(format!(
+                "no server lists `{tool}` now, and a grant is for one version of a tool"
+            ));
         }
         let subject = site.tool(&tool).map_or(Subject::Opaque, |tool| tool.subject);
         let arguments = match (subject, &self.command, &self.host, &self.directory) {

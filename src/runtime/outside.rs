@@ -29,7 +29,8 @@ impl Hub {
         let settings = self.edges.settings();
         let unseen = settings.servers.iter().filter(|server| server.listing().is_none());
         let answered = async |server: &Arc<Server>| {
-            while server.listing().is_none() && !self.troubles.all().contains_key(&place_of(server)) {
+            while server.listing().is_none() && !self.troubles.all().contains_key(&place_of(server))
+            {
                 sleep(FIRST_PAUSE / 10).await;
             }
         };
@@ -38,10 +39,13 @@ impl Hub {
 
     /// Runs until work is stopped. A server that leaves the config ends with its last call.
     pub(super) async fn keep_servers(self: Arc<Self>) {
-        let (mut edits, mut kept) = (self.edges.edits(), Vec::<(Arc<Server>, tokio::task::JoinHandle<()>)>::new());
+        let (mut edits, mut kept) =
+            (self.edges.edits(), Vec::<(Arc<Server>, tokio::task::JoinHandle<()>)>::new());
         loop {
             let wanted = self.edges.settings().servers.clone();
-            for (server, task) in kept.extract_if(.., |(it, _)| !wanted.iter().any(|new| Arc::ptr_eq(new, it))) {
+            for (server, task) in
+                kept.extract_if(.., |(it, _)| !wanted.iter().any(|new| Arc::ptr_eq(new, it)))
+            {
                 task.abort();
                 self.troubles.set(&place_of(&server), None);
             }
@@ -73,7 +77,11 @@ impl Hub {
                 let _ = timeout(LOOK_AT_TOOLS, server.news.notified()).await;
             }
             rested.await;
-            pause = if is_up && began.elapsed() > 2 * pause { FIRST_PAUSE } else { LONGEST_PAUSE.min(2 * pause) };
+            pause = if is_up && began.elapsed() > 2 * pause {
+                FIRST_PAUSE
+            } else {
+                LONGEST_PAUSE.min(2 * pause)
+            };
         }
     }
 
@@ -81,12 +89,15 @@ impl Hub {
     async fn revoke_outdated(self: &Arc<Self>, server: &Server) {
         let (standing, listing) = (self.standing(), server.listing().unwrap_or_default());
         let is_outdated = |grant: &&Grant| {
-            let now = listing.version_of(&grant.tool).filter(|_| mcp_server_of(&grant.tool) == Some(&server.config.name));
+            let now = listing
+                .version_of(&grant.tool)
+                .filter(|_| mcp_server_of(&grant.tool) == Some(&server.config.name));
             matches!((&grant.shape, now), (Shape::Pinned(given, _), Some(now)) if *given != now)
         };
         for grant in standing.grants().filter(is_outdated) {
             tracing::warn!("{} has changed, so the grant {} is revoked", grant.tool, grant.id);
-            let (hub, revoked) = (self.clone(), machine::revoke_grant(grant, &PersonId(SERVICE.into()), Utc::now()));
+            let (hub, revoked) =
+                (self.clone(), machine::revoke_grant(grant, &PersonId(SERVICE.into()), Utc::now()));
             // Apart, since this task may be dropped in the middle of it.
             let _ = actix::spawn(async move { hub.commit(revoked).await }).await;
         }
@@ -97,16 +108,27 @@ impl Hub {
         let (mut edits, mut known, mut due) = (self.edges.edits(), Vec::new(), Instant::now());
         loop {
             let wanted = self.edges.settings().config.feeds.clone();
-            let listed: Vec<_> = wanted.iter().map(|feed| (feed.name.clone(), feed.url.clone())).collect();
+            let listed: Vec<_> =
+                wanted.iter().map(|feed| (feed.name.clone(), feed.url.clone())).collect();
             if listed != known || Instant::now() >= due {
-                known.iter().for_each(|(name, _)| drop(self.troubles.set(&format!("feed {name}"), None)));
+                known
+                    .iter()
+                    .for_each(|(name, _)| drop(self.troubles.set(&format!("feed {name}"), None)));
                 (known, due) = (listed, Instant::now() + LOOK_AT_FEEDS);
                 for synced in feeds::sync_all(&wanted, &self.edges.home).await {
                     let place = format!("feed {}", synced.feed);
-                    synced.installed.iter().for_each(|it| tracing::info!("{place}: installed {it}"));
+                    synced
+                        .installed
+                        .iter()
+                        .for_each(|it| tracing::info!("{place}: installed {it}"));
                     synced.removed.iter().for_each(|it| tracing::info!("{place}: removed {it}"));
                     let problems = &synced.problems;
-                    self.report(&place, problems.first().map(|first| format!("{first} (problems: {})", problems.len())));
+                    self.report(
+                        &place,
+                        problems
+                            .first()
+                            .map(|first| format!("{first} (problems: {})", problems.len())),
+                    );
                 }
             }
             tokio::select! {
@@ -120,7 +142,9 @@ impl Hub {
     fn report(&self, place: &str, trouble: Option<String>) {
         if self.troubles.set(place, trouble.clone()) != trouble {
             match trouble {
-                Some(trouble) => tracing::warn!("{place}: {}", crate::domain::text::one_line(&trouble)),
+                Some(trouble) => {
+                    tracing::warn!("{place}: {}", crate::domain::text::one_line(&trouble))
+                }
                 None => tracing::info!("{place} works again"),
             }
         }

@@ -140,9 +140,11 @@ impl RunActor {
                 self.begin(ended, context)
             }
             Effect::RunScript(call) => {
-                let (setup, stop, place) = (machine.setup().clone(), self.stop_tool.subscribe(), self.script.clone());
+                let (setup, stop, place) =
+                    (machine.setup().clone(), self.stop_tool.subscribe(), self.script.clone());
                 let stretch = async move {
-                    let (input, waiting) = Stretch { hub, run, setup, call, stop }.go(place.take()).await?;
+                    let (input, waiting) =
+                        Stretch { hub, run, setup, call, stop }.go(place.take()).await?;
                     place.set(waiting);
                     Ok(input)
                 };

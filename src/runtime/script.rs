@@ -57,7 +57,8 @@ impl Stretch {
                 },
             };
             if answered == script.journalled {
-                let waiting = Waiting { call: self.call.id, process, wish: asked.clone(), answered };
+                let waiting =
+                    Waiting { call: self.call.id, process, wish: asked.clone(), answered };
                 return Ok((Input::Wished(asked), Some(waiting)));
             }
             match self.entry(answered).await? {
@@ -69,13 +70,16 @@ impl Stretch {
     }
 
     async fn start(&self, script: &Script) -> std::result::Result<ScriptProcess, ToolResult> {
-        let (edges, ExecuteCode { code }) = (&self.hub.edges, self.call.parse().map_err(ToolResult::error)?);
+        let (edges, ExecuteCode { code }) =
+            (&self.hub.edges, self.call.parse().map_err(ToolResult::error)?);
         let settings = edges.settings();
         let caller = Caller::of(&self.run, &settings.config.people.roster());
         let reach = edges.policy(caller.audience).confinement(&caller, &settings.layout);
-        let tools = self.setup.tools.iter().filter(|it| ExecuteCode::TOOLS.contains(&it.name.as_str()));
+        let tools =
+            self.setup.tools.iter().filter(|it| ExecuteCode::TOOLS.contains(&it.name.as_str()));
         let (call, roots) = (self.call.id, [reach.writable, reach.readable].concat());
-        let start = Start { call, code, tools: tools.cloned().collect(), seed: edges.seed(call), roots };
+        let start =
+            Start { call, code, tools: tools.cloned().collect(), seed: edges.seed(call), roots };
         ScriptProcess::start(settings.sandbox.clone(), start, script).await
     }
 

@@ -55,7 +55,9 @@ impl Settings {
         let webhooks =
             config.jobs.webhooks.iter().map(|(name, it)| Ok((name.clone(), Webhook::new(it)?)));
         let server = |wanted: &McpConfig| {
-            let is_alike = |it: &&Arc<Server>| (&it.config.name, it.config.digest) == (&wanted.name, wanted.digest);
+            let is_alike = |it: &&Arc<Server>| {
+                (&it.config.name, it.config.digest) == (&wanted.name, wanted.digest)
+            };
             let kept = earlier.iter().flat_map(|it| &it.servers).find(is_alike).cloned();
             kept.unwrap_or_else(|| Arc::new(Server::new(wanted.clone(), home)))
         };

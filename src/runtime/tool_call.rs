@@ -12,8 +12,8 @@ use super::{Edges, Settings};
 use crate::catalog::Hold;
 use crate::config::real_path;
 use crate::domain::{
-    Audience, CallId, Confinement, Run, Subject, ToolCall, ToolInfo, ToolResult, attachment,
-    Permission, mcp_server_of, project_agent_folders,
+    Audience, CallId, Confinement, Permission, Run, Subject, ToolCall, ToolInfo, ToolResult,
+    attachment, mcp_server_of, project_agent_folders,
 };
 use crate::machine::{Chore, Tended};
 use crate::policy::{Call, Caller};
@@ -41,7 +41,8 @@ pub async fn run(
     };
     let scope =
         Scope { agent_folders, ..scope(edges, &settings, &run, call.id, confinement, stop) };
-    let server = settings.servers.iter().find(|it| mcp_server_of(&call.tool) == Some(&it.config.name));
+    let server =
+        settings.servers.iter().find(|it| mcp_server_of(&call.tool) == Some(&it.config.name));
     let mut result = match server {
         Some(server) => server.call(&call, scope).await,
         None => edges.toolbox.run(&call, scope).await,
@@ -76,7 +77,10 @@ fn scope(
         linked_agents: edges.library.kept_elsewhere(&settings.config.agent_sources),
         agent_folders: Vec::new(),
         attachment: attachment(&settings.layout.sessions, run.session(), call),
-        hosts: Box::new(WebRules { edges: edges.clone(), caller: Caller::of(run, &settings.config.people.roster()) }),
+        hosts: Box::new(WebRules {
+            edges: edges.clone(),
+            caller: Caller::of(run, &settings.config.people.roster()),
+        }),
         search: settings.config.search.clone(),
         shell_timeout: settings.config.shell_timeout,
         sandbox: settings.sandbox.clone(),
@@ -132,9 +136,11 @@ struct WebRules {
 impl Hosts for WebRules {
     fn allows(&self, url: &str) -> bool {
         let Self { edges, caller } = self;
-        let call = Call { tool: WebFetch::NAME, arguments: &serde_json::json!({"url": url}), caller };
+        let call =
+            Call { tool: WebFetch::NAME, arguments: &serde_json::json!({"url": url}), caller };
         let policy = edges.policy(caller.audience);
-        edges.with_site(&edges.settings(), |site| policy.decide(&call, &site, None)).effect == Permission::Allow
+        edges.with_site(&edges.settings(), |site| policy.decide(&call, &site, None)).effect
+            == Permission::Allow
     }
 
     fn word_on(&self, host: &str) -> Option<Permission> {

@@ -25,4 +25,3 @@ impl Troubles {
         self.lock().clone()
     }
 }
-

@@ -56,6 +56,7 @@ fn random_record(random: &mut fastrand::Rng, place: usize) -> AuditRecord {
         40..100 => Fact::CallEnded { call, tool, status: CallStatus::Ok },
         _ => Fact::Decision {
             worktree: None,
+            script: None,
             call,
             tool,
             arguments: Some(json!({"kind": "imported"})),

@@ -17,11 +17,12 @@ use chrono::NaiveDate;
 use tokio::sync::mpsc;
 
 pub use self::sled::{SledStore, barrier};
-use crate::domain::{Note, NoteId, Notebook, 
+use crate::domain::{
     Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
     AuditHead, AuditLine, Bookmark, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry,
-    Letter, Mark, MarkKind, Message, Meter, Order, Receipt, Record, RunId, RunMail, RunState,
-    RunStatus, Session, SessionId, SessionMail, Setup, Time, ToolOutput, UsageLine,
+    Letter, Mark, MarkKind, Message, Meter, Note, NoteId, Notebook, Order, Receipt, Record, RunId,
+    RunMail, RunState, RunStatus, Session, SessionId, SessionMail, Setup, Time, ToolOutput,
+    UsageLine,
 };
 use crate::domain::{Firing, FiringId, JobId, Payload, PersonId, Reminder, ReminderId};
 

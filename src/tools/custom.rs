@@ -17,8 +17,8 @@ use tokio::sync::oneshot;
 
 use super::{Scope, failure, rationale_schema};
 use crate::domain::{
-    CallStatus, MCP_PREFIX, RATIONALE, Subject, ToolCall, ToolInfo, ToolKind, ToolResult, ToolSpec, limits,
-    text,
+    CallStatus, MCP_PREFIX, RATIONALE, Subject, ToolCall, ToolInfo, ToolKind, ToolResult, ToolSpec,
+    limits, text,
 };
 
 /// The longest name that every provider takes.

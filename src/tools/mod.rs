@@ -34,7 +34,10 @@ use crate::domain::{
     ReportFailure, Rewrite, RunHistory, SendToAgent, SpawnAgent, Subject, ToolCall, ToolInfo,
     ToolKind, ToolOutputRead, ToolResult, ToolSpec,
 };
-use crate::domain::{ExecuteCode, LoadTool, SearchTools, UseMemory, UseSkill, NewReminder, ReminderList, ReminderManage};
+use crate::domain::{
+    ExecuteCode, LoadTool, NewReminder, ReminderList, ReminderManage, SearchTools, UseMemory,
+    UseSkill,
+};
 use crate::policy::Layout;
 
 /// A tool is the type of its arguments. The doc comments on its fields describe them to the model.
@@ -117,9 +120,15 @@ impl Toolbox {
             built_in!(NewReminder, "descriptions/reminder_create.md", Scheduling),
             built_in!(ReminderList, "descriptions/reminder_list.md", Internal),
             built_in!(ReminderManage, "descriptions/reminder_manage.md", Scheduling),
-            ToolInfo { check: |call| call.parse::<ExecuteCode>()?.check(), ..built_in!(ExecuteCode, "descriptions/execute_code.md", Script) },
+            ToolInfo {
+                check: |call| call.parse::<ExecuteCode>()?.check(),
+                ..built_in!(ExecuteCode, "descriptions/execute_code.md", Script)
+            },
             built_in!(UseSkill, "descriptions/skills.md", Internal),
-            ToolInfo { check: |call| call.parse::<UseMemory>()?.check(), ..built_in!(UseMemory, "descriptions/memory.md", Internal) },
+            ToolInfo {
+                check: |call| call.parse::<UseMemory>()?.check(),
+                ..built_in!(UseMemory, "descriptions/memory.md", Internal)
+            },
             built_in!(SearchTools, "descriptions/search_tools.md", Internal),
             built_in!(LoadTool, "descriptions/load_tool.md", Internal),
             built_in!(ToolOutputRead, "descriptions/tool_output_read.md", Internal),

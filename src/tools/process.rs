@@ -66,14 +66,23 @@ impl Supervised {
             .spawn()?;
         let mut lifeline = supervisor.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
         lifeline.write_all(line.as_bytes()).await?;
-        Ok(Self { pid: supervisor.id(), stdout: supervisor.stdout.take(), supervisor, lifeline, plan })
+        Ok(Self {
+            pid: supervisor.id(),
+            stdout: supervisor.stdout.take(),
+            supervisor,
+            lifeline,
+            plan,
+        })
     }
 
     /// With our end of a socket that has no name, so that nothing else can reach it.
     pub async fn connected(plan: Plan, call: CallId) -> io::Result<(Self, UnixStream)> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        Ok((Self::start(plan, call, OwnedFd::from(theirs).into()).await?, UnixStream::from_std(ours)?))
+        Ok((
+            Self::start(plan, call, OwnedFd::from(theirs).into()).await?,
+            UnixStream::from_std(ours)?,
+        ))
     }
 
     /// Gathers what it prints until it exits. Dropping the future loses nothing.
@@ -95,7 +104,10 @@ impl Supervised {
             spawn_blocking(move || plan.scratch.remove()).await?;
         }
         if let Some(mut stdout) = stdout {
-            let _ = tokio::time::timeout(LAST_OUTPUT, async { while output.read(&mut stdout).await {} }).await;
+            let _ = tokio::time::timeout(LAST_OUTPUT, async {
+                while output.read(&mut stdout).await {}
+            })
+            .await;
         }
         Ok(())
     }

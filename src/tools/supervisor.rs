@@ -86,10 +86,7 @@ fn supervise(plan: &str) -> io::Result<u8> {
     process::set_child_subreaper(Some(process::getpid()))?;
 
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
-    let mut shell = ourselves(CONFINE)?
-        .stdin(Stdio::piped())
-        .process_group(0)
-        .spawn()?;
+    let mut shell = ourselves(CONFINE)?.stdin(Stdio::piped()).process_group(0).spawn()?;
     shell.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(plan.as_bytes())?;
     let shell = Pid::from_child(&shell);
 

@@ -73,11 +73,10 @@ impl Desk {
             policy: parse_policy("", &LAYOUT).unwrap(),
             tools: Toolbox::new(),
             catalog: Catalog {
-                reserved: Default::default(),
                 agents: [(agent.name.clone(), Arc::new(agent))].into(),
-                skipped: Vec::new(),
                 conventions: "House rules.".into(),
                 persona: "A persona.".into(),
+                ..Catalog::default()
             },
             machines: BTreeMap::new(),
             effects: BTreeMap::new(),

@@ -30,10 +30,13 @@ mod doctor;
 mod embedding;
 mod ends;
 mod failover;
+mod feeds;
 mod grants;
 #[cfg(target_os = "linux")]
 mod hooks;
 mod loans;
+mod mcp;
+mod memory;
 mod models;
 mod outgoing;
 mod overload;
@@ -53,6 +56,8 @@ mod retention;
 mod rules;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod scripts;
+mod skills;
 mod slack;
 #[cfg(target_os = "linux")]
 mod supervisor;
@@ -64,6 +69,7 @@ mod tools;
 mod unattended;
 mod upgrade;
 mod usage_report;
+mod web;
 #[cfg(target_os = "linux")]
 mod worktree_remains;
 #[cfg(target_os = "linux")]

@@ -32,6 +32,22 @@ steps = [
 ]
 
 [[turn]]
+when = "scripted"
+steps = [
+  { call = "execute_code", arguments = { code = """
+from layby_tools import *
+import uuid
+for _ in range(2):
+    file_write(path='marks', content=f'{uuid.uuid4()}\\n', append=True)
+    try:
+        shell(command='echo $LAYBY_CALL_ID >> effects')
+    except ToolError:
+        pass
+print('finished')""" } },
+  { say = "ran" },
+]
+
+[[turn]]
 when = "gated"
 steps = [
   { calls = [{ call = "file_list" }, { call = "shell", arguments = { command = "echo $LAYBY_CALL_ID >> effects; setsid sleep 300 & sleep 0.0$((RANDOM % 3))" } }] },
@@ -92,7 +108,7 @@ impl Load {
             let session =
                 text(&expect(201, post("/v1/sessions", json!({"audience": "team"})))["id"]);
             for _ in 0..rng.u8(1..4) {
-                let words = rng.choice(["chat", "gated", "delegate", "nest"]).unwrap();
+                let words = rng.choice(["chat", "gated", "delegate", "nest", "scripted"]).unwrap();
                 let run = text(
                     &expect(
                         202,
@@ -175,16 +191,6 @@ impl Drop for StopOnDrop<'_> {
     }
 }
 
-fn tool_processes(home: &Home) -> usize {
-    let workspace = home.path("workspace");
-    let processes = std::fs::read_dir("/proc").unwrap().flatten();
-    processes
-        .filter(|process| {
-            process.path().join("cwd").read_link().is_ok_and(|folder| folder == workspace)
-        })
-        .count()
-}
-
 /// Returns how many runs, effects, uncertain calls and children there were.
 fn sweep(kills: u64, seed: u64) -> [usize; 4] {
     let slack = FakeSlack::start();
@@ -220,15 +226,18 @@ fn sweep(kills: u64, seed: u64) -> [usize; 4] {
             home.read("workspace/effects").is_some()
                 && home.path("sessions").read_dir().unwrap().count() > 0
         });
+        until_true("the load to reach scripts", || {
+            home.read("workspace/marks").is_some_and(|it| it.lines().count() > 1)
+        });
         for kill in 0..kills {
             // The pauses in this test shape the load. Nothing is expected to have happened by their end.
             std::thread::sleep(Duration::from_millis(rng.u64(..200)));
             if kill % 10 == 0 {
                 // These kills are aimed, so that every sweep has some that land inside a tool.
-                until_true("a running tool", || tool_processes(&home) > 0);
+                until_true("a running tool", || home.tool_processes() > 0);
             }
             service.kill_9();
-            until_true("the tools' processes to die", || tool_processes(&home) == 0);
+            until_true("the tools' processes to die", || home.tool_processes() == 0);
             if rng.u8(..10) == 0 {
                 let starting = Process(
                     home.command(&["serve", "--listen", "127.0.0.1:0"])
@@ -313,6 +322,12 @@ fn check(service: &Api, home: &Home, slack: &FakeSlack, ledger: &Ledger) -> [usi
     let ran: HashSet<_> = effects.lines().map(str::to_owned).collect();
     assert_eq!(ran.len(), effects.lines().count(), "a call ran twice");
     assert!(ran.is_subset(&consented), "a call ran without consent");
+    let marks = home.read("workspace/marks").unwrap_or_default();
+    assert_eq!(
+        marks.lines().collect::<HashSet<_>>().len(),
+        marks.lines().count(),
+        "a script repeated a call"
+    );
     let mut uncertain = 0;
     for ended in service.audit("call_ended").iter().filter(|record| record["tool"] == "shell") {
         consented.remove(&text(&ended["call"]));
@@ -347,7 +362,7 @@ fn check(service: &Api, home: &Home, slack: &FakeSlack, ledger: &Ledger) -> [usi
         );
         home.await_file(&format!("sessions/{session}/subagents/{id}/result.md"));
     }
-    assert_eq!((service.audit("run_ended").len(), tool_processes(home)), (runs.len(), 0));
+    assert_eq!((service.audit("run_ended").len(), home.tool_processes()), (runs.len(), 0));
     [runs.len(), ran.len(), uncertain, children.len()]
 }
 

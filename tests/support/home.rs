@@ -158,6 +158,16 @@ impl Home {
         Service { api: Api::new(url, self.read("admin.token").unwrap().trim()), process }
     }
 
+    /// Those of commands and of scripts.
+    pub fn tool_processes(&self) -> usize {
+        let places = [self.path("workspace"), self.path("scratch")];
+        let is_ours = |folder: PathBuf| places.iter().any(|place| folder.starts_with(place));
+        let processes = fs::read_dir("/proc").unwrap().flatten();
+        processes
+            .filter(|process| process.path().join("cwd").read_link().is_ok_and(is_ours))
+            .count()
+    }
+
     pub fn log(&self) -> String {
         self.read("serve.log").unwrap_or_default()
     }

@@ -26,6 +26,7 @@ pub use office::*;
 #[cfg(target_os = "linux")]
 pub use sandbox::*;
 pub use serde_json::{Value, json};
+pub use server::{respond, serve};
 pub use sick_disk::*;
 pub use slack::*;
 

@@ -40,10 +40,15 @@ struct Site<'a> {
 /// With an empty `base_url`, URLs are paths from the feed's root.
 pub fn build(source: &Path, out: &Path, base_url: &str, now: Time) -> Result<Built, String> {
     let (files, agents, skills, problems) = Default::default();
-    let mut site = Site { base_url: base_url.trim_end_matches('/'), now, files, agents, skills, problems };
+    let mut site =
+        Site { base_url: base_url.trim_end_matches('/'), now, files, agents, skills, problems };
     fs::read_dir(source).map_err(|error| format!("{}: {error}", source.display()))?;
     let is_home = source.join("agents").is_dir() || source.join("skills").is_dir();
-    let tops = if is_home { vec![source.join("agents"), source.join("skills")] } else { vec![source.to_owned()] };
+    let tops = if is_home {
+        vec![source.join("agents"), source.join("skills")]
+    } else {
+        vec![source.to_owned()]
+    };
     tops.iter().for_each(|top| site.gather(top, 0, &out.canonicalize().unwrap_or_default()));
     if site.agents.is_empty() && site.skills.is_empty() && site.problems.is_empty() {
         return Err(format!("{} has no agent file and no <name>/SKILL.md", source.display()));
@@ -68,7 +73,9 @@ fn version(bytes: &[u8]) -> String {
 }
 
 fn add(listed: &mut BTreeMap<String, Value>, name: &str, entry: Value) -> Result<(), String> {
-    listed.insert(name.to_owned(), entry).map_or(Ok(()), |_| Err(format!("another has the name `{name}` too")))
+    listed
+        .insert(name.to_owned(), entry)
+        .map_or(Ok(()), |_| Err(format!("another has the name `{name}` too")))
 }
 
 impl Site<'_> {
@@ -83,10 +90,18 @@ impl Site<'_> {
                     self.gather(&path, depth + 1, out);
                     Ok(())
                 }
-                false if is_markdown && !path.file_stem().is_some_and(|it| it.eq_ignore_ascii_case("readme")) => self.agent(&path),
+                false
+                    if is_markdown
+                        && !path
+                            .file_stem()
+                            .is_some_and(|it| it.eq_ignore_ascii_case("readme")) =>
+                {
+                    self.agent(&path)
+                }
                 false => Ok(()),
             };
-            self.problems.extend(added.err().map(|problem| format!("{}: {problem}", path.display())));
+            self.problems
+                .extend(added.err().map(|problem| format!("{}: {problem}", path.display())));
         }
     }
 
@@ -101,10 +116,13 @@ impl Site<'_> {
         let text = read_text(file, limits::MARKDOWN_FILE).map_err(|it| it.into_problem())?;
         let name = definition::from_file("", &text).map_err(|it| it.reason)?.name;
         check_plain_name(&name).map_err(|problem| format!("its name {problem}"))?;
-        let (description, bytes) = (check_agent(&name, text.as_bytes())?.description, text.into_bytes());
-        let (version, digest, folder) = (version(&bytes), digest_of(&bytes), format!("subagents/v1/{name}"));
+        let (description, bytes) =
+            (check_agent(&name, text.as_bytes())?.description, text.into_bytes());
+        let (version, digest, folder) =
+            (version(&bytes), digest_of(&bytes), format!("subagents/v1/{name}"));
         let url = self.publish(format!("{folder}/versions/{version}.md"), bytes);
-        let (of_version, of_agent) = (format!("{folder}/versions/{version}.json"), format!("{folder}/index.json"));
+        let (of_version, of_agent) =
+            (format!("{folder}/versions/{version}.json"), format!("{folder}/index.json"));
         let versions = json!([{"version": version, "publishedAt": self.now, "digest": digest, "href": format!("/{of_version}")}]);
         let range = json!({"min": version, "max": version, "count": 1});
         let listed = json!({"name": name, "latestVersion": version, "versionRange": range, "href": format!("/{of_agent}")});
@@ -118,32 +136,63 @@ impl Site<'_> {
     fn skill(&mut self, folder: &Path) -> Result<(), String> {
         let Skill { name, description, resources, .. } = skills::read(folder, &mut |_| {})?;
         let file = skills::file_in(folder).unwrap_or_default();
-        let own = read_text(&file, limits::MARKDOWN_FILE).map_err(|it| it.into_problem())?.into_bytes();
+        let own =
+            read_text(&file, limits::MARKDOWN_FILE).map_err(|it| it.into_problem())?.into_bytes();
         // A client reads it in a folder of another name.
-        skills::parse("", &String::from_utf8_lossy(&own)).map_err(|_| "its front matter has no `name`")?;
+        skills::parse("", &String::from_utf8_lossy(&own))
+            .map_err(|_| "its front matter has no `name`")?;
         let (kind, ending, bytes) = match resources.is_empty() {
             true => ("skill-md", Skill::FILE, own),
-            false => ("archive", "skill.zip", pack(own, resources.iter().map(|it| (it, folder.join(it))))?),
+            false => (
+                "archive",
+                "skill.zip",
+                pack(own, resources.iter().map(|it| (it, folder.join(it))))?,
+            ),
         };
         let (version, digest) = (version(&bytes), digest_of(&bytes));
         let url = self.publish(format!("skills/{name}/{version}/{ending}"), bytes);
-        add(&mut self.skills, &name, json!({"name": name, "type": kind, "description": description, "url": url, "digest": digest, "version": version}))
+        add(
+            &mut self.skills,
+            &name,
+            json!({"name": name, "type": kind, "description": description, "url": url, "digest": digest, "version": version}),
+        )
     }
 }
 
-fn pack<'a>(own: Vec<u8>, resources: impl Iterator<Item = (&'a String, PathBuf)>) -> Result<Vec<u8>, String> {
-    let (mut room, mut entries) = (limits::SKILL_BYTES.saturating_sub(own.len()), vec![Entry::new(Skill::FILE, own, None)?]);
+fn pack<'a>(
+    own: Vec<u8>,
+    resources: impl Iterator<Item = (&'a String, PathBuf)>,
+) -> Result<Vec<u8>, String> {
+    let (mut room, mut entries) =
+        (limits::SKILL_BYTES.saturating_sub(own.len()), vec![Entry::new(Skill::FILE, own, None)?]);
     for (name, path) in resources {
         let fault = |problem: &dyn std::fmt::Display| format!("{name}: {problem}");
         // A link could publish any file of the machine.
-        let about = path.symlink_metadata().ok().filter(|it| it.is_file()).ok_or_else(|| fault(&"it is no regular file"))?;
-        room = room.checked_sub(about.len() as usize).ok_or_else(|| format!("it has more than {} bytes", limits::SKILL_BYTES))?;
-        entries.push(Entry::new(name, fs::read(&path).map_err(|it| fault(&it))?, Some(about.permissions().mode()))?);
+        let about = path
+            .symlink_metadata()
+            .ok()
+            .filter(|it| it.is_file())
+            .ok_or_else(|| fault(&"it is no regular file"))?;
+        room = room
+            .checked_sub(about.len() as usize)
+            .ok_or_else(|| format!("it has more than {} bytes", limits::SKILL_BYTES))?;
+        entries.push(Entry::new(
+            name,
+            fs::read(&path).map_err(|it| fault(&it))?,
+            Some(about.permissions().mode()),
+        )?);
     }
     let zipped = || {
         let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
         for Entry { path, bytes, is_program } in &entries {
-            archive.start_file(path, SimpleFileOptions::default().unix_permissions(if *is_program { 0o755 } else { 0o644 }))?;
+            archive.start_file(
+                path,
+                SimpleFileOptions::default().unix_permissions(if *is_program {
+                    0o755
+                } else {
+                    0o644
+                }),
+            )?;
             archive.write_all(bytes)?;
         }
         archive.finish().map(Cursor::into_inner)

@@ -28,13 +28,17 @@ impl<'a> Reader<'a> {
     /// A path is taken from the feed's root, whether or not it begins with a slash.
     fn locate(&self, link: &str) -> Result<Url, String> {
         let path = link.strip_prefix(self.root.path()).unwrap_or(link.trim_start_matches('/'));
-        self.root.join(path).map_err(|error| format!("{}: {error}", text::excerpt(link, limits::JOB_ABOUT)))
+        self.root
+            .join(path)
+            .map_err(|error| format!("{}: {error}", text::excerpt(link, limits::JOB_ABOUT)))
     }
 
     /// `None` for a 404. The key goes only to the feed's own server.
     async fn get(&self, link: &str, most: usize) -> Result<Option<Vec<u8>>, String> {
         let url = self.locate(link)?;
-        let fault = |problem: String| format!("{}: {problem}", text::excerpt(url.path(), limits::JOB_ABOUT));
+        let fault = |problem: String| {
+            format!("{}: {problem}", text::excerpt(url.path(), limits::JOB_ABOUT))
+        };
         let request = match (url.origin() == self.root.origin(), &self.feed.api_key) {
             (true, Some(key)) => self.client.get(url.clone()).bearer_auth(key.expose_secret()),
             (true, None) => self.client.get(url.clone()),
@@ -46,13 +50,26 @@ impl<'a> Reader<'a> {
             status if status != 200 => return Err(fault(status.to_string())),
             _ => {}
         }
-        let bytes = net::body_up_to(response, most + 1).await.map_err(|error| fault(net::explain(error)))?;
-        if bytes.len() > most { Err(fault(format!("it has more than {most} bytes"))) } else { Ok(Some(bytes)) }
+        let bytes = net::body_up_to(response, most + 1)
+            .await
+            .map_err(|error| fault(net::explain(error)))?;
+        if bytes.len() > most {
+            Err(fault(format!("it has more than {most} bytes")))
+        } else {
+            Ok(Some(bytes))
+        }
     }
 
     pub async fn any_document<T: DeserializeOwned>(&self, link: &str) -> Result<Option<T>, String> {
-        let read = |bytes: Vec<u8>| serde_json::from_str(&crate::config::decode_text(&bytes)?).map_err(|error| error.to_string());
-        self.get(link, limits::FEED_INDEX).await?.map(read).transpose().map_err(|problem| format!("{link}: {problem}"))
+        let read = |bytes: Vec<u8>| {
+            serde_json::from_str(&crate::config::decode_text(&bytes)?)
+                .map_err(|error| error.to_string())
+        };
+        self.get(link, limits::FEED_INDEX)
+            .await?
+            .map(read)
+            .transpose()
+            .map_err(|problem| format!("{link}: {problem}"))
     }
 
     pub async fn document<T: DeserializeOwned>(&self, link: &str) -> Result<T, String> {

@@ -23,11 +23,21 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(path: &str, bytes: Vec<u8>, mode: Option<u32>) -> Result<Self, String> {
-        let is_plain = |part: &str| !["", ".", ".."].contains(&part) && !part.contains(|it: char| it == '\\' || it.is_control());
+        let is_plain = |part: &str| {
+            !["", ".", ".."].contains(&part)
+                && !part.contains(|it: char| it == '\\' || it.is_control())
+        };
         let path = path.strip_prefix("./").unwrap_or(path);
         match path.split('/').all(is_plain) && path.split('/').count() <= DEEPEST {
-            true => Ok(Self { path: path.to_owned(), bytes, is_program: mode.is_some_and(|it| it & 0o100 != 0) }),
-            false => Err(format!("`{}` is no plain path within its folder", text::excerpt(path, limits::JOB_ABOUT))),
+            true => Ok(Self {
+                path: path.to_owned(),
+                bytes,
+                is_program: mode.is_some_and(|it| it & 0o100 != 0),
+            }),
+            false => Err(format!(
+                "`{}` is no plain path within its folder",
+                text::excerpt(path, limits::JOB_ABOUT)
+            )),
         }
     }
 }
@@ -46,8 +56,14 @@ pub fn unpack(archive: &[u8]) -> Result<Vec<Entry>, String> {
             return Err("its archive holds a link".into());
         } else if !file.is_dir() {
             (&mut file).take(room as u64 + 1).read_to_end(&mut bytes).map_err(|it| fault(&it))?;
-            room = room.checked_sub(bytes.len()).ok_or_else(|| format!("its archive holds more than {} bytes", limits::SKILL_BYTES))?;
-            entries.push(Entry::new(&String::from_utf8_lossy(file.name_raw()), bytes, file.unix_mode())?);
+            room = room.checked_sub(bytes.len()).ok_or_else(|| {
+                format!("its archive holds more than {} bytes", limits::SKILL_BYTES)
+            })?;
+            entries.push(Entry::new(
+                &String::from_utf8_lossy(file.name_raw()),
+                bytes,
+                file.unix_mode(),
+            )?);
         }
     }
     Ok(entries)
@@ -55,7 +71,11 @@ pub fn unpack(archive: &[u8]) -> Result<Vec<Entry>, String> {
 
 fn write_new(path: &Path, bytes: &[u8], is_program: bool) -> io::Result<()> {
     path.parent().map(fs::create_dir_all).transpose()?;
-    let mut file = OpenOptions::new().write(true).create_new(true).mode(if is_program { 0o755 } else { 0o644 }).open(path)?;
+    let mut file = OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(if is_program { 0o755 } else { 0o644 })
+        .open(path)?;
     file.write_all(bytes)?;
     file.sync_data()
 }
@@ -82,13 +102,23 @@ pub fn put_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
 }
 
 /// `check` sees the folder before anyone else does.
-pub fn put_folder(path: &Path, entries: &[Entry], check: impl FnOnce(&Path) -> Result<(), String>) -> io::Result<()> {
+pub fn put_folder(
+    path: &Path,
+    entries: &[Entry],
+    check: impl FnOnce(&Path) -> Result<(), String>,
+) -> io::Result<()> {
     let draft = path.with_file_name(DRAFT);
     let put = || {
-        entries.iter().try_for_each(|it| write_new(&draft.join(&it.path), &it.bytes, it.is_program))?;
+        entries
+            .iter()
+            .try_for_each(|it| write_new(&draft.join(&it.path), &it.bytes, it.is_program))?;
         check(&draft).map_err(io::Error::other)?;
         File::open(&draft)?.sync_all()?;
-        let flags = if path.symlink_metadata().is_ok() { RenameFlags::EXCHANGE } else { RenameFlags::empty() };
+        let flags = if path.symlink_metadata().is_ok() {
+            RenameFlags::EXCHANGE
+        } else {
+            RenameFlags::empty()
+        };
         Ok(renameat_with(CWD, &draft, CWD, path, flags)?)
     };
     remove(&draft)?;

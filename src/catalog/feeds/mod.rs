@@ -22,7 +22,9 @@ fn check_agent(name: &str, bytes: &[u8]) -> Result<crate::domain::Agent, String>
     let agent = super::definition::from_file("", &text).map_err(|it| it.reason)?;
     match agent.name == name {
         true => Ok(agent),
-        false => Err(format!("its front matter has the name {}", super::values::quoted(&agent.name))),
+        false => {
+            Err(format!("its front matter has the name {}", super::values::quoted(&agent.name)))
+        }
     }
 }
 

@@ -80,8 +80,8 @@ struct Link {
 /// The service and the command take turns.
 pub async fn sync_all(feeds: &[Feed], home: &Home) -> Vec<Synced> {
     if feeds.is_empty() {
- return Vec::new();
-}
+        return Vec::new();
+    }
     let (own, mut all) = (home.clone(), Vec::new());
     let lock = blocking(move || {
         fs::create_dir_all(own.root())?;
@@ -91,7 +91,11 @@ pub async fn sync_all(feeds: &[Feed], home: &Home) -> Vec<Synced> {
     for feed in feeds {
         let mut synced = Synced { feed: feed.name.clone(), ..Synced::default() };
         match lock.as_ref().map_err(Clone::clone).and_then(|_| Reader::new(feed)) {
-            Ok(reader) => Pass { reader, synced: &mut synced, listed: BTreeSet::new() }.run(home.feed(&feed.name)).await,
+            Ok(reader) => {
+                Pass { reader, synced: &mut synced, listed: BTreeSet::new() }
+                    .run(home.feed(&feed.name))
+                    .await
+            }
             Err(problem) => synced.problems.push(problem),
         }
         all.push(synced);
@@ -99,8 +103,14 @@ pub async fn sync_all(feeds: &[Feed], home: &Home) -> Vec<Synced> {
     all
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> std::io::Result<T> + Send + 'static) -> Result<T, String> {
-    spawn_blocking(work).await.map_err(std::io::Error::other).flatten().map_err(|error| error.to_string())
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
+) -> Result<T, String> {
+    spawn_blocking(work)
+        .await
+        .map_err(std::io::Error::other)
+        .flatten()
+        .map_err(|error| error.to_string())
 }
 
 struct Pass<'a> {
@@ -117,8 +127,11 @@ impl Pass<'_> {
             return;
         }
         for (kind, folder) in [("agent", agents), ("skill", skills)] {
-            for path in skills::visible_entries(&folder).into_iter().filter(|it| !self.listed.contains(it)) {
-                let name = format!("{kind} {}", path.file_stem().unwrap_or_default().to_string_lossy());
+            for path in
+                skills::visible_entries(&folder).into_iter().filter(|it| !self.listed.contains(it))
+            {
+                let name =
+                    format!("{kind} {}", path.file_stem().unwrap_or_default().to_string_lossy());
                 match blocking(move || install::withdraw(&path)).await {
                     Ok(()) => self.synced.removed.push(name),
                     Err(problem) => self.synced.problems.push(format!("{name}: {problem}")),
@@ -129,7 +142,10 @@ impl Pass<'_> {
 
     fn claim(&mut self, name: &str, path: PathBuf) -> Result<PathBuf, String> {
         check_plain_name(name)?;
-        self.listed.insert(path.clone()).then_some(path).ok_or_else(|| "the feed lists it twice".to_owned())
+        self.listed
+            .insert(path.clone())
+            .then_some(path)
+            .ok_or_else(|| "the feed lists it twice".to_owned())
     }
 
     /// The outcome says whether it is new.
@@ -138,7 +154,10 @@ impl Pass<'_> {
         match outcome {
             Ok(true) => self.synced.installed.push(name),
             Ok(false) => self.synced.unchanged += 1,
-            Err(problem) => self.synced.problems.push(format!("{name}: {}", text::excerpt(&problem, limits::JOB_ABOUT))),
+            Err(problem) => self
+                .synced
+                .problems
+                .push(format!("{name}: {}", text::excerpt(&problem, limits::JOB_ABOUT))),
         }
     }
 
@@ -157,19 +176,29 @@ impl Pass<'_> {
     }
 
     async fn skill(&mut self, skill: Artifact, folder: &Path) -> Result<bool, String> {
-        let (place, mark) = (self.claim(&skill.name, folder.join(&skill.name))?, digest_of(&to_json(&skill)));
-        if fs::read_to_string(place.join(MARK)).is_ok_and(|it| it == mark) && skills::file_in(&place).is_some() {
+        let (place, mark) =
+            (self.claim(&skill.name, folder.join(&skill.name))?, digest_of(&to_json(&skill)));
+        if fs::read_to_string(place.join(MARK)).is_ok_and(|it| it == mark)
+            && skills::file_in(&place).is_some()
+        {
             return Ok(false);
         }
         let mut entries = match skill.kind.as_str() {
             "skill-md" => self.loose_files(&skill).await?,
             "archive" => {
-                let archive = self.reader.file(&skill.url, &skill.digest, limits::SKILL_BYTES).await?;
+                let archive =
+                    self.reader.file(&skill.url, &skill.digest, limits::SKILL_BYTES).await?;
                 blocking(move || install::unpack(&archive).map_err(std::io::Error::other)).await?
             }
             _ => return Err("its type is neither skill-md nor archive".into()),
         };
-        utf8(&entries.iter().find(|it| it.path == Skill::FILE).ok_or("it has no SKILL.md at its top")?.bytes)?;
+        utf8(
+            &entries
+                .iter()
+                .find(|it| it.path == Skill::FILE)
+                .ok_or("it has no SKILL.md at its top")?
+                .bytes,
+        )?;
         entries.retain(|entry| entry.path != MARK);
         entries.push(Entry::new(MARK, mark.into_bytes(), None)?);
         let check = move |draft: &Path| match skills::read(draft, &mut |_| {})?.name {
@@ -180,14 +209,19 @@ impl Pass<'_> {
     }
 
     async fn loose_files(&self, skill: &Artifact) -> Result<Vec<Entry>, String> {
-        let (resources, mut room) = (skill.resources.as_deref().unwrap_or_default(), limits::SKILL_BYTES);
+        let (resources, mut room) =
+            (skill.resources.as_deref().unwrap_or_default(), limits::SKILL_BYTES);
         if resources.len() > limits::SKILL_FILES {
             return Err(format!("it has more than {} files", limits::SKILL_FILES));
         }
         let own = self.reader.file(&skill.url, &skill.digest, limits::MARKDOWN_FILE).await?;
         let mut entries = vec![Entry::new(Skill::FILE, own, None)?];
         for Resource { path, url, digest, unix_mode } in resources {
-            let bytes = self.reader.file(url, digest, room).await.map_err(|problem| format!("{path}: {problem}"))?;
+            let bytes = self
+                .reader
+                .file(url, digest, room)
+                .await
+                .map_err(|problem| format!("{path}: {problem}"))?;
             room -= bytes.len();
             entries.push(Entry::new(path, bytes, *unix_mode)?);
         }
@@ -195,7 +229,11 @@ impl Pass<'_> {
     }
 
     async fn agents(&mut self, folder: &Path) -> Result<(), String> {
-        let pages = self.reader.any_document(AGENT_INDEX).await?.map_or(Vec::new(), |it: AgentIndex| it.pages);
+        let pages = self
+            .reader
+            .any_document(AGENT_INDEX)
+            .await?
+            .map_or(Vec::new(), |it: AgentIndex| it.pages);
         within_limit(pages.len(), "pages")?;
         let mut items = Vec::new();
         for page in pages {
@@ -209,14 +247,23 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn agent(&mut self, Link { name, href, .. }: &Link, folder: &Path) -> Result<bool, String> {
+    async fn agent(
+        &mut self,
+        Link { name, href, .. }: &Link,
+        folder: &Path,
+    ) -> Result<bool, String> {
         let place = self.claim(name, folder.join(format!("{name}.md")))?;
         let Versions { latest_version, versions } = self.reader.document(href).await?;
-        let latest = versions.iter().find(|it| it.version == latest_version).ok_or("its latest version is not listed")?;
+        let latest = versions
+            .iter()
+            .find(|it| it.version == latest_version)
+            .ok_or("its latest version is not listed")?;
         let agent: Artifact = self.reader.document(&latest.href).await?;
         if agent.kind != "agent-md" {
             return Err("its type is not agent-md".into());
-        } else if fs::read(&place).is_ok_and(|own| digest_of(&own).eq_ignore_ascii_case(&agent.digest)) {
+        } else if fs::read(&place)
+            .is_ok_and(|own| digest_of(&own).eq_ignore_ascii_case(&agent.digest))
+        {
             return Ok(false);
         }
         let bytes = self.reader.file(&agent.url, &agent.digest, limits::MARKDOWN_FILE).await?;
@@ -226,5 +273,9 @@ impl Pass<'_> {
 }
 
 fn within_limit(count: usize, what: &str) -> Result<(), String> {
-    if count > limits::FEED_ITEMS { Err(format!("it has more than {} {what}", limits::FEED_ITEMS)) } else { Ok(()) }
+    if count > limits::FEED_ITEMS {
+        Err(format!("it has more than {} {what}", limits::FEED_ITEMS))
+    } else {
+        Ok(())
+    }
 }

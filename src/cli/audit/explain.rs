@@ -303,6 +303,7 @@ mod tests {
             depth: 1,
             origin: Origin::Chat,
             worktree: None,
+            script: None,
         }
     }
 

@@ -2,8 +2,8 @@
 
 use super::{Effect, Inquiry, Transition, Work};
 use crate::domain::{
-    ATTACH_FILE, CallId, CallStatus, Change, Consent, EventKind, ExecuteCode, Fact, Message, Order, Post, Stage,
-    ToolCall, ToolKind, ToolOutput, ToolResult, file_name, limits,
+    ATTACH_FILE, CallId, CallStatus, Change, Consent, EventKind, ExecuteCode, Fact, Message, Order,
+    Post, Stage, ToolCall, ToolKind, ToolOutput, ToolResult, file_name, limits,
 };
 use crate::machine::wording::cut_output;
 use crate::policy::{Call, Decision};
@@ -52,7 +52,11 @@ impl Transition<'_> {
     /// The position of a call that is under way.
     pub(super) fn started(&self, call: CallId) -> Option<usize> {
         let index = self.machine.calls.iter().position(|it| it.id == call)?;
-        matches!(self.machine.run.batch()?.stages.get(index)?, Stage::Started(_) | Stage::Scripting(_)).then_some(index)
+        matches!(
+            self.machine.run.batch()?.stages.get(index)?,
+            Stage::Started(_) | Stage::Scripting(_)
+        )
+        .then_some(index)
     }
 
     /// Stores the result of a call that ran to its end, which counts as progress.
@@ -80,8 +84,8 @@ impl Transition<'_> {
         }
         let run = &mut self.machine.run;
         if !is_scripted {
-run.course.guard.note(index, call, &result);
-}
+            run.course.guard.note(index, call, &result);
+        }
         if call.tool == ATTACH_FILE && status == CallStatus::Ok {
             let name = file_name(
                 call.arguments.get("path").and_then(|it| it.as_str()).unwrap_or_default(),
@@ -101,8 +105,8 @@ run.course.guard.note(index, call, &result);
         self.ledger.audit(Fact::CallEnded { call, tool: tool.clone(), status });
         self.ledger.event(EventKind::CallEnded { call, tool, status });
         if is_scripted {
- return self.journal(result);
-}
+            return self.journal(result);
+        }
         self.take_check(&result);
         let text = self.shown_part(call, result.text);
         self.append(Message::Result { call, result: ToolResult { text, ..result } });
@@ -124,7 +128,9 @@ run.course.guard.note(index, call, &result);
 
     pub(super) fn consent(&self, index: usize) -> Option<Consent> {
         match self.machine.run.batch()?.stages.get(index)? {
-            Stage::Ready(it) | Stage::Started(it) | Stage::Scripting(it) | Stage::Joined(it, _) => it.clone(),
+            Stage::Ready(it) | Stage::Started(it) | Stage::Scripting(it) | Stage::Joined(it, _) => {
+                it.clone()
+            }
             _ => None,
         }
     }

@@ -60,7 +60,10 @@ impl Transition<'_> {
                 Stage::Done => {}
                 Stage::Scripting(_) => {
                     let done = self.script().map_or(0, |script| script.journalled);
-                    self.close_call(index, ToolResult::error(fill!("script_stopped.md", done = done)))
+                    self.close_call(
+                        index,
+                        ToolResult::error(fill!("script_stopped.md", done = done)),
+                    )
                 }
                 Stage::Joined(..) => {
                     self.close_call(index, ToolResult::error(fill!("join_stopped.md")))

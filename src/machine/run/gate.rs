@@ -74,7 +74,9 @@ impl Transition<'_> {
             }
             Passage::Run(kind) => {
                 self.start_call(index, call, kind, consent, decision);
-                self.gathers_reads = only_reads && self.script().is_none() && self.running_tools() < limits::PARALLEL_CALLS;
+                self.gathers_reads = only_reads
+                    && self.script().is_none()
+                    && self.running_tools() < limits::PARALLEL_CALLS;
             }
             Passage::Hold(stage) => {
                 self.report_to_prompt(consent, CallStatus::NotRun);
@@ -120,7 +122,8 @@ impl Transition<'_> {
             Passage::Refuse(result) => Err(result.text),
             Passage::Hold(_) => Ok(false),
             Passage::Run(_) => {
-                let used = decision.grants.iter().map(|it| Change::UseGrant(it.key(), self.env.now));
+                let used =
+                    decision.grants.iter().map(|it| Change::UseGrant(it.key(), self.env.now));
                 self.ledger.changes.extend(used);
                 Ok(true)
             }

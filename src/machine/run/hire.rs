@@ -65,10 +65,7 @@ impl<'a> Hiring<'a> {
             env,
         );
         let has_list = agent.tools.as_ref().is_some_and(|it| !it.is_empty());
-        if has_list
-            && task.tools.is_none()
-            && setup.names().all(setup::is_implied)
-        {
+        if has_list && task.tools.is_none() && setup.names().all(setup::is_implied) {
             self.warn(fill!("no_tools_left.md", agent = agent.name));
         }
         for name in task.tools.iter().flatten().filter(|_| resumes.is_none()) {
@@ -83,7 +80,9 @@ impl<'a> Hiring<'a> {
         for name in agent.skills.iter().filter(|it| self.agents.catalog.skill(it).is_none()) {
             self.warn(fill!("skill_not_had.md", agent = agent.name, name = text::one_line(name)));
         }
-        let has = |server: &String| setup.names().filter_map(mcp_server_of).any(|it| it.eq_ignore_ascii_case(server));
+        let has = |server: &String| {
+            setup.names().filter_map(mcp_server_of).any(|it| it.eq_ignore_ascii_case(server))
+        };
         for name in agent.mcp_servers.iter().filter(|it| !has(it)) {
             self.warn(fill!("server_not_had.md", agent = agent.name, name = text::one_line(name)));
         }

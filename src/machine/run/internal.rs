@@ -8,7 +8,10 @@ use crate::domain::{
     Reason, ReportFailure, RunHistory, RunStatus, SendToAgent, Setup, Shown, SpawnAgent, Stage,
     ToolCall, ToolOutput, ToolOutputRead, ToolResult, limits, text,
 };
-use crate::domain::{LoadTool, SearchTools, UseMemory, UseSkill, NewReminder, Reminder, ReminderId, ReminderList, ReminderManage};
+use crate::domain::{
+    LoadTool, NewReminder, Reminder, ReminderId, ReminderList, ReminderManage, SearchTools,
+    UseMemory, UseSkill,
+};
 use crate::machine::Conversation;
 use crate::machine::wording::fill;
 
@@ -135,9 +138,13 @@ impl Transition<'_> {
                 call.parse().and_then(|read| self.read_output(&read, &found)).map(Handled::Done)
             }
             (SearchTools::NAME, _) => call.parse().map(|it| Handled::Done(self.search_tools(it))),
-            (LoadTool::NAME, _) => call.parse().and_then(|it| self.load_tool(it)).map(Handled::Done),
+            (LoadTool::NAME, _) => {
+                call.parse().and_then(|it| self.load_tool(it)).map(Handled::Done)
+            }
             (UseSkill::NAME, Found::Family(family)) => self.use_skill(call, *family),
-            (_, Found::Notes(notes)) => call.parse().and_then(|it| self.use_memory(it, notes)).map(Handled::Done),
+            (_, Found::Notes(notes)) => {
+                call.parse().and_then(|it| self.use_memory(it, notes)).map(Handled::Done)
+            }
             (_, Found::Reminders(found)) => self.remind(call, found).map(Handled::Done),
             (_, Found::Family(family)) => self.delegate(call, *family),
             _ => Err(fill!("unreadable.md")),

@@ -48,7 +48,9 @@ impl Transition<'_> {
                 format!("The reviewer has started as run {child}. Its result will come here.")
             }
             (_, Some(child), Some(Slash::Skill { name, agent, .. })) => {
-                format!("{agent} follows the skill {name} as run {child}. Its result will come here.")
+                format!(
+                    "{agent} follows the skill {name} as run {child}. Its result will come here."
+                )
             }
             (_, Some(child), _) => format!("It had ended, and goes on as run {child}."),
             (Some(ToolResult { status: CallStatus::Ok, .. }), ..) => {

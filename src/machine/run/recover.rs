@@ -50,9 +50,14 @@ impl Transition<'_> {
     /// request stays open, and its prompt warns of this.
     pub(super) fn doubt_pending_calls(&mut self) {
         self.ledger.audit(Fact::Restored);
-        let is_parked = |index| self.stages().into_iter().any(|it| matches!(it, (at, Stage::Asked(_)) if at == index));
+        let is_parked = |index| {
+            self.stages().into_iter().any(|it| matches!(it, (at, Stage::Asked(_)) if at == index))
+        };
         if let Some(script) = self.script().filter(|_| !self.scripted().is_some_and(is_parked)) {
-            self.close_call(script.index, ToolResult::new(CallStatus::Uncertain, fill!("uncertain_restored.md")));
+            self.close_call(
+                script.index,
+                ToolResult::new(CallStatus::Uncertain, fill!("uncertain_restored.md")),
+            );
         }
         for (index, stage) in self.stages() {
             if matches!(stage, Stage::Ready(_) | Stage::Held | Stage::Lapsed(_))

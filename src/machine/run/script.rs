@@ -26,7 +26,8 @@ impl Transition<'_> {
     }
 
     pub(super) fn script_of(&self, call: &ToolCall) -> Option<&ToolCall> {
-        let script = self.script().filter(|it| it.pending.as_ref().is_some_and(|it| it.id == call.id))?;
+        let script =
+            self.script().filter(|it| it.pending.as_ref().is_some_and(|it| it.id == call.id))?;
         self.machine.calls.get(script.index)
     }
 
@@ -34,7 +35,8 @@ impl Transition<'_> {
         let (began, is_sealed) = (self.env.now, kind == ToolKind::Script);
         self.set_stage(index, Stage::Scripting(self.consent(index)));
         if let Some(batch) = self.machine.run.batch_mut() {
-            batch.script = Some(Box::new(Script { index, began, is_sealed, journalled: 0, pending: None }));
+            batch.script =
+                Some(Box::new(Script { index, began, is_sealed, journalled: 0, pending: None }));
         }
         self.run_script();
     }
@@ -53,12 +55,17 @@ impl Transition<'_> {
         let is_waiting = self.machine.script_is_waiting;
         match stage {
             _ if !is_waiting && !script.is_sealed => {
-                self.close_call(script.index, ToolResult::new(CallStatus::Uncertain, wording::UNCERTAIN.trim_end()));
+                self.close_call(
+                    script.index,
+                    ToolResult::new(CallStatus::Uncertain, wording::UNCERTAIN.trim_end()),
+                );
                 Moved::Yes
             }
             Some((_, Stage::Held | Stage::Lapsed(_))) => self.park(),
             _ if self.env.draining || self.env.standing.pause().is_some() => Moved::No,
-            Some((index, Stage::Ready(consent))) if is_waiting => self.pass_gate(index, consent.as_ref()),
+            Some((index, Stage::Ready(consent))) if is_waiting => {
+                self.pass_gate(index, consent.as_ref())
+            }
             _ => self.run_script(),
         }
     }
@@ -72,9 +79,10 @@ impl Transition<'_> {
         match &script.pending {
             Some(pending) if Wish::of(pending).digest() == wish.digest() => {}
             Some(_) => self.end_call(script.index, divergence(script.journalled, &script)),
-            None if script.journalled >= limits::SCRIPT_CALLS => {
-                self.end_call(script.index, ToolResult::error(fill!("script_too_many.md", done = script.journalled)))
-            }
+            None if script.journalled >= limits::SCRIPT_CALLS => self.end_call(
+                script.index,
+                ToolResult::error(fill!("script_too_many.md", done = script.journalled)),
+            ),
             None => self.add_call(script.index, wish),
         }
     }
@@ -84,7 +92,13 @@ impl Transition<'_> {
         if let Some((fields, reason)) = arguments.as_object_mut().zip(reason) {
             fields.entry(RATIONALE).or_insert(reason.into());
         }
-        let call = ToolCall { id: self.env.ids.next(), tool, arguments, provider_id: String::new(), extra: Map::new() };
+        let call = ToolCall {
+            id: self.env.ids.next(),
+            tool,
+            arguments,
+            provider_id: String::new(),
+            extra: Map::new(),
+        };
         self.machine.calls = self.machine.calls.iter().cloned().chain([call.clone()]).collect();
         if let Some(batch) = self.machine.run.batch_mut() {
             batch.stages.push(Stage::Ready(None));
@@ -102,19 +116,32 @@ impl Transition<'_> {
         let (run, session) = (self.machine.run.id, self.machine.run.session());
         let Some(batch) = self.machine.run.batch_mut() else { return };
         let Some(script) = &mut batch.script else { return };
-        let (Some(call), Some(own)) = (script.pending.take(), self.machine.calls.get(script.index)) else {
+        let (Some(call), Some(own)) = (script.pending.take(), self.machine.calls.get(script.index))
+        else {
             return;
         };
         let entry = JournalEntry { wish: Wish::of(&call).digest(), status, text };
         let key = JournalEntry::key(own.id, script.journalled);
-        self.ledger.push(Change::Output(ToolOutput { call: key, run, session, text: json!(entry).to_string() }));
+        self.ledger.push(Change::Output(ToolOutput {
+            call: key,
+            run,
+            session,
+            text: json!(entry).to_string(),
+        }));
         script.journalled += 1;
         let (index, number) = (script.index, script.journalled);
         batch.stages.pop();
         self.machine.calls = self.machine.calls.iter().take(batch.stages.len()).cloned().collect();
         if status == CallStatus::Uncertain {
-            let call = format!("{} {}", call.tool, text::excerpt(&call.arguments.to_string(), limits::JOB_ABOUT));
-            self.close_call(index, ToolResult::error(fill!("script_uncertain.md", number = number, call = call)));
+            let call = format!(
+                "{} {}",
+                call.tool,
+                text::excerpt(&call.arguments.to_string(), limits::JOB_ABOUT)
+            );
+            self.close_call(
+                index,
+                ToolResult::error(fill!("script_uncertain.md", number = number, call = call)),
+            );
         }
     }
 

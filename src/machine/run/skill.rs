@@ -7,16 +7,25 @@ use crate::machine::wording::{self, fill};
 use crate::machine::{setup, skills};
 
 impl Transition<'_> {
-    pub(super) fn use_skill(&mut self, call: &ToolCall, mut family: Family) -> Result<Handled, String> {
+    pub(super) fn use_skill(
+        &mut self,
+        call: &ToolCall,
+        mut family: Family,
+    ) -> Result<Handled, String> {
         let UseSkill { name, task } = call.parse()?;
         let catalog = setup::agents(&self.caller(), &[], self.env).catalog;
         let Some(name) = name.filter(|it| !it.trim().is_empty()) else {
             return Ok(Handled::Done(wording::lines_or_none(skills::listed(&catalog))));
         };
         let skill = self.find_skill(&Agents { catalog: catalog.clone(), passed: &[] }, &name)?;
-        let is_other = |agent: &&String| self.machine.run.agent().is_none_or(|own| Agent::key(own) != Agent::key(agent));
+        let is_other = |agent: &&String| {
+            self.machine.run.agent().is_none_or(|own| Agent::key(own) != Agent::key(agent))
+        };
         let Some(agent) = skill.subagent.as_ref().filter(is_other) else {
-            return Ok(Handled::Done(skills::instructions(&skill, task.as_deref().unwrap_or_default())));
+            return Ok(Handled::Done(skills::instructions(
+                &skill,
+                task.as_deref().unwrap_or_default(),
+            )));
         };
         // It is a spawn, and the policy is asked as for one.
         let arguments = skills::spawn(&skill.name, agent, task.as_deref().unwrap_or_default());
@@ -31,15 +40,24 @@ impl Transition<'_> {
     }
 
     pub(super) fn find_skill(&self, agents: &Agents, name: &str) -> Result<Skill, String> {
-        let may_use = |it: &&Skill| self.machine.setup.offers(UseSkill::NAME) && (!it.is_for_people || self.machine.run.command().is_some());
+        let may_use = |it: &&Skill| {
+            self.machine.setup.offers(UseSkill::NAME)
+                && (!it.is_for_people || self.machine.run.command().is_some())
+        };
         let skill = agents.catalog.skill(name).filter(may_use).cloned();
         skill.ok_or_else(|| fill!("unknown_skill.md", name = text::excerpt(name, limits::LABEL)))
     }
 
     /// For a spawn that names a skill.
-    pub(super) fn check_skill(skill: &Skill, agents: &Agents, chosen: Option<&str>) -> Result<(), String> {
+    pub(super) fn check_skill(
+        skill: &Skill,
+        agents: &Agents,
+        chosen: Option<&str>,
+    ) -> Result<(), String> {
         match &skill.subagent {
-            Some(agent) if agents.named(agent).is_none() => Err(fill!("skill_no_agent.md", name = skill.name, agent = agent)),
+            Some(agent) if agents.named(agent).is_none() => {
+                Err(fill!("skill_no_agent.md", name = skill.name, agent = agent))
+            }
             Some(agent) if chosen.map(Agent::key) != Some(Agent::key(agent)) => {
                 Err(fill!("skill_elsewhere.md", name = skill.name, agent = agent))
             }

@@ -23,7 +23,9 @@ impl Transition<'_> {
         for task in spawn.into_tasks()? {
             let skill = task.skill.as_ref().filter(|it| !it.trim().is_empty());
             let skill = skill.map(|name| self.find_skill(&agents, name)).transpose()?;
-            skill.iter().try_for_each(|it| Self::check_skill(it, &agents, task.agent.as_deref()))?;
+            skill
+                .iter()
+                .try_for_each(|it| Self::check_skill(it, &agents, task.agent.as_deref()))?;
             let agent = self.find_agent(&agents, task.agent.as_deref())?;
             if let Some(model) = &self.env.delegation.unpriced
                 && task.budget.and_then(|it| it.cost).is_some_and(|cost| cost.0 > 0)
@@ -32,13 +34,16 @@ impl Transition<'_> {
             }
             self.check_tools(task.tools.as_deref().unwrap_or_default())?;
             let is_apart = skill.as_ref().is_some_and(|it| it.subagent.is_some());
-if (agent.background || is_apart) && std::mem::take(&mut waits) {
+            if (agent.background || is_apart) && std::mem::take(&mut waits) {
                 hiring.warn(fill!("runs_in_background.md", agent = agent.name));
             }
             let brief =
                 wording::brief(task.context.as_deref(), task.task.as_deref().unwrap_or_default());
             let brief = skill.iter().fold(brief, |brief, skill| {
-                format!("{brief}\n\n{}", skills::instructions(skill, task.task.as_deref().unwrap_or_default()))
+                format!(
+                    "{brief}\n\n{}",
+                    skills::instructions(skill, task.task.as_deref().unwrap_or_default())
+                )
             });
             let inherited =
                 family.conversation.as_deref().filter(|_| task.fork == Some(true)).map(before_call);

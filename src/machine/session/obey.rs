@@ -152,7 +152,10 @@ impl SessionMachine {
             Slash::Review { focus } => return review(focus, person, facts),
             Slash::Compact => return Response::Compact,
             Slash::Skill { name, agent, task } => {
-                return Response::Call(SpawnAgent::NAME, crate::machine::skills::spawn(name, agent, task));
+                return Response::Call(
+                    SpawnAgent::NAME,
+                    crate::machine::skills::spawn(name, agent, task),
+                );
             }
             _ => Slash::usage("/"),
         })

@@ -100,3 +100,39 @@ pub async fn a_closed_session_hands_its_thread_on_and_never_takes_it_away(store:
         assert_eq!(store.session_at(&thread, Audience::Team).await, Ok(Some(id(2))));
     }
 }
+
+pub async fn notes_are_found_by_book_and_only_candidates_go_with_a_session(store: &dyn Store) {
+    let (by, waiting) = (PersonId("alice".into()), Notebook::Candidates(id(1)));
+    let note = |number, book: &Notebook| {
+        let (text, project) = ("A fact.".to_owned(), "/work".into());
+        Note {
+            id: id(number),
+            book: book.clone(),
+            text,
+            at: Time::UNIX_EPOCH,
+            by: by.clone(),
+            session: id(1),
+            project,
+            found_by: None,
+        }
+    };
+    let own = Notebook::Personal(by.clone());
+    let put =
+        [note(2, &own), note(3, &waiting), note(4, &waiting)].map(|it| Change::Note(Box::new(it)));
+    commit(store, [Change::Session(sample::session(1))].into_iter().chain(put)).await.unwrap();
+    commit(store, [Change::ForgetNote(id(3)), Change::Note(Box::new(note(3, &Notebook::Team)))])
+        .await
+        .unwrap();
+    assert_eq!(store.notes_in(&waiting).await, Ok(vec![note(4, &waiting)]));
+
+    commit(store, [Change::ForgetSession { id: id(1), revision: 1 }]).await.unwrap();
+    assert!(is_refused(store, [Change::ForgetNote(id(4))]).await);
+    assert_eq!(
+        store.notes(first(9)).await.unwrap().items,
+        [note(2, &own), note(3, &Notebook::Team)]
+    );
+    assert_eq!(
+        (store.notes_in(&own).await, store.note(id(4)).await),
+        (Ok(vec![note(2, &own)]), Ok(None))
+    );
+}

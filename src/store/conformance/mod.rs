@@ -39,6 +39,7 @@ macro_rules! conforms {
             a_request_keeps_its_diff_and_votes_and_learns_how_its_call_went,
             an_expired_request_is_listed_as_neither_open_nor_denied,
             a_bookmark_is_replaced_and_a_sessions_own_goes_with_it,
+            notes_are_found_by_book_and_only_candidates_go_with_a_session,
             a_prompt_has_one_message_at_each_address,
             deadlines_fall_due_in_order_and_not_a_moment_early,
             an_order_replaces_its_namesake_and_is_lifted_once,

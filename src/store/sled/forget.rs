@@ -4,7 +4,8 @@ use super::draft::{Draft, ensure};
 use super::record::Source;
 use super::{keys, spare};
 use crate::domain::{
-    Account, ActorId, ApprovalId, ApprovalState, Bookmark, Notebook, RunId, RunState, Session, SessionId,
+    Account, ActorId, ApprovalId, ApprovalState, Bookmark, Notebook, RunId, RunState, Session,
+    SessionId,
 };
 use crate::store::{Result, StoreError};
 

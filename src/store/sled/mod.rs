@@ -38,11 +38,12 @@ use self::reader::Reader;
 use self::record::{Source, unless_damaged};
 use self::writer::{Job, Shared, Tree};
 use super::{LogPage, Page, Result, RunFilter, Store, StoreError, Window};
-use crate::domain::{Note, NoteId, Notebook, 
+use crate::domain::{
     Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
     AuditHead, AuditKey, AuditLine, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry,
-    Letter, Mark, MarkKind, Message, Meter, Order, Receipt, Record, RunId, RunMail, RunState,
-    RunStatus, Session, SessionId, SessionMail, Setup, Time, ToolOutput, UsageLine, limits,
+    Letter, Mark, MarkKind, Message, Meter, Note, NoteId, Notebook, Order, Receipt, Record, RunId,
+    RunMail, RunState, RunStatus, Session, SessionId, SessionMail, Setup, Time, ToolOutput,
+    UsageLine, limits,
 };
 use crate::domain::{Firing, FiringId, JobId, Payload, PersonId, Reminder, ReminderId};
 
@@ -327,7 +328,10 @@ impl Store for SledStore {
 
     async fn notes(&self, window: Window<NoteId>) -> Result<Page<Note, NoteId>> {
         let window = Window { after: window.after.map(|id| id.0), limit: window.limit };
-        self.read(|reader| reader.page_of_ids(keys::NOTES, window, |id| reader.load(&keys::note(id)))).await
+        self.read(|reader| {
+            reader.page_of_ids(keys::NOTES, window, |id| reader.load(&keys::note(id)))
+        })
+        .await
     }
 
     async fn notes_in(&self, book: &Notebook) -> Result<Vec<Note>> {

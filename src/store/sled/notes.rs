@@ -34,7 +34,9 @@ impl Reader<'_> {
     pub fn notes_in(&self, book: &Notebook) -> Result<Vec<Note>> {
         // Saves that race can take a book a little past its limit.
         let listed = self.scan(&keys::notes_in(book), None, 2 * limits::NOTES)?;
-        let load = |key: &keys::Key| unless_damaged(self.load(&keys::note(keys::last_id(key).into()))).transpose();
+        let load = |key: &keys::Key| {
+            unless_damaged(self.load(&keys::note(keys::last_id(key).into()))).transpose()
+        };
         listed.iter().filter_map(load).collect()
     }
 }

@@ -49,8 +49,11 @@ impl ClientHandler for Handler {
 impl Link {
     /// `news` hears of a changed list, and of the server's end.
     pub async fn launch(plan: Plan, news: Arc<Notify>) -> Result<Self, String> {
-        let (mut process, socket) = Supervised::connected(plan, Uuid::now_v7().into()).await.map_err(|it| it.to_string())?;
-        let ((lifeline, dropped), (last_words, heard)) = (oneshot::channel::<()>(), oneshot::channel());
+        let (mut process, socket) = Supervised::connected(plan, Uuid::now_v7().into())
+            .await
+            .map_err(|it| it.to_string())?;
+        let ((lifeline, dropped), (last_words, heard)) =
+            (oneshot::channel::<()>(), oneshot::channel());
         let ended = news.clone();
         tokio::spawn(async move {
             let mut output = Output::default();
@@ -63,20 +66,36 @@ impl Link {
             has_died.then(|| ended.notify_one());
         });
         let (from, to) = socket.into_split();
-        let transport = AsyncRwTransport::new_client(from, to).with_max_line_length(limits::MCP_MESSAGE);
+        let transport =
+            AsyncRwTransport::new_client(from, to).with_max_line_length(limits::MCP_MESSAGE);
         match Handler(news).serve(transport).await {
             Ok(service) => Ok(Self { service, _lifeline: Some(lifeline) }),
             Err(error) => {
                 let said = tokio::time::timeout(MOMENT, heard).await.ok().and_then(Result::ok);
                 let said = said.filter(|it| !it.trim().is_empty());
-                Err(said.map_or(error.to_string(), |it| format!("it ended with: {}", text::one_line(text::tail(it.trim(), limits::JOB_ABOUT)))))
+                Err(said.map_or(error.to_string(), |it| {
+                    format!(
+                        "it ended with: {}",
+                        text::one_line(text::tail(it.trim(), limits::JOB_ABOUT))
+                    )
+                }))
             }
         }
     }
 
-    pub async fn dial(url: &str, headers: &[(String, SecretString)], news: Arc<Notify>) -> Result<Self, String> {
-        let header = |(name, value): &(String, SecretString)| Some((name.parse().ok()?, value.expose_secret().parse().ok()?));
-        let headers = headers.iter().map(header).collect::<Option<_>>().ok_or("one of its headers is not valid")?;
+    pub async fn dial(
+        url: &str,
+        headers: &[(String, SecretString)],
+        news: Arc<Notify>,
+    ) -> Result<Self, String> {
+        let header = |(name, value): &(String, SecretString)| {
+            Some((name.parse().ok()?, value.expose_secret().parse().ok()?))
+        };
+        let headers = headers
+            .iter()
+            .map(header)
+            .collect::<Option<_>>()
+            .ok_or("one of its headers is not valid")?;
         // A request is never sent a second time.
         let config = StreamableHttpClientTransportConfig::with_uri(url)
             .custom_headers(headers)
@@ -84,20 +103,37 @@ impl Link {
             .max_sse_event_size(limits::MCP_MESSAGE)
             .max_json_response_size(limits::MCP_MESSAGE);
         let client = net::client_for(url).build().map_err(net::explain)?;
-        let service = Handler(news).serve(StreamableHttpClientTransport::with_client(client, config)).await;
+        let service =
+            Handler(news).serve(StreamableHttpClientTransport::with_client(client, config)).await;
         Ok(Self { service: service.map_err(|error| error.to_string())?, _lifeline: None })
     }
 
     /// Every page.
     pub async fn list(&self) -> Result<Vec<Value>, String> {
         let tools = self.service.list_all_tools_with_max_pages(limits::MCP_TOOLS).await;
-        Ok(tools.map_err(|error| error.to_string())?.iter().map(|tool| json!(tool)).collect())
+        Ok(tools.map_err(|error| error.to_string())?.items.iter().map(|tool| json!(tool)).collect())
     }
 
-    pub async fn call(&self, tool: &str, arguments: Map<String, Value>, limit: Duration, stop: &mut watch::Receiver<bool>) -> ToolResult {
-        let uncertain = |why: String| ToolResult::new(CallStatus::Uncertain, format!("uncertain: {why}, and the call may have taken effect"));
-        let request = CallToolRequest::new(CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments));
-        let sent = self.service.send_cancellable_request(ClientRequest::CallToolRequest(request), PeerRequestOptions::no_options());
+    pub async fn call(
+        &self,
+        tool: &str,
+        arguments: Map<String, Value>,
+        limit: Duration,
+        stop: &mut watch::Receiver<bool>,
+    ) -> ToolResult {
+        let uncertain = |why: String| {
+            ToolResult::new(
+                CallStatus::Uncertain,
+                format!("uncertain: {why}, and the call may have taken effect"),
+            )
+        };
+        let request = CallToolRequest::new(
+            CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments),
+        );
+        let sent = self.service.send_cancellable_request(
+            ClientRequest::CallToolRequest(request),
+            PeerRequestOptions::no_options(),
+        );
         let mut handle = match sent.await {
             Ok(handle) => handle,
             Err(error) => return failure(format!("the call was not sent: {error}")),
@@ -123,15 +159,23 @@ fn result(reply: &Value) -> ToolResult {
         match (at("/text").or(at("/resource/text")), at("/uri").or(at("/resource/uri"))) {
             (Some(text), _) => text.to_owned(),
             (None, Some(uri)) => format!("[resource: {uri}]"),
-            (None, None) => format!("[{} left out]", at("/mimeType").or(at("/type")).unwrap_or("something")),
+            (None, None) => {
+                format!("[{} left out]", at("/mimeType").or(at("/type")).unwrap_or("something"))
+            }
         }
     };
     let blocks = reply.get("content").and_then(Value::as_array).into_iter().flatten();
     let words = blocks.map(shown).reduce(|all, it| all + "\n" + &it);
     let words = words.or_else(|| reply.get("structuredContent").map(Value::to_string));
-    let status = if reply.get("isError") == Some(&true.into()) { CallStatus::Error } else { CallStatus::Ok };
+    let status =
+        if reply.get("isError") == Some(&true.into()) { CallStatus::Error } else { CallStatus::Ok };
     match (words, reply.get("content")) {
-        (None, None) => failure("the server wants more than a call's arguments, which Layby does not give"),
-        (words, _) => ToolResult::new(status, text::bounded(words.as_deref().unwrap_or("[no content]"), limits::CUSTOM_OUTPUT)),
+        (None, None) => {
+            failure("the server wants more than a call's arguments, which Layby does not give")
+        }
+        (words, _) => ToolResult::new(
+            status,
+            text::bounded(words.as_deref().unwrap_or("[no content]"), limits::CUSTOM_OUTPUT),
+        ),
     }
 }

@@ -24,14 +24,19 @@ pub struct Listing {
 impl Listing {
     pub fn new(server: &str, mut listed: Vec<Value>) -> Self {
         listed.truncate(limits::MCP_TOOLS);
-        let own_name = |tool: &Value| tool.get("name").and_then(Value::as_str).unwrap_or_default().to_owned();
+        let own_name =
+            |tool: &Value| tool.get("name").and_then(Value::as_str).unwrap_or_default().to_owned();
         let mut namesakes = BTreeMap::<_, usize>::new();
-        listed.iter().for_each(|tool| *namesakes.entry(own_name(tool).to_ascii_lowercase()).or_default() += 1);
+        listed.iter().for_each(|tool| {
+            *namesakes.entry(own_name(tool).to_ascii_lowercase()).or_default() += 1
+        });
         let named = |tool: &Value| {
             let own = own_name(tool);
             // Policies ignore letter case.
             let name = our_name(server, &own, namesakes.get(&own.to_ascii_lowercase()) == Some(&1));
-            let info = info(&name, tool).inspect_err(|why| tracing::warn!("{name} is left out: {why}")).ok()?;
+            let info = info(&name, tool)
+                .inspect_err(|why| tracing::warn!("{name} is left out: {why}"))
+                .ok()?;
             Some((name, (own, info)))
         };
         Self { tools: listed.iter().filter_map(named).collect(), listed }
@@ -50,7 +55,11 @@ fn our_name(server: &str, own: &str, is_unique: bool) -> String {
         return name;
     }
     let hash = hex::encode(Digest::of(&own).0);
-    format!("{}_{}", text::head(&name, LONGEST_NAME - HASH_DIGITS - 1), text::head(&hash, HASH_DIGITS))
+    format!(
+        "{}_{}",
+        text::head(&name, LONGEST_NAME - HASH_DIGITS - 1),
+        text::head(&hash, HASH_DIGITS)
+    )
 }
 
 /// Whatever the server hints, a call is taken to have side effects.
@@ -61,11 +70,16 @@ fn info(name: &str, tool: &Value) -> Result<ToolInfo, String> {
     }
     let mut schema = declared.and_then(Value::as_object).cloned().unwrap_or_default();
     // Providers refuse these at the top of a schema, and with them the whole request.
-    schema.retain(|key, _| !["$schema", "oneOf", "anyOf", "allOf", "not", "enum"].contains(&key.as_str()));
+    schema.retain(|key, _| {
+        !["$schema", "oneOf", "anyOf", "allOf", "not", "enum"].contains(&key.as_str())
+    });
     schema.insert("type".into(), "object".into());
     let properties = schema.entry("properties").or_insert(json!({})).as_object_mut();
-    properties.ok_or("its schema's `properties` is no object")?.insert(RATIONALE.to_owned(), rationale_schema());
-    let words = description.and_then(Value::as_str).filter(|it| !it.trim().is_empty()).unwrap_or(name);
+    properties
+        .ok_or("its schema's `properties` is no object")?
+        .insert(RATIONALE.to_owned(), rationale_schema());
+    let words =
+        description.and_then(Value::as_str).filter(|it| !it.trim().is_empty()).unwrap_or(name);
     let spec = ToolSpec {
         name: name.to_owned(),
         description: text::visible(text::head(words, limits::MCP_DESCRIPTION)),

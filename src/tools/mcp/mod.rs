@@ -37,7 +37,13 @@ impl Server {
         let kept = std::fs::read(folder.with_extension("json")).ok();
         let kept = kept.and_then(|bytes| serde_json::from_slice::<Vec<Value>>(&bytes).ok());
         let listing = kept.map(|listed| Arc::new(Listing::new(&config.name, listed)));
-        Self { config, folder, listing: RwLock::new(listing), link: Mutex::default(), news: Arc::default() }
+        Self {
+            config,
+            folder,
+            listing: RwLock::new(listing),
+            link: Mutex::default(),
+            news: Arc::default(),
+        }
     }
 
     /// `None` if it has never answered.
@@ -46,11 +52,19 @@ impl Server {
     }
 
     /// Asks for its list, and starts or dials it if need be. `instructions` must not be written by it.
-    pub async fn refresh(&self, sandbox: &Arc<Sandbox>, instructions: &[PathBuf]) -> Result<(), String> {
+    pub async fn refresh(
+        &self,
+        sandbox: &Arc<Sandbox>,
+        instructions: &[PathBuf],
+    ) -> Result<(), String> {
         self.reach(sandbox, instructions).await.map(drop)
     }
 
-    async fn reach(&self, sandbox: &Arc<Sandbox>, instructions: &[PathBuf]) -> Result<Arc<Link>, String> {
+    async fn reach(
+        &self,
+        sandbox: &Arc<Sandbox>,
+        instructions: &[PathBuf],
+    ) -> Result<Arc<Link>, String> {
         let mut held = self.link.lock().await;
         if let Some(link) = held.clone()
             && let Ok(Ok(listed)) = timeout(LIST_TIME, link.list()).await
@@ -64,20 +78,33 @@ impl Server {
             self.take(link.list().await?);
             Ok::<_, String>(link)
         };
-        let late = |_| format!("it did not answer within {}", humantime::format_duration(limits::MCP_START));
-        Ok(held.insert(Arc::new(timeout(limits::MCP_START, connected).await.map_err(late)??)).clone())
+        let late = |_| {
+            format!("it did not answer within {}", humantime::format_duration(limits::MCP_START))
+        };
+        Ok(held
+            .insert(Arc::new(timeout(limits::MCP_START, connected).await.map_err(late)??))
+            .clone())
     }
 
-    async fn connect(&self, sandbox: Arc<Sandbox>, instructions: Vec<PathBuf>) -> Result<Link, String> {
+    async fn connect(
+        &self,
+        sandbox: Arc<Sandbox>,
+        instructions: Vec<PathBuf>,
+    ) -> Result<Link, String> {
         match self.config.transport.clone() {
             Transport::Http { url, headers } => {
                 // Its URL may hold a key.
-                Link::dial(&url, &headers, self.news.clone()).await.map_err(|error| error.replace(&url, "its URL"))
+                Link::dial(&url, &headers, self.news.clone())
+                    .await
+                    .map_err(|error| error.replace(&url, "its URL"))
             }
             Transport::Stdio(launch) => {
                 let own = self.folder.clone();
-                let plan = tokio::task::spawn_blocking(move || sandbox.server_plan(&launch, &own, &instructions));
-                Link::launch(plan.await.map_err(|error| error.to_string())??, self.news.clone()).await
+                let plan = tokio::task::spawn_blocking(move || {
+                    sandbox.server_plan(&launch, &own, &instructions)
+                });
+                Link::launch(plan.await.map_err(|error| error.to_string())??, self.news.clone())
+                    .await
             }
         }
     }
@@ -88,7 +115,10 @@ impl Server {
             return;
         }
         let (draft, kept) = (self.folder.with_extension("new"), self.folder.with_extension("json"));
-        let written = draft.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&draft, to_json(&listed)));
+        let written = draft
+            .parent()
+            .map_or(Ok(()), std::fs::create_dir_all)
+            .and_then(|()| std::fs::write(&draft, to_json(&listed)));
         if let Err(error) = written.and_then(|()| std::fs::rename(&draft, &kept)) {
             tracing::warn!("{}: {error}", kept.display());
         }
@@ -105,11 +135,20 @@ impl Server {
             _ = scope.stop.wait_for(|stop| *stop) => Err("its run was stopped".to_owned()),
         };
         let listing = self.listing().unwrap_or_default();
-        let tool = listing.tools.get(&call.tool).filter(|(_, info)| info.version == scope.confinement.version);
+        let tool = listing
+            .tools
+            .get(&call.tool)
+            .filter(|(_, info)| info.version == scope.confinement.version);
         match (link, tool, call.parse()) {
-            (Err(why), ..) | (.., Err(why)) => failure(format!("the call was not made: the server `{}`: {why}", self.config.name)),
-            (_, None, _) => failure("the call was not made: its server has just changed or removed this tool"),
-            (Ok(link), Some((own, _)), Ok(arguments)) => link.call(own, arguments, self.config.timeout, &mut scope.stop).await,
+            (Err(why), ..) | (.., Err(why)) => {
+                failure(format!("the call was not made: the server `{}`: {why}", self.config.name))
+            }
+            (_, None, _) => {
+                failure("the call was not made: its server has just changed or removed this tool")
+            }
+            (Ok(link), Some((own, _)), Ok(arguments)) => {
+                link.call(own, arguments, self.config.timeout, &mut scope.stop).await
+            }
         }
     }
 }

@@ -100,12 +100,18 @@ impl Closed {
     /// All that the service's user can reach, but for credentials and what is the service's own.
     pub fn all_else(&self) -> Reach {
         let credentials = self.private.iter().filter(|it| !self.unlisted.contains(it));
-        let unread: Vec<_> = self.sealed.iter().chain(credentials).chain([&self.sessions]).cloned().collect();
+        let unread: Vec<_> =
+            self.sealed.iter().chain(credentials).chain([&self.sessions]).cloned().collect();
         let unread = [unread, vec!["/dev".into()]].concat();
         let system = SYSTEM_FOLDERS.split(' ').map(PathBuf::from).chain(std::env::current_exe());
         let unwritten: Vec<_> = unread.iter().chain(&self.fixed).cloned().chain(system).collect();
         let top = Path::new("/");
-        Reach { list: vec![top.to_owned()], read: beside(top, &unread), write: beside(top, &unwritten), ..Reach::default() }
+        Reach {
+            list: vec![top.to_owned()],
+            read: beside(top, &unread),
+            write: beside(top, &unwritten),
+            ..Reach::default()
+        }
     }
 
     /// Makes a real path readable, but for what is closed below it.

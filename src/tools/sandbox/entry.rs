@@ -24,7 +24,10 @@ fn enter_and_run(plan: &Plan) -> io::Result<Infallible> {
         .map_err(|error| io::Error::other(format!("{}: {error}", plan.directory.display())))?;
     let (name, arguments) = plan.program.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut program = Command::new(name);
-    let (printed, socket) = (|| io::stdout().as_fd().try_clone_to_owned(), || io::stderr().as_fd().try_clone_to_owned());
+    let (printed, socket) = (
+        || io::stdout().as_fd().try_clone_to_owned(),
+        || io::stderr().as_fd().try_clone_to_owned(),
+    );
     program.args(arguments).envs(&plan.environment).stderr(printed()?);
     match plan.wiring {
         Wiring::Command => program.stdin(File::open("/dev/null")?),

@@ -105,7 +105,10 @@ impl Sandbox {
             resources: config.resources,
             secrets: secrets.clone(),
             system: OnceLock::new(),
-            python: config.python.clone().or_else(|| programs::find("python3", &environment::search_path())),
+            python: config
+                .python
+                .clone()
+                .or_else(|| programs::find("python3", &environment::search_path())),
             interpreter: OnceLock::new(),
         }
     }

@@ -12,7 +12,8 @@ use super::{Plan, Reach, Sandbox, Scratch, Wiring, environment};
 use crate::config::{Launch, Resources, real_path};
 use crate::domain::{Confinement, limits};
 
-const WHERE_IT_IS: &str = "import json, sys; print(json.dumps([sys.executable, sys.prefix, sys.base_prefix]))";
+const WHERE_IT_IS: &str =
+    "import json, sys; print(json.dumps([sys.executable, sys.prefix, sys.base_prefix]))";
 
 /// Its real program, and the folders of its library. A name on `PATH` may be only a shim.
 #[derive(Clone)]
@@ -33,9 +34,14 @@ impl Sandbox {
         }
         let python = self.python.as_ref().ok_or("there is no python3 on the service's PATH")?;
         let fault = |error: &dyn std::fmt::Display| format!("{}: {error}", python.display());
-        let asked = Command::new(python).args(["-I", "-c", WHERE_IT_IS]).current_dir("/").stdin(Stdio::null()).output();
+        let asked = Command::new(python)
+            .args(["-I", "-c", WHERE_IT_IS])
+            .current_dir("/")
+            .stdin(Stdio::null())
+            .output();
         let (program, own, base): (String, PathBuf, PathBuf) =
-            serde_json::from_slice(&asked.map_err(|it| fault(&it))?.stdout).map_err(|_| fault(&"it is no Python 3"))?;
+            serde_json::from_slice(&asked.map_err(|it| fault(&it))?.stdout)
+                .map_err(|_| fault(&"it is no Python 3"))?;
         Ok(self.interpreter.get_or_init(|| Interpreter(program, [own, base])).clone())
     }
 
@@ -45,7 +51,12 @@ impl Sandbox {
             program,
             wiring,
             directory: folder.clone(),
-            environment: environment::variables(&self.search_path, home.unwrap_or(&folder), &folder, false),
+            environment: environment::variables(
+                &self.search_path,
+                home.unwrap_or(&folder),
+                &folder,
+                false,
+            ),
             scratch: Scratch { folder, links: BTreeMap::new() },
             reach: None,
             resources: self.resources,
@@ -55,16 +66,31 @@ impl Sandbox {
     }
 
     /// It can read the system's files, but none in `roots` even where they lie among those. It blocks.
-    pub(in crate::tools) fn script_plan(&self, boot: &str, roots: &[PathBuf], is_sealed: bool) -> Result<Plan, String> {
+    pub(in crate::tools) fn script_plan(
+        &self,
+        boot: &str,
+        roots: &[PathBuf],
+        is_sealed: bool,
+    ) -> Result<Plan, String> {
         let Interpreter(program, prefixes) = self.interpreter()?;
         let kept_out = [self.secrets.files(), roots, &["/proc".into(), "/sys".into()]].concat();
         let closed = Closed::new(&self.home, self.user_home.as_deref(), &kept_out, &[]);
         let mut reach = Reach { is_sealed: true, ..self.system_reach(&closed) };
-        for part in prefixes.iter().flat_map(|prefix| ["bin", "lib", "lib64", "pyvenv.cfg"].map(|it| prefix.join(it))) {
+        for part in prefixes
+            .iter()
+            .flat_map(|prefix| ["bin", "lib", "lib64", "pyvenv.cfg"].map(|it| prefix.join(it)))
+        {
             closed.open_around(&real_path(&part), &mut reach);
         }
-        let mut plan = self.bare_plan([&program, "-B", "-s", "-u", "-c", boot].map(str::to_owned).into(), Wiring::Script, None);
-        plan.environment.extend([("PYTHONHASHSEED", "0"), ("PYTHONUTF8", "1")].map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let mut plan = self.bare_plan(
+            [&program, "-B", "-s", "-u", "-c", boot].map(str::to_owned).into(),
+            Wiring::Script,
+            None,
+        );
+        plan.environment.extend(
+            [("PYTHONHASHSEED", "0"), ("PYTHONUTF8", "1")]
+                .map(|(name, value)| (name.to_owned(), value.to_owned())),
+        );
         let resources = Resources {
             memory_bytes: Some(limits::SCRIPT_MEMORY as u64),
             file_bytes: Some(limits::SCRIPT_MEMORY as u64),
@@ -76,19 +102,41 @@ impl Sandbox {
     }
 
     /// `own` is its `HOME`, which lasts. It blocks.
-    pub(in crate::tools) fn server_plan(&self, launch: &Launch, own: &Path, instructions: &[PathBuf]) -> Result<Plan, String> {
+    pub(in crate::tools) fn server_plan(
+        &self,
+        launch: &Launch,
+        own: &Path,
+        instructions: &[PathBuf],
+    ) -> Result<Plan, String> {
         let Launch { command, environment, roots, read_roots, network, sandbox } = launch;
         std::fs::create_dir_all(own).map_err(|error| format!("{}: {error}", own.display()))?;
         let mut reach = match roots {
             Some(roots) => {
                 let real = |paths: &[PathBuf]| paths.iter().map(|it| real_path(it)).collect();
-                self.reach(&Confinement { writable: real(roots), readable: real(read_roots), ..Confinement::default() }, instructions)?
+                self.reach(
+                    &Confinement {
+                        writable: real(roots),
+                        readable: real(read_roots),
+                        ..Confinement::default()
+                    },
+                    instructions,
+                )?
             }
-            None => Closed::new(&self.home, self.user_home.as_deref(), self.secrets.files(), instructions).all_else(),
+            None => Closed::new(
+                &self.home,
+                self.user_home.as_deref(),
+                self.secrets.files(),
+                instructions,
+            )
+            .all_else(),
         };
         reach.write.push(real_path(own));
         let mut plan = self.bare_plan(command.clone(), Wiring::Server, Some(own));
-        plan.environment.extend(environment.iter().map(|(name, value)| (name.clone(), value.expose_secret().to_owned())));
+        plan.environment.extend(
+            environment
+                .iter()
+                .map(|(name, value)| (name.clone(), value.expose_secret().to_owned())),
+        );
         Ok(Plan {
             directory: self.home.root().to_owned(),
             reach: sandbox.then_some(Reach { network: *network, ..reach }),

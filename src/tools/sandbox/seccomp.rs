@@ -56,9 +56,21 @@ const ABSENT: [c_long; 8] = [
 ];
 /// Ways to another process that need no file.
 const SHARED: [c_long; 15] = [
-    libc::SYS_socket, libc::SYS_connect, libc::SYS_shmget, libc::SYS_shmat, libc::SYS_shmctl, libc::SYS_msgget,
-    libc::SYS_msgsnd, libc::SYS_msgrcv, libc::SYS_msgctl, libc::SYS_semget, libc::SYS_semtimedop, libc::SYS_semctl,
-    libc::SYS_mq_open, libc::SYS_setpriority, libc::SYS_sched_setaffinity,
+    libc::SYS_socket,
+    libc::SYS_connect,
+    libc::SYS_shmget,
+    libc::SYS_shmat,
+    libc::SYS_shmctl,
+    libc::SYS_msgget,
+    libc::SYS_msgsnd,
+    libc::SYS_msgrcv,
+    libc::SYS_msgctl,
+    libc::SYS_semget,
+    libc::SYS_semtimedop,
+    libc::SYS_semctl,
+    libc::SYS_mq_open,
+    libc::SYS_setpriority,
+    libc::SYS_sched_setaffinity,
 ];
 /// Access control lists are attributes too.
 const SET_ATTRIBUTES: [c_long; 9] = [

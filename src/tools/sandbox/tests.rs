@@ -78,7 +78,9 @@ fn a_plan_has_what_is_lent_and_no_more() {
     assert!(lend("api").err().unwrap().contains("api, which is not under [secrets]"));
 
     let next = machine.plan(Confinement::default()).unwrap();
-    assert!(!next.environment.contains_key("API") && next.reach.as_ref().unwrap().sockets.is_empty());
+    assert!(
+        !next.environment.contains_key("API") && next.reach.as_ref().unwrap().sockets.is_empty()
+    );
     assert!(!next.reach.as_ref().unwrap().network && !next.required);
 }
 

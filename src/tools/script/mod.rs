@@ -13,7 +13,9 @@ use tokio::time::Instant;
 
 use super::process::{Output, Supervised};
 use super::{Sandbox, failure};
-use crate::domain::{CallId, CallStatus, Digest, JournalEntry, Script, ToolResult, ToolSpec, Wish, limits};
+use crate::domain::{
+    CallId, CallStatus, Digest, JournalEntry, Script, ToolResult, ToolSpec, Wish, limits,
+};
 
 const BOOT: &str = include_str!("boot.py");
 
@@ -43,13 +45,20 @@ pub enum Turn {
 }
 
 impl ScriptProcess {
-    pub async fn start(sandbox: Arc<Sandbox>, start: Start, script: &Script) -> Result<Self, ToolResult> {
+    pub async fn start(
+        sandbox: Arc<Sandbox>,
+        start: Start,
+        script: &Script,
+    ) -> Result<Self, ToolResult> {
         let (Start { call, code, tools, seed, roots }, is_sealed) = (start, script.is_sealed);
         let started = async {
-            let plan = tokio::task::spawn_blocking(move || sandbox.script_plan(BOOT, &roots, is_sealed));
+            let plan =
+                tokio::task::spawn_blocking(move || sandbox.script_plan(BOOT, &roots, is_sealed));
             Supervised::connected(plan.await?.map_err(io::Error::other)?, call).await
         };
-        let (process, socket) = started.await.map_err(|error| failure(format!("the script could not be run: {error}")))?;
+        let (process, socket) = started
+            .await
+            .map_err(|error| failure(format!("the script could not be run: {error}")))?;
         let described = |spec: &Arc<ToolSpec>| {
             let schema: Value = serde_json::from_str(&spec.parameters).unwrap_or_default();
             json!({"name": spec.name, "description": spec.description, "required": schema.get("required")})
@@ -63,7 +72,13 @@ impl ScriptProcess {
             "replayed": script.journalled + u32::from(script.pending.is_some()),
         });
         let (socket, unsent) = (BufReader::new(socket), format!("{opening}\n").into_bytes());
-        Ok(Self { process, socket, output: Output::default(), unsent, time_left: limits::SCRIPT_TIME })
+        Ok(Self {
+            process,
+            socket,
+            output: Output::default(),
+            unsent,
+            time_left: limits::SCRIPT_TIME,
+        })
     }
 
     pub fn answer(&mut self, JournalEntry { status, text, .. }: JournalEntry) {
@@ -79,9 +94,10 @@ impl ScriptProcess {
             let _ = socket.take(limits::SCRIPT_WISH as u64).read_until(b'\n', &mut line).await;
             match serde_json::from_slice(&line) {
                 Ok(wish) => Turn::Wished(wish),
-                Err(_) if line.len() >= limits::SCRIPT_WISH => {
-                    Turn::Ended(Some(format!("stopped: one call can have {} bytes", limits::SCRIPT_WISH)))
-                }
+                Err(_) if line.len() >= limits::SCRIPT_WISH => Turn::Ended(Some(format!(
+                    "stopped: one call can have {} bytes",
+                    limits::SCRIPT_WISH
+                ))),
                 Err(_) if line.is_empty() => std::future::pending().await,
                 Err(error) => Turn::Ended(Some(format!("stopped: a call cannot be read: {error}"))),
             }
@@ -109,7 +125,10 @@ impl ScriptProcess {
         match last_line {
             None if printed.is_empty() => ToolResult::ok("[it printed nothing]"),
             None => ToolResult::ok(printed),
-            Some(line) => ToolResult::new(CallStatus::Error, format!("{}\n[{line}]", printed.trim_end()).trim_start()),
+            Some(line) => ToolResult::new(
+                CallStatus::Error,
+                format!("{}\n[{line}]", printed.trim_end()).trim_start(),
+            ),
         }
     }
 }

@@ -4,9 +4,20 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 /// From IANA's registry of special purposes, with multicast and the reserved block.
 const SPECIAL_V4: [([u8; 4], u32); 14] = [
-    ([0, 0, 0, 0], 8), ([10, 0, 0, 0], 8), ([100, 64, 0, 0], 10), ([127, 0, 0, 0], 8), ([169, 254, 0, 0], 16),
-    ([172, 16, 0, 0], 12), ([192, 0, 0, 0], 24), ([192, 0, 2, 0], 24), ([192, 88, 99, 0], 24), ([192, 168, 0, 0], 16),
-    ([198, 18, 0, 0], 15), ([198, 51, 100, 0], 24), ([203, 0, 113, 0], 24), ([224, 0, 0, 0], 3),
+    ([0, 0, 0, 0], 8),
+    ([10, 0, 0, 0], 8),
+    ([100, 64, 0, 0], 10),
+    ([127, 0, 0, 0], 8),
+    ([169, 254, 0, 0], 16),
+    ([172, 16, 0, 0], 12),
+    ([192, 0, 0, 0], 24),
+    ([192, 0, 2, 0], 24),
+    ([192, 88, 99, 0], 24),
+    ([192, 168, 0, 0], 16),
+    ([198, 18, 0, 0], 15),
+    ([198, 51, 100, 0], 24),
+    ([203, 0, 113, 0], 24),
+    ([224, 0, 0, 0], 3),
 ];
 /// Azure's host agent has an address that looks public.
 const WIRE_SERVER: Ipv4Addr = Ipv4Addr::new(168, 63, 129, 16);
@@ -19,12 +30,15 @@ pub fn is_public(address: IpAddr) -> bool {
 }
 
 fn is_public_v4(address: Ipv4Addr) -> bool {
-    let holds = |(start, bits): &([u8; 4], u32)| (address.to_bits() ^ u32::from_be_bytes(*start)).leading_zeros() >= *bits;
+    let holds = |(start, bits): &([u8; 4], u32)| {
+        (address.to_bits() ^ u32::from_be_bytes(*start)).leading_zeros() >= *bits
+    };
     address != WIRE_SERVER && !SPECIAL_V4.iter().any(holds)
 }
 
 fn is_public_v6(address: Ipv6Addr) -> bool {
-    let carried = |high: u16, low: u16| is_public_v4((u32::from(high) << 16 | u32::from(low)).into());
+    let carried =
+        |high: u16, low: u16| is_public_v4((u32::from(high) << 16 | u32::from(low)).into());
     match address.segments() {
         // NAT64 and 6to4 lead to the IPv4 address that they carry.
         [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => carried(high, low),

@@ -48,15 +48,23 @@ async fn fetch(written: &str, hosts: &dyn Hosts) -> Result<String, String> {
     let first = url.origin();
     for _ in 0..=limits::WEB_REDIRECTS {
         let response = get(&url, hosts).await?;
-        let location = net::header(&response, "location").filter(|_| response.status().is_redirection());
+        let location =
+            net::header(&response, "location").filter(|_| response.status().is_redirection());
         let Some(location) = location else {
             return read(response, &url).await;
         };
-        let next = url.join(location).map_err(|error| format!("it redirects to no URL: {error}"))?;
+        let next =
+            url.join(location).map_err(|error| format!("it redirects to no URL: {error}"))?;
         // Consent was to the first site. An upgrade to TLS stays on it.
-        let is_upgrade = next.scheme() == "https" && next.port().is_none() && next.host() == url.host() && url.origin() == first;
+        let is_upgrade = next.scheme() == "https"
+            && next.port().is_none()
+            && next.host() == url.host()
+            && url.origin() == first;
         if next.origin() != first && !is_upgrade && !hosts.allows(next.as_str()) {
-            return Err(format!("it redirects to {}, which needs a call of its own", text::head(next.as_str(), URL_SHOWN)));
+            return Err(format!(
+                "it redirects to {}, which needs a call of its own",
+                text::head(next.as_str(), URL_SHOWN)
+            ));
         }
         url = next;
     }
@@ -85,25 +93,47 @@ async fn get(url: &Url, hosts: &dyn Hosts) -> Result<Response, String> {
         return Err("a URL cannot carry a user or a password".into());
     }
     let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), 0)).await;
-    let mut addresses: Vec<SocketAddr> = found.map_err(|error| format!("{host}: {error}"))?.collect();
+    let mut addresses: Vec<SocketAddr> =
+        found.map_err(|error| format!("{host}: {error}"))?.collect();
     addresses.retain(|it| may_connect(host.trim_end_matches('.'), it.ip(), hosts));
     if addresses.is_empty() {
-        return Err(format!("{host} is a private, loopback or link-local address, or one that a rule denies, and no rule of the policy opens it"));
+        return Err(format!(
+            "{host} is a private, loopback or link-local address, or one that a rule denies, and no rule of the policy opens it"
+        ));
     }
     // A proxy would look the name up again.
-    let client = net::client_for(url.as_str()).no_proxy().resolve_to_addrs(host, &addresses).build();
-    client.map_err(net::explain)?.get(url.clone()).header("accept", ACCEPT).send().await.map_err(net::explain)
+    let client =
+        net::client_for(url.as_str()).no_proxy().resolve_to_addrs(host, &addresses).build();
+    client
+        .map_err(net::explain)?
+        .get(url.clone())
+        .header("accept", ACCEPT)
+        .send()
+        .await
+        .map_err(net::explain)
 }
 
 async fn read(response: Response, url: &Url) -> Result<String, String> {
-    let (status, kind) = (response.status(), net::header(&response, "content-type").unwrap_or_default().to_lowercase());
+    let (status, kind) = (
+        response.status(),
+        net::header(&response, "content-type").unwrap_or_default().to_lowercase(),
+    );
     let mut bytes = net::body_up_to(response, limits::WEB_PAGE + 1).await.map_err(net::explain)?;
-    let cut = (bytes.len() > limits::WEB_PAGE).then(|| format!("\n[cut: only its first {} bytes were read]", limits::WEB_PAGE));
+    let cut = (bytes.len() > limits::WEB_PAGE)
+        .then(|| format!("\n[cut: only its first {} bytes were read]", limits::WEB_PAGE));
     bytes.truncate(limits::WEB_PAGE);
-    let (page, url_shown) = (readable::text_of(&bytes, &kind, url).await, text::head(url.as_str(), URL_SHOWN));
+    let (page, url_shown) =
+        (readable::text_of(&bytes, &kind, url).await, text::head(url.as_str(), URL_SHOWN));
     match status.is_success() {
-        true => Ok(format!("[{url_shown}]\n{}{}", text::bounded(&page?, limits::CUSTOM_OUTPUT), cut.unwrap_or_default())),
-        false => Err(format!("{url_shown} answered {status}\n{}", text::head(&page.unwrap_or_default(), limits::NOTE))),
+        true => Ok(format!(
+            "[{url_shown}]\n{}{}",
+            text::bounded(&page?, limits::CUSTOM_OUTPUT),
+            cut.unwrap_or_default()
+        )),
+        false => Err(format!(
+            "{url_shown} answered {status}\n{}",
+            text::head(&page.unwrap_or_default(), limits::NOTE)
+        )),
     }
 }
 
@@ -134,7 +164,11 @@ mod tests {
             (("10.0.0.1", Ask), "a.example", "10.0.0.1", false),
             (("8.8.8.8", Deny), "a.example", "8.8.8.8", false),
         ] {
-            assert_eq!(may_connect(host, address.parse().unwrap(), &rule), expected, "{rule:?} {host}");
+            assert_eq!(
+                may_connect(host, address.parse().unwrap(), &rule),
+                expected,
+                "{rule:?} {host}"
+            );
         }
     }
 }

@@ -43,25 +43,44 @@ impl WebSearch {
         let client = net::client_for(url).build().map_err(net::explain)?;
         let (request, results, summary) = match brave_key {
             Some(key) => {
-                let request = client.get(format!("{url}/res/v1/web/search")).header("x-subscription-token", key.expose_secret());
-                (request.query(&[("count", &*count.to_string()), ("text_decorations", "false")]), "/web/results", "description")
+                let request = client
+                    .get(format!("{url}/res/v1/web/search"))
+                    .header("x-subscription-token", key.expose_secret());
+                (
+                    request.query(&[("count", &*count.to_string()), ("text_decorations", "false")]),
+                    "/web/results",
+                    "description",
+                )
             }
-            None => (client.get(format!("{url}/search")).query(&[("format", "json")]), "/results", "content"),
+            None => (
+                client.get(format!("{url}/search")).query(&[("format", "json")]),
+                "/results",
+                "content",
+            ),
         };
         let request = request.query(&[("q", &self.query)]).header("accept", "application/json");
         let response = request.send().await.map_err(net::explain)?;
         match (response.status(), brave_key) {
             (status, _) if status.is_success() => {}
-            (status, None) if status == 403 => return Err("SearXNG answered 403; its `search.formats` must include `json`".into()),
+            (status, None) if status == 403 => {
+                return Err("SearXNG answered 403; its `search.formats` must include `json`".into());
+            }
             (status, _) => return Err(format!("the search engine answered {status}")),
         }
         let body = net::body_up_to(response, limits::WEB_PAGE).await.map_err(net::explain)?;
-        let body: Value = serde_json::from_slice(&body).map_err(|_| "the search engine's reply is not JSON")?;
+        let body: Value =
+            serde_json::from_slice(&body).map_err(|_| "the search engine's reply is not JSON")?;
         let shown = |result: &Value| {
-            let field = |name| text::excerpt(result.get(name).and_then(Value::as_str).unwrap_or_default(), FIELD);
+            let field = |name| {
+                text::excerpt(result.get(name).and_then(Value::as_str).unwrap_or_default(), FIELD)
+            };
             format!("{}\n{}\n{}", field("title"), field("url"), field(summary))
         };
-        let results = body.pointer(results).and_then(Value::as_array).into_iter().flatten().take(count);
-        Ok(results.map(shown).reduce(|all, it| all + "\n\n" + &it).unwrap_or_else(|| "Nothing was found.".to_owned()))
+        let results =
+            body.pointer(results).and_then(Value::as_array).into_iter().flatten().take(count);
+        Ok(results
+            .map(shown)
+            .reduce(|all, it| all + "\n\n" + &it)
+            .unwrap_or_else(|| "Nothing was found.".to_owned()))
     }
 }

@@ -198,7 +198,10 @@ impl Store for MemoryStore {
     }
 
     async fn notes(&self, window: Window<NoteId>) -> Result<Page<Note, NoteId>> {
-        Ok(without_cursors(page(self.tables().notes.iter().map(|(id, it)| (*id, it.clone())), window)))
+        Ok(without_cursors(page(
+            self.tables().notes.iter().map(|(id, it)| (*id, it.clone())),
+            window,
+        )))
     }
 
     async fn notes_in(&self, book: &Notebook) -> Result<Vec<Note>> {

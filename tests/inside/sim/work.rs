@@ -46,6 +46,7 @@ impl World {
             Effect::RunTool(call, _) => Work::Tool { call, ran: false, stopped: false },
             Effect::Inquire(inquiry) => Work::Inquiry(run(self), inquiry),
             Effect::Proceed => Work::Interlude,
+            Effect::RunScript(_) => unreachable!("no simulated model writes a script"),
             Effect::Tend(_) => unreachable!("no simulated child asks for a worktree"),
             Effect::Abandon => return self.actor(actor).work.clear(),
             Effect::StopTool => {

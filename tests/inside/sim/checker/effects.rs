@@ -30,7 +30,7 @@ impl Checker {
             |call: &&KnownCall| call.run == id && call.start_stored && call.result.is_none();
         let call = match effect {
             Effect::AwaitSlot => return assert!(!run.is_held(), "a held child asks for a slot"),
-            Effect::Abandon | Effect::StopTool | Effect::Tend(_) => return,
+            Effect::Abandon | Effect::StopTool | Effect::Tend(_) | Effect::RunScript(_) => return,
             Effect::Inquire(Inquiry::Conversation) => {
                 return assert!(run.hands_over, "a run hands over that has not stopped");
             }

@@ -138,7 +138,9 @@ impl Cause {
             Input::Mail(_) => Self::Mail,
             Input::Tick => Self::Tick,
             Input::Suspended => Self::Suspended,
-            Input::Admitted | Input::Proceeded | Input::Tended(_) => Self::WaitEnded,
+            Input::Admitted | Input::Proceeded | Input::Tended(_) | Input::Wished(_) => {
+                Self::WaitEnded
+            }
             Input::ToolEnded(call, _) => Self::ToolEnded(*call),
             Input::Found(_) => Self::Found,
             Input::OverBudget(_) => Self::OverBudget,

@@ -36,7 +36,7 @@ pub(super) fn is_headway(effect: &Effect) -> bool {
         Effect::Inquire(Inquiry::Conversation) => false,
         Effect::CallModel | Effect::RunTool(..) | Effect::Inquire(_) => true,
         Effect::AwaitSlot | Effect::Proceed | Effect::Abandon | Effect::StopTool => false,
-        Effect::Tend(_) => false,
+        Effect::Tend(_) | Effect::RunScript(_) => false,
     }
 }
 
@@ -68,7 +68,7 @@ impl Checker {
                 }
                 Effect::StopTool if hands.work.len() > 1 => coverage.count(Rare::CancelledInReads),
                 Effect::StopTool => coverage.count(Rare::CancelledInTool),
-                Effect::Tend(_) => hands.work.push(None),
+                Effect::Tend(_) | Effect::RunScript(_) => hands.work.push(None),
                 Effect::RunTool(call, _) => hands.work.push(Some(call.clone())),
                 Effect::CallModel | Effect::Inquire(_) | Effect::Proceed => hands.work.push(None),
             }
