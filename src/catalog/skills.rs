@@ -55,7 +55,9 @@ impl SkillFolder {
             findings.links.extend(folder.is_symlink().then(|| real_path(&folder)));
             let watch = &mut self.watch;
             match read(&folder, &mut |path| {
-                if path.is_dir() { drop(watch.folder(path)) } else { watch.path(path) }
+                if !path.is_dir() || !watch.folder(path) {
+                    watch.path(path)
+                }
             }) {
                 Ok(skill) => findings.skills.push(Arc::new(Skill { level: self.level, ..skill })),
                 Err(reason) => findings.skipped_skills.push(skip(reason)),
@@ -85,7 +87,7 @@ pub fn file_in(folder: &Path) -> Option<PathBuf> {
 pub fn read(folder: &Path, follow: &mut dyn FnMut(&Path)) -> Result<Skill, String> {
     follow(folder);
     let file = file_in(folder).ok_or("there is no such file")?;
-    file.is_symlink().then(|| follow(&file));
+    follow(&file);
     let text = read_text(&file, limits::MARKDOWN_FILE).map_err(|it| it.into_problem())?;
     let skill = parse(&folder.file_name().unwrap_or_default().to_string_lossy(), &text)?;
     let (mut resources, mut pending, mut walked) = (Vec::new(), visible_entries(folder), 0);

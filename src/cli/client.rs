@@ -80,8 +80,10 @@ impl Client {
     pub async fn list<Item: DeserializeOwned>(&self, path: &str) -> Result<List<Item>, Fault> {
         let mut all = List { items: Vec::new(), next: Some(String::new()) };
         while let Some(after) = all.next {
-            let page: List<Item> =
-                self.get(&format!("{path}&limit={}&after={after}", limits::PAGE_ITEMS)).await?;
+            let joint = if path.contains('?') { '&' } else { '?' };
+            let page: List<Item> = self
+                .get(&format!("{path}{joint}limit={}&after={after}", limits::PAGE_ITEMS))
+                .await?;
             all.items.extend(page.items);
             all.next = page.next;
         }

@@ -10,7 +10,7 @@ use crate::domain::limits;
 use crate::domain::text::closest;
 
 /// Tables whose keys are the user's own names, and keep their case.
-const NAME_TABLES: [&str; 4] = ["providers", "people", "channels", "secrets"];
+const NAME_TABLES: [&str; 6] = ["providers", "people", "channels", "secrets", "mcp", "env"];
 /// Tables whose keys belong to others, and are passed on untouched.
 const DATA_TABLES: [&str; 3] = ["arguments", "filter", "ignore"];
 

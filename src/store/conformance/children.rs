@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use super::{commit, is_refused, put};
+use super::{commit, first, is_refused, put};
 use crate::domain::sample::{self, id};
 use crate::domain::*;
 use crate::store::Store;
