@@ -127,7 +127,9 @@ fn setting() -> (FakeModel, Home) {
         call("file_write", json!({"path": name, "content": "x".repeat(size), "append": true}))
     };
     let model = FakeModel::new([("large-", vec![Step::From(large)]), ("", vec![shell("true")])]);
-    let home = Home::with(&model, "");
+    // A window in which the largest park needs no summary.
+    let provider = model.provider("fake", "kind = 'openai'\ncontext_window = 100000000");
+    let home = Home::configured(&(provider + "[models]\nmain = 'fake/m1'"));
     home.team_policy("shell = 'ask'\nfile_write = 'ask'");
     (model, home)
 }
