@@ -24,6 +24,8 @@ const FITS: [(usize, usize); 8] =
 
 /// Every text in it is untrusted.
 pub struct Prompt {
+    /// Its page in the console.
+    pub link: Option<String>,
     pub approval: ApprovalId,
     pub kind: RequestKind,
     /// It is shown in place of the call.
@@ -214,7 +216,10 @@ impl Drawing<'_> {
             Block::Line(vec![
                 Span::bold("The call is cut here."),
                 " The file below has all of it, and so has ".into(),
-                Span::Code(format!("layby approvals show {}", prompt.approval)),
+                match &prompt.link {
+                    Some(link) => link.as_str().into(),
+                    None => Span::Code(format!("layby approvals show {}", prompt.approval)),
+                },
             ])
         }));
         body.push(Block::plain(self.grounds()));

@@ -75,6 +75,7 @@ fn prompts(words: &str, long: &str) -> [Prompt; 3] {
         ..Terms::default()
     };
     let prompt = |resolution| Prompt {
+        link: Some("https://layby.example.org/requests/1".into()),
         cause: None,
         kind: RequestKind::Approval,
         question: None,

@@ -21,6 +21,7 @@ mod reminders;
 mod runs;
 mod usage;
 
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -34,7 +35,7 @@ use self::host::{Host, Signals};
 use self::output::Output;
 use crate::config::{ConfigError, Home, Listen};
 use crate::domain::text;
-use crate::http::view::{StatusView, Tenure};
+use crate::http::view::{LoginLink, StatusView, Tenure};
 use crate::runtime::Program;
 use crate::store::StoreError;
 use crate::store::backup::Summary;
@@ -66,6 +67,12 @@ enum Command {
     },
     /// Talk to the agent, through the running service or one of its own
     Chat(chat::Options),
+    /// Make a one-time link that signs someone in to the console
+    Login {
+        /// A name from the config, or a chat account [default: admin]
+        #[arg(long, value_name = "NAME")]
+        person: Option<String>,
+    },
     /// See and answer requests for approval
     #[command(subcommand)]
     Approvals(approvals::Command),
@@ -170,6 +177,10 @@ async fn run(arguments: Arguments, program: &Program, output: Output) -> Result<
     match arguments.command {
         Command::Serve { listen } => serve(&home, program, listen, output).await?,
         Command::Chat(options) => return chat::run(&home, program, options, output).await,
+        Command::Login { person } => {
+            let link = login_link(&home, person).await?;
+            output.show(&link, || link.url.clone());
+        }
         Command::Doctor => return Ok(doctor::run(&home, program, output).await),
         Command::Export { file } => {
             return Ok(completeness(backup::export(&home, &file, output).await?, output));
@@ -200,6 +211,10 @@ async fn run(arguments: Arguments, program: &Program, output: Output) -> Result<
         Command::Runs(command) => runs::run(&Client::new(&home)?, command, output).await?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+async fn login_link(home: &Home, person: Option<String>) -> Result<LoginLink, Fault> {
+    Client::new(home)?.post("/v1/logins", &json!({"person": person})).await
 }
 
 async fn set_pause(
@@ -238,6 +253,13 @@ async fn serve(
     let host = Host::start(home, program, listen.map(|listen| listen.0), Tenure::Lasting).await?;
     let url = format!("http://{}", host.address);
     output.show(&json!({"listening": url}), || format!("listening on {url}"));
+    // Whatever is no terminal may be a log.
+    if std::io::stdout().is_terminal()
+        && let Ok(link) = login_link(home, None).await
+    {
+        let _ =
+            writeln!(std::io::stdout(), "Open the console (this link works once): {}", link.url);
+    }
     signals.next().await;
     tracing::info!("stopping; a second signal cuts the grace time short");
     host.stop(&mut signals).await;

@@ -88,6 +88,8 @@ impl ConfigError {
 /// `layby.toml`, checked, with its secrets read.
 pub struct Config {
     pub listen: SocketAddr,
+    /// Where people reach the console: a scheme, a host and perhaps a port.
+    pub public_url: Option<String>,
     pub shutdown_grace: Duration,
     pub max_active_runs: usize,
     pub retention: Retention,
@@ -183,6 +185,7 @@ impl Config {
             search: web.resolve(&mut secrets)?,
             feeds: web::feeds(&feeds, &mut secrets)?,
             listen: server.listen.0,
+            public_url: server.public_url.as_deref().map(public_origin).transpose()?,
             shutdown_grace: server.shutdown_grace.0,
             max_active_runs: server.max_active_runs,
             retention: Retention {
@@ -206,6 +209,13 @@ impl Config {
             secrets,
         })
     }
+}
+
+fn public_origin(url: &str) -> Result<String, String> {
+    let written = base_url("server.public_url", url)?;
+    let origin = reqwest::Url::parse(&written).map(|url| url.origin().ascii_serialization());
+    let problem = "server.public_url can have no path, as in https://layby.example.org";
+    origin.ok().filter(|origin| *origin == written).ok_or_else(|| problem.to_owned())
 }
 
 fn base_url(key: &str, url: &str) -> Result<String, String> {

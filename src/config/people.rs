@@ -121,6 +121,13 @@ impl People {
         self.roster().find(matching.fold(None, |_, (_, person)| Some(person))?)
     }
 
+    /// Changes with the admin's token and with the person's own, so that replacing one ends their sign-ins.
+    pub fn tokens_behind(&self, person: &PersonId) -> Digest {
+        let counts =
+            |(_, holder): &&(Digest, PersonId)| holder == person || holder.0 == Person::ADMIN;
+        Digest::of(&self.tokens.iter().filter(counts).collect::<Vec<_>>())
+    }
+
     pub fn has_token(&self, person: &Person) -> bool {
         self.tokens.iter().any(|(_, holder)| *holder == person.id)
     }

@@ -40,6 +40,7 @@ pub struct ConfigFile {
 #[serde(default, deny_unknown_fields)]
 pub struct ServerSection {
     pub listen: Listen,
+    pub public_url: Option<String>,
     pub shutdown_grace: Span,
     pub max_active_runs: usize,
 }
@@ -48,6 +49,7 @@ impl Default for ServerSection {
     fn default() -> Self {
         Self {
             listen: Listen((Ipv4Addr::LOCALHOST, 7411).into()),
+            public_url: None,
             shutdown_grace: Span(Duration::from_secs(10)),
             max_active_runs: 2000,
         }

@@ -44,6 +44,11 @@ impl AuditKey {
         self.seal_head(head.end) == *head
     }
 
+    /// For what the console hands to a browser and must know again.
+    pub fn vouch(&self, words: &[u8]) -> [u8; 32] {
+        self.sign(&[b"console", words])
+    }
+
     fn seal_record(&self, hash: Digest) -> Seal {
         Seal(self.sign(&[b"record", &hash.0]))
     }

@@ -161,3 +161,11 @@ pub const PASSED_AGENTS: usize = 100;
 pub const PASSED_BYTES: usize = 256 * KIB;
 pub const PROJECTS: usize = 1_000;
 pub const RETIRED_SECRETS: usize = 1_000;
+
+/// Of a reply that is shown while it is written.
+pub const DRAFT: usize = 64 * 1024;
+pub const LOGIN_TIME: Duration = Duration::from_secs(15 * 60);
+/// Unused sign-in links of one person.
+pub const LOGIN_LINKS: usize = 10;
+pub const SIGNED_IN: Duration = Duration::from_secs(7 * 24 * 3600);
+pub const STARTS_KEPT: usize = 100;

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use super::problem::{Problem, Reply};
 use super::request::{self, Call};
 use super::view::{AnswerBody, ApprovalView, List};
-use crate::domain::{Approval, ApprovalState, Choice, RequestKind, limits};
+use crate::domain::{Approval, ApprovalId, ApprovalState, Choice, Claim, RequestKind, limits};
 use crate::machine::Verdict;
 use crate::policy::panel;
 
@@ -17,7 +17,7 @@ pub async fn list(call: Call) -> Reply {
     let page = call.hub.store.approvals(call.query::<ListQuery>()?.state, call.window()?).await?;
     let mut items = Vec::new();
     for approval in page.items {
-        items.extend(visible(&call, approval).await?);
+        items.extend(visible(&call, approval).await?.map(ApprovalView::from));
     }
     Ok(HttpResponse::Ok().json(List { items, next: page.next.map(|next| next.to_string()) }))
 }
@@ -27,18 +27,33 @@ pub async fn show(call: Call) -> Reply {
 }
 
 async fn named(call: &Call) -> Result<ApprovalView, Problem> {
+    Ok(find(call, call.id("approval")?).await?.into())
+}
+
+pub async fn find(call: &Call, id: ApprovalId) -> Result<Approval, Problem> {
     let not_found = || Problem::not_found("approval");
-    let approval = call.hub.store.approval(call.id("approval")?).await?.ok_or_else(not_found)?;
+    let approval = call.hub.store.approval(id).await?.ok_or_else(not_found)?;
     visible(call, approval).await?.ok_or_else(not_found)
 }
 
 pub async fn answer(call: Call, payload: web::Payload) -> Reply {
     let id = call.id("approval")?;
-    let (AnswerBody { choice, text, scope, note, all }, claim) = call.json(payload).await?;
+    let (body, claim) = call.json(payload).await?;
+    give(&call, id, body, claim).await?;
+    // As of the answer, so that a repeat gets the same reply however far the call has got.
+    Ok(HttpResponse::Ok().json(ApprovalView { call_status: None, ..named(&call).await? }))
+}
+
+pub async fn give(
+    call: &Call,
+    id: ApprovalId,
+    AnswerBody { choice, text, scope, note, all }: AnswerBody,
+    claim: Option<Claim>,
+) -> Result<(), Problem> {
     let (choice, note) = match (choice, text) {
         (Some(choice), None) => (choice, note),
         (None, Some(text)) if note.is_none() && !all => {
-            (Choice::Once, Some(words(&call, text).await?))
+            (Choice::Once, Some(words(call, id, text).await?))
         }
         _ => {
             return Err(Problem::bad_request(
@@ -54,18 +69,16 @@ pub async fn answer(call: Call, payload: web::Payload) -> Reply {
             "`all` goes only with `once` or `deny`: a grant is given where it is shown",
         ));
     }
-    let verdict = Verdict { choice, scope, note: request::note(&call, note)? };
-    call.hub.clone().answer(id, call.person.clone(), verdict, all, claim).await?;
-    // As of the answer, so that a repeat gets the same reply however far the call has got.
-    Ok(HttpResponse::Ok().json(ApprovalView { call_status: None, ..named(&call).await? }))
+    let verdict = Verdict { choice, scope, note: request::note(call, note)? };
+    Ok(call.hub.clone().answer(id, call.person.clone(), verdict, all, claim).await?)
 }
 
 /// Words must never pass for a yes to a call.
-async fn words(call: &Call, text: String) -> Result<String, Problem> {
+async fn words(call: &Call, id: ApprovalId, text: String) -> Result<String, Problem> {
     if text.trim().is_empty() || text.len() > limits::NOTE {
         return Err(Problem::bad_request(format!("`text` must have 1 to {} bytes", limits::NOTE)));
     }
-    match call.hub.store.approval(call.id("approval")?).await? {
+    match call.hub.store.approval(id).await? {
         Some(request) if request.kind == RequestKind::Question => Ok(text),
         Some(_) => {
             Err(Problem::bad_request("this request is no question, so its answer is a `choice`"))
@@ -74,7 +87,8 @@ async fn words(call: &Call, text: String) -> Result<String, Problem> {
     }
 }
 
-async fn visible(call: &Call, approval: Approval) -> Result<Option<ApprovalView>, Problem> {
+/// With the terms that are in force.
+pub async fn visible(call: &Call, approval: Approval) -> Result<Option<Approval>, Problem> {
     let approval = call.hub.with_terms_in_force(approval).await?;
-    Ok(panel::may_see(&approval, &approval.terms, &call.person).then(|| approval.into()))
+    Ok(panel::may_see(&approval, &approval.terms, &call.person).then_some(approval))
 }

@@ -53,7 +53,7 @@ pub async fn unindexed(call: Call) -> Reply {
 }
 
 /// A filter that is misspelt or given twice is refused: ignored, it would answer another question.
-fn read_query(pairs: Vec<(String, String)>) -> Result<(AuditFilter, Format), String> {
+pub fn read_query(pairs: Vec<(String, String)>) -> Result<(AuditFilter, Format), String> {
     let (mut filter, mut format, now) = (AuditFilter::default(), Format::Json, Utc::now());
     let mut seen = BTreeSet::new();
     for (name, value) in &pairs {

@@ -16,12 +16,22 @@ use super::problem::{Problem, Reply};
 use super::request::{Call, header};
 use crate::config::Edits;
 use crate::domain::{PersonId, Session, SessionId};
-use crate::runtime::{Settings, Watch};
+use crate::runtime::{Draft, Settings, Watch};
 use crate::store::Window;
 
 /// Keeps proxies from closing a quiet stream, and finds out clients that are gone.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
-const COMMENT: Bytes = Bytes::from_static(b":\n\n");
+pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
+pub const COMMENT: Bytes = Bytes::from_static(b":\n\n");
+
+/// The least time between two drafts.
+const DRAFT_PACE: Duration = Duration::from_millis(80);
+
+#[derive(serde::Deserialize)]
+struct Query {
+    /// Also send each reply while it is written.
+    #[serde(default)]
+    drafts: bool,
+}
 
 pub async fn follow(call: Call) -> Reply {
     let Session { id: session, creator, .. } = call.session().await?;
@@ -35,6 +45,7 @@ pub async fn follow(call: Call) -> Reply {
         );
     }
     let follower = Follower {
+        drafts: call.query::<Query>()?.drafts.then(|| call.hub.drafts.watch(session)),
         _place: Capacity::waiter(&call.request)?,
         watch: call.hub.watch(session.0),
         edits: call.hub.edges.edits(),
@@ -56,6 +67,7 @@ pub async fn follow(call: Call) -> Reply {
 struct Follower {
     call: Call,
     watch: Watch,
+    drafts: Option<Watch>,
     edits: Edits<Settings>,
     session: SessionId,
     creator: PersonId,
@@ -66,6 +78,8 @@ struct Follower {
 impl Follower {
     /// `None` ends the stream, and the client resumes where it was.
     async fn next_frames(&mut self) -> Option<Bytes> {
+        // Taken before the events are read, so that it follows all that came before it.
+        let mut draft = None::<Draft>;
         loop {
             let mut frames = String::new();
             let page = self.call.hub.store.events(self.session, self.window).await.ok()?;
@@ -79,7 +93,11 @@ impl Follower {
             if !frames.is_empty() {
                 return Some(frames.into());
             }
+            if let Some(draft) = draft.take() {
+                return Some(draft_frame(&draft));
+            }
             tokio::select! {
+                () = next_draft(&mut self.drafts) => draft = self.call.hub.draft(self.session),
                 () = self.watch.changed() => {}
                 () = self.edits.next() => {}
                 () = tokio::time::sleep(KEEP_ALIVE) => return Some(COMMENT),
@@ -87,4 +105,18 @@ impl Follower {
             }
         }
     }
+}
+
+pub async fn next_draft(watch: &mut Option<Watch>) {
+    match watch {
+        Some(watch) => {
+            tokio::time::sleep(DRAFT_PACE).await;
+            watch.changed().await;
+        }
+        None => std::future::pending().await,
+    }
+}
+
+pub fn draft_frame(draft: &Draft) -> Bytes {
+    format!("event: draft\ndata: {}\n\n", json!(draft)).into()
 }

@@ -8,6 +8,7 @@ use super::problem::{Problem, Reply};
 use super::request::Call;
 use super::view::{GrantView, List};
 use crate::domain::{Audience, Grant, GrantId};
+use crate::store::Window;
 
 #[derive(Deserialize)]
 struct ListQuery {
@@ -18,7 +19,16 @@ struct ListQuery {
 }
 
 pub async fn list(call: Call) -> Reply {
-    let (ListQuery { audience, all }, window) = (call.query()?, call.window::<GrantId>()?);
+    let ListQuery { audience, all } = call.query()?;
+    Ok(HttpResponse::Ok().json(page(&call, audience, all, call.window()?)))
+}
+
+pub fn page(
+    call: &Call,
+    audience: Option<Audience>,
+    all: bool,
+    window: Window<GrantId>,
+) -> List<GrantView> {
     let (standing, now) = (call.hub.standing(), Utc::now());
     let wanted = |grant: &&Grant| {
         Some(grant.id) > window.after
@@ -31,7 +41,7 @@ pub async fn list(call: Call) -> Reply {
     let next =
         grants.get(window.limit).and(grants.get(window.limit - 1)).map(|it| it.id.to_string());
     let items = grants.into_iter().take(window.limit).cloned().map(GrantView::from).collect();
-    Ok(HttpResponse::Ok().json(List { items, next }))
+    List { items, next }
 }
 
 pub async fn add(call: Call, payload: web::Payload) -> Reply {

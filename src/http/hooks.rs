@@ -99,13 +99,17 @@ pub async fn test(call: Call, payload: web::Payload) -> Reply {
 }
 
 pub async fn list(call: Call) -> Reply {
+    Ok(HttpResponse::Ok().json(List { items: all(&call).await?, next: None }))
+}
+
+pub async fn all(call: &Call) -> Result<Vec<HookView>, Problem> {
     let (settings, mut items) = (call.hub.edges.settings(), Vec::new());
     for route in settings.config.jobs.routes.values().filter(|it| call.person.may_see(&it.owner)) {
         let (job, latest) = (JobId::Hook(route.name.clone()), Window { after: None, limit: 1 });
-        let last = firings::page(&call, &job, latest).await?.items.pop();
+        let last = firings::page(call, &job, latest).await?.items.pop();
         items.push(HookView::new(route, last, call.hub.doorway.last_rebuff(&route.name)));
     }
-    Ok(HttpResponse::Ok().json(List { items, next: None }))
+    Ok(items)
 }
 
 /// It outlasts the route.

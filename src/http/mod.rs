@@ -5,10 +5,12 @@ mod approvals;
 mod audit;
 mod capacity;
 mod chat;
+mod console;
 mod events;
 mod firings;
 mod grants;
 mod hooks;
+mod logins;
 mod memory;
 mod problem;
 mod reminders;
@@ -50,6 +52,7 @@ pub fn serve(listener: TcpListener, service: Service, tenure: view::Tenure) -> i
             .service(get("/v1/audit/unindexed", audit::unindexed))
             .service(get("/v1/usage", usage::report))
             .service(get("/v1/export", service::export))
+            .service(post("/v1/logins", logins::create))
             .service(post("/v1/pause", service::pause))
             .service(post("/v1/resume", service::resume))
             .service(resource("/v1/grants", "GET, POST").get(grants::list).post(grants::add))
@@ -84,6 +87,7 @@ pub fn serve(listener: TcpListener, service: Service, tenure: view::Tenure) -> i
             .service(post("/hooks/{route}", hooks::receive))
             .service(post("/chat/{platform}", chat::receive))
             .service(post("/chat/{platform}/{endpoint}", chat::receive))
+            .configure(console::routes)
             .default_service(web::to(async || Err::<String, _>(Problem::not_found("route"))))
     };
     let server = HttpServer::new(app)

@@ -7,14 +7,19 @@ use super::problem::{Problem, Reply};
 use super::request::Call;
 use super::view::{List, ReminderView};
 use crate::domain::{JobId, Reminder, ReminderAction, ReminderId};
+use crate::store::Window;
 
 pub async fn list(call: Call) -> Reply {
-    let page = call.hub.store.reminders(call.window()?).await?;
+    Ok(HttpResponse::Ok().json(page(&call, call.window()?).await?))
+}
+
+pub async fn page(call: &Call, window: Window<ReminderId>) -> Result<List<ReminderView>, Problem> {
+    let page = call.hub.store.reminders(window).await?;
     let mut items = Vec::new();
     for reminder in page.items.into_iter().filter(|it| call.person.may_see(&it.creator)) {
-        items.push(view(&call, reminder).await?);
+        items.push(view(call, reminder).await?);
     }
-    Ok(HttpResponse::Ok().json(List { items, next: page.next.map(|next| next.to_string()) }))
+    Ok(List { items, next: page.next.map(|next| next.to_string()) })
 }
 
 pub async fn create(call: Call, payload: web::Payload) -> Reply {

@@ -80,7 +80,11 @@ impl Call {
     }
 
     pub async fn session(&self) -> Result<Session, Problem> {
-        let session = self.hub.store.session(self.id::<SessionId>("session")?).await?;
+        self.session_with(self.id("session")?).await
+    }
+
+    pub async fn session_with(&self, id: SessionId) -> Result<Session, Problem> {
+        let session = self.hub.store.session(id).await?;
         session
             .filter(|session| self.person.may_see(&session.creator))
             .ok_or_else(|| Problem::not_found("session"))

@@ -40,8 +40,7 @@ pub async fn show(mut call: Call) -> Reply {
     let (mut watch, mut edits) = (call.hub.watch(id.0), call.hub.edges.edits());
     let mut may_wait = !wait.is_zero();
     loop {
-        let status = call.hub.store.run(id).await?.and_then(|status| visible(&call, status));
-        let status = status.ok_or_else(|| Problem::not_found("run"))?;
+        let status = find(&call, id).await?;
         if !may_wait || matches!(status.state(), RunState::Parked | RunState::Ended) {
             call.hub.mend_folder(&status.run).await;
             return Ok(HttpResponse::Ok().json(view(&call, status).await?));
@@ -65,11 +64,16 @@ pub async fn cancel(call: Call, payload: web::Payload) -> Reply {
     Ok(HttpResponse::Accepted().json(Accepted { run }))
 }
 
-fn visible(call: &Call, status: RunStatus) -> Option<RunStatus> {
+pub async fn find(call: &Call, id: RunId) -> Result<RunStatus, Problem> {
+    let status = call.hub.store.run(id).await?.and_then(|status| visible(call, status));
+    status.ok_or_else(|| Problem::not_found("run"))
+}
+
+pub fn visible(call: &Call, status: RunStatus) -> Option<RunStatus> {
     call.person.may_see(&status.run.authority.requester).then_some(status)
 }
 
-async fn view(call: &Call, status: RunStatus) -> Result<RunView, Problem> {
+pub async fn view(call: &Call, status: RunStatus) -> Result<RunView, Problem> {
     let meter = call.hub.store.meter(Account::Tree(status.run.id)).await?;
     Ok(RunView::new(status, meter.used))
 }

@@ -7,7 +7,7 @@ use super::problem::{Problem, Reply};
 use super::request::Call;
 use super::view::{Accepted, SessionCreated};
 use crate::catalog::Passed;
-use crate::domain::{Agent, Agents, Audience, limits, text};
+use crate::domain::{Agent, Agents, Audience, Claim, RunId, SessionId, limits, text};
 use crate::machine::{NewSession, Said};
 
 #[derive(Deserialize)]
@@ -59,20 +59,29 @@ fn find<'a>(agents: &'a Agents, name: &str) -> Result<&'a Agent, Problem> {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct NewMessage {
-    text: String,
+pub struct NewMessage {
+    pub text: String,
     #[serde(default)]
-    unattended: bool,
+    pub unattended: bool,
 }
 
 pub async fn say(call: Call, payload: web::Payload) -> Reply {
     call.require_say()?;
-    let (NewMessage { text, unattended }, claim) = call.json(payload).await?;
+    let (message, claim) = call.json(payload).await?;
+    let run = tell(&call, call.id("session")?, message, claim).await?;
+    Ok(HttpResponse::Accepted().json(Accepted { run }))
+}
+
+pub async fn tell(
+    call: &Call,
+    session: SessionId,
+    NewMessage { text, unattended }: NewMessage,
+    claim: Option<Claim>,
+) -> Result<RunId, Problem> {
     if text.trim().is_empty() {
         return Err(Problem::bad_request("`text` is empty"));
     }
-    let session = call.session().await?.id;
-    let said = Said { by: call.person.id, text, unattended, claim, enclosed: Default::default() };
-    let run = call.hub.say(session, said).await?;
-    Ok(HttpResponse::Accepted().json(Accepted { run }))
+    let (session, by) = (call.session_with(session).await?.id, call.person.id.clone());
+    let said = Said { by, text, unattended, claim, enclosed: Default::default() };
+    Ok(call.hub.clone().say(session, said).await?)
 }

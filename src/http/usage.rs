@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::problem::{Problem, Reply};
 use super::request::Call;
 use super::view::{Grouping, List};
-use crate::domain::{Time, parse_since, parse_until, to_json};
+use crate::domain::{Time, UsageLine, parse_since, parse_until, to_json};
 
 /// A row's value in each dimension. It is the cursor too, so a new row shifts no page.
 type Key = Vec<Option<String>>;
@@ -32,14 +32,21 @@ pub async fn report(call: Call) -> Reply {
     let (query, limit) = (call.query::<Query>()?, call.window::<String>()?.limit);
     let by: Grouping = parameter("by", &query.by, str::parse)?.unwrap_or_default();
     let after = parameter("after", &query.after, |cursor| key_of(cursor, by.0.len()))?;
-    let lines = call.hub.store.usage(query.days()?).await?;
-
-    let mut rows = by.rows(lines.iter().filter(|line| call.person.may_see(&line.heading.person)));
+    let mut rows = by.rows(lines(&call, query.days()?).await?.iter());
     rows.retain(|key, _| after.as_ref().is_none_or(|after| key > after));
     let last = rows.keys().take(limit).next_back().filter(|_| rows.len() > limit);
     let next = last.map(|key| URL_SAFE_NO_PAD.encode(to_json(key)));
     let items = rows.into_values().take(limit).collect();
     Ok(HttpResponse::Ok().json(List { items, next }))
+}
+
+pub async fn lines(
+    call: &Call,
+    days: RangeInclusive<NaiveDate>,
+) -> Result<Vec<UsageLine>, Problem> {
+    let mut lines = call.hub.store.usage(days).await?;
+    lines.retain(|line| call.person.may_see(&line.heading.person));
+    Ok(lines)
 }
 
 impl Query {

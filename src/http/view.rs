@@ -93,6 +93,13 @@ pub struct SessionCreated {
 }
 
 #[derive(Serialize, Deserialize)]
+pub struct LoginLink {
+    pub person: PersonId,
+    /// It works once.
+    pub url: String,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Accepted {
     pub run: RunId,
 }

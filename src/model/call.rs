@@ -7,7 +7,7 @@ use super::backoff;
 use super::completion::{Answer, Completion, Stop};
 use super::error::{ProviderError, model_error};
 use super::history::History;
-use super::stream::Reader;
+use super::stream::{Listener, Reader};
 use super::tally::Tally;
 use super::watchdog::Watch;
 use super::wire::{self, Options, Request};
@@ -26,6 +26,7 @@ pub struct Call<'a> {
     pub watchdogs: Watchdogs,
     pub purpose: Purpose,
     pub context: &'a Context,
+    pub listener: &'a dyn Listener,
 }
 
 impl Call<'_> {
@@ -45,6 +46,9 @@ impl Call<'_> {
                 let request = Request { remote, history, purpose, options, begun: begun.as_ref() };
                 (request.post(&self.client), request.history.prefix)
             };
+            if begun.is_none() {
+                self.listener.begin();
+            }
             let mut tally = Tally::default();
             let outcome = self.send(post, &mut tally).await;
             if outcome.is_ok() || !tally.is_empty() {
@@ -93,7 +97,9 @@ impl Call<'_> {
             let bytes = response.chunk().await.map_err(ProviderError::connection)?;
             Ok(bytes.map(|bytes| (bytes, response)))
         });
-        Reader::new(wire::decoder(self.remote.protocol), tally).read(body, watch).await
+        Reader::new(wire::decoder(self.remote.protocol), tally)
+            .read(body, watch, self.listener)
+            .await
     }
 
     /// Leaves out what the server objects to. Some models cannot think and some cannot stop, and

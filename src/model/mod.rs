@@ -28,6 +28,7 @@ use reqwest::Client;
 use self::call::Call;
 use self::completion::Answer;
 use self::script::Script;
+pub use self::stream::Listener;
 use crate::config::{Config, ConfigError, ModelConfig, ModelsConfig, Source, Watchdogs};
 use crate::domain::{Attempt, Casting, Context, Failure, ModelName, Reason, Spend, Usage};
 use crate::net;
@@ -79,12 +80,17 @@ impl Models {
         }
     }
 
-    pub async fn reply(&self, casting: Casting<'_>, context: &Context) -> Attempt {
+    pub async fn reply(
+        &self,
+        casting: Casting<'_>,
+        context: &Context,
+        listener: &dyn Listener,
+    ) -> Attempt {
         let (mut model, spares) = self.config.cast(casting);
         let (mut spares, mut spent, mut causes) = (spares.into_iter(), Vec::new(), Vec::new());
         loop {
             let mut used = Vec::new();
-            let answer = self.ask(&model, casting, context, &mut used).await;
+            let answer = self.ask(&model, casting, context, listener, &mut used).await;
             let usage = used.last().copied().unwrap_or_default();
             spent.extend(used.into_iter().map(|usage| Spend { model: model.id.clone(), usage }));
             let mut failure =
@@ -111,6 +117,7 @@ impl Models {
         model: &ModelConfig,
         casting: Casting<'_>,
         context: &Context,
+        listener: &dyn Listener,
         used: &mut Vec<Usage>,
     ) -> Result<Answer, Failure> {
         let script = match &model.source {
@@ -126,6 +133,7 @@ impl Models {
                     model,
                     remote,
                     context,
+                    listener,
                 };
                 return call.answer(self.config.thinking(casting), used).await;
             }

@@ -27,6 +27,16 @@ pub trait Decoder: Send {
     fn finish(self: Box<Self>) -> Result<Completion, ProviderError>;
 }
 
+/// Hears a reply's text while it is written.
+pub trait Listener: Sync {
+    /// What was heard before is void: the request is made anew.
+    fn begin(&self) {}
+
+    fn hear(&self, _words: &str) {}
+}
+
+impl Listener for () {}
+
 pub struct Reader<'a> {
     lines: SseLines,
     decoder: Box<dyn Decoder>,
@@ -45,12 +55,14 @@ impl<'a> Reader<'a> {
         mut self,
         body: impl Stream<Item = Result<Bytes, ProviderError>>,
         mut watch: Watch,
+        listener: &dyn Listener,
     ) -> Result<Completion, ProviderError> {
         let mut body = pin!(body);
         while !self.done
             && let Some(bytes) = watch.guard(body.next()).await?
         {
             self.feed(bytes?.as_ref())?;
+            listener.hear(&self.tally.take_words());
             watch.saw(self.tally.take_sign());
         }
         self.finish()

@@ -36,9 +36,21 @@ pub struct Tally {
     /// Bytes held beside those, or in their place.
     held: usize,
     sign: Sign,
+    /// Text that no listener has had yet.
+    words: String,
 }
 
 impl Tally {
+    /// Output that is for people to read.
+    pub fn text(&mut self, piece: &str) {
+        self.words.push_str(piece);
+        self.output(piece);
+    }
+
+    pub fn take_words(&mut self) -> String {
+        std::mem::take(&mut self.words)
+    }
+
     pub fn output(&mut self, piece: &str) {
         self.generate(piece, Sign::Output);
     }

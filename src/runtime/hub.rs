@@ -11,7 +11,9 @@ use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use uuid::Uuid;
 
 use super::directory::Directory;
+use super::drafts::Drafts;
 use super::hooks::Doorway;
+use super::logins::Logins;
 use super::signal::Signal;
 use super::slots::Slots;
 use super::troubles::Troubles;
@@ -24,6 +26,7 @@ use crate::store::{Result, Store, StoreError, Window};
 
 /// After the grace time: for runs to record that they were interrupted, and for the last posts.
 const LAST_WORDS: Duration = Duration::from_secs(1);
+const ANYTHING: Uuid = Uuid::nil();
 const LOOK_FOR_WORK: Duration = Duration::from_secs(60);
 const SHUTDOWN_POLL: Duration = Duration::from_millis(5);
 
@@ -46,6 +49,8 @@ pub struct Hub {
     pub(super) new_reminders: Notify,
     pub doorway: Doorway,
     pub troubles: Troubles,
+    pub drafts: Drafts,
+    pub logins: Logins,
     pub(super) new_members: Notify,
     /// Held from reading an order to replacing it, so that it is replaced once.
     pub(super) ordering: Mutex<()>,
@@ -76,6 +81,8 @@ impl Hub {
             new_reminders: Notify::new(),
             doorway: Doorway::default(),
             troubles: Troubles::default(),
+            drafts: Drafts::default(),
+            logins: Logins::default(),
             new_members: Notify::new(),
             child_slots: Slots::new(edges.settings().config.max_concurrent_children),
             store,
@@ -87,6 +94,7 @@ impl Hub {
             watchers: Arc::default(),
             stage: watch::Sender::new(Stage::Serving),
         });
+        hub.record_start().await?;
         hub.record_policies().await?;
         hub.recall_members().await?;
         if let Some(pause) = hub.standing().pause() {
@@ -207,7 +215,9 @@ impl Hub {
         for signal in signals {
             match signal {
                 Signal::Wake(actor) => self.wake(actor),
-                Signal::Watchers(subject) => self.watchers.notify(subject),
+                Signal::Watchers(subject) => {
+                    [subject, ANYTHING].into_iter().for_each(|it| self.watchers.notify(it))
+                }
                 Signal::Outbox => self.new_errands.notify_one(),
                 Signal::Deadlines => self.new_deadlines.notify_one(),
                 Signal::Reminders => self.new_reminders.notify_one(),
@@ -219,6 +229,11 @@ impl Hub {
     /// Follows a session's events, or a run's parking and ending.
     pub fn watch(&self, subject: Uuid) -> Watch {
         self.watchers.watch(subject)
+    }
+
+    /// Follows all sessions and runs.
+    pub fn watch_all(&self) -> Watch {
+        self.watch(ANYTHING)
     }
 
     pub fn health(&self) -> Result<()> {

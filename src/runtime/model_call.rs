@@ -11,7 +11,7 @@ use super::{Hub, Settings};
 use crate::config::Secrets;
 use crate::domain::{Attempt, Casting, Context, Failure, Fit, Purpose, Reason, Reply, Run, Spend};
 use crate::machine::{self, Compacted, Compaction, Input, Summariser};
-use crate::model::Models;
+use crate::model::{Listener, Models};
 use crate::store::{Result, Store, StoreError};
 
 pub enum Next {
@@ -96,7 +96,10 @@ impl<'a> Caller<'a> {
         context: &Context,
     ) -> std::result::Result<Reply, Failure> {
         self.spent.push(self.models.estimate(self.casting(purpose), context));
-        let mut attempt = self.models.reply(self.casting(purpose), context).await;
+        let is_shown = purpose == Purpose::Reply && self.run.turn().is_some();
+        let pen = is_shown.then(|| self.hub.drafts.pen(self.run));
+        let listener = pen.as_ref().map_or(&() as &dyn Listener, |pen| pen);
+        let mut attempt = self.models.reply(self.casting(purpose), context, listener).await;
         self.spent.pop();
         self.spent.extend(attempt.spent);
         match &mut attempt.reply {

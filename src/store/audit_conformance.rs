@@ -30,6 +30,17 @@ pub async fn read_all(
     }
 }
 
+async fn numbers_backwards(store: &dyn Store, filter: &AuditFilter, limit: usize) -> Vec<u64> {
+    let (mut all, mut window) = (Vec::new(), Window { after: None, limit });
+    loop {
+        let page = store.latest_audit(filter, window).await.unwrap();
+        assert!(page.items.len() <= limit);
+        all.extend(page.items.iter().map(|it| it.0));
+        let Some(next) = page.next else { return all };
+        assert!(next < window.after.replace(next).unwrap_or(u64::MAX), "a cursor moves on");
+    }
+}
+
 pub async fn numbers(store: &dyn Store, filter: &AuditFilter) -> Vec<u64> {
     let all = read_all(store, filter, Window { after: None, limit: 1000 }).await;
     all.into_iter().map(|(sequence, _)| sequence).collect()
@@ -144,6 +155,9 @@ pub async fn audit_filters_equal_a_plain_filter(store: &dyn Store) {
             let after = random.choice([0, 0, 0, 254, 255, 256, 700, u64::MAX]).unwrap();
             let window =
                 Window { after: Some(after), limit: random.choice([7, 64, 1000]).unwrap() };
+            let mut backwards = numbers_backwards(store, &filter, window.limit).await;
+            backwards.reverse();
+            assert_eq!(backwards, numbers(store, &filter).await, "seed {seed}, {filter:?}");
             let found = read_all(store, &filter, window).await;
             let wanted = (1..)
                 .zip(&plain)

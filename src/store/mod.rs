@@ -40,7 +40,7 @@ pub enum StoreError {
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
-/// Which part of a list to read. Lists are in the order of creation.
+/// Which part of a list to read. Lists are in the order of creation, unless they say otherwise.
 #[derive(Debug, Clone, Copy)]
 pub struct Window<Cursor> {
     pub after: Option<Cursor>,
@@ -61,6 +61,15 @@ pub type LogPage<Entry> = Page<(u64, Option<Entry>), u64>;
 pub struct RunFilter {
     pub session: Option<SessionId>,
     pub state: Option<RunState>,
+}
+
+/// The runs that an index lists.
+#[derive(Debug, Clone)]
+pub enum RunSet {
+    All,
+    In(RunState),
+    OfSession(SessionId),
+    Of(PersonId),
 }
 
 /// Every read returns only what is durable, so a caller may act on it or acknowledge it.
@@ -97,6 +106,12 @@ pub trait Store: Send + Sync {
         filter: RunFilter,
         window: Window<RunId>,
     ) -> Result<Page<RunStatus, RunId>>;
+    /// Newest first.
+    async fn latest_runs(
+        &self,
+        set: &RunSet,
+        window: Window<RunId>,
+    ) -> Result<Page<RunStatus, RunId>>;
     /// At any depth, oldest first.
     async fn live_children(&self, session: SessionId) -> Result<Vec<RunStatus>>;
     /// Those, and the ended ones that are not archived.
@@ -123,6 +138,12 @@ pub trait Store: Send + Sync {
     async fn events(&self, session: SessionId, window: Window<u64>) -> Result<LogPage<Event>>;
     /// A page takes bounded work. A damaged record is in it if it might have matched.
     async fn audit(&self, filter: &AuditFilter, window: Window<u64>) -> Result<LogPage<AuditLine>>;
+    /// The same, newest first.
+    async fn latest_audit(
+        &self,
+        filter: &AuditFilter,
+        window: Window<u64>,
+    ) -> Result<LogPage<AuditLine>>;
     /// `None` when it is missing or damaged.
     async fn audit_head(&self) -> Result<Option<AuditHead>>;
     /// Of the audit records in the window, those that a filter could wrongly pass over.

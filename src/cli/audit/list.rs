@@ -7,8 +7,9 @@ use chrono::SecondsFormat;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueEnum};
 
-use super::{Trail, words};
+use super::Trail;
 use crate::cli::{Fault, Output, output};
+use crate::domain::audit_words as words;
 use crate::domain::{
     ApprovalId, Audience, AuditFilter, AuditLine, AuditRecord, CallId, Fact, FactKind, GrantId,
     Permission, RunId, SessionId, Time, limits, rationale, text,

@@ -4,7 +4,6 @@ mod explain;
 mod list;
 mod trail;
 mod verify;
-mod words;
 
 use std::process::ExitCode;
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::cli::Fault;
 use crate::cli::audit::Trail;
-use crate::domain::{Audience, AuditFilter, Change, Fact, FactKind, Grant, Order, Time};
+use crate::domain::{Audience, AuditFilter, Change, Fact, FactKind, Grant, Time};
 use crate::policy::Standing;
+use crate::policy::review::grant_change;
 
 pub struct StoredPolicy {
     pub text: String,
@@ -49,13 +50,7 @@ impl History<'_> {
         for kind in [FactKind::GrantGiven, FactKind::GrantRevoked] {
             let filter = self.filter(kind);
             let unreadable = self.trail.each(&filter, |sequence, record| {
-                changes.extend(match record.fact {
-                    Fact::GrantGiven { grant } => {
-                        Some((sequence, Change::Stand(Order::Grant(grant))))
-                    }
-                    Fact::GrantRevoked { grant, .. } => Some((sequence, Change::Lift(grant.key()))),
-                    _ => None,
-                });
+                changes.extend(grant_change(record.fact).map(|change| (sequence, change)));
             });
             self.damaged += unreadable.await?.len();
         }

@@ -41,7 +41,7 @@ impl Decoder for Blocks {
                 let fields = event.get("content_block").cloned().unwrap_or_default();
                 tally.hold(fields.to_string().len());
                 match text_at(&fields, "/type") {
-                    "text" => tally.output(text_at(&fields, "/text")),
+                    "text" => tally.text(text_at(&fields, "/text")),
                     // Its text may be withheld, so that this is all there is to see.
                     "thinking" | "redacted_thinking" => tally.note(Sign::Thinking),
                     _ => tally.note(Sign::Output),
@@ -115,6 +115,7 @@ impl Block {
                 tally.hold(piece.len());
                 tally.note(Sign::Thinking);
             }
+            "text" => tally.text(piece),
             _ => tally.output(piece),
         }
         if name == "partial_json" {

@@ -91,7 +91,7 @@ impl Decoder for Chunks {
 impl Chunks {
     fn delta(&mut self, mut delta: Delta, tally: &mut Tally) -> Result<(), ProviderError> {
         for text in delta.content.into_iter().chain(delta.refusal) {
-            tally.output(&text);
+            tally.text(&text);
             self.completion.text.push_str(&text);
         }
         for (name, part) in REPLAYED.into_iter().filter_map(|name| delta.rest.remove_entry(name)) {

@@ -22,7 +22,7 @@ impl Decoder for Items {
         let delta = text_at(&event, "/delta");
         match text_at(&event, "/type").strip_prefix("response.").unwrap_or_default() {
             "output_text.delta" | "refusal.delta" => {
-                tally.output(delta);
+                tally.text(delta);
                 self.text.push_str(delta);
             }
             "function_call_arguments.delta" => tally.output(delta),

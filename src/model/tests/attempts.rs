@@ -44,7 +44,7 @@ fn server(responses: Vec<String>) -> String {
 }
 
 async fn ask(models: &Models, purpose: Purpose, context: &Context) -> Attempt {
-    models.reply(Casting { agent: None, plan: &Plan::default(), purpose }, context).await
+    models.reply(Casting { agent: None, plan: &Plan::default(), purpose }, context, &()).await
 }
 
 #[tokio::test]
@@ -113,6 +113,6 @@ async fn a_plan_sets_its_own_first_token_time() {
     ));
     let plan = &Plan { first_token: Some(Span(Duration::from_secs(7))), ..Plan::default() };
     let casting = Casting { agent: Some("any"), plan, purpose: Purpose::Reply };
-    let failure = models.reply(casting, &context(vec![user("go")])).await.reply.unwrap_err();
+    let failure = models.reply(casting, &context(vec![user("go")]), &()).await.reply.unwrap_err();
     assert_eq!(failure.to_string(), "first_token_timeout: o/m: the model sent no token for 7s");
 }

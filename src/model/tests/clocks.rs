@@ -27,7 +27,7 @@ async fn outcome(
     });
     let (began, mut tally) = (Instant::now(), Tally::default());
     let reader = Reader::new(wire::decoder(protocol), &mut tally);
-    let read = reader.read(body.chain(stream::pending()), Watch::start(limits)).await;
+    let read = reader.read(body.chain(stream::pending()), Watch::start(limits), &()).await;
     (read.map_or_else(fate, |_| "replied"), began.elapsed().as_secs())
 }
 

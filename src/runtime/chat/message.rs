@@ -39,6 +39,11 @@ impl Listener {
                 }
                 None => false,
             };
+        let word = message.text.trim().trim_start_matches('/');
+        let is_known = place.is_some() || !person.id.0.contains(':');
+        if is_ours && is_known && word.eq_ignore_ascii_case("login") {
+            return self.send_login(&message, person.id).await;
+        }
         if let Some(command) = Slash::spoken(&message.text, message.names_us).filter(|_| is_ours) {
             message.text = command;
         }
@@ -73,6 +78,20 @@ impl Listener {
                 Ok(())
             }
         }
+    }
+
+    async fn send_login(&self, message: &ChatMessage, person: PersonId) -> Result<(), Refusal> {
+        let words = match &self.hub.edges.settings().config.public_url {
+            _ if !message.is_direct => "Send me `login` in a direct message.".to_owned(),
+            None => "The console has no address yet. An admin sets `public_url` under [server]."
+                .to_owned(),
+            Some(origin) => match self.hub.logins.offer(person) {
+                Ok(path) => format!("This signs you in to the console, once: {origin}{path}"),
+                Err(error) => format!("No link could be made: {error}"),
+            },
+        };
+        let claim = claim(&message.address, &message.id);
+        self.hub.clone().tell_user(&message.address, &message.user, claim, &words).await
     }
 
     async fn take(&self, admitted: Admitted) -> Result<(), Refusal> {

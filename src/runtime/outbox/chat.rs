@@ -41,6 +41,7 @@ impl Progress {
 pub struct Thread<'a> {
     pub(super) store: &'a dyn Store,
     pub(super) people: &'a People,
+    pub(super) public_url: Option<&'a str>,
     pub(super) platform: &'a dyn Platform,
     pub(super) address: &'a Address,
     pub(super) progress: &'a mut Progress,
@@ -79,7 +80,12 @@ impl<'a> Thread<'a> {
         address: &'a Address,
         progress: &'a mut Progress,
     ) -> Self {
-        Self { store, people, platform, address, progress, subject: None }
+        Self { store, people, public_url: None, platform, address, progress, subject: None }
+    }
+
+    /// A prompt that is cut then links to the console.
+    pub fn linking(self, public_url: Option<&'a str>) -> Self {
+        Self { public_url, ..self }
     }
 
     /// One attempt. Returns what to commit with the errand's end.

@@ -192,7 +192,8 @@ impl Outbox {
                     &settings.config.people,
                     address,
                     progress,
-                );
+                )
+                .linking(settings.config.public_url.as_deref());
                 let done = thread.deliver(post, &settings.layout.sessions, Utc::now()).await;
                 self.hub.troubles.set(
                     &format!("{}:{}", address.platform, address.channel),

@@ -84,6 +84,7 @@ impl Thread<'_> {
             call_status: approval.call_status,
         });
         Ok(Some(Prompt {
+            link: self.public_url.map(|origin| format!("{origin}/requests/{}", approval.id)),
             approval: approval.id,
             kind: approval.kind,
             question: approval.question(),

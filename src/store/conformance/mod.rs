@@ -184,6 +184,18 @@ pub async fn indexes_follow_a_runs_state(store: &dyn Store) {
     commit(store, [put(&other), put(&run)]).await.unwrap();
     assert_eq!((listed(None, None).await, listed(Some(9), None).await), (vec![2, 3], vec![3]));
     assert_eq!(store.runs(RunFilter::default(), first(1)).await.unwrap().next, Some(run.id));
+    for (set, after, limit, ids, next) in [
+        (RunSet::All, None, 9, vec![3, 2], None),
+        (RunSet::Of(run.authority.requester.clone()), None, 1, vec![3], Some(other.id)),
+        (RunSet::All, Some(other.id), 1, vec![2], None),
+        (RunSet::In(RunState::Ended), None, 9, vec![3], None),
+        (RunSet::OfSession(run.session()), None, 9, vec![2], None),
+        (RunSet::Of(PersonId("nobody".into())), None, 9, vec![], None),
+    ] {
+        let page = store.latest_runs(&set, Window { after, limit }).await.unwrap();
+        let found: Vec<_> = page.items.iter().map(|status| status.run.id.0.as_u128()).collect();
+        assert_eq!((found, page.next), (ids, next), "{set:?}");
+    }
     assert_eq!(
         store
             .runs(RunFilter::default(), Window { after: Some(run.id), limit: 1 })

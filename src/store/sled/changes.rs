@@ -189,6 +189,7 @@ impl Draft<'_> {
         self.index(&keys::runs_in(state), id, true);
         if is_new {
             self.index(&keys::runs_of(run.session()), id, true);
+            self.index(&keys::runs_for(&run.authority.requester), id, true);
             self.index(&keys::users_of(run.setup), id, true);
         }
         if is_new || state == RunState::Ended {

@@ -55,6 +55,7 @@ impl Draft<'_> {
         for index in [
             keys::runs_in(RunState::Ended),
             keys::runs_of(run.session()),
+            keys::runs_for(&run.authority.requester),
             keys::listed_children(run.session()),
             keys::users_of(run.setup),
         ] {

@@ -122,6 +122,10 @@ pub fn runs_of(session: SessionId) -> Key {
     with_id(b"S", session.0)
 }
 
+pub fn runs_for(requester: &PersonId) -> Key {
+    [b"W".as_slice(), &Digest::of(requester).0].concat()
+}
+
 pub fn live_children(session: SessionId) -> Key {
     with_id(b"C", session.0)
 }

@@ -37,7 +37,7 @@ use self::draft::Draft;
 use self::reader::Reader;
 use self::record::{Source, unless_damaged};
 use self::writer::{Job, Shared, Tree};
-use super::{LogPage, Page, Result, RunFilter, Store, StoreError, Window};
+use super::{LogPage, Page, Result, RunFilter, RunSet, Store, StoreError, Window};
 use crate::domain::{
     Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
     AuditHead, AuditKey, AuditLine, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry,
@@ -233,6 +233,14 @@ impl Store for SledStore {
         .await
     }
 
+    async fn latest_runs(
+        &self,
+        set: &RunSet,
+        window: Window<RunId>,
+    ) -> Result<Page<RunStatus, RunId>> {
+        self.read(|reader| reader.latest_runs(set, window)).await
+    }
+
     async fn live_children(&self, session: SessionId) -> Result<Vec<RunStatus>> {
         self.read(|reader| reader.runs_in(&keys::live_children(session))).await
     }
@@ -298,6 +306,14 @@ impl Store for SledStore {
 
     async fn audit(&self, filter: &AuditFilter, window: Window<u64>) -> Result<LogPage<AuditLine>> {
         self.read(|reader| reader.audit(filter, window)).await
+    }
+
+    async fn latest_audit(
+        &self,
+        filter: &AuditFilter,
+        window: Window<u64>,
+    ) -> Result<LogPage<AuditLine>> {
+        self.read(|reader| reader.latest_audit(filter, window)).await
     }
 
     async fn audit_head(&self) -> Result<Option<AuditHead>> {

@@ -50,6 +50,24 @@ impl<const LAYERS: usize> Overlay<'_, LAYERS> {
         Ok(found.into_iter().take(limit).collect())
     }
 
+    /// The keys under `prefix` that come before `end`, last first. `end` starts with `prefix`.
+    pub fn scan_back(&self, prefix: &[u8], end: Key, limit: usize) -> Result<Vec<Key>> {
+        let range = prefix.to_vec()..end;
+        let exists = |key: &Key| !matches!(self.laid_over(key), Some(None));
+        let mut found = BTreeSet::new();
+        for key in self.db.range(range.clone()).keys().rev() {
+            if found.len() == limit {
+                break;
+            }
+            found.extend(Some(key?.to_vec()).filter(exists));
+        }
+        for layer in self.layers {
+            let keys = layer.range(range.clone()).rev().map(|(key, _)| key);
+            found.extend(keys.filter(|key| exists(key)).take(limit).cloned());
+        }
+        Ok(found.into_iter().rev().take(limit).collect())
+    }
+
     fn laid_over(&self, key: &[u8]) -> Option<&Option<IVec>> {
         self.layers.iter().find_map(|layer| layer.get(key))
     }

@@ -11,7 +11,7 @@ use super::overlay::{Overlay, Writes};
 use super::record::{Source, unless_damaged};
 use super::spare;
 use crate::domain::{ActorId, Approval, ApprovalId, Letter, RunId, RunState, RunStatus, limits};
-use crate::store::{LogPage, Page, Result, Window};
+use crate::store::{LogPage, Page, Result, RunSet, Window};
 
 pub struct Reader<'a> {
     db: &'a sled::Db,
@@ -44,11 +44,20 @@ impl<'a> Reader<'a> {
 
     /// The keys under `prefix`, from just past `after`.
     pub fn scan(&self, prefix: &[u8], after: Option<Key>, limit: usize) -> Result<Vec<Key>> {
+        self.view_of(prefix).scan(prefix, after, limit)
+    }
+
+    /// The keys under `prefix` that come before `end`, last first.
+    pub fn scan_back(&self, prefix: &[u8], end: Key, limit: usize) -> Result<Vec<Key>> {
+        self.view_of(prefix).scan_back(prefix, end, limit)
+    }
+
+    fn view_of(&self, prefix: &[u8]) -> Overlay<'a, 1> {
         let first_written = self.layer.range(prefix.to_vec()..).next();
         if first_written.is_some_and(|(key, _)| key.starts_with(prefix)) {
             self.saw_layer.set(true);
         }
-        self.view().scan(prefix, after, limit)
+        self.view()
     }
 
     pub fn ids<Id: From<Uuid>>(&self, index: &[u8]) -> Result<Vec<Id>> {
@@ -90,9 +99,36 @@ impl<'a> Reader<'a> {
         cursor: impl Fn(&[u8]) -> Cursor,
         load: impl Fn(&[u8]) -> Result<Option<Item>>,
     ) -> Result<Page<Item, Cursor>> {
-        let keys = self.scan(prefix, after, limit.saturating_add(1))?;
+        self.page_of(&self.scan(prefix, after, limit.saturating_add(1))?, limit, cursor, load)
+    }
+
+    pub fn latest_runs(
+        &self,
+        set: &RunSet,
+        window: Window<RunId>,
+    ) -> Result<Page<RunStatus, RunId>> {
+        let index = match set {
+            RunSet::All => keys::RUNS.to_vec(),
+            RunSet::In(state) => keys::runs_in(*state),
+            RunSet::OfSession(session) => keys::runs_of(*session),
+            RunSet::Of(requester) => keys::runs_for(requester),
+        };
+        let end = keys::with_id(&index, window.after.map_or(Uuid::max(), |id| id.0));
+        let found = self.scan_back(&index, end, window.limit.saturating_add(1))?;
+        let id = |key: &[u8]| RunId::from(keys::last_id(key));
+        self.page_of(&found, window.limit, id, |key| unless_damaged(self.run(id(key))))
+    }
+
+    /// `keys` has one more than `limit` if the list goes on.
+    fn page_of<Item, Cursor>(
+        &self,
+        keys: &[Key],
+        limit: usize,
+        cursor: impl Fn(&[u8]) -> Cursor,
+        load: impl Fn(&[u8]) -> Result<Option<Item>>,
+    ) -> Result<Page<Item, Cursor>> {
         let mut items = Vec::new();
-        for (taken, key) in (1..).zip(&keys) {
+        for (taken, key) in (1..).zip(keys) {
             items.extend(load(key)?);
             let full = taken == limit || self.has_read_a_page();
             if full && taken < keys.len() {

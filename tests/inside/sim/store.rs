@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::tables::Tables;
 use crate::domain::*;
-use crate::store::{LogPage, Page, Result, RunFilter, Store, StoreError, Window};
+use crate::store::{LogPage, Page, Result, RunFilter, RunSet, Store, StoreError, Window};
 
 pub struct MemoryStore(Mutex<Tables>);
 
@@ -31,6 +31,14 @@ fn page<Cursor: Ord + Copy, Item>(
     let mut rest = all.filter(|(cursor, _)| Some(*cursor) > window.after);
     let items: Vec<_> = rest.by_ref().take(window.limit).collect();
     Page { next: rest.next().and(items.last().map(|(cursor, _)| *cursor)), items }
+}
+
+fn page_back<Cursor: Ord + Copy, Item>(
+    all: impl DoubleEndedIterator<Item = (Cursor, Item)>,
+    window: Window<Cursor>,
+) -> Page<(Cursor, Item), Cursor> {
+    let rest = all.rev().filter(|(cursor, _)| window.after.is_none_or(|after| *cursor < after));
+    page(rest, Window { after: None, ..window })
 }
 
 fn without_cursors<Cursor, Item>(page: Page<(Cursor, Item), Cursor>) -> Page<Item, Cursor> {
@@ -105,6 +113,22 @@ impl Store for MemoryStore {
             tables.runs.keys().filter_map(|id| Some((*id, tables.status(*id)?))).filter(wanted),
             window,
         )))
+    }
+
+    async fn latest_runs(
+        &self,
+        set: &RunSet,
+        window: Window<RunId>,
+    ) -> Result<Page<RunStatus, RunId>> {
+        let tables = self.tables();
+        let wanted = |(_, status): &(RunId, RunStatus)| match set {
+            RunSet::All => true,
+            RunSet::In(state) => status.state() == *state,
+            RunSet::OfSession(session) => status.run.session() == *session,
+            RunSet::Of(requester) => status.run.authority.requester == *requester,
+        };
+        let all = tables.runs.keys().filter_map(|id| Some((*id, tables.status(*id)?)));
+        Ok(without_cursors(page_back(all.filter(wanted), window)))
     }
 
     async fn live_children(&self, session: SessionId) -> Result<Vec<RunStatus>> {
@@ -251,6 +275,16 @@ impl Store for MemoryStore {
         let lines = tables.audit.iter().skip_while(|(number, _)| Some(**number) <= window.after);
         let wanted = lines.filter(|(_, line)| filter.admits(&line.entry().unwrap().record));
         Ok(page(wanted.map(|(number, line)| (*number, Some(line.clone()))), window))
+    }
+
+    async fn latest_audit(
+        &self,
+        filter: &AuditFilter,
+        window: Window<u64>,
+    ) -> Result<LogPage<AuditLine>> {
+        let tables = self.tables();
+        let wanted = tables.audit.iter().filter(|it| filter.admits(&it.1.entry().unwrap().record));
+        Ok(page_back(wanted.map(|(number, line)| (*number, Some(line.clone()))), window))
     }
 
     async fn audit_head(&self) -> Result<Option<AuditHead>> {

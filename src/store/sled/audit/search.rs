@@ -30,12 +30,24 @@ struct Candidates {
 
 impl Reader<'_> {
     pub fn audit(&self, filter: &AuditFilter, window: Window<u64>) -> Result<LogPage<AuditLine>> {
+        self.search(filter)?.page(window)
+    }
+
+    pub fn latest_audit(
+        &self,
+        filter: &AuditFilter,
+        window: Window<u64>,
+    ) -> Result<LogPage<AuditLine>> {
+        self.search(filter)?.page_back(window)
+    }
+
+    fn search<'a>(&'a self, filter: &'a AuditFilter) -> Result<Search<'a>> {
         let mut terms: Vec<_> = filter.terms().iter().map(Some).map(index::postings).collect();
         if terms.is_empty() && *filter != AuditFilter::default() {
             terms.push(index::postings(None));
         }
         let unindexed = if terms.is_empty() { 0 } else { index::first_unindexed(self)? };
-        Search { reader: self, filter, terms, unindexed, steps: 0 }.page(window)
+        Ok(Search { reader: self, filter, terms, unindexed, steps: 0 })
     }
 
     /// Looks at `limit` records, and returns those that some filter would wrongly pass over.
@@ -95,6 +107,49 @@ impl Search<'_> {
             after = through;
         }
         Ok(Page { items, next: None })
+    }
+
+    fn page_back(mut self, window: Window<u64>) -> Result<LogPage<AuditLine>> {
+        let (mut items, mut before) = (Vec::new(), window.after.unwrap_or(u64::MAX));
+        while let Some(last) = self.last_before(keys::AUDIT, before)? {
+            if self.is_spent() {
+                return Ok(Page { items, next: Some(before) });
+            }
+            let (sequences, reached) =
+                if last < self.unindexed { self.look_back(last)? } else { (vec![last], last) };
+            for sequence in sequences.into_iter().rev() {
+                if items.len() >= window.limit || (self.is_spent() && before <= last) {
+                    return Ok(Page { items, next: Some(before) });
+                }
+                items.extend(self.read(sequence)?.map(|line| (sequence, line)));
+                before = sequence;
+            }
+            before = reached;
+        }
+        Ok(Page { items, next: None })
+    }
+
+    /// It is less than `before` even for a key of another shape, so a cursor always moves.
+    fn last_before(&self, prefix: &[u8], before: u64) -> Result<Option<u64>> {
+        let last = self.reader.scan_back(prefix, keys::with_number(prefix, before), 1)?.pop();
+        Ok(last.zip(before.checked_sub(1)).map(|(key, most)| keys::last_number(&key).min(most)))
+    }
+
+    /// The candidates in the block of `last`, and the number below which the search goes on.
+    fn look_back(&mut self, last: u64) -> Result<(Vec<u64>, u64)> {
+        let start = index::block_start(last);
+        let mut sequences: Vec<_> = (start..=last).collect();
+        for term in &self.terms {
+            self.steps += 1;
+            let found = self.last_before(term, start + 1)?;
+            if found != Some(start) {
+                return Ok((Vec::new(), found.map_or(0, |it| it.saturating_add(BLOCK).min(start))));
+            }
+            let posting = self.reader.posting(&keys::with_number(term, start))?;
+            let posting = posting.filter(|posting| posting.overlaps(self.filter));
+            sequences.retain(|sequence| posting.is_some_and(|posting| posting.has(*sequence)));
+        }
+        Ok((sequences, start))
     }
 
     fn is_spent(&self) -> bool {

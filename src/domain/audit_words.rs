@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::domain::{AskUser, CallStatus, Choice, Digest, Fact, Grant, Permission, limits, text};
+use super::{AskUser, CallStatus, Choice, Digest, Fact, Grant, Permission, limits, text};
 
 /// Enough of a policy's hash to find its record by eye.
 const HASH_DIGITS: usize = 12;
@@ -114,7 +114,7 @@ fn granted(grant: &Grant) -> String {
     format!("{grant}{} (grant {})", until.unwrap_or_default(), grant.id)
 }
 
-fn short(hash: Digest) -> String {
+pub fn short(hash: Digest) -> String {
     text::head(&hex::encode(hash.0), HASH_DIGITS).to_owned()
 }
 

@@ -1,0 +1,40 @@
+use actix_web::http::StatusCode;
+use actix_web::{HttpResponse, web};
+use serde::Deserialize;
+
+use super::problem::{Problem, Reply};
+use super::request::Call;
+use super::view::LoginLink;
+use crate::domain::{Person, PersonId, text};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LoginBody {
+    /// A name or a chat account. Without it, the caller.
+    person: Option<String>,
+}
+
+pub async fn create(call: Call, payload: web::Payload) -> Reply {
+    // A link lets its holder answer as its person, which the admin role does not.
+    if call.person.id.0 != Person::ADMIN {
+        return Err(Problem::forbidden("only the token in admin.token makes sign-in links"));
+    }
+    let (LoginBody { person }, _) = call.json(payload).await?;
+    let (settings, name) = (call.hub.edges.settings(), person.unwrap_or(call.person.id.0));
+    let roster = settings.config.people.roster();
+    let named = roster.all().find(|it| it.id.0.eq_ignore_ascii_case(name.trim())).cloned();
+    let is_account = !name.to_ascii_lowercase().starts_with("role:");
+    let person = named.or_else(|| roster.find(&PersonId(name.clone())).filter(|_| is_account));
+    let Person { id: person, .. } = person.ok_or_else(|| {
+        let meant = text::closest(&name, roster.all().map(|it| it.id.0.as_str()));
+        let hint = meant.map(|it| format!(". Did you mean `{it}`?")).unwrap_or_default();
+        Problem::bad_request(format!("the config names no `{}`{hint}", text::excerpt(&name, 100)))
+    })?;
+    let path = call.hub.logins.offer(person.clone());
+    let path =
+        path.map_err(|it| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", it))?;
+    let own = || format!("http://{}", call.request.connection_info().host());
+    let url = settings.config.public_url.clone().unwrap_or_else(own) + &path;
+    tracing::info!("a sign-in link was made for {}", text::one_line(&person.0));
+    Ok(HttpResponse::Created().json(LoginLink { person, url }))
+}
