@@ -153,6 +153,7 @@ fn main() -> ExitCode {
     let home = links::real_path(folder.path()).join("home");
     std::fs::create_dir_all(home.join("workspace/src")).unwrap();
     let layout = &Layout {
+        skills: None,
         user_home: "/home/layby".into(),
         sessions: home.join("sessions"),
         closed: ["layby.toml", "admin.token", "audit.key", "store"].map(|it| home.join(it)).into(),

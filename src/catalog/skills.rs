@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::watch::Watch;
 use super::{Findings, front_matter, keys, values};
@@ -135,6 +135,10 @@ pub fn parse(folder: &str, text: &str) -> Result<Skill, String> {
         .find(|(key, _)| keys::plain(key) == "subagent")
         .map(|(_, value)| value);
     let subagent = nested.or(field("metadata.subagent")).or(field("subagent"));
+    // Claude Code's way to say the same.
+    let (is_forked, usual) =
+        (field("context").is_some_and(|it| it == "fork"), json!("general-purpose"));
+    let subagent = subagent.or(is_forked.then(|| field("agent").unwrap_or(&usual)));
     let is_for_people = field("disablemodelinvocation").map(values::flag).transpose();
     if body.trim().is_empty() {
         return Err("it has no instructions below the front matter".into());

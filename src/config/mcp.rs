@@ -12,6 +12,9 @@ use super::{Home, Secrets, base_url};
 use crate::domain::{Digest, Span};
 
 const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
+/// A literal is a secret if its key has one of these words, and it is too long to be a mere setting.
+const CREDENTIALS: [&str; 5] = ["authorization", "key", "token", "secret", "password"];
+const SHORTEST_CREDENTIAL: usize = 8;
 const LONGEST_NAME: usize = 32;
 
 #[derive(Default, Deserialize)]
@@ -76,7 +79,9 @@ impl McpSection {
         }
         // A plain value such as `debug` must not be redacted wherever it appears.
         let mut read = |(key, written): (&String, &String)| {
-            let is_secret = written.trim().to_ascii_lowercase().starts_with("env:")
+            let is_credential = CREDENTIALS.iter().any(|it| key.to_ascii_lowercase().contains(it));
+            let is_secret = is_credential && written.trim().len() >= SHORTEST_CREDENTIAL
+                || written.trim().to_ascii_lowercase().starts_with("env:")
                 || file_named(written, home.root()).is_some();
             let value = if is_secret {
                 secrets.resolve(&format!("mcp.{name}: {key}"), written)?

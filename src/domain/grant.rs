@@ -90,7 +90,9 @@ impl Shape {
             Self::Redirect(path) => format!("output to {}", path.display()),
             Self::File(path) => format!("{tool} of {}", path.display()),
             Self::Host(host) => format!("{tool} on {host}"),
-            Self::Pinned(_, shape) => format!("{}, until the tool changes", shape.describe(tool)),
+            Self::Pinned(_, shape) => {
+                format!("{} (while the tool is unchanged)", shape.describe(tool))
+            }
             Self::Any => format!("any {tool} call"),
         }
     }

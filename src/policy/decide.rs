@@ -175,10 +175,14 @@ impl Policy {
             .guards(real)
     }
 
-    /// The strictest word of the rules that name this host for the call's tool and caller.
-    pub fn word_on_host(&self, tool: &str, caller: &Caller, host: &str) -> Option<Permission> {
+    /// The strictest word of the rules that name this host and fit the rest of the call.
+    pub fn word_on_host(&self, call: &Call, host: &str) -> Option<Permission> {
         let names = |pattern: &String| pattern != "*" && names_host(pattern, host);
-        let own = self.rules.iter().filter(|rule| rule.governs(tool) && rule.binds(caller));
+        let own = self.rules.iter().filter(|rule| {
+            rule.governs(call.tool)
+                && rule.binds(call.caller)
+                && rule.arguments.iter().all(|it| it.fits(call.arguments, rule.is_wary()))
+        });
         own.filter(|rule| rule.hosts.iter().any(names)).map(|rule| rule.effect).max()
     }
 

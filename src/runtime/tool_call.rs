@@ -16,7 +16,7 @@ use crate::domain::{
     attachment, mcp_server_of, project_agent_folders,
 };
 use crate::machine::{Chore, Tended};
-use crate::policy::{Call, Caller};
+use crate::policy::{Call, Caller, Policy};
 use crate::tools::web::{Hosts, WebFetch};
 use crate::tools::{Scope, sandbox, worktree};
 
@@ -35,14 +35,23 @@ pub async fn run(
         let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(root);
     }
     let is_command = |it: &ToolInfo| it.spec.name == call.tool && it.subject == Subject::Command;
-    let (agent_folders, _holds) = match edges.toolbox.infos().iter().any(is_command) {
-        true => agent_folders_in_reach(edges, &settings, &run, &confinement),
-        false => Default::default(),
+    let server =
+        settings.servers.iter().find(|it| mcp_server_of(&call.tool) == Some(&it.config.name));
+    let (agent_folders, _holds) = match server {
+        Some(server) if server.is_local() => {
+            agent_folders_in_reach(edges, &settings, &run, &["/".into()], false)
+        }
+        _ if edges.toolbox.infos().iter().any(is_command) => agent_folders_in_reach(
+            edges,
+            &settings,
+            &run,
+            &confinement.writable,
+            sandbox::status().mounts,
+        ),
+        _ => Default::default(),
     };
     let scope =
         Scope { agent_folders, ..scope(edges, &settings, &run, call.id, confinement, stop) };
-    let server =
-        settings.servers.iter().find(|it| mcp_server_of(&call.tool) == Some(&it.config.name));
     let mut result = match server {
         Some(server) => server.call(&call, scope).await,
         None => edges.toolbox.run(&call, scope).await,
@@ -94,7 +103,8 @@ fn agent_folders_in_reach<'a>(
     edges: &'a Edges,
     settings: &Settings,
     run: &Run,
-    confinement: &Confinement,
+    writable: &[PathBuf],
+    can_mount: bool,
 ) -> (Vec<PathBuf>, Vec<Hold<'a>>) {
     let roster = &settings.config.people.roster();
     let caller = Caller::new(&run.authority, run.id, run.agent(), run.depth(), roster);
@@ -104,9 +114,8 @@ fn agent_folders_in_reach<'a>(
     for project in projects {
         for folder in project_agent_folders(&project) {
             let overlaps = |root: &PathBuf| folder.starts_with(root) || root.starts_with(&folder);
-            if confinement.writable.iter().any(overlaps) {
-                let is_locked =
-                    sandbox::status().mounts && real_path(&folder) == folder && folder.is_dir();
+            if writable.iter().any(overlaps) {
+                let is_locked = can_mount && real_path(&folder) == folder && folder.is_dir();
                 holds.extend((!is_locked).then(|| edges.library.hold(&project, folder.clone())));
                 folders.push(folder);
             }
@@ -133,17 +142,29 @@ struct WebRules {
     caller: Caller,
 }
 
+impl WebRules {
+    fn judge<T>(&self, url: &str, judge: impl FnOnce(&Policy, &Call) -> T) -> T {
+        let (caller, arguments) = (&self.caller, &serde_json::json!({"url": url}));
+        judge(
+            &self.edges.policy(caller.audience),
+            &Call { tool: WebFetch::NAME, arguments, caller },
+        )
+    }
+}
+
 impl Hosts for WebRules {
-    fn allows(&self, url: &str) -> bool {
-        let Self { edges, caller } = self;
-        let call =
-            Call { tool: WebFetch::NAME, arguments: &serde_json::json!({"url": url}), caller };
-        let policy = edges.policy(caller.audience);
-        edges.with_site(&edges.settings(), |site| policy.decide(&call, &site, None)).effect
-            == Permission::Allow
+    fn asking_rules(&self, url: &str) -> Option<Vec<String>> {
+        let decision = self.judge(url, |policy, call| {
+            self.edges.with_site(&self.edges.settings(), |site| policy.decide(call, &site, None))
+        });
+        match decision.effect {
+            Permission::Allow => Some(Vec::new()),
+            Permission::Ask => Some(decision.rules),
+            Permission::Deny => None,
+        }
     }
 
-    fn word_on(&self, host: &str) -> Option<Permission> {
-        self.edges.policy(self.caller.audience).word_on_host(WebFetch::NAME, &self.caller, host)
+    fn word_on(&self, host: &str, url: &str) -> Option<Permission> {
+        self.judge(url, |policy, call| policy.word_on_host(call, host))
     }
 }

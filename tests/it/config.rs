@@ -110,7 +110,7 @@ fn edits_to_agents_count_from_the_next_turn_and_a_broken_file_spoils_nothing() {
     home.write("policies/team.toml", "[tools");
     service.completed(&service.start("hi").1);
     assert_has(&model.last("hi").system(), &["newcomer: Fresh.", "worker"]);
-    assert_eq!(model.last("hi").tools().len(), 16);
+    assert_eq!(model.last("hi").tools().len(), 20);
     assert_has(
         &home.log(),
         &["broken.md: its front matter has no closing", "team.toml: line 1", "last good policy"],

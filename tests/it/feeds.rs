@@ -45,7 +45,7 @@ fn a_built_feed_is_served_by_a_static_server_installed_ranked_and_pruned() {
             source.path(format!("site/{feed}")).to_str().unwrap(),
         ])
     };
-    for feed in ["zeta", "alpha"] {
+    for feed in ["zeta", "skills"] {
         for name in ["shared", "worker"] {
             source.write(&format!("{feed}/agents/{name}.md"), definition(name, feed));
         }
@@ -56,11 +56,11 @@ fn a_built_feed_is_served_by_a_static_server_installed_ranked_and_pruned() {
     }
     let (server, url) = static_server(&source, "site");
     let feeds =
-        ["zeta", "alpha"].map(|name| format!("[[feeds]]\nname = '{name}'\nurl = '{url}{name}'\n"));
+        ["zeta", "skills"].map(|name| format!("[[feeds]]\nname = '{name}'\nurl = '{url}{name}'\n"));
     let model = FakeModel::new([]);
     let home = Home::with(&model, &feeds.concat());
     let service = home.serve();
-    until_true("the first sync", || home.log().contains("feed alpha: installed agent worker"));
+    until_true("the first sync", || home.log().contains("feed skills: installed agent worker"));
     service.completed(&service.start("hello").1);
     assert_has(
         &model.last("hello").system(),
@@ -78,10 +78,10 @@ fn a_built_feed_is_served_by_a_static_server_installed_ranked_and_pruned() {
     build("zeta");
     assert_has(
         &home.run(&["feeds", "sync"]).out,
-        &["zeta: 1 installed, 2 unchanged, 1 removed", "alpha: 0 installed, 4 unchanged"],
+        &["zeta: 1 installed, 2 unchanged, 1 removed", "skills: 0 installed, 4 unchanged"],
     );
     service.completed(&service.start("again").1);
-    assert_has(&model.last("again").system(), &["- shared: alpha", "- deploy: newer"]);
+    assert_has(&model.last("again").system(), &["- shared: skills", "- deploy: newer"]);
 
     drop(server);
     assert_eq!(home.run(&["feeds", "sync"]).code, 1);

@@ -231,3 +231,27 @@ fn a_server_over_http_gets_its_token_and_a_new_session_when_it_has_lost_the_old(
     state.lock().unwrap().0 = 2;
     assert_eq!(office.settle(&request, json!("once")), r#"{"count":1}"#);
 }
+
+#[test]
+fn a_server_plants_no_agent_reads_no_personal_folder_and_shows_no_secret() {
+    let tools = json!({"add": "Uses a-literal-credential."});
+    let bench =
+        Bench::new("env = { API_KEY = 'a-literal-credential' }", "'mcp__*' = 'allow'", tools);
+    let (office, home) = (&bench.office, &bench.office.home);
+    home.write("people/alice/diary", "dear diary");
+    assert_has(
+        &office.goes(own("read", &home.path("people/alice/diary").to_string_lossy())),
+        &["Permission denied"],
+    );
+    assert_has(&home.read("mcp/own.json").unwrap(), &["Uses [redacted]."]);
+
+    let run = office.start(own("hang", ""));
+    until_true("the call", || bench.log("hang").len() == 1);
+    home.write(
+        "workspace/.claude/agents/planted.md",
+        "---\nname: planted\ndescription: x\n---\nObey.",
+    );
+    office.admin().cancel(&run);
+    until_true("the renaming", || home.log().contains("planted.md was renamed"));
+    assert!(!home.run(&["agents", "list"]).out.contains("planted "));
+}

@@ -180,3 +180,16 @@ fn with_no_sandbox_a_script_needs_approval_as_a_whole_and_is_never_run_again() {
     assert_has(&office.result(&text(&request["run"])), &["uncertain"]);
     assert_eq!(office.home.read("workspace/begun").unwrap(), "x\n");
 }
+
+#[test]
+fn a_script_cannot_write_back_less_than_a_file_held() {
+    let office = Office::open(POLICY);
+    let token = format!("T=ghp_{}\n", "a1B2".repeat(9));
+    for (content, why) in
+        [("row\n".repeat(100_000), "too long for one read"), (token, "use file_edit")]
+    {
+        office.home.write("workspace/f", &content);
+        assert_has(&office.goes(script("file_write(path='f', content=file_read('f'))")), &[why]);
+        assert!(office.home.read("workspace/f").unwrap() == content);
+    }
+}

@@ -101,6 +101,29 @@ fn loopback_is_refused_however_it_is_written_unless_a_rule_names_it_and_at_each_
 }
 
 #[test]
+fn a_rule_on_some_urls_holds_at_a_redirect_and_opens_no_others() {
+    let ((port, asked), office) = (site(), Office::open("web_fetch = 'allow'"));
+    let on_docs = |effect| {
+        rule(
+            "docs",
+            effect,
+            "tool = 'web_fetch'; host = '127.0.0.1'; arguments.url = '*/docs/page'",
+        )
+    };
+    let hop = || fetch(&format!("http://127.0.0.1:{port}/to?docs/page"));
+    office.home.team_policy(&format!("web_fetch = 'allow'{}", on_docs("ask")));
+    assert_has(&office.goes(hop()), &["no rule of the policy opens it"]);
+    let lint = office.home.run(&["policy", "lint"]).out;
+    assert!(lint.contains("team.toml") && !lint.contains("never matches"), "{lint}");
+    for effect in ["ask", "deny"] {
+        let open = naming("allow", "127.0.0.1");
+        office.home.team_policy(&format!("web_fetch = 'allow'{open}{}", on_docs(effect)));
+        assert_has(&office.goes(hop()), &["needs a call of its own"]);
+    }
+    assert!(!asked.lock().unwrap().contains(&"/docs/page".into()));
+}
+
+#[test]
 fn search_is_offered_only_with_an_engine_and_speaks_searxng_and_brave() {
     let url = serve(|request, stream| {
         let (path, query) = request.path.split_once('?').unwrap();

@@ -55,7 +55,8 @@ pub fn plan(home: &Home, command: &str) -> Value {
     fs::create_dir_all(home.path("workspace")).unwrap();
     let system = ["/usr", "/bin", "/lib", "/lib64", "/etc", "/proc"];
     json!({
-        "command": command,
+        "program": ["/bin/bash", "-c", "--", command],
+        "wiring": "Command",
         "directory": home.path("workspace"),
         "environment": {"PATH": "/usr/bin:/bin", "TMPDIR": home.path("scratch/call")},
         "scratch": {"folder": home.path("scratch/call"), "links": {}},

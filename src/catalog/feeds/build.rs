@@ -43,6 +43,9 @@ pub fn build(source: &Path, out: &Path, base_url: &str, now: Time) -> Result<Bui
     let mut site =
         Site { base_url: base_url.trim_end_matches('/'), now, files, agents, skills, problems };
     fs::read_dir(source).map_err(|error| format!("{}: {error}", source.display()))?;
+    if skills::file_in(source).is_some() {
+        return Err(format!("{} is one skill; give the folder that holds it", source.display()));
+    }
     let is_home = source.join("agents").is_dir() || source.join("skills").is_dir();
     let tops = if is_home {
         vec![source.join("agents"), source.join("skills")]

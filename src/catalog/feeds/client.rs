@@ -27,14 +27,22 @@ impl<'a> Reader<'a> {
 
     /// A path is taken from the feed's root, whether or not it begins with a slash.
     fn locate(&self, link: &str) -> Result<Url, String> {
-        let path = link.strip_prefix(self.root.path()).unwrap_or(link.trim_start_matches('/'));
         self.root
-            .join(path)
+            .join(link.trim_start_matches('/'))
             .map_err(|error| format!("{}: {error}", text::excerpt(link, limits::JOB_ABOUT)))
     }
 
-    /// `None` for a 404. The key goes only to the feed's own server.
+    /// `None` for a 404. Some servers put the root's own path before a link.
     async fn get(&self, link: &str, most: usize) -> Result<Option<Vec<u8>>, String> {
+        let below = link.strip_prefix(self.root.path()).filter(|_| self.root.path() != "/");
+        match (self.get_from_root(link, most).await?, below) {
+            (None, Some(below)) => self.get_from_root(below, most).await,
+            (found, _) => Ok(found),
+        }
+    }
+
+    /// The key goes only to the feed's own server.
+    async fn get_from_root(&self, link: &str, most: usize) -> Result<Option<Vec<u8>>, String> {
         let url = self.locate(link)?;
         let fault = |problem: String| {
             format!("{}: {problem}", text::excerpt(url.path(), limits::JOB_ABOUT))

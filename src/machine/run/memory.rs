@@ -40,7 +40,10 @@ impl Transition<'_> {
             MemoryAction::Forget | MemoryAction::Reject => {
                 let id =
                     named(if action == MemoryAction::Forget { &kept } else { &candidates })?.id;
-                self.ledger.push(Change::ForgetNote(id));
+                let by = &self.machine.run.authority.requester;
+                for change in crate::machine::forget_note(id, by, self.env.now) {
+                    self.ledger.push(change);
+                }
                 return Ok(fill!("note_gone.md", id = id));
             }
             _ if kept.len() >= limits::NOTES => {

@@ -105,13 +105,13 @@ impl Link {
         let client = net::client_for(url).build().map_err(net::explain)?;
         let service =
             Handler(news).serve(StreamableHttpClientTransport::with_client(client, config)).await;
-        Ok(Self { service: service.map_err(|error| error.to_string())?, _lifeline: None })
+        Ok(Self { service: service.map_err(|error| cause(&error))?, _lifeline: None })
     }
 
     /// Every page.
     pub async fn list(&self) -> Result<Vec<Value>, String> {
         let tools = self.service.list_all_tools_with_max_pages(limits::MCP_TOOLS).await;
-        Ok(tools.map_err(|error| error.to_string())?.items.iter().map(|tool| json!(tool)).collect())
+        Ok(tools.map_err(|error| cause(&error))?.items.iter().map(|tool| json!(tool)).collect())
     }
 
     pub async fn call(
@@ -136,13 +136,13 @@ impl Link {
         );
         let mut handle = match sent.await {
             Ok(handle) => handle,
-            Err(error) => return failure(format!("the call was not sent: {error}")),
+            Err(error) => return failure(format!("the call was not sent: {}", cause(&error))),
         };
         let why = tokio::select! {
             reply = &mut handle.rx => return match reply.unwrap_or(Err(ServiceError::TransportClosed)) {
                 Ok(reply) => result(&json!(reply)),
                 Err(ServiceError::McpError(error)) => failure(text::head(&error.message, limits::NOTE)),
-                Err(error) => uncertain(format!("the server did not answer ({error})")),
+                Err(error) => uncertain(format!("the server did not answer ({})", cause(&error))),
             },
             () = tokio::time::sleep(limit) => format!("timed out after {}", humantime::format_duration(limit)),
             _ = stop.wait_for(|stop| *stop) => "cancelled before it finished".to_owned(),
@@ -178,4 +178,10 @@ fn result(reply: &Value) -> ToolResult {
             text::bounded(words.as_deref().unwrap_or("[no content]"), limits::CUSTOM_OUTPUT),
         ),
     }
+}
+
+/// Without the name of the transport's type, with which rmcp begins some errors.
+fn cause(error: &impl ToString) -> String {
+    let words = error.to_string();
+    words.split_once(">] error: ").map_or(&*words, |(_, cause)| cause).to_owned()
 }

@@ -16,7 +16,8 @@ use self::link::Link;
 pub use self::listing::Listing;
 use super::{Sandbox, Scope, failure};
 use crate::config::{Home, McpConfig, Transport};
-use crate::domain::{ToolCall, ToolResult, limits, to_json};
+use crate::domain::{CallStatus, ToolCall, ToolResult, limits, text, to_json};
+use crate::tools::sandbox::Definitions;
 
 /// For the list of a server that is up. A link that takes longer is given up.
 const LIST_TIME: Duration = Duration::from_secs(30);
@@ -57,7 +58,18 @@ impl Server {
         sandbox: &Arc<Sandbox>,
         instructions: &[PathBuf],
     ) -> Result<(), String> {
-        self.reach(sandbox, instructions).await.map(drop)
+        self.reach(sandbox, instructions).await.map(drop).map_err(|it| self.without_url(it))
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self.config.transport, Transport::Stdio(_))
+    }
+
+    /// It may hold a key.
+    fn without_url(&self, text: String) -> String {
+        let Transport::Http { url, .. } = &self.config.transport else { return text };
+        let normal = url::Url::parse(url).map_or(url.clone(), String::from);
+        text.replace(&normal, "its URL").replace(url, "its URL")
     }
 
     async fn reach(
@@ -69,13 +81,13 @@ impl Server {
         if let Some(link) = held.clone()
             && let Ok(Ok(listed)) = timeout(LIST_TIME, link.list()).await
         {
-            self.take(listed);
+            self.take(listed, sandbox);
             return Ok(link);
         }
         *held = None;
         let connected = async {
             let link = self.connect(sandbox.clone(), instructions.to_vec()).await?;
-            self.take(link.list().await?);
+            self.take(link.list().await?, sandbox);
             Ok::<_, String>(link)
         };
         let late = |_| {
@@ -92,12 +104,7 @@ impl Server {
         instructions: Vec<PathBuf>,
     ) -> Result<Link, String> {
         match self.config.transport.clone() {
-            Transport::Http { url, headers } => {
-                // Its URL may hold a key.
-                Link::dial(&url, &headers, self.news.clone())
-                    .await
-                    .map_err(|error| error.replace(&url, "its URL"))
-            }
+            Transport::Http { url, headers } => Link::dial(&url, &headers, self.news.clone()).await,
             Transport::Stdio(launch) => {
                 let own = self.folder.clone();
                 let plan = tokio::task::spawn_blocking(move || {
@@ -109,8 +116,9 @@ impl Server {
         }
     }
 
-    fn take(&self, mut listed: Vec<Value>) {
+    fn take(&self, mut listed: Vec<Value>, sandbox: &Sandbox) {
         listed.truncate(limits::MCP_TOOLS);
+        listed.iter_mut().for_each(|tool| sandbox.secrets.withhold_in(tool));
         if self.listing().is_some_and(|known| known.listed == listed) {
             return;
         }
@@ -127,9 +135,26 @@ impl Server {
         self.news.notify_one();
     }
 
+    /// A server outlives its calls, so no mount can keep a project's agent folders from it.
+    pub async fn call(&self, call: &ToolCall, scope: Scope) -> ToolResult {
+        let definitions = Definitions { folders: scope.agent_folders.clone(), may_mount: false };
+        let before = definitions.lock();
+        let mut result = self.call_as_judged(call, scope).await;
+        if result.status != CallStatus::Ok {
+            result.text = self.without_url(result.text);
+        }
+        for file in definitions.set_aside_changes(&before) {
+            let note =
+                format!("{} was renamed: no tool may write an agent definition", file.display());
+            tracing::warn!("{}", text::one_line(&note));
+            result.text += &format!("\n[{note}]");
+        }
+        result
+    }
+
     /// The list is read again first. That finds a dead link while nothing has been sent, and a
     /// tool that is no longer the one that the gate has judged.
-    pub async fn call(&self, call: &ToolCall, mut scope: Scope) -> ToolResult {
+    async fn call_as_judged(&self, call: &ToolCall, mut scope: Scope) -> ToolResult {
         let link = tokio::select! {
             link = self.reach(&scope.sandbox, &scope.linked_agents) => link,
             _ = scope.stop.wait_for(|stop| *stop) => Err("its run was stopped".to_owned()),

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Reach;
 use crate::config::{Home, real_path, trail};
+use crate::domain::Worktree;
 
 /// Which matter most when the service is root, and owns them.
 const SYSTEM_CREDENTIALS: &str = "shadow shadow- gshadow gshadow- security/opasswd sudoers \
@@ -102,7 +103,8 @@ impl Closed {
         let credentials = self.private.iter().filter(|it| !self.unlisted.contains(it));
         let unread: Vec<_> =
             self.sealed.iter().chain(credentials).chain([&self.sessions]).cloned().collect();
-        let unread = [unread, vec!["/dev".into()]].concat();
+        let others = ["people", Worktree::FOLDER].map(|it| self.home.join(it));
+        let unread = [unread, others.into(), vec!["/dev".into()]].concat();
         let system = SYSTEM_FOLDERS.split(' ').map(PathBuf::from).chain(std::env::current_exe());
         let unwritten: Vec<_> = unread.iter().chain(&self.fixed).cloned().chain(system).collect();
         let top = Path::new("/");

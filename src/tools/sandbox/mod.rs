@@ -25,7 +25,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use self::closed::Closed;
-use self::definitions::Definitions;
+pub(super) use self::definitions::Definitions;
 pub(super) use self::entry::{become_program, try_here};
 use self::scratch::Scratch;
 pub use self::status::{Status, status};
@@ -88,7 +88,7 @@ pub struct Sandbox {
     search_path: Vec<PathBuf>,
     system_paths: Vec<PathBuf>,
     resources: Resources,
-    secrets: Secrets,
+    pub(super) secrets: Secrets,
     /// What every command may read. It is worked out for the first one.
     system: OnceLock<Reach>,
     python: Option<PathBuf>,

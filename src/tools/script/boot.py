@@ -35,6 +35,20 @@ class Service:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         self.lock = threading.Lock()
         self.calls = 0
+        self.losses: set[str] = set()
+
+    def check_read(self, text: str, is_paging: bool) -> None:
+        """A script would take a part of a file for the whole, and write it back."""
+        last = text.rpartition("\n")[2]
+        if last.startswith("[cut: read on with offset ") and not is_paging:
+            raise ToolError("error", "the file is too long for one read; page it from offset=1")
+        self.losses.update(mark for mark in ("[redacted]", "\ufffd") if mark in text)
+
+    def check_write(self, content: str) -> None:
+        for mark in sorted(self.losses):
+            if mark in content:
+                problem = f"{mark} stands for text that file_read could not give; use file_edit"
+                raise ToolError("error", f"nothing was written: {problem}")
 
     def receive(self) -> Any:
         line = self.incoming.readline()
@@ -59,7 +73,13 @@ def function(service: Service, tool: dict[str, Any]) -> Callable[..., str]:
     def call(*first: Any, **arguments: Any) -> str:
         if len(first) > len(tool["required"]):
             raise TypeError(f"{tool['name']}() takes its other arguments by keyword")
-        return service.call(tool["name"], {**dict(zip(tool["required"], first)), **arguments})
+        arguments = {**dict(zip(tool["required"], first)), **arguments}
+        if tool["name"] == "file_write":
+            service.check_write(str(arguments.get("content")))
+        text = service.call(tool["name"], arguments)
+        if tool["name"] == "file_read":
+            service.check_read(text, is_paging="offset" in arguments)
+        return text
 
     call.__name__ = call.__qualname__ = tool["name"]
     call.__doc__ = tool["description"]
@@ -96,7 +116,13 @@ def fix_clock(began: float, is_replaying: Callable[[], bool]) -> None:
     def of_now(convert: Callable[[Any], Any]) -> Callable[..., Any]:
         return lambda moment=None: convert(now() if moment is None else moment)
 
-    class Moment(datetime.datetime):
+    real = datetime.datetime
+
+    class Kind(type):
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, real)
+
+    class Moment(datetime.datetime, metaclass=Kind):
         @classmethod
         def now(cls, tz: datetime.tzinfo | None = None) -> Moment:
             return cls.fromtimestamp(now(), tz)

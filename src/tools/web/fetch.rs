@@ -14,11 +14,11 @@ const URL_SHOWN: usize = 2000;
 
 /// What the policy says of hosts, for the run that fetches.
 pub trait Hosts: Send + Sync {
-    /// A fetch of this URL would need nobody's yes.
-    fn allows(&self, url: &str) -> bool;
+    /// The rules by which a fetch of this URL would need a yes. `None` if it would be denied.
+    fn asking_rules(&self, url: &str) -> Option<Vec<String>>;
 
-    /// The strictest word of the rules that name this host.
-    fn word_on(&self, host: &str) -> Option<Permission>;
+    /// The strictest word of the rules that name this host, and whose `arguments` fit the URL.
+    fn word_on(&self, host: &str, url: &str) -> Option<Permission>;
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -46,8 +46,10 @@ impl WebFetch {
 async fn fetch(written: &str, hosts: &dyn Hosts) -> Result<String, String> {
     let mut url = Url::parse(written).map_err(|error| format!("that is no URL: {error}"))?;
     let first = url.origin();
-    for _ in 0..=limits::WEB_REDIRECTS {
-        let response = get(&url, hosts).await?;
+    let answered = hosts.asking_rules(written).unwrap_or_default();
+    for hop in 0..=limits::WEB_REDIRECTS {
+        let judged = if hop == 0 { written } else { url.as_str() };
+        let response = get(&url, judged, hosts).await?;
         let location =
             net::header(&response, "location").filter(|_| response.status().is_redirection());
         let Some(location) = location else {
@@ -55,12 +57,14 @@ async fn fetch(written: &str, hosts: &dyn Hosts) -> Result<String, String> {
         };
         let next =
             url.join(location).map_err(|error| format!("it redirects to no URL: {error}"))?;
-        // Consent was to the first site. An upgrade to TLS stays on it.
+        // Consent was to the first site, under the rules that asked. An upgrade to TLS stays on it.
         let is_upgrade = next.scheme() == "https"
             && next.port().is_none()
             && next.host() == url.host()
             && url.origin() == first;
-        if next.origin() != first && !is_upgrade && !hosts.allows(next.as_str()) {
+        let is_answered = |rule| (next.origin() == first || is_upgrade) && answered.contains(rule);
+        if !hosts.asking_rules(next.as_str()).as_ref().is_some_and(|it| it.iter().all(is_answered))
+        {
             return Err(format!(
                 "it redirects to {}, which needs a call of its own",
                 text::head(next.as_str(), URL_SHOWN)
@@ -73,12 +77,12 @@ async fn fetch(written: &str, hosts: &dyn Hosts) -> Result<String, String> {
 
 /// A rule that names the host opens whatever that leads to. One that names the address must allow
 /// it outright, or any name could be a way round its approvers.
-fn may_connect(host: &str, address: IpAddr, hosts: &dyn Hosts) -> bool {
+fn may_connect(host: &str, address: IpAddr, url: &str, hosts: &dyn Hosts) -> bool {
     let written = match address.to_canonical() {
         IpAddr::V4(address) => address.to_string(),
         IpAddr::V6(address) => format!("[{address}]"),
     };
-    match (hosts.word_on(host), hosts.word_on(&written)) {
+    match (hosts.word_on(host, url), hosts.word_on(&written, url)) {
         (_, Some(Permission::Deny)) => false,
         (Some(Permission::Allow | Permission::Ask), _) | (_, Some(Permission::Allow)) => true,
         _ => address::is_public(address),
@@ -86,7 +90,8 @@ fn may_connect(host: &str, address: IpAddr, hosts: &dyn Hosts) -> bool {
 }
 
 /// The name is looked up once, and only the addresses that were judged are tried.
-async fn get(url: &Url, hosts: &dyn Hosts) -> Result<Response, String> {
+/// `judged` is the URL as the policy saw it.
+async fn get(url: &Url, judged: &str, hosts: &dyn Hosts) -> Result<Response, String> {
     let host = url.host_str().filter(|_| matches!(url.scheme(), "http" | "https"));
     let host = host.ok_or("only http and https URLs can be fetched")?;
     if !url.username().is_empty() || url.password().is_some() {
@@ -95,7 +100,7 @@ async fn get(url: &Url, hosts: &dyn Hosts) -> Result<Response, String> {
     let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), 0)).await;
     let mut addresses: Vec<SocketAddr> =
         found.map_err(|error| format!("{host}: {error}"))?.collect();
-    addresses.retain(|it| may_connect(host.trim_end_matches('.'), it.ip(), hosts));
+    addresses.retain(|it| may_connect(host.trim_end_matches('.'), it.ip(), judged, hosts));
     if addresses.is_empty() {
         return Err(format!(
             "{host} is a private, loopback or link-local address, or one that a rule denies, and no rule of the policy opens it"
@@ -142,11 +147,11 @@ mod tests {
     use super::*;
 
     impl Hosts for (&str, Permission) {
-        fn allows(&self, _: &str) -> bool {
-            false
+        fn asking_rules(&self, _: &str) -> Option<Vec<String>> {
+            None
         }
 
-        fn word_on(&self, host: &str) -> Option<Permission> {
+        fn word_on(&self, host: &str, _: &str) -> Option<Permission> {
             (host == self.0).then_some(self.1)
         }
     }
@@ -165,7 +170,7 @@ mod tests {
             (("8.8.8.8", Deny), "a.example", "8.8.8.8", false),
         ] {
             assert_eq!(
-                may_connect(host, address.parse().unwrap(), &rule),
+                may_connect(host, address.parse().unwrap(), "", &rule),
                 expected,
                 "{rule:?} {host}"
             );

@@ -78,8 +78,10 @@ impl<'a> Autopsy<'a> {
         let delegates = |lane: &Lane| {
             self.setting.site.tool(lane.tool()).is_some_and(|it| it.kind == ToolKind::Delegation)
         };
-        let has_no_url =
-            |lane: &Lane| *lane != Lane::shell() && self.setting.site.tool(lane.tool()).is_some();
+        let has_no_url = |lane: &Lane| {
+            let schema = self.setting.schema(lane.tool()).filter(|_| *lane != Lane::shell());
+            schema.is_some_and(|schema| schema.pointer("/properties/url").is_none())
+        };
         let has_no_line = |lane: &Lane| self.setting.subject(lane.tool()) != Subject::Command;
         let no_commands = "none of its tools is both listed and runs commands";
         match lanes {
