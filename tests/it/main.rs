@@ -23,6 +23,7 @@ mod children;
 mod commands;
 mod compaction;
 mod config;
+mod console;
 mod crashes;
 mod definitions;
 mod delegation;

@@ -5,6 +5,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod browser;
 mod mcp;
 mod model;
 mod synapse;
+mod webdriver;

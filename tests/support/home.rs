@@ -145,9 +145,13 @@ impl Home {
     }
 
     pub fn serve_under(&self, wrapper: &[&str]) -> Service {
+        self.serve_at("127.0.0.1:0", wrapper)
+    }
+
+    pub fn serve_at(&self, address: &str, wrapper: &[&str]) -> Service {
         let log =
             fs::OpenOptions::new().create(true).append(true).open(self.path("serve.log")).unwrap();
-        let mut command = self.command_under(wrapper, &["serve", "--listen", "127.0.0.1:0"]);
+        let mut command = self.command_under(wrapper, &["serve", "--listen", address]);
         let mut process = Process(command.stdout(Stdio::piped()).stderr(log).spawn().unwrap());
         let mut line = String::new();
         BufReader::new(process.0.stdout.take().unwrap()).read_line(&mut line).unwrap();

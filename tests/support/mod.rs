@@ -5,6 +5,7 @@
 
 mod api;
 mod chat;
+mod console;
 mod home;
 mod jobs;
 mod model;
@@ -19,6 +20,7 @@ use std::time::{Duration, Instant};
 
 pub use api::*;
 pub use chat::*;
+pub use console::*;
 pub use home::*;
 pub use jobs::*;
 pub use model::*;
