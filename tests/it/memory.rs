@@ -67,7 +67,7 @@ fn notes_cross_to_no_less_trusted_audience_and_to_nobody_else() {
     office.home.json(&["memory", "forget", &text(&private)]);
     assert_eq!(
         (office.admin().items("/v1/memory").len(), office.admin().audit("note_forgotten").len()),
-        (0, 1)
+        (0, 2)
     );
 
     let restored = Home::with(&office.model, "");
