@@ -236,9 +236,11 @@ fn chat_gives_a_link_only_in_a_direct_message_and_a_cut_prompt_links_to_its_page
     let office = Office::prepared("[server]\npublic_url = 'https://layby.example.org'", |home| {
         home.team_policy("shell = 'ask'")
     });
-    office.admin().slack_event(&slack_message("U01", "2.1", "<@UBOT> login"));
+    let mut message = slack_message("U01", "2.1", "<@UBOT> login");
+    message["event"].as_object_mut().unwrap().remove("thread_ts");
+    office.admin().slack_event(&message);
     office.slack.await_whisper("U01", "in a direct message");
-    let mut message = slack_message("U01", "2.2", "Login");
+    (message["event"]["ts"], message["event"]["text"]) = ("2.2".into(), "Login".into());
     (message["event"]["channel"], message["event"]["channel_type"]) =
         (direct("U01").into(), "im".into());
     office.admin().slack_event(&message);

@@ -60,8 +60,7 @@ fn the_inbox_is_live_keeps_what_is_typed_and_takes_keys() {
     browser.sees("touch e");
     steady(&browser);
     browser.press(ENTER);
-    office.admin().completed(&text(&second["run"]));
-    assert_eq!(office.approval(&text(&second["id"]))["note"], "not b");
+    until_true("the denial", || office.approval(&text(&second["id"]))["note"] == "not b");
 
     let left = |count: u32| {
         until_true("the inbox", || {
@@ -108,6 +107,7 @@ fn every_page_fits_is_labelled_and_runs_no_hostile_text() {
         ...[...document.querySelectorAll('input:not([type=hidden]), select, textarea')]
             .map((it) => !it.labels.length && !it.ariaLabel && `no label on ${it.name}`),
     ].filter(Boolean)";
+    let mut findings = Vec::new();
     // The plain one is there to be looked at.
     let plain = std::env::var("REAL_SCREENSHOTS").is_ok().then_some(("plain", ""));
     for (kind, odd) in plain.into_iter().chain([("hostile", HOSTILE)]) {
@@ -126,9 +126,11 @@ fn every_page_fits_is_labelled_and_runs_no_hostile_text() {
             for (width, scheme) in [(1200, "light"), (390, "dark")] {
                 browser.pose(width, scheme);
                 browser.photograph(&format!("{kind}-{number:02}-{width}"));
-                assert_eq!(browser.value(faults), json!([]), "{path} at {width}");
+                findings.push((format!("{path} at {width}"), browser.value(faults)));
             }
-            assert_eq!(browser.complaints(), json!([]), "{path}");
+            findings.push((path.clone(), browser.complaints()));
         }
     }
+    findings.retain(|(_, found)| *found != json!([]));
+    assert_eq!(findings, []);
 }

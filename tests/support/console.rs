@@ -125,8 +125,7 @@ pub fn furnished(odd: &str) -> (Office, Vec<String>) {
         "kubectl rollout restart deployment/checkout -n prod",
         "Checkout has leaked connections since the 14:02 deploy.",
     );
-    let task =
-        json!({"agent": "worker", "label": with("Restart checkout"), "task": words_for(restart)});
+    let task = json!({"agent": "worker", "label": with("Restart checkout").chars().take(60).collect::<String>(), "task": words_for(restart)});
     let (session, _) = office.alice().start(&words_for(call("spawn_agent", task)));
     let child = office.admin().children(&session, 1).remove(0);
     let quorum = office.request(&child);

@@ -36,13 +36,14 @@ pub fn code(words: &str) -> Markup {
 }
 
 pub fn diff(words: &str) -> Markup {
-    let kind = |line: &str| match line.chars().next() {
+    let kind = |number: usize, line: &str| match line.chars().next() {
+        _ if number < 2 && (line.starts_with("--- ") || line.starts_with("+++ ")) => "hunk",
         Some('+') => "added",
         Some('-') => "removed",
         Some('@') => "hunk",
         _ => "same",
     };
-    html! { pre.diff { code { @for line in text::visible(words).lines() { span class=(kind(line)) { (line) "\n" } } } } }
+    html! { pre.diff { code { @for (number, line) in text::visible(words).lines().enumerate() { span class=(kind(number, line)) { (line) "\n" } } } } }
 }
 
 /// A state, an outcome or an effect, coloured by its word.

@@ -121,7 +121,7 @@ fn answers(visitor: &Visitor, request: &Approval) -> Markup {
             }
             // A form of its own, so that Enter in the note can only deny.
             (form(html! {
-                input name="note" maxlength=(limits::NOTE) data-key="d" aria-label="A note for the agent" placeholder="Tell it what to do instead (optional)";
+                input name="note" maxlength=(limits::NOTE) data-key="d" aria-label="A note for the agent" placeholder="What to do instead (optional)";
                 button.danger name="choice" value="deny" { "Deny" }
             }))
         }

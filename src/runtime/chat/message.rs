@@ -82,11 +82,11 @@ impl Listener {
 
     async fn send_login(&self, message: &ChatMessage, person: PersonId) -> Result<(), Refusal> {
         let words = match &self.hub.edges.settings().config.public_url {
-            _ if !message.is_direct => "Send me `login` in a direct message.".to_owned(),
-            None => "The console has no address yet. An admin sets `public_url` under [server]."
+            _ if !message.is_direct => "Send me `login` in a direct message".to_owned(),
+            None => "The console has no address yet. An admin sets `public_url` under [server]"
                 .to_owned(),
             Some(origin) => match self.hub.logins.offer(person) {
-                Ok(path) => format!("This signs you in to the console, once: {origin}{path}"),
+                Ok(path) => format!("Open {origin}{path} to sign in. The link works once"),
                 Err(error) => format!("No link could be made: {error}"),
             },
         };
