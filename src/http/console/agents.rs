@@ -26,7 +26,7 @@ pub async fn list(visitor: Visitor) -> Page {
         [
             html! { strong { (line(&it.name)) } },
             html! { p { (text::excerpt(&it.description, 2 * EXCERPT)) } @for warning in &it.warnings { p.warning { (line(warning)) } } },
-            line(&it.tools.map_or("all that the policy offers".to_owned(), |all| all.join(", "))),
+            line(&it.tools.map_or("any".to_owned(), |all| all.join(", "))),
             html! { span title=(text::one_line(&it.source)) { (it.level) } },
         ]
     };

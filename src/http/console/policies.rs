@@ -16,7 +16,7 @@ use crate::domain::{
 };
 use crate::http::grants;
 use crate::http::view::GrantView;
-use crate::policy::review::{Difference, Ruling, Setting, Version, diff};
+use crate::policy::review::{Difference, Ruling, Setting, Trial, Version, diff};
 use crate::store::Window;
 
 const RECENT_USES: usize = 20;
@@ -173,6 +173,16 @@ pub fn ruling(Ruling { effect, rules }: &Ruling) -> Markup {
     html! { (badge(effect)) " " span.dim { (line(&rules.join(", "))) } }
 }
 
+fn caller(trial: &Trial) -> Markup {
+    html! {
+        @if let Some(requester) = &trial.requester { " for " (line(requester)) }
+        @if let Some(agent) = &trial.agent { " by " (line(agent)) }
+        @if trial.depth() > 0 { " at depth " (trial.depth()) }
+        @if let Some(origin) = trial.origin { " from " (origin) }
+        @if trial.unattended { ", unattended" }
+    }
+}
+
 /// What widens comes first.
 pub fn differences(mut all: Vec<Difference>) -> Markup {
     all.sort_by_key(|it| it.direction);
@@ -181,7 +191,7 @@ pub fn differences(mut all: Vec<Difference>) -> Markup {
         ul.changes { @for it in &all { li {
             (badge(it.direction)) " " strong { (line(&it.subject)) }
             @for shift in it.shifts.iter().filter(|it| it.what != "effect") { p { (line(&format!("{}: {} → {}", shift.what, shift.old, shift.new))) } }
-            @if let Some(example) = &it.example { p { code { (text::exact(&example.call.describe())) } " " (ruling(&example.old)) " → " (ruling(&example.new)) } }
+            @if let Some(example) = &it.example { p { span.dim { "For example " } code { (line(&example.call.tool)) " " (text::exact(&audit_words::arguments(&example.call.arguments))) } (caller(&example.call)) ": " (ruling(&example.old)) " → " (ruling(&example.new)) } }
         } } }
     }
 }

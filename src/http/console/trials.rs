@@ -44,7 +44,7 @@ pub async fn try_call(visitor: Visitor) -> Page {
             (choice("Audience", "audience", None, Audience::ALL, Some(&audience)))
             label { "Requester" input name="requester" value=[&query.requester] placeholder="admin"; }
             label { "Agent" input name="agent" value=[&query.agent] placeholder="none"; }
-            (choice("Origin", "origin", None, Origin::ALL, query.origin.as_ref()))
+            (choice("Origin", "origin", None, Origin::ALL, query.origin.or(Some(Origin::Api)).as_ref()))
             div.row { button.primary { "Try it" } }
         }
         @if query.command.is_some() || query.tool.is_some() {

@@ -19,8 +19,8 @@ function morph(old, fresh) {
     else old.setAttribute(name, value);
   }
   if (old.matches("textarea, [data-own]")) return;
-  const kept = new Set([...fresh.children].map((child) => child.id));
-  [...old.children].filter((child) => child.id && !kept.has(child.id)).forEach((child) => child.remove());
+  const kept = new Set([...fresh.children].map(keyOf));
+  [...old.children].filter((child) => keyOf(child) && !kept.has(keyOf(child))).forEach((child) => child.remove());
   let place = old.firstChild;
   for (const child of [...fresh.childNodes]) {
     const fits = (node) => node && node.nodeName === child.nodeName && keyOf(node) === keyOf(child);
