@@ -77,7 +77,7 @@ pub fn when(at: Time) -> Markup {
     let since = Utc::now() - at;
     let words = match since.num_seconds() {
         -9..=9 => "just now".to_owned(),
-        ..0 => format!("in {}", span(since)),
+        ..-9 => format!("in {}", span(since)),
         _ => format!("{} ago", span(since)),
     };
     html! { time datetime=(at.to_rfc3339()) title=(at.format("%F %T UTC")) { (words) } }
