@@ -1,5 +1,8 @@
 //! What the benchmarks of the real binary share.
 
+// Each of them uses a different part.
+#![allow(dead_code)]
+
 use crate::support::*;
 
 pub struct Client {

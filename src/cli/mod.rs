@@ -255,6 +255,7 @@ async fn serve(
     output.show(&json!({"listening": url}), || format!("listening on {url}"));
     // Whatever is no terminal may be a log.
     if std::io::stdout().is_terminal()
+        && !output.json
         && let Ok(link) = login_link(home, None).await
     {
         let _ =

@@ -114,6 +114,15 @@ impl Redactor {
         (range.len() == form.len() || beyond.is_none_or(|byte| *byte == b'\n')).then_some(range)
     }
 
+    /// Without an end that more text could make into a secret.
+    pub fn settled<'a>(&self, text: &'a str) -> &'a str {
+        let starts = self.forms.iter().flat_map(|form| {
+            (1..SHORTEST_PART).filter_map(|it| form.get(..it).filter(|_| it < form.len()))
+        });
+        let open = starts.filter(|start| text.as_bytes().ends_with(start)).map(<[u8]>::len).max();
+        crate::domain::text::head(text, text.len() - open.unwrap_or(0))
+    }
+
     /// Parts that are too short for [`Self::extend`].
     fn parts_at_cuts(&self, text: &str) -> Vec<Range<usize>> {
         let mut found = Vec::new();

@@ -130,6 +130,12 @@ impl Secrets {
         *text = self.redactor().redact_with(std::mem::take(text), Vec::new());
     }
 
+    /// The same, for a text that is still growing.
+    pub fn withhold_so_far(&self, mut text: String) -> String {
+        self.withhold(&mut text);
+        self.redactor().settled(&text).to_owned()
+    }
+
     pub fn withhold_in(&self, value: &mut Value) {
         match value {
             Value::String(text) => self.withhold(text),

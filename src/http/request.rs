@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::capacity::Capacity;
 use super::problem::Problem;
-use crate::domain::{Claim, Digest, Person, Session, SessionId, limits};
+use crate::domain::{Address, Audience, Claim, Digest, Person, Session, SessionId, limits};
 use crate::runtime::{Hub, Service};
 use crate::store::Window;
 
@@ -77,6 +77,24 @@ impl Call {
     pub fn require_say(&self) -> Result<(), Problem> {
         let forbidden = || Problem::forbidden("an auditor reads, and changes nothing");
         (!self.person.is_auditor()).then_some(()).ok_or_else(forbidden)
+    }
+
+    pub fn require_audience(
+        &self,
+        audience: Audience,
+        thread: Option<&Address>,
+    ) -> Result<(), Problem> {
+        let forbidden = || {
+            Problem::forbidden(format!(
+                "the config does not let you talk with the {audience} audience"
+            ))
+        };
+        self.hub
+            .edges
+            .settings()
+            .may_talk(&self.person, audience, thread)
+            .then_some(())
+            .ok_or_else(forbidden)
     }
 
     pub async fn session(&self) -> Result<Session, Problem> {

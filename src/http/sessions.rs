@@ -7,7 +7,7 @@ use super::problem::{Problem, Reply};
 use super::request::Call;
 use super::view::{Accepted, SessionCreated};
 use crate::catalog::Passed;
-use crate::domain::{Agent, Agents, Audience, Claim, RunId, SessionId, limits, text};
+use crate::domain::{Agent, Agents, Audience, Claim, RunId, Session, SessionId, limits, text};
 use crate::machine::{NewSession, Said};
 
 #[derive(Deserialize)]
@@ -81,7 +81,9 @@ pub async fn tell(
     if text.trim().is_empty() {
         return Err(Problem::bad_request("`text` is empty"));
     }
-    let (session, by) = (call.session_with(session).await?.id, call.person.id.clone());
+    let Session { audience, address, .. } = call.session_with(session).await?;
+    call.require_audience(audience, address.as_ref())?;
+    let by = call.person.id.clone();
     let said = Said { by, text, unattended, claim, enclosed: Default::default() };
     Ok(call.hub.clone().say(session, said).await?)
 }

@@ -72,11 +72,9 @@ impl Drop for Pen<'_> {
 }
 
 impl Hub {
-    /// Without its last word, which may be the start of a secret.
     pub fn draft(&self, session: SessionId) -> Option<Draft> {
         let Draft { run, text } = self.drafts.lock().get(&session).cloned()?;
-        let mut text = text.trim_end_matches(|it: char| it.is_ascii_graphic()).to_owned();
-        self.edges.settings().config.secrets.withhold(&mut text);
+        let text = self.edges.settings().config.secrets.withhold_so_far(text);
         (!text.is_empty()).then_some(Draft { run, text })
     }
 }

@@ -110,6 +110,16 @@ impl Settings {
         }
     }
 
+    /// Whether they may talk with this audience from outside a chat, in a session that may have a
+    /// thread. A token opens every audience. Without one it is as far as their chat accounts reach.
+    pub fn may_talk(&self, person: &Person, audience: Audience, thread: Option<&Address>) -> bool {
+        let accounts = person.accounts.iter().filter_map(|account| account.split_once(':'));
+        let direct = accounts.map(|(platform, user)| Address::direct(platform, user));
+        let places: Vec<_> = thread.map_or_else(|| direct.collect(), |it| vec![it.clone()]);
+        let reaches = |at| self.audience_at(at, person).is_some_and(|it| it.includes(audience));
+        !person.is_auditor() && (self.config.people.has_token(person) || places.iter().any(reaches))
+    }
+
     /// Why its creator could no longer make it, if so.
     pub fn bars(&self, reminder: &Reminder) -> Option<String> {
         let (people, creator) = (&self.config.people, &reminder.creator);
@@ -119,8 +129,8 @@ impl Settings {
             ));
         };
         match reminder.made_in.as_ref().and_then(|place| place.address.as_ref()) {
-            None => (!people.has_token(&person))
-                .then(|| format!("its creator, {creator}, no longer has a token")),
+            None => (!self.may_talk(&person, reminder.audience, None))
+                .then(|| format!("its creator, {creator}, no longer has a token, or that audience in direct messages")),
             Some(address) => {
                 let may = self
                     .audience_at(address, &person)

@@ -69,6 +69,8 @@ pub enum RunSet {
     All,
     In(RunState),
     OfSession(SessionId),
+    /// Those that are not archived.
+    ChildrenOf(SessionId),
     Of(PersonId),
 }
 

@@ -250,3 +250,24 @@ fn chat_gives_a_link_only_in_a_direct_message_and_a_cut_prompt_links_to_its_page
     let prompt = office.asks_in_slack(shell(&format!("echo {}", "x".repeat(9000))));
     assert_has(&shown(&prompt), &["https://layby.example.org/requests/"]);
 }
+
+#[test]
+fn without_a_token_a_visitor_talks_only_with_the_audience_that_their_chat_gives_them() {
+    let office = Office::open("");
+    let config = office.home.read("layby.toml").unwrap();
+    let direct = found(&config, r"(?m)^(direct = \{)");
+    office.home.write("layby.toml", config.replace(&direct, "direct = { U07 = 'team',"));
+    let [guest, stranger] = ["slack:U07", "slack:U08"].map(|it| Tab::of(office.admin(), it));
+    let begin = |tab: &Tab, audience| {
+        tab.post("/conversations/say", &[("audience", audience), ("text", "hi")]).0
+    };
+    assert_eq!(["personal", "team", "public"].map(|it| begin(&guest, it)), [403, 303, 303]);
+    assert_eq!(begin(&stranger, "public"), 403);
+    assert!(!stranger.page("/conversations").contains("<textarea"));
+    let list = guest.page("/conversations");
+    assert!(!list.contains(">personal</option>") && list.contains(">team</option>"));
+
+    office.home.write("layby.toml", config);
+    let session = found(&list, r#"href="/conversations/([^"]+)""#);
+    assert_eq!(guest.post("/conversations/say", &[("session", &session), ("text", "more")]).0, 403);
+}

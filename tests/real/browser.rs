@@ -81,6 +81,22 @@ fn the_inbox_is_live_keeps_what_is_typed_and_takes_keys() {
 }
 
 #[test]
+fn a_double_click_revokes_one_grant() {
+    let office = Office::open("shell = 'ask'");
+    for command in ["touch a", "mkdir b"] {
+        office.settle(&office.asks(shell(command)), json!("always"));
+    }
+    let browser = signed_in(&office.home, "alice");
+    browser.open(&format!("{}/grants", office.admin().url));
+    // The second comes as soon as the row is gone.
+    let click = "document.querySelector('td button').click()";
+    browser.value(&format!("new MutationObserver(() => {click}).observe(document.querySelector('tbody'), {{childList: true}})"));
+    browser.click("td button");
+    browser.sees("The page has just moved");
+    assert_eq!(office.admin().items("/v1/grants").len(), 1);
+}
+
+#[test]
 fn a_reply_streams_in() {
     let (gate, start) =
         (Gate::default(), chunk(json!({"content": "So far, <b>so</b> good"}), None));

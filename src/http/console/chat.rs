@@ -11,7 +11,7 @@ use super::run::open_requests;
 use super::runs::state;
 use super::transcript;
 use super::visitor::{Form, Visitor};
-use crate::domain::{Audience, Run, RunState, SessionId, text};
+use crate::domain::{Audience, Run, RunState, Session, SessionId, text};
 use crate::http::problem::Problem;
 use crate::http::runs;
 use crate::http::sessions::{self, NewMessage};
@@ -105,14 +105,23 @@ pub async fn show(visitor: Visitor) -> Page {
         div #log .log role="log" { @for entry in entries { (entry) } (requests) }
         @if let Some(successor) = session.successor {
             p.banner.busy { "This conversation is closed. " a href={ "/conversations/" (successor) } { "Go to the next." } }
-        } @else { (composer(&visitor, Some(session.id))) }
+        } @else { (composer(&visitor, Some(&session))) }
     };
     page(&visitor, Section::Chat, Freshness::Streaming(session.id), "Chat", content)
 }
 
-fn composer(visitor: &Visitor, session: Option<SessionId>) -> Markup {
+fn composer(visitor: &Visitor, session: Option<&Session>) -> Markup {
+    let is_open = |audience: &Audience| match session {
+        Some(it) => {
+            *audience == it.audience
+                && visitor.require_audience(*audience, it.address.as_ref()).is_ok()
+        }
+        None => visitor.require_audience(*audience, None).is_ok(),
+    };
+    let audiences: Vec<_> = Audience::ALL.iter().copied().filter(is_open).collect();
+    let session = session.map(|it| it.id);
     html! {
-        @if !visitor.person.is_auditor() {
+        @if audiences.is_empty() { p.dim { "The config lets you read here, and not talk." } } @else {
             form #composer .card.composer.pinned[session.is_some()] method="post" action="/conversations/say" {
                 (visitor.proof())
                 textarea name="text" rows="2" required autofocus aria-label="Your message" placeholder="Write a message, or /help" {}
@@ -120,7 +129,7 @@ fn composer(visitor: &Visitor, session: Option<SessionId>) -> Markup {
                     @if let Some(session) = session {
                         input type="hidden" name="session" value=(session);
                         button.quiet form="stop" { "Stop" }
-                    } @else { (choice("Audience", "audience", None, Audience::ALL, None)) }
+                    } @else { (choice("Audience", "audience", None, &audiences, None)) }
                     button.primary data-send { "Send" }
                 }
             }
@@ -142,7 +151,8 @@ pub async fn say(request: HttpRequest, payload: web::Payload) -> Page {
     let session = match form.parsed("session")? {
         Some(session) => session,
         None => {
-            let audience = form.parsed("audience")?.unwrap_or(Audience::Personal);
+            let audience = form.parsed("audience")?.unwrap_or(Audience::Public);
+            visitor.require_audience(audience, None)?;
             let new = NewSession::plain(audience, visitor.person.id.clone(), None);
             visitor.hub.clone().create_session(new, None).await?
         }

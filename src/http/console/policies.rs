@@ -140,7 +140,7 @@ fn grant_rows(visitor: &Visitor, grants: &[GrantView]) -> Markup {
             html! { (grant.uses) @if let Some(at) = grant.last_used_at { ", last " (when(at)) } },
             grant.expires_at.map_or("never".render(), when),
             html! { @if !visitor.person.is_auditor() {
-                form method="post" action={ "/grants/" (grant.id) "/revoke" } { (visitor.proof()) button.danger { "Revoke" } }
+                form id={ "revoke-" (grant.id) } method="post" action={ "/grants/" (grant.id) "/revoke" } { (visitor.proof()) button.danger { "Revoke" } }
             } },
         ]
     };

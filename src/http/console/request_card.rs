@@ -48,7 +48,7 @@ pub fn card(visitor: &Visitor, request: &Approval, place: Place) -> Markup {
             @else if request.diff.is_some() { (diff(shown)) }
             @else { (code(shown)) }
             (facts([
-                ("Why", question.is_none().then(|| line(rationale(&call.arguments).unwrap_or("No reason was given.")))),
+                ("Why", (request.kind == RequestKind::Approval).then(|| line(rationale(&call.arguments).unwrap_or("No reason was given.")))),
                 ("Rule", some(&terms.rules)),
                 ("Note", (!terms.remarks.is_empty()).then(|| prose(&terms.remarks.join("\n")))),
                 ("Lends", some(&terms.loan.items())),
@@ -121,7 +121,7 @@ fn answers(visitor: &Visitor, request: &Approval) -> Markup {
             }
             // A form of its own, so that Enter in the note can only deny.
             (form(html! {
-                input name="note" maxlength=(limits::NOTE) data-key="d" aria-label="A note for the agent" placeholder="What to do instead (optional)";
+                input name="note" maxlength=(limits::NOTE) data-key="d" aria-label="A note for the agent" placeholder=(if request.kind == RequestKind::Approval { "What to do instead (optional)" } else { "A note (optional)" });
                 button.danger name="choice" value="deny" { "Deny" }
             }))
         }
@@ -131,6 +131,6 @@ fn answers(visitor: &Visitor, request: &Approval) -> Markup {
                 (form(html! { @for (value, words) in &grants { button name="choice" value=(value) { (words) } } }))
             }
         }
-        @if !may_approve { p.dim { @if has_voted { "You have said yes." } @else { "You can deny this, but your yes would not count." } } }
+        @if !may_approve { p.dim { @if has_voted { "You have said yes." } @else { "You can only deny this: it is for others to answer." } } }
     }
 }

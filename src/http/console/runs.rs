@@ -13,7 +13,7 @@ use super::visitor::Visitor;
 use crate::domain::{Run, RunId, RunState, RunStatus, SessionId};
 use crate::http::problem::Problem;
 use crate::http::runs;
-use crate::store::RunSet;
+use crate::store::{RunSet, Window};
 
 /// The newest of a session's children.
 const CHILDREN_SHOWN: usize = 200;
@@ -85,10 +85,10 @@ pub async fn tree(
     session: SessionId,
     current: Option<RunId>,
 ) -> Result<Markup, Problem> {
-    let mut children = visitor.hub.store.listed_children(session).await?;
-    let left_out = children.drain(..children.len().saturating_sub(CHILDREN_SHOWN)).count();
+    let window = Window { after: None, limit: CHILDREN_SHOWN };
+    let children = visitor.hub.store.latest_runs(&RunSet::ChildrenOf(session), window).await?;
     let mut branches = Vec::new();
-    for status in children.into_iter().filter_map(|it| runs::visible(visitor, it)) {
+    for status in children.items.into_iter().rev().filter_map(|it| runs::visible(visitor, it)) {
         let run = &status.run;
         let row = html! {
             div.child aria-current=[(Some(run.id) == current).then_some("true")] {
@@ -106,7 +106,7 @@ pub async fn tree(
         @if !branches.is_empty() {
             section #tree .card {
                 h2 { "Children of this session" }
-                @if left_out > 0 { p.dim { "Older ones are left out." } }
+                @if children.next.is_some() { p.dim { "Older ones are left out." } }
                 ul.tree { @for top in branches.iter().filter(is_top) { (branch(top, &branches)) } }
             }
         }

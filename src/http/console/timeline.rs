@@ -16,6 +16,8 @@ use crate::store::{StoreError, Window};
 const EVENTS_READ: usize = 5000;
 /// The least share of the bar, in percent, so that a night's wait does not hide the work.
 const THINNEST: f64 = 1.0;
+/// The most that those least shares add up to.
+const FLOORS: f64 = 30.0;
 
 keywords! {
     Doing { Model = "model", Tool = "tool", Waiting = "waiting" }
@@ -101,8 +103,10 @@ pub async fn render(visitor: &Visitor, run: &Run) -> Result<Markup, StoreError> 
     let share = |part: TimeDelta, whole: TimeDelta| {
         part.as_seconds_f64() / whole.as_seconds_f64().max(1e-9)
     };
-    let weight =
-        |it: &Stretch| (100.0 * share(it.to - it.from, end - run.created_at)).max(THINNEST);
+    let weight = |it: &Stretch| {
+        (100.0 * share(it.to - it.from, end - run.created_at))
+            .max(THINNEST.min(FLOORS / all.len() as f64))
+    };
     let (scale, mut left) = (100.0 / all.iter().map(weight).sum::<f64>(), 0.0);
     let placed: Vec<_> = all
         .iter()

@@ -111,6 +111,7 @@ impl<'a> Reader<'a> {
             RunSet::All => keys::RUNS.to_vec(),
             RunSet::In(state) => keys::runs_in(*state),
             RunSet::OfSession(session) => keys::runs_of(*session),
+            RunSet::ChildrenOf(session) => keys::listed_children(*session),
             RunSet::Of(requester) => keys::runs_for(requester),
         };
         let end = keys::with_id(&index, window.after.map_or(Uuid::max(), |id| id.0));

@@ -125,6 +125,10 @@ impl Store for MemoryStore {
             RunSet::All => true,
             RunSet::In(state) => status.state() == *state,
             RunSet::OfSession(session) => status.run.session() == *session,
+            RunSet::ChildrenOf(session) => {
+                status.run.session() == *session
+                    && status.run.child().is_some_and(|it| !it.is_archived)
+            }
             RunSet::Of(requester) => status.run.authority.requester == *requester,
         };
         let all = tables.runs.keys().filter_map(|id| Some((*id, tables.status(*id)?)));

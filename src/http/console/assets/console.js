@@ -12,6 +12,7 @@ function morph(old, fresh) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
+  if (fresh.matches(".uncertain[open]") && !old.matches(".uncertain")) old.open = true;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue;
@@ -46,6 +47,7 @@ function keyOf(node) {
   return node.getAttribute?.("id") ?? "";
 }
 
+const STEADY = 700;
 let steadyFrom = 0;
 
 function show(page) {
@@ -57,7 +59,7 @@ function show(page) {
   // A click that was aimed at one request must not land on another that has taken its place.
   const hasMoved = [...places()].some(([it, top]) => before.size && Math.abs(top - (before.get(it) ?? top)) > 20);
   const isGone = [...before.keys()].some((it) => !it.isConnected);
-  if (hasMoved || isGone) steadyFrom = Date.now() + 700;
+  if (hasMoved || isGone) steadyFrom = Date.now() + STEADY;
 }
 
 let loading = false;
@@ -116,7 +118,7 @@ async function post(event) {
   if (form.method !== "post" || "plain" in form.dataset) return;
   event.preventDefault();
   if (posting.has(form)) return;
-  if (form.closest(".request") && Date.now() < steadyFrom) return complain("The requests have just moved. Look, and answer again.");
+  if (form.closest(".request, table") && Date.now() < steadyFrom) return complain("The page has just moved. Look, and try again.");
   posting.add(form);
   try {
     const body = new URLSearchParams(new FormData(form, event.submitter));
@@ -129,6 +131,7 @@ async function post(event) {
     document.querySelector("#toast").hidden = true;
     show(page);
     if (form.matches(".composer")) toEnd();
+    else steadyFrom = Date.now() + STEADY;
   } catch {
     complain("The service did not answer. Look whether this was taken before you send it again.");
   } finally {
