@@ -112,11 +112,25 @@ impl Signals {
     }
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
 pub fn log_to_stderr(level: Level) {
+    log_to_stderr_as(LogFormat::Text, level);
+}
+
+pub fn log_to_stderr_as(format: LogFormat, level: Level) {
     let targets = Targets::new().with_target("layby", level).with_default(Level::WARN);
     let lines = tracing_subscriber::fmt::layer()
         .with_target(false)
         .with_writer(std::io::stderr)
         .log_internal_errors(false);
+    let lines = match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+    };
     let _ = tracing_subscriber::registry().with(lines).with(targets).try_init();
 }

@@ -64,6 +64,15 @@ enum Command {
         /// Overrides the config; port 0 picks a free one
         #[arg(long, value_name = "ADDR", value_parser = |text: &str| Listen::try_from(text.to_owned()))]
         listen: Option<Listen>,
+        /// How the log on stderr is written
+        #[arg(
+            long,
+            env = "LAYBY_LOG_FORMAT",
+            value_name = "FORMAT",
+            default_value = "text",
+            ignore_case = true
+        )]
+        log_format: host::LogFormat,
     },
     /// Talk to the agent, through the running service or one of its own
     Chat(chat::Options),
@@ -175,7 +184,9 @@ fn command_line(program: Result<Program, ConfigError>) -> ExitCode {
 async fn run(arguments: Arguments, program: &Program, output: Output) -> Result<ExitCode, Fault> {
     let home = Home::at(arguments.home)?;
     match arguments.command {
-        Command::Serve { listen } => serve(&home, program, listen, output).await?,
+        Command::Serve { listen, log_format } => {
+            serve(&home, program, listen, log_format, output).await?
+        }
         Command::Chat(options) => return chat::run(&home, program, options, output).await,
         Command::Login { person } => {
             let link = login_link(&home, person).await?;
@@ -246,9 +257,10 @@ async fn serve(
     home: &Home,
     program: &Program,
     listen: Option<Listen>,
+    log_format: host::LogFormat,
     output: Output,
 ) -> Result<(), Fault> {
-    host::log_to_stderr(Level::INFO);
+    host::log_to_stderr_as(log_format, Level::INFO);
     let mut signals = Signals::new()?;
     let host = Host::start(home, program, listen.map(|listen| listen.0), Tenure::Lasting).await?;
     let url = format!("http://{}", host.address);

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Isolation, Plan, Recall, Skill, ToolInfo};
@@ -101,7 +102,7 @@ super::keywords! {
 }
 
 /// A definition that is not in use.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Skipped {
     pub file: String,
     /// As far as it can be told, and otherwise the file's.

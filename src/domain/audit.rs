@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,7 +13,7 @@ super::keywords! {
     Permission { Allow = "allow", Ask = "ask", Deny = "deny" }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AuditRecord {
     pub at: Time,
     pub session: Option<SessionId>,
@@ -38,14 +39,14 @@ impl AuditRecord {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Fact {
     /// One pass through the gate. An approved call passes twice, the second time with its approval.
     Decision {
         call: CallId,
         tool: String,
-        /// Left out past [`super::limits::AUDITED_ARGUMENTS`]; the digest still covers them.
+        /// Left out past the limit `AUDITED_ARGUMENTS`; the digest still covers them.
         arguments: Option<Value>,
         digest: Digest,
         effect: Permission,
@@ -179,7 +180,7 @@ pub enum Fact {
 }
 
 /// A record in its place in the log.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AuditEntry {
     /// Records that share this were stored together or not at all.
     pub commit: CommitId,

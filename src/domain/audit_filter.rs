@@ -1,5 +1,6 @@
 //! What an audit record can be found by.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
@@ -35,10 +36,12 @@ super::keywords! {
 }
 
 /// A record has to meet all that is set. It serialises to the query of `GET /v1/audit`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
 pub struct AuditFilter {
-    /// Both ends count.
+    /// Both ends count. A query has them like `30d`, `2026-01-31` or `2026-01-31T09:00:00Z`.
+    #[schemars(with = "Option<String>")]
     pub since: Option<Time>,
+    #[schemars(with = "Option<String>")]
     pub until: Option<Time>,
     /// The requester or the one who acted, in any letter case.
     pub person: Option<String>,

@@ -4,6 +4,7 @@
 use std::fmt;
 
 use hmac::{Hmac, KeyInit, Mac};
+use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
@@ -18,11 +19,19 @@ const BEFORE_SEQUENCE: &str = r#"{"sequence":"#;
 pub struct AuditKey(Hmac<Sha256>);
 
 /// Tells keys apart without giving them away.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct KeyId(#[serde(with = "hex")] [u8; 8]);
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct KeyId(
+    #[serde(with = "hex")]
+    #[schemars(with = "String")]
+    [u8; 8],
+);
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Seal(#[serde(with = "hex")] [u8; 16]);
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Seal(
+    #[serde(with = "hex")]
+    #[schemars(with = "String")]
+    [u8; 16],
+);
 
 impl AuditKey {
     pub fn new(secret: &str) -> Self {
@@ -72,7 +81,7 @@ impl fmt::Display for KeyId {
 }
 
 /// Where the chain ends, by which a cut tail is recognised.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AuditHead {
     #[serde(flatten)]
     pub end: Checkpoint,

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Digest;
@@ -7,7 +8,9 @@ use super::Digest;
 const PREFIX: &str = "layby-audit:";
 
 /// A place in the audit's chain. Its hash covers that record and every one before it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Checkpoint {
     pub sequence: u64,
     pub hash: Digest,

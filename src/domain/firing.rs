@@ -1,5 +1,6 @@
 //! A job's history: one entry for each time that it fired, or did not.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -78,7 +79,7 @@ pub struct Refused {
     pub grant_expires: Option<Span>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Delivery {
     pub state: DeliveryState,
     pub attempts: usize,

@@ -1,12 +1,13 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ApprovalId, Audience, Digest, GrantId, JobId, PersonId, SessionId, Time};
 
 /// Stored consent for calls of one shape.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Grant {
     pub id: GrantId,
     pub audience: Audience,
@@ -25,7 +26,7 @@ pub struct Grant {
     pub last_used_at: Option<Time>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Shape {
     /// A program and its subcommand, with any further words.
@@ -44,7 +45,7 @@ pub enum Shape {
 }
 
 /// Where a grant holds. A folder includes all below it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Extent {
     /// For one requester's runs in one session.

@@ -2,6 +2,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -9,6 +10,7 @@ macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident),+) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(JsonSchema)]
         pub struct $name(pub Uuid);
 
         impl From<Uuid> for $name {
@@ -51,6 +53,14 @@ ids!(
     NoteId,
     CommitId
 );
+
+impl CommitId {
+    /// When it was made, if it is a UUID of a version that says.
+    pub fn time(self) -> Option<super::Time> {
+        let (seconds, nanoseconds) = self.0.get_timestamp()?.to_unix();
+        super::Time::from_timestamp(seconds.try_into().ok()?, nanoseconds)
+    }
+}
 
 /// Something that has an inbox and, while it has work, an actor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

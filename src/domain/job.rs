@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -16,7 +17,7 @@ pub enum JobId {
     Hook(String),
 }
 
-super::written_as_text!(JobId);
+super::written_as_text!(JobId, "`reminder:<id>` or `hook:<route>`.");
 
 impl JobId {
     pub fn origin(&self) -> Origin {
@@ -60,7 +61,10 @@ pub enum Recipient {
     Webhook(String),
 }
 
-super::written_as_text!(Recipient);
+super::written_as_text!(
+    Recipient,
+    "`none`, `session:<id>`, `webhook:<name>` or `<platform>:<channel>`."
+);
 
 impl Recipient {
     pub fn is_somewhere(&self) -> bool {
@@ -116,7 +120,7 @@ impl FromStr for Recipient {
 }
 
 /// What set unattended work off. Every run of that work carries it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cause {
     pub job: JobId,
     pub firing: FiringId,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Audience, Authority, NoteId, PersonId, RunId, SessionId, Time, limits};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Note {
     pub id: NoteId,
     pub book: Notebook,
@@ -22,7 +22,7 @@ pub struct Note {
 }
 
 /// Who can read a note follows from this alone.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Notebook {
     Team,

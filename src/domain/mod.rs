@@ -147,13 +147,37 @@ macro_rules! keywords {
                 String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
             }
         }
+
+        $crate::domain::described_as!($name, {"type": "string", "enum": $name::ALL});
     };
 }
 pub(crate) use keywords;
 
+/// The JSON Schema of a type that is read and written by hand.
+macro_rules! described_as {
+    ($name:ty, $schema:tt) => {
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn schema_id() -> std::borrow::Cow<'static, str> {
+                concat!(module_path!(), "::", stringify!($name)).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($schema)
+            }
+        }
+    };
+}
+pub(crate) use described_as;
+
 /// Stores a type as the text that people write for it.
 macro_rules! written_as_text {
-    ($name:ty) => {
+    ($name:ty, $form:literal) => {
+        $crate::domain::described_as!($name, {"type": "string", "description": $form});
+
         impl serde::Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)

@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Audience, Digest, Extent, Grant, GrantId, PersonId, SessionId, Time};
@@ -15,7 +16,7 @@ pub enum Order {
     Doubt(SessionId, Digest),
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pause {
     pub by: PersonId,
     pub at: Time,

@@ -17,7 +17,7 @@ const FORMS: &str = "write `in 30m`, `2027-03-01 09:00`, `every 5m`, or cron suc
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
 pub struct Zone(Tz);
 
-super::written_as_text!(Zone);
+super::written_as_text!(Zone, "An IANA time zone.");
 
 impl FromStr for Zone {
     type Err = String;

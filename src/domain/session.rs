@@ -1,6 +1,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Audience, Groups, Numbering, PersonId, Recap, RunId, SessionId, Time};
@@ -40,7 +41,9 @@ pub struct Session {
 }
 
 /// A thread on a chat platform.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Address {
     pub platform: String,
     /// `@<user id>` is that user's direct messages.

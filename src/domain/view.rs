@@ -1,5 +1,6 @@
 //! What the API and outgoing webhooks show of a run, a request and a firing.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -10,7 +11,7 @@ use super::{
     Usage, WorktreeStatus, rationale,
 };
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RunView {
     pub id: RunId,
     pub session: SessionId,
@@ -84,7 +85,7 @@ impl RunView {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ApprovalView {
     pub id: ApprovalId,
     pub kind: RequestKind,
@@ -170,7 +171,7 @@ impl From<Approval> for ApprovalView {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct FiringView {
     pub id: FiringId,
     pub job: JobId,
@@ -201,7 +202,7 @@ pub struct FiringView {
     pub payload: Option<Value>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RefusedView {
     pub tool: String,
     pub call: String,

@@ -1,21 +1,34 @@
-use actix_web::HttpResponse;
-use serde::Deserialize;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::problem::{Problem, Reply};
+use super::input::{Paging, Query};
+use super::output::{Json, JsonReply};
+use super::problem::Problem;
 use super::request::Call;
-use super::view::AgentView;
-use crate::domain::{Agent, Agents, Audience, SessionId, limits};
+use super::view::{AgentView, List};
+use crate::domain::{Agent, Agents, Audience, SessionId, Skipped, limits};
 
-#[derive(Deserialize)]
-struct ListQuery {
+#[derive(Deserialize, JsonSchema)]
+pub struct ListQuery {
     audience: Option<Audience>,
     /// With the definitions that were passed to it.
     session: Option<SessionId>,
 }
 
-pub async fn list(call: Call) -> Reply {
-    let (ListQuery { audience, session }, window) = (call.query()?, call.window::<String>()?);
+#[derive(Serialize, JsonSchema)]
+pub struct AgentList {
+    #[serde(flatten)]
+    list: List<AgentView>,
+    /// On the first page, for admins and auditors.
+    skipped: Option<Vec<Skipped>>,
+}
+
+pub async fn list(
+    call: Call,
+    query: Query<ListQuery>,
+    paging: Paging<String>,
+) -> JsonReply<AgentList> {
+    let (ListQuery { audience, session }, window) = (query.read(&call)?, paging.read(&call)?);
     let (audience, passed) = match session {
         None => (audience.unwrap_or(Audience::Personal), Vec::new()),
         Some(id) => {
@@ -37,8 +50,8 @@ pub async fn list(call: Call) -> Reply {
         bytes <= limits::PAGE_BYTES
     };
     let page: Vec<_> = rest.iter().take(window.limit).take_while(fits).collect();
-    let next = page.last().filter(|_| page.len() < rest.len()).map(|(key, _)| key);
+    let next = page.last().filter(|_| page.len() < rest.len()).map(|(key, _)| key.clone());
     let items: Vec<_> = page.iter().map(|it| AgentView::new(it.1, edges.toolbox.infos())).collect();
     let skipped = (call.person.sees_all() && window.after.is_none()).then(|| agents.skipped());
-    Ok(HttpResponse::Ok().json(json!({"items": items, "next": next, "skipped": skipped})))
+    Ok(Json(AgentList { list: List { items, next }, skipped }))
 }

@@ -1,29 +1,35 @@
-use actix_web::{HttpResponse, web};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::problem::{Problem, Reply};
+use super::input::{Body, Paging, Query};
+use super::output::{Json, JsonReply};
+use super::problem::Problem;
 use super::request::{self, Call};
 use super::view::{AnswerBody, ApprovalView, List};
 use crate::domain::{Approval, ApprovalId, ApprovalState, Choice, Claim, RequestKind, limits};
 use crate::machine::Verdict;
 use crate::policy::panel;
 
-#[derive(Deserialize)]
-struct ListQuery {
+#[derive(Deserialize, JsonSchema)]
+pub struct ListQuery {
     state: Option<ApprovalState>,
 }
 
-pub async fn list(call: Call) -> Reply {
-    let page = call.hub.store.approvals(call.query::<ListQuery>()?.state, call.window()?).await?;
+pub async fn list(
+    call: Call,
+    query: Query<ListQuery>,
+    paging: Paging<ApprovalId>,
+) -> JsonReply<List<ApprovalView>> {
+    let page = call.hub.store.approvals(query.read(&call)?.state, paging.read(&call)?).await?;
     let mut items = Vec::new();
     for approval in page.items {
         items.extend(visible(&call, approval).await?.map(ApprovalView::from));
     }
-    Ok(HttpResponse::Ok().json(List { items, next: page.next.map(|next| next.to_string()) }))
+    Ok(Json(List { items, next: page.next.map(|next| next.to_string()) }))
 }
 
-pub async fn show(call: Call) -> Reply {
-    Ok(HttpResponse::Ok().json(named(&call).await?))
+pub async fn show(call: Call) -> JsonReply<ApprovalView> {
+    Ok(Json(named(&call).await?))
 }
 
 async fn named(call: &Call) -> Result<ApprovalView, Problem> {
@@ -36,12 +42,12 @@ pub async fn find(call: &Call, id: ApprovalId) -> Result<Approval, Problem> {
     visible(call, approval).await?.ok_or_else(not_found)
 }
 
-pub async fn answer(call: Call, payload: web::Payload) -> Reply {
+pub async fn answer(call: Call, body: Body<AnswerBody>) -> JsonReply<ApprovalView> {
     let id = call.id("approval")?;
-    let (body, claim) = call.json(payload).await?;
+    let (body, claim) = body.read(&call).await?;
     give(&call, id, body, claim).await?;
     // As of the answer, so that a repeat gets the same reply however far the call has got.
-    Ok(HttpResponse::Ok().json(ApprovalView { call_status: None, ..named(&call).await? }))
+    Ok(Json(ApprovalView { call_status: None, ..named(&call).await? }))
 }
 
 pub async fn give(

@@ -6,12 +6,19 @@ use std::str::FromStr;
 
 use actix_web::HttpResponse;
 use chrono::Utc;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::json;
 
-use super::problem::{Problem, Reply};
+use super::input::{Paging, Query};
+use super::openapi::{Described, Operation};
+use super::output::{JSON, JSON_LINES, Json, JsonReply, OK, RawReply};
+use super::problem::Problem;
 use super::request::Call;
 use super::view::{List, NEXT_HEADER, audit_json};
-use crate::domain::{AuditFilter, keywords, parse_since, parse_until};
+use crate::domain::{
+    AuditEntry, AuditFilter, AuditHead, Checkpoint, Seal, keywords, parse_since, parse_until,
+};
 
 const PARAMETERS: &str = "since, until, person, audience, tool, session, effect, kind, run, call, approval, grant, format, limit, after";
 
@@ -19,37 +26,83 @@ keywords! {
     Format { Json = "json", Lines = "jsonl" }
 }
 
-pub async fn list(call: Call) -> Reply {
+// The query as it was sent, since `read_query` refuses what a struct would pass over.
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct ListQuery(#[schemars(with = "Parameters")] Vec<(String, String)>);
+
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Parameters {
+    #[serde(flatten)]
+    filter: AuditFilter,
+    format: Option<Format>,
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum StoredRecord {
+    Whole {
+        #[serde(flatten)]
+        place: Checkpoint,
+        seal: Seal,
+        #[serde(flatten)]
+        entry: Box<AuditEntry>,
+    },
+    Damaged {
+        sequence: u64,
+        #[schemars(extend("const" = "damaged"))]
+        kind: String,
+    },
+}
+
+pub struct RecordPage;
+
+impl Described for RecordPage {
+    fn describe(operation: &mut Operation) {
+        let list = operation.written::<List<StoredRecord>>();
+        let next =
+            json!({"description": "`next`, with `format=jsonl`.", "schema": {"type": "string"}});
+        operation.reply(OK, json!({"headers": {NEXT_HEADER: next}, "content": {JSON: {"schema": list}, JSON_LINES: {}}}));
+    }
+}
+
+pub async fn list(
+    call: Call,
+    query: Query<ListQuery>,
+    paging: Paging<u64>,
+) -> RawReply<RecordPage> {
     call.require_sight_of_all()?;
-    let (filter, format) = read_query(call.query()?).map_err(Problem::bad_request)?;
-    let page = call.hub.store.audit(&filter, call.window()?).await?;
+    let (filter, format) = read_query(query.read(&call)?.0).map_err(Problem::bad_request)?;
+    let page = call.hub.store.audit(&filter, paging.read(&call)?).await?;
     let records = page.items.iter().map(|(sequence, line)| audit_json(*sequence, line.as_ref()));
     let (mut reply, next) = (HttpResponse::Ok(), page.next.map(|next| next.to_string()));
     Ok(match format {
         Format::Json => {
             let items = records.collect::<Vec<_>>().join(",");
             let body = format!(r#"{{"items":[{items}],"next":{}}}"#, json!(next));
-            reply.content_type("application/json").body(body)
+            reply.content_type(JSON).body(body).into()
         }
         Format::Lines => {
             if let Some(next) = next {
                 reply.insert_header((NEXT_HEADER, next));
             }
             let body: String = records.flat_map(|record| [record, "\n".into()]).collect();
-            reply.content_type("application/x-ndjson").body(body)
+            reply.content_type(JSON_LINES).body(body).into()
         }
     })
 }
 
-pub async fn head(call: Call) -> Reply {
+pub async fn head(call: Call) -> JsonReply<Option<AuditHead>> {
     call.require_sight_of_all()?;
-    Ok(HttpResponse::Ok().json(call.hub.store.audit_head().await?))
+    Ok(Json(call.hub.store.audit_head().await?))
 }
 
-pub async fn unindexed(call: Call) -> Reply {
+pub async fn unindexed(call: Call, paging: Paging<u64>) -> JsonReply<List<u64>> {
     call.require_sight_of_all()?;
-    let page = call.hub.store.audit_unindexed(call.window()?).await?;
-    Ok(HttpResponse::Ok().json(List::of(page, Some)))
+    let page = call.hub.store.audit_unindexed(paging.read(&call)?).await?;
+    Ok(Json(List::of(page, Some)))
 }
 
 /// A filter that is misspelt or given twice is refused: ignored, it would answer another question.

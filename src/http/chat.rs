@@ -3,10 +3,14 @@
 use std::time::Duration;
 
 use actix_web::http::StatusCode;
-use actix_web::{HttpRequest, HttpResponse, web};
+use actix_web::{HttpRequest, HttpResponse};
 use chrono::Utc;
+use serde_json::json;
 
-use super::problem::{Problem, Reply};
+use super::input::SignedBody;
+use super::openapi::{Described, Operation};
+use super::output::{OK, RawReply};
+use super::problem::Problem;
 use super::request;
 use crate::chat::{Callback, Rejection};
 use crate::runtime::chat::Listener;
@@ -15,7 +19,17 @@ use crate::runtime::chat::Listener;
 /// repeat is recognised, but it is not acknowledged.
 const DEADLINE: Duration = Duration::from_millis(2500);
 
-pub async fn receive(request: HttpRequest, payload: web::Payload) -> Reply {
+pub struct Acknowledgement;
+
+impl Described for Acknowledgement {
+    fn describe(operation: &mut Operation) {
+        operation.reply(OK, json!({"description": "Empty or JSON, as the platform specifies."}));
+    }
+}
+
+pub use receive as receive_at;
+
+pub async fn receive(request: HttpRequest, payload: SignedBody) -> RawReply<Acknowledgement> {
     let (hub, path) = (request::hub(&request)?, request.match_info());
     let body = request::body(&request, payload).await?;
     let settings = hub.edges.settings();
@@ -31,8 +45,8 @@ pub async fn receive(request: HttpRequest, payload: web::Payload) -> Reply {
     let unavailable = |why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", why);
     let reply = tokio::time::timeout(DEADLINE, platform.receive(&callback, Utc::now(), &ear)).await;
     match reply.map_err(|_| unavailable("it is not stored yet".to_owned()))? {
-        Ok(Some(reply)) => Ok(HttpResponse::Ok().json(reply)),
-        Ok(None) => Ok(HttpResponse::Ok().finish()),
+        Ok(Some(reply)) => Ok(HttpResponse::Ok().json(reply).into()),
+        Ok(None) => Ok(HttpResponse::Ok().finish().into()),
         Err(Rejection::NoSuchEndpoint) => Err(Problem::not_found("route")),
         Err(Rejection::NotAuthentic(why)) => {
             Err(Problem::new(StatusCode::UNAUTHORIZED, "bad_signature", why))

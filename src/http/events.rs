@@ -8,14 +8,19 @@ use std::time::Duration;
 use actix_web::HttpResponse;
 use actix_web::web::Bytes;
 use futures_util::{StreamExt, stream};
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::capacity::Capacity;
-use super::problem::{Problem, Reply};
+use super::input::{Paging, Query};
+use super::openapi::{Described, Operation};
+use super::output::{JSON, OK, RawReply};
+use super::problem::Problem;
 use super::request::{Call, header};
 use crate::config::Edits;
-use crate::domain::{PersonId, Session, SessionId};
+use crate::domain::{Event, PersonId, Session, SessionId};
 use crate::runtime::{Draft, Settings, Watch};
 use crate::store::Window;
 
@@ -23,19 +28,56 @@ use crate::store::Window;
 pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
 pub const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
+const MEDIA_TYPE: &str = "text/event-stream";
+
 /// The least time between two drafts.
 const DRAFT_PACE: Duration = Duration::from_millis(80);
 
-#[derive(serde::Deserialize)]
-struct Query {
-    /// Also send each reply while it is written.
+#[derive(serde::Deserialize, JsonSchema)]
+pub struct FollowQuery {
+    /// Also send `draft` frames, which have no id, with a reply's text so far.
     #[serde(default)]
     drafts: bool,
 }
 
-pub async fn follow(call: Call) -> Reply {
+/// The `data` of a frame.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+enum Frame<'a> {
+    Event(Event),
+    Draft(&'a Draft),
+    Damaged(Damaged),
+}
+
+/// In place of an event that fails its checksum.
+#[derive(Serialize, JsonSchema)]
+#[serde(tag = "type")]
+enum Damaged {
+    #[serde(rename = "damaged")]
+    Event,
+}
+
+pub struct EventStream;
+
+impl Described for EventStream {
+    fn describe(operation: &mut Operation) {
+        let last = "The id of the last event that was seen. It takes the place of `after`.";
+        operation
+            .header("Last-Event-ID", json!({"type": "integer", "minimum": 0, "description": last}));
+        let data = json!({"type": "string", "contentMediaType": JSON, "contentSchema": operation.written::<Frame>()});
+        let fields = json!({"id": {"type": "string"}, "event": {"type": "string"}, "data": data});
+        let frame = json!({"type": "object", "properties": fields});
+        operation.reply(OK, json!({"description": "Server-sent events, without end. The schema is that of each.", "content": {MEDIA_TYPE: {"schema": frame}}}));
+    }
+}
+
+pub async fn follow(
+    call: Call,
+    query: Query<FollowQuery>,
+    paging: Paging<u64>,
+) -> RawReply<EventStream> {
     let Session { id: session, creator, .. } = call.session().await?;
-    let mut window = call.window()?;
+    let mut window = paging.read(&call)?;
     if let Some(last) =
         header(&call.request, "last-event-id").map(str::trim).filter(|last| !last.is_empty())
     {
@@ -45,7 +87,7 @@ pub async fn follow(call: Call) -> Reply {
         );
     }
     let follower = Follower {
-        drafts: call.query::<Query>()?.drafts.then(|| call.hub.drafts.watch(session)),
+        drafts: query.read(&call)?.drafts.then(|| call.hub.drafts.watch(session)),
         _place: Capacity::waiter(&call.request)?,
         watch: call.hub.watch(session.0),
         edits: call.hub.edges.edits(),
@@ -59,9 +101,10 @@ pub async fn follow(call: Call) -> Reply {
     });
     let body = stream::iter([COMMENT]).chain(frames).map(Ok::<_, Infallible>);
     Ok(HttpResponse::Ok()
-        .content_type("text/event-stream")
+        .content_type(MEDIA_TYPE)
         .insert_header(("cache-control", "no-store"))
-        .streaming(body))
+        .streaming(body)
+        .into())
 }
 
 struct Follower {
@@ -86,7 +129,7 @@ impl Follower {
             self.call.renew().ok().filter(|()| self.call.person.may_see(&self.creator))?;
             for (id, event) in page.items {
                 self.window.after = Some(id);
-                let event = event.map_or_else(|| json!({"type": "damaged"}), |event| json!(event));
+                let event = json!(event.map_or(Frame::Damaged(Damaged::Event), Frame::Event));
                 let kind = event.get("type").and_then(Value::as_str).unwrap_or_default();
                 let _ = write!(frames, "id: {id}\nevent: {kind}\ndata: {event}\n\n");
             }
@@ -118,5 +161,5 @@ pub async fn next_draft(watch: &mut Option<Watch>) {
 }
 
 pub fn draft_frame(draft: &Draft) -> Bytes {
-    format!("event: draft\ndata: {}\n\n", json!(draft)).into()
+    format!("event: draft\ndata: {}\n\n", json!(Frame::Draft(draft))).into()
 }

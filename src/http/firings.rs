@@ -1,10 +1,11 @@
 //! The history of reminders and routes.
 
-use actix_web::{HttpResponse, web};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
-use super::problem::{Problem, Reply};
+use super::input::{Body, NoBody};
+use super::output::{ACCEPTED, CREATED, Json, JsonReply};
+use super::problem::Problem;
 use super::request::Call;
 use super::view::{FiringView, GrantView, List};
 use crate::domain::{Firing, FiringId, JobId};
@@ -33,33 +34,35 @@ pub async fn view(call: &Call, id: FiringId) -> Result<FiringView, Problem> {
     Ok(load::firing_view(&*call.hub.store, visible(call, id).await?).await?)
 }
 
-pub async fn show(call: Call) -> Reply {
+pub async fn show(call: Call) -> JsonReply<FiringView> {
     let firing = view(&call, call.id("firing")?).await?;
     let payload = call.hub.store.payload(firing.id).await?;
     let payload = payload.and_then(|payload| serde_json::from_str(&payload.json).ok());
-    Ok(HttpResponse::Ok().json(FiringView { payload, ..firing }))
+    Ok(Json(FiringView { payload, ..firing }))
 }
 
-pub async fn replay(call: Call, payload: web::Payload) -> Reply {
+pub async fn replay(call: Call, body: NoBody) -> JsonReply<FiringView, ACCEPTED> {
     call.require_say()?;
-    let (IgnoredAny, claim) = call.json(payload).await?;
+    let claim = body.claim(&call).await?;
     let old = visible(&call, call.id("firing")?).await?;
     let new = call.hub.clone().replay_hook(old, call.person.clone(), claim).await?;
-    Ok(HttpResponse::Accepted().json(view(&call, new).await?))
+    Ok(Json(view(&call, new).await?))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct GrantBody {
+pub struct GrantBody {
+    /// A position in the firing's `refused`, from 1.
+    #[schemars(range(min = 1))]
     refused: usize,
 }
 
-pub async fn grant(call: Call, payload: web::Payload) -> Reply {
+pub async fn grant(call: Call, body: Body<GrantBody>) -> JsonReply<List<GrantView>, CREATED> {
     call.require_admin()?;
-    let (GrantBody { refused }, _) = call.json(payload).await?;
+    let (GrantBody { refused }, _) = body.read(&call).await?;
     let firing = visible(&call, call.id("firing")?).await?;
     let given = call.hub.clone().grant_refused(firing, refused, call.person).await?;
     let standing = call.hub.standing();
     let items = given.into_iter().filter_map(|id| standing.grant(id).cloned()).map(GrantView::from);
-    Ok(HttpResponse::Created().json(List { items: items.collect(), next: None }))
+    Ok(Json(List { items: items.collect(), next: None }))
 }

@@ -1,26 +1,31 @@
-use actix_web::{HttpResponse, web};
 use chrono::Utc;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::problem::{Problem, Reply};
+use super::input::{Body, NoBody, Paging, Query};
+use super::output::{CREATED, Json, JsonReply};
+use super::problem::Problem;
 use super::request::Call;
 use super::view::{GrantView, List};
 use crate::domain::{Audience, Grant, GrantId};
+use crate::runtime::NewGrant;
 use crate::store::Window;
 
-#[derive(Deserialize)]
-struct ListQuery {
+#[derive(Deserialize, JsonSchema)]
+pub struct ListQuery {
     audience: Option<Audience>,
     /// Expired ones too.
     #[serde(default)]
     all: bool,
 }
 
-pub async fn list(call: Call) -> Reply {
-    let ListQuery { audience, all } = call.query()?;
-    Ok(HttpResponse::Ok().json(page(&call, audience, all, call.window()?)))
+pub async fn list(
+    call: Call,
+    query: Query<ListQuery>,
+    paging: Paging<GrantId>,
+) -> JsonReply<List<GrantView>> {
+    let ListQuery { audience, all } = query.read(&call)?;
+    Ok(Json(page(&call, audience, all, paging.read(&call)?)))
 }
 
 pub fn page(
@@ -44,19 +49,24 @@ pub fn page(
     List { items, next }
 }
 
-pub async fn add(call: Call, payload: web::Payload) -> Reply {
+pub async fn add(call: Call, body: Body<NewGrant>) -> JsonReply<GrantView, CREATED> {
     call.require_admin()?;
-    let (new, claim) = call.json(payload).await?;
+    let (new, claim) = body.read(&call).await?;
     let id = call.hub.clone().give_grant(new, call.person, claim).await?;
     let grant =
         call.hub.standing().grant(id).cloned().ok_or_else(|| Problem::not_found("grant"))?;
-    Ok(HttpResponse::Created().json(GrantView::from(grant)))
+    Ok(Json(GrantView::from(grant)))
 }
 
-pub async fn revoke(call: Call, payload: web::Payload) -> Reply {
+#[derive(Serialize, JsonSchema)]
+pub struct Revoked {
+    revoked: GrantId,
+}
+
+pub async fn revoke(call: Call, body: NoBody) -> JsonReply<Revoked> {
     call.require_say()?;
     let id: GrantId = call.id("grant")?;
-    let (IgnoredAny, claim) = call.json(payload).await?;
+    let claim = body.claim(&call).await?;
     call.hub.revoke_grant(id, call.person, claim).await?;
-    Ok(HttpResponse::Ok().json(json!({"revoked": id})))
+    Ok(Json(Revoked { revoked: id }))
 }

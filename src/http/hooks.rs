@@ -2,21 +2,26 @@
 
 use std::sync::Arc;
 
+use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
-use actix_web::{HttpRequest, HttpResponse, web};
 use chrono::Utc;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use uuid::Uuid;
 
 use super::firings;
-use super::problem::{Problem, Reply};
+use super::input::{Paging, Query, SignedBody};
+use super::output::{ACCEPTED, Json, JsonReply};
+use super::problem::Problem;
 use super::request::{self, Call};
-use super::view::{HookAnswer, HookStatus, HookView, List};
+use super::view::{FiringView, HookAnswer, HookStatus, HookView, List};
 use crate::config::Route;
-use crate::domain::{FiringStatus, JobId};
+use crate::domain::{FiringId, FiringStatus, JobId};
 use crate::hooks::{self, Arrival, Request};
 use crate::runtime::{Hub, Received, Settings};
 use crate::store::Window;
+
+type Taken = JsonReply<HookAnswer, ACCEPTED>;
 
 fn route<'a>(settings: &'a Settings, request: &HttpRequest) -> Result<&'a Route, Problem> {
     settings
@@ -26,14 +31,14 @@ fn route<'a>(settings: &'a Settings, request: &HttpRequest) -> Result<&'a Route,
         .ok_or_else(|| Problem::not_found("route"))
 }
 
-pub async fn receive(request: HttpRequest, payload: web::Payload) -> Reply {
+pub async fn receive(request: HttpRequest, payload: SignedBody) -> Taken {
     let hub = request::hub(&request)?;
     let name = route(&hub.edges.settings(), &request)?.name.clone();
     let reply = deliver(hub.clone(), &request, payload).await;
     reply.inspect_err(|problem| hub.doorway.note_rebuff(&name, problem.to_string()))
 }
 
-async fn deliver(hub: Arc<Hub>, request: &HttpRequest, payload: web::Payload) -> Reply {
+async fn deliver(hub: Arc<Hub>, request: &HttpRequest, payload: SignedBody) -> Taken {
     let most = route(&hub.edges.settings(), request)?.max_bytes;
     let body = request::body_up_to(request, payload, most).await?;
     let headers = request.headers().iter();
@@ -44,7 +49,7 @@ async fn deliver(hub: Arc<Hub>, request: &HttpRequest, payload: web::Payload) ->
     take(hub, route(&settings, request)?, &Request { headers: headers.collect(), body }).await
 }
 
-async fn take(hub: Arc<Hub>, route: &Route, request: &Request) -> Reply {
+async fn take(hub: Arc<Hub>, route: &Route, request: &Request) -> Taken {
     let unproven = |why| Problem::new(StatusCode::UNAUTHORIZED, "bad_signature", why);
     hooks::verify(route, request, Utc::now()).map_err(unproven)?;
     let arrival = Arrival::read(route, request).map_err(Problem::bad_request)?;
@@ -57,7 +62,7 @@ async fn take(hub: Arc<Hub>, route: &Route, request: &Request) -> Reply {
         _ => HookStatus::Accepted,
     };
     let (session, run) = firing.map(|firing| (firing.session, firing.run)).unwrap_or_default();
-    Ok(HttpResponse::Accepted().json(HookAnswer { status, firing: id, session, run }))
+    Ok(Json(HookAnswer { status, firing: id, session, run }))
 }
 
 fn own_route<'a>(call: &Call, settings: &'a Settings) -> Result<&'a Route, Problem> {
@@ -66,16 +71,16 @@ fn own_route<'a>(call: &Call, settings: &'a Settings) -> Result<&'a Route, Probl
     own.ok_or_else(|| Problem::not_found("route"))
 }
 
-#[derive(Deserialize)]
-struct TestQuery {
+#[derive(Deserialize, JsonSchema)]
+pub struct TestQuery {
     event: Option<String>,
     id: Option<String>,
 }
 
 /// The service signs the sample, since a command's shell need not have the route's secret.
-pub async fn test(call: Call, payload: web::Payload) -> Reply {
+pub async fn test(call: Call, query: Query<TestQuery>, payload: SignedBody) -> Taken {
     call.require_say()?;
-    let (settings, TestQuery { event, id }) = (call.hub.edges.settings(), call.query()?);
+    let (settings, TestQuery { event, id }) = (call.hub.edges.settings(), query.read(&call)?);
     let route = own_route(&call, &settings)?;
     if let Some(part) = hooks::unsendable(route, id.as_deref(), event.as_deref()) {
         let why =
@@ -98,8 +103,8 @@ pub async fn test(call: Call, payload: web::Payload) -> Reply {
     take(call.hub.clone(), route, &signed).await
 }
 
-pub async fn list(call: Call) -> Reply {
-    Ok(HttpResponse::Ok().json(List { items: all(&call).await?, next: None }))
+pub async fn list(call: Call) -> JsonReply<List<HookView>> {
+    Ok(Json(List { items: all(&call).await?, next: None }))
 }
 
 pub async fn all(call: &Call) -> Result<Vec<HookView>, Problem> {
@@ -113,12 +118,12 @@ pub async fn all(call: &Call) -> Result<Vec<HookView>, Problem> {
 }
 
 /// It outlasts the route.
-pub async fn history(call: Call) -> Reply {
+pub async fn history(call: Call, paging: Paging<FiringId>) -> JsonReply<List<FiringView>> {
     let job = JobId::Hook(call.request.match_info().query("route").to_ascii_lowercase());
-    let window = call.window()?;
+    let window = paging.read(&call)?;
     let page = firings::page(&call, &job, window).await?;
     if page.items.is_empty() && window.after.is_none() {
         own_route(&call, &call.hub.edges.settings())?;
     }
-    Ok(HttpResponse::Ok().json(page))
+    Ok(Json(page))
 }

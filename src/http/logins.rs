@@ -1,25 +1,27 @@
 use actix_web::http::StatusCode;
-use actix_web::{HttpResponse, web};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::problem::{Problem, Reply};
+use super::input::Body;
+use super::output::{CREATED, Json, JsonReply};
+use super::problem::Problem;
 use super::request::Call;
 use super::view::LoginLink;
 use crate::domain::{Person, PersonId, text};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct LoginBody {
+pub struct LoginBody {
     /// A name or a chat account. Without it, the caller.
     person: Option<String>,
 }
 
-pub async fn create(call: Call, payload: web::Payload) -> Reply {
+pub async fn create(call: Call, body: Body<LoginBody>) -> JsonReply<LoginLink, CREATED> {
     // A link lets its holder answer as its person, which the admin role does not.
     if call.person.id.0 != Person::ADMIN {
         return Err(Problem::forbidden("only the token in admin.token makes sign-in links"));
     }
-    let (LoginBody { person }, _) = call.json(payload).await?;
+    let (LoginBody { person }, _) = body.read(&call).await?;
     let (settings, name) = (call.hub.edges.settings(), person.unwrap_or(call.person.id.0));
     let roster = settings.config.people.roster();
     let named = roster.all().find(|it| it.id.0.eq_ignore_ascii_case(name.trim())).cloned();
@@ -36,5 +38,5 @@ pub async fn create(call: Call, payload: web::Payload) -> Reply {
     let own = || format!("http://{}", call.request.connection_info().host());
     let url = settings.config.public_url.clone().unwrap_or_else(own) + &path;
     tracing::info!("a sign-in link was made for {}", text::one_line(&person.0));
-    Ok(HttpResponse::Created().json(LoginLink { person, url }))
+    Ok(Json(LoginLink { person, url }))
 }

@@ -1,28 +1,34 @@
-use actix_web::{HttpResponse, web};
-use serde::de::IgnoredAny;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use super::problem::{Problem, Reply};
+use super::input::{NoBody, Paging};
+use super::output::{Json, JsonReply};
+use super::problem::Problem;
 use super::request::Call;
 use super::view::List;
-use crate::domain::NoteId;
+use crate::domain::{Note, NoteId};
 
-pub async fn list(call: Call) -> Reply {
-    let page = call.hub.store.notes(call.window()?).await?;
+pub async fn list(call: Call, paging: Paging<NoteId>) -> JsonReply<List<Note>> {
+    let page = call.hub.store.notes(paging.read(&call)?).await?;
     let items = page.items.into_iter().filter(|note| call.person.may_see(&note.by)).collect();
-    Ok(HttpResponse::Ok().json(List { items, next: page.next.map(|next| next.to_string()) }))
+    Ok(Json(List { items, next: page.next.map(|next| next.to_string()) }))
 }
 
-pub async fn show(call: Call) -> Reply {
+pub async fn show(call: Call) -> JsonReply<Note> {
     let note =
         call.hub.store.note(call.id("note")?).await?.filter(|note| call.person.may_see(&note.by));
-    Ok(HttpResponse::Ok().json(note.ok_or_else(|| Problem::not_found("note"))?))
+    Ok(Json(note.ok_or_else(|| Problem::not_found("note"))?))
 }
 
-pub async fn forget(call: Call, payload: web::Payload) -> Reply {
+#[derive(Serialize, JsonSchema)]
+pub struct Forgotten {
+    forgotten: NoteId,
+}
+
+pub async fn forget(call: Call, body: NoBody) -> JsonReply<Forgotten> {
     call.require_say()?;
     let id: NoteId = call.id("note")?;
-    let (IgnoredAny, claim) = call.json(payload).await?;
+    let claim = body.claim(&call).await?;
     call.hub.forget_note(id, call.person, claim).await?;
-    Ok(HttpResponse::Ok().json(json!({"forgotten": id})))
+    Ok(Json(Forgotten { forgotten: id }))
 }

@@ -3,14 +3,15 @@
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::{HttpResponse, ResponseError};
-use serde_json::{Map, Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use crate::domain::Settlement;
+use crate::domain::{ApprovalState, PersonId, SessionId, Settlement};
 use crate::machine::AnswerRefusal;
 use crate::runtime::Refusal;
 use crate::store::StoreError;
 
-pub type Reply = Result<HttpResponse, Problem>;
+pub const MEDIA_TYPE: &str = "application/problem+json";
 
 #[derive(Debug, thiserror::Error)]
 #[error("{detail}")]
@@ -18,14 +19,47 @@ pub struct Problem {
     status: StatusCode,
     code: &'static str,
     detail: String,
-    more: Map<String, Value>,
+    more: Particulars,
     /// In seconds.
     retry_after: u64,
 }
 
+/// An error, as RFC 9457 has it.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Problem")]
+pub struct Document {
+    r#type: &'static str,
+    title: &'static str,
+    status: u16,
+    /// Stable, for programs.
+    code: &'static str,
+    /// The cause, for people.
+    detail: String,
+    #[serde(flatten)]
+    more: Particulars,
+}
+
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
+struct Particulars {
+    /// With `session_closed`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    successor: Option<SessionId>,
+    /// With `already_settled`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    state: Option<ApprovalState>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    answered_by: Option<PersonId>,
+}
+
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, detail: impl ToString) -> Self {
-        Self { status, code, detail: detail.to_string(), more: Map::new(), retry_after: 1 }
+        Self {
+            status,
+            code,
+            detail: detail.to_string(),
+            more: Particulars::default(),
+            retry_after: 1,
+        }
     }
 
     pub fn bad_request(detail: impl ToString) -> Self {
@@ -41,14 +75,16 @@ impl Problem {
     }
 }
 
-pub fn method_not_allowed(allowed: &'static str) -> HttpResponse {
+pub fn method_not_allowed(allowed: &str) -> HttpResponse {
     let problem = Problem::new(
         StatusCode::METHOD_NOT_ALLOWED,
         "method_not_allowed",
         format!("this route takes {allowed}"),
     );
     let mut response = problem.error_response();
-    response.headers_mut().insert(header::ALLOW, HeaderValue::from_static(allowed));
+    if let Ok(allowed) = HeaderValue::from_str(allowed) {
+        response.headers_mut().insert(header::ALLOW, allowed);
+    }
     response
 }
 
@@ -58,16 +94,14 @@ impl ResponseError for Problem {
     }
 
     fn error_response(&self) -> HttpResponse {
-        let mut document = json!({
-            "type": "about:blank",
-            "title": self.status.canonical_reason(),
-            "status": self.status.as_u16(),
-            "code": self.code,
-            "detail": self.detail,
-        });
-        if let Some(fields) = document.as_object_mut() {
-            fields.extend(self.more.clone());
-        }
+        let document = Document {
+            r#type: "about:blank",
+            title: self.status.canonical_reason().unwrap_or_default(),
+            status: self.status.as_u16(),
+            code: self.code,
+            detail: self.detail.clone(),
+            more: self.more.clone(),
+        };
         let mut response = HttpResponse::build(self.status);
         match self.status {
             StatusCode::UNAUTHORIZED => {
@@ -78,7 +112,7 @@ impl ResponseError for Problem {
             }
             _ => &mut response,
         };
-        response.content_type("application/problem+json").body(document.to_string())
+        response.content_type(MEDIA_TYPE).json(document)
     }
 }
 
@@ -114,12 +148,12 @@ impl From<Refusal> for Problem {
             problem.retry_after += pause.as_secs();
         }
         if let Refusal::Closed(successor) = &refusal {
-            problem.more.insert("successor".into(), json!(successor));
+            problem.more.successor = Some(*successor);
         }
         if let Refusal::Answer(AnswerRefusal::Settled(settlement)) = refusal {
-            problem.more.insert("state".into(), json!(settlement.state()));
+            problem.more.state = Some(settlement.state());
             if let Settlement::Answered(answer) = settlement {
-                problem.more.insert("answered_by".into(), json!(answer.by));
+                problem.more.answered_by = Some(answer.by);
             }
         }
         problem

@@ -1,16 +1,18 @@
-use actix_web::{HttpResponse, web};
-use serde::de::IgnoredAny;
-use serde_json::json;
+use schemars::{JsonSchema, Schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::firings;
-use super::problem::{Problem, Reply};
+use super::input::{Body, NoBody, Paging};
+use super::output::{ACCEPTED, CREATED, Json, JsonReply};
+use super::problem::Problem;
 use super::request::Call;
-use super::view::{List, ReminderView};
-use crate::domain::{JobId, Reminder, ReminderAction, ReminderId};
+use super::view::{FiringView, List, ReminderView};
+use crate::domain::{FiringId, JobId, NewReminder, Reminder, ReminderAction, ReminderId};
 use crate::store::Window;
 
-pub async fn list(call: Call) -> Reply {
-    Ok(HttpResponse::Ok().json(page(&call, call.window()?).await?))
+pub async fn list(call: Call, paging: Paging<ReminderId>) -> JsonReply<List<ReminderView>> {
+    Ok(Json(page(&call, paging.read(&call)?).await?))
 }
 
 pub async fn page(call: &Call, window: Window<ReminderId>) -> Result<List<ReminderView>, Problem> {
@@ -22,48 +24,71 @@ pub async fn page(call: &Call, window: Window<ReminderId>) -> Result<List<Remind
     Ok(List { items, next: page.next.map(|next| next.to_string()) })
 }
 
-pub async fn create(call: Call, payload: web::Payload) -> Reply {
-    call.require_say()?;
-    let (new, claim) = call.json(payload).await?;
-    let id = call.hub.clone().create_reminder(new, call.person.clone(), claim).await?;
-    Ok(HttpResponse::Created().json(named(&call, id).await?))
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+#[schemars(transform = with_session)]
+pub struct ReminderBody(NewReminder);
+
+/// The type's own schema is what a model is offered, which lacks this field.
+fn with_session(schema: &mut Schema) {
+    if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
+        let description = "The session that it is made in.";
+        let session =
+            json!({"type": ["string", "null"], "format": "uuid", "description": description});
+        fields.insert("session".into(), session);
+    }
 }
 
-pub async fn show(call: Call) -> Reply {
-    Ok(HttpResponse::Ok().json(named(&call, call.id("reminder")?).await?))
+pub async fn create(call: Call, body: Body<ReminderBody>) -> JsonReply<ReminderView, CREATED> {
+    call.require_say()?;
+    let (ReminderBody(new), claim) = body.read(&call).await?;
+    let id = call.hub.clone().create_reminder(new, call.person.clone(), claim).await?;
+    Ok(Json(named(&call, id).await?))
+}
+
+pub async fn show(call: Call) -> JsonReply<ReminderView> {
+    Ok(Json(named(&call, call.id("reminder")?).await?))
 }
 
 /// It outlasts the reminder.
-pub async fn history(call: Call) -> Reply {
+pub async fn history(call: Call, paging: Paging<FiringId>) -> JsonReply<List<FiringView>> {
     let id = call.id("reminder")?;
-    let page = firings::page(&call, &JobId::Reminder(id), call.window()?).await?;
-    if page.items.is_empty() && call.window::<ReminderId>()?.after.is_none() {
+    let page = firings::page(&call, &JobId::Reminder(id), paging.read(&call)?).await?;
+    if page.items.is_empty() && paging.read(&call)?.after.is_none() {
         call.hub.visible_reminder(id, &call.person).await?;
     }
-    Ok(HttpResponse::Ok().json(page))
+    Ok(Json(page))
 }
 
-pub async fn run(call: Call, payload: web::Payload) -> Reply {
+pub async fn run(call: Call, body: NoBody) -> JsonReply<FiringView, ACCEPTED> {
     call.require_say()?;
-    let (id, (IgnoredAny, claim)) = (call.id("reminder")?, call.json(payload).await?);
+    let (id, claim) = (call.id("reminder")?, body.claim(&call).await?);
     let firing = call.hub.clone().run_reminder(id, call.person.clone(), claim).await?;
-    Ok(HttpResponse::Accepted().json(firings::view(&call, firing).await?))
+    Ok(Json(firings::view(&call, firing).await?))
 }
 
-pub async fn change(call: Call, payload: web::Payload) -> Reply {
-    let action = call
-        .request
-        .match_info()
-        .query("action")
-        .parse()
-        .map_err(|_| Problem::not_found("route"))?;
+pub async fn pause(call: Call, body: NoBody) -> JsonReply<ReminderView> {
+    Ok(Json(named(&call, change(&call, body, ReminderAction::Pause).await?).await?))
+}
+
+pub async fn resume(call: Call, body: NoBody) -> JsonReply<ReminderView> {
+    Ok(Json(named(&call, change(&call, body, ReminderAction::Resume).await?).await?))
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Deleted {
+    deleted: ReminderId,
+}
+
+pub async fn delete(call: Call, body: NoBody) -> JsonReply<Deleted> {
+    Ok(Json(Deleted { deleted: change(&call, body, ReminderAction::Delete).await? }))
+}
+
+async fn change(call: &Call, body: NoBody, action: ReminderAction) -> Result<ReminderId, Problem> {
     call.require_say()?;
-    let (id, (IgnoredAny, claim)) = (call.id("reminder")?, call.json(payload).await?);
+    let (id, claim) = (call.id("reminder")?, body.claim(call).await?);
     call.hub.clone().change_reminder(id, action, call.person.clone(), claim).await?;
-    Ok(match action {
-        ReminderAction::Delete => HttpResponse::Ok().json(json!({"deleted": id})),
-        _ => HttpResponse::Ok().json(named(&call, id).await?),
-    })
+    Ok(id)
 }
 
 async fn named(call: &Call, id: ReminderId) -> Result<ReminderView, Problem> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use actix_web::http::StatusCode;
 use actix_web::{FromRequest, HttpMessage, HttpRequest, dev, web};
 use futures_util::StreamExt;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -17,6 +18,14 @@ use crate::runtime::{Hub, Service};
 use crate::store::Window;
 
 const DEFAULT_PAGE: usize = 100;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct WindowQuery<Cursor> {
+    /// The `next` of the page before.
+    after: Option<Cursor>,
+    #[schemars(range(min = 1, max = limits::PAGE_ITEMS), extend("default" = DEFAULT_PAGE))]
+    limit: Option<usize>,
+}
 
 /// An authenticated request.
 pub struct Call {
@@ -99,12 +108,7 @@ impl Call {
     }
 
     pub fn window<Cursor: DeserializeOwned>(&self) -> Result<Window<Cursor>, Problem> {
-        #[derive(Deserialize)]
-        struct Query<Cursor> {
-            after: Option<Cursor>,
-            limit: Option<usize>,
-        }
-        let Query { after, limit } = self.query()?;
+        let WindowQuery { after, limit } = self.query()?;
         match limit.unwrap_or(DEFAULT_PAGE) {
             limit @ 1..=limits::PAGE_ITEMS => Ok(Window { after, limit }),
             _ => Err(Problem::bad_request(format!(

@@ -1,41 +1,47 @@
 use std::time::Duration;
 
-use actix_web::{HttpResponse, web};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::capacity::Capacity;
-use super::problem::{Problem, Reply};
+use super::input::{NoBody, Paging, Query};
+use super::output::{ACCEPTED, Json, JsonReply};
+use super::problem::Problem;
 use super::request::Call;
 use super::view::{Accepted, List, RunView};
 
 use crate::domain::{Account, RunId, RunState, RunStatus, SessionId, Span, limits};
 use crate::store::RunFilter;
 
-#[derive(Deserialize)]
-struct ListQuery {
+#[derive(Deserialize, JsonSchema)]
+pub struct ListQuery {
     session: Option<SessionId>,
     state: Option<RunState>,
 }
 
-pub async fn list(call: Call) -> Reply {
-    let ListQuery { session, state } = call.query()?;
-    let page = call.hub.store.runs(RunFilter { session, state }, call.window()?).await?;
+pub async fn list(
+    call: Call,
+    query: Query<ListQuery>,
+    paging: Paging<RunId>,
+) -> JsonReply<List<RunView>> {
+    let ListQuery { session, state } = query.read(&call)?;
+    let page = call.hub.store.runs(RunFilter { session, state }, paging.read(&call)?).await?;
     let mut items = Vec::new();
     for status in page.items.into_iter().filter_map(|status| visible(&call, status)) {
         items.push(view(&call, status).await?);
     }
-    Ok(HttpResponse::Ok().json(List { items, next: page.next.map(|next| next.to_string()) }))
+    Ok(Json(List { items, next: page.next.map(|next| next.to_string()) }))
 }
 
-#[derive(Deserialize)]
-struct ShowQuery {
+#[derive(Deserialize, JsonSchema)]
+pub struct ShowQuery {
+    /// Such as `10s`: answer when the run is parked or ended, or after this long.
     wait: Option<Span>,
 }
 
-pub async fn show(mut call: Call) -> Reply {
+pub async fn show(mut call: Call, query: Query<ShowQuery>) -> JsonReply<RunView> {
     let id: RunId = call.id("run")?;
-    let wait = call.query::<ShowQuery>()?.wait.map_or(Duration::ZERO, |wait| wait.0);
+    let wait = query.read(&call)?.wait.map_or(Duration::ZERO, |wait| wait.0);
     let mut deadline = std::pin::pin!(tokio::time::sleep(wait.min(limits::WAIT)));
     let (mut watch, mut edits) = (call.hub.watch(id.0), call.hub.edges.edits());
     let mut may_wait = !wait.is_zero();
@@ -43,7 +49,7 @@ pub async fn show(mut call: Call) -> Reply {
         let status = find(&call, id).await?;
         if !may_wait || matches!(status.state(), RunState::Parked | RunState::Ended) {
             call.hub.mend_folder(&status.run).await;
-            return Ok(HttpResponse::Ok().json(view(&call, status).await?));
+            return Ok(Json(view(&call, status).await?));
         }
         let _place = Capacity::waiter(&call.request)?;
         tokio::select! {
@@ -56,12 +62,12 @@ pub async fn show(mut call: Call) -> Reply {
     }
 }
 
-pub async fn cancel(call: Call, payload: web::Payload) -> Reply {
+pub async fn cancel(call: Call, body: NoBody) -> JsonReply<Accepted, ACCEPTED> {
     call.require_say()?;
     let run = call.id("run")?;
-    let (IgnoredAny, claim) = call.json(payload).await?;
+    let claim = body.claim(&call).await?;
     call.hub.cancel(run, call.person, claim).await?;
-    Ok(HttpResponse::Accepted().json(Accepted { run }))
+    Ok(Json(Accepted { run }))
 }
 
 pub async fn find(call: &Call, id: RunId) -> Result<RunStatus, Problem> {

@@ -1,12 +1,16 @@
 //! Routes about the service as a whole.
 
 use actix_web::web::Bytes;
-use actix_web::{HttpRequest, HttpResponse, web};
+use actix_web::{HttpRequest, HttpResponse};
 use chrono::Utc;
 use futures_util::{StreamExt, TryStreamExt};
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::json;
 
-use super::problem::Reply;
+use super::input::{Body, NoBody, Paging};
+use super::openapi::{Described, Operation};
+use super::output::{JSON_LINES, Json, JsonReply, OK, RawReply};
 use super::request::{self, Call};
 use super::view::{ConfigStatus, PolicyStatus, StatusView, Tenure};
 use super::view::{List, ToolView};
@@ -15,12 +19,17 @@ use crate::domain::{Audience, Pause};
 use crate::policy::Caller;
 use crate::store::backup;
 
-pub async fn health(request: HttpRequest) -> Reply {
-    request::hub(&request)?.health()?;
-    Ok(HttpResponse::Ok().json(json!({"status": "ok"})))
+#[derive(Serialize, JsonSchema)]
+pub struct Health {
+    status: &'static str,
 }
 
-pub async fn status(call: Call) -> Reply {
+pub async fn health(request: HttpRequest) -> JsonReply<Health> {
+    request::hub(&request)?.health()?;
+    Ok(Json(Health { status: "ok" }))
+}
+
+pub async fn status(call: Call) -> JsonReply<StatusView> {
     let edges = &call.hub.edges;
     let (settings, problem) = edges.settings_and_problem();
     let (version, model) = (env!("CARGO_PKG_VERSION").to_owned(), settings.models.main().clone());
@@ -40,32 +49,40 @@ pub async fn status(call: Call) -> Reply {
         if call.person.sees_all() { call.hub.troubles.all() } else { Default::default() };
     let person = call.person.id;
     let status = StatusView { version, person, model, tenure, paused, config, policies, troubles };
-    Ok(HttpResponse::Ok().json(status))
+    Ok(Json(status))
 }
 
-#[derive(serde::Deserialize)]
+#[derive(serde::Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct PauseBody {
+pub struct PauseBody {
     note: Option<String>,
 }
 
-pub async fn pause(call: Call, payload: web::Payload) -> Reply {
+pub async fn pause(call: Call, body: Body<PauseBody>) -> JsonReply<StatusView> {
     call.require_admin()?;
-    let (PauseBody { note }, claim) = call.json(payload).await?;
+    let (PauseBody { note }, claim) = body.read(&call).await?;
     let pause =
         Pause { by: call.person.id.clone(), at: Utc::now(), note: request::note(&call, note)? };
     call.hub.clone().set_pause(call.person.clone(), Some(pause), claim).await?;
     status(call).await
 }
 
-pub async fn resume(call: Call, payload: web::Payload) -> Reply {
+pub async fn resume(call: Call, body: NoBody) -> JsonReply<StatusView> {
     call.require_admin()?;
-    let (serde::de::IgnoredAny, claim) = call.json(payload).await?;
+    let claim = body.claim(&call).await?;
     call.hub.clone().set_pause(call.person.clone(), None, claim).await?;
     status(call).await
 }
 
-pub async fn export(mut call: Call) -> Reply {
+pub struct Backup;
+
+impl Described for Backup {
+    fn describe(operation: &mut Operation) {
+        operation.reply(OK, json!({"content": {JSON_LINES: {}}}));
+    }
+}
+
+pub async fn export(mut call: Call) -> RawReply<Backup> {
     call.require_admin()?;
     call.hub.health()?;
     let chunks = backup::stream(call.hub.store.clone()).map_ok(Bytes::from);
@@ -76,13 +93,13 @@ pub async fn export(mut call: Call) -> Reply {
     let chunks = chunks
         .try_filter(|chunk| std::future::ready(!chunk.is_empty()))
         .inspect_err(|error| tracing::error!("an export failed: {error}"));
-    Ok(HttpResponse::Ok().content_type("application/x-ndjson").streaming(chunks))
+    Ok(HttpResponse::Ok().content_type(JSON_LINES).streaming(chunks).into())
 }
 
 /// With the audiences whose policies offer each one to the caller's own turns.
-pub async fn tools(call: Call) -> Reply {
+pub async fn tools(call: Call, paging: Paging<String>) -> JsonReply<List<ToolView>> {
     call.require_sight_of_all()?;
-    let (edges, window) = (&call.hub.edges, call.window::<String>()?);
+    let (edges, window) = (&call.hub.edges, paging.read(&call)?);
     let policies = Audience::ALL
         .iter()
         .map(|it| (edges.policy(*it), Caller::direct(*it, call.person.clone())));
@@ -108,5 +125,5 @@ pub async fn tools(call: Call) -> Reply {
     items.sort_by(|one, other| one.name.cmp(&other.name));
     let next = items.get(window.limit).and(items.get(window.limit - 1)).map(|it| it.name.clone());
     items.truncate(window.limit);
-    Ok(HttpResponse::Ok().json(List { items, next }))
+    Ok(Json(List { items, next }))
 }

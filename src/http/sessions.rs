@@ -1,27 +1,32 @@
 use actix_web::http::StatusCode;
-use actix_web::{HttpResponse, web};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::problem::{Problem, Reply};
+use super::input::Body;
+use super::output::{ACCEPTED, CREATED, Json, JsonReply};
+use super::problem::Problem;
 use super::request::Call;
 use super::view::{Accepted, SessionCreated};
 use crate::catalog::Passed;
 use crate::domain::{Agent, Agents, Audience, Claim, RunId, SessionId, limits, text};
 use crate::machine::{NewSession, Said};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct SessionBody {
+pub struct SessionBody {
     audience: Audience,
+    /// Definitions for this session alone: each under its name, or a list of ones that have names.
     #[serde(default)]
+    #[schemars(extend("type" = ["object", "array", "null"]))]
     agents: Value,
+    /// The definition that its turns follow.
     agent: Option<String>,
 }
 
-pub async fn create(call: Call, payload: web::Payload) -> Reply {
+pub async fn create(call: Call, body: Body<SessionBody>) -> JsonReply<SessionCreated, CREATED> {
     call.require_say()?;
-    let (SessionBody { audience, agents, agent }, claim) = call.json(payload).await?;
+    let (SessionBody { audience, agents, agent }, claim) = body.read(&call).await?;
     let Passed { mut agents, mut warnings } = Passed::read(&agents).map_err(|problem| {
         Problem::new(StatusCode::BAD_REQUEST, "bad_agent", format!("`agents`: {problem}"))
     })?;
@@ -41,7 +46,7 @@ pub async fn create(call: Call, payload: web::Payload) -> Reply {
         initial_prompt = followed.and_then(|it| it.initial_prompt.clone());
     }
     let id = call.hub.create_session(NewSession { agents, ..new }, claim).await?;
-    Ok(HttpResponse::Created().json(SessionCreated { id, initial_prompt, warnings }))
+    Ok(Json(SessionCreated { id, initial_prompt, warnings }))
 }
 
 fn find<'a>(agents: &'a Agents, name: &str) -> Result<&'a Agent, Problem> {
@@ -57,19 +62,21 @@ fn find<'a>(agents: &'a Agents, name: &str) -> Result<&'a Agent, Problem> {
     })
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewMessage {
+    #[schemars(length(min = 1))]
     pub text: String,
+    /// Nobody is there to answer a request.
     #[serde(default)]
     pub unattended: bool,
 }
 
-pub async fn say(call: Call, payload: web::Payload) -> Reply {
+pub async fn say(call: Call, body: Body<NewMessage>) -> JsonReply<Accepted, ACCEPTED> {
     call.require_say()?;
-    let (message, claim) = call.json(payload).await?;
+    let (message, claim) = body.read(&call).await?;
     let run = tell(&call, call.id("session")?, message, claim).await?;
-    Ok(HttpResponse::Accepted().json(Accepted { run }))
+    Ok(Json(Accepted { run }))
 }
 
 pub async fn tell(

@@ -2,25 +2,29 @@
 
 use std::ops::RangeInclusive;
 
-use actix_web::HttpResponse;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use chrono::{NaiveDate, Utc};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::problem::{Problem, Reply};
+use super::input::{Paging, Query};
+use super::output::{Json, JsonReply};
+use super::problem::Problem;
 use super::request::Call;
-use super::view::{Grouping, List};
+use super::view::{Grouping, List, UsageRow};
 use crate::domain::{Time, UsageLine, parse_since, parse_until, to_json};
 
 /// A row's value in each dimension. It is the cursor too, so a new row shifts no page.
 type Key = Vec<Option<String>>;
 
 /// A misspelt parameter is refused: ignored, it would answer another question.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Query {
+pub struct ReportQuery {
+    /// Some of `day`, `person`, `agent`, `model` and `audience`, with commas between them.
     by: Option<String>,
+    /// Like `30d` or `2026-01-31`. Both ends count.
     since: Option<String>,
     until: Option<String>,
     after: Option<String>,
@@ -28,8 +32,12 @@ struct Query {
     _limit: Option<String>,
 }
 
-pub async fn report(call: Call) -> Reply {
-    let (query, limit) = (call.query::<Query>()?, call.window::<String>()?.limit);
+pub async fn report(
+    call: Call,
+    query: Query<ReportQuery>,
+    paging: Paging<String>,
+) -> JsonReply<List<UsageRow>> {
+    let (query, limit) = (query.read(&call)?, paging.read(&call)?.limit);
     let by: Grouping = parameter("by", &query.by, str::parse)?.unwrap_or_default();
     let after = parameter("after", &query.after, |cursor| key_of(cursor, by.0.len()))?;
     let mut rows = by.rows(lines(&call, query.days()?).await?.iter());
@@ -37,7 +45,7 @@ pub async fn report(call: Call) -> Reply {
     let last = rows.keys().take(limit).next_back().filter(|_| rows.len() > limit);
     let next = last.map(|key| URL_SAFE_NO_PAD.encode(to_json(key)));
     let items = rows.into_values().take(limit).collect();
-    Ok(HttpResponse::Ok().json(List { items, next }))
+    Ok(Json(List { items, next }))
 }
 
 pub async fn lines(
@@ -49,7 +57,7 @@ pub async fn lines(
     Ok(lines)
 }
 
-impl Query {
+impl ReportQuery {
     /// Usage is kept by the day, so a time stands for its whole day.
     fn days(&self) -> Result<RangeInclusive<NaiveDate>, Problem> {
         let now = Utc::now();

@@ -7,6 +7,7 @@ mod usage;
 
 use std::borrow::Cow;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::agents::AgentView;
@@ -19,7 +20,8 @@ use crate::domain::{
 };
 use crate::store::Page;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{Item}List")]
 pub struct List<Item> {
     pub items: Vec<Item>,
     /// Pass it as `after` to get the next page.
@@ -47,7 +49,7 @@ pub fn audit_json(sequence: u64, line: Option<&crate::domain::AuditLine>) -> Cow
     line.map_or_else(damaged, |line| line.as_str().into())
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct StatusView {
     pub version: String,
     pub person: PersonId,
@@ -62,14 +64,14 @@ pub struct StatusView {
     pub troubles: std::collections::BTreeMap<String, String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ToolView {
     pub name: String,
     pub description: String,
     pub audiences: Vec<Audience>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct PolicyStatus {
     pub audience: Audience,
     pub policy: Digest,
@@ -82,7 +84,7 @@ keywords! {
     Tenure { Lasting = "lasting", Temporary = "temporary" }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SessionCreated {
     pub id: SessionId,
     /// That of its `agent`, for the client to send.
@@ -92,19 +94,19 @@ pub struct SessionCreated {
     pub warnings: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct LoginLink {
     pub person: PersonId,
     /// It works once.
     pub url: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Accepted {
     pub run: RunId,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AnswerBody {
     pub choice: Option<Choice>,
@@ -129,7 +131,7 @@ impl AnswerBody {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct GrantView {
     #[serde(flatten)]
     pub grant: Grant,

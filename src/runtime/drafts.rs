@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Hub;
@@ -10,7 +11,7 @@ use super::watchers::{Watch, Watchers};
 use crate::domain::{Run, RunId, SessionId, limits};
 use crate::model::Listener;
 
-#[derive(Clone, PartialEq, Serialize)]
+#[derive(Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "type", rename = "draft")]
 pub struct Draft {
     pub run: RunId,

@@ -32,7 +32,7 @@ pub struct Doorway {
 }
 
 /// A delivery that was turned away. Nothing is stored of it, since anyone can send one.
-#[derive(Clone, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Rebuff {
     pub at: Time,
     pub why: String,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError, RwLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix::ArbiterHandle;
 use chrono::Utc;
@@ -10,9 +10,11 @@ use futures_util::FutureExt;
 use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use uuid::Uuid;
 
+use super::activity::{Activity, Addend};
 use super::directory::Directory;
 use super::drafts::Drafts;
 use super::hooks::Doorway;
+use super::logging::Milestone;
 use super::logins::Logins;
 use super::signal::Signal;
 use super::slots::Slots;
@@ -49,6 +51,7 @@ pub struct Hub {
     pub(super) new_reminders: Notify,
     pub doorway: Doorway,
     pub troubles: Troubles,
+    pub activity: Activity,
     pub drafts: Drafts,
     pub logins: Logins,
     pub(super) new_members: Notify,
@@ -81,6 +84,7 @@ impl Hub {
             new_reminders: Notify::new(),
             doorway: Doorway::default(),
             troubles: Troubles::default(),
+            activity: Activity::default(),
             drafts: Drafts::default(),
             logins: Logins::default(),
             new_members: Notify::new(),
@@ -205,9 +209,14 @@ impl Hub {
                 true => Some(self.copying.lock().await),
                 false => None,
             };
+        let addends = changes.iter().filter_map(Addend::of).collect();
+        let milestones: Vec<_> = changes.iter().filter_map(Milestone::of).collect();
+        let began = Instant::now();
         self.store
             .commit(Commit { id: Uuid::now_v7().into(), epoch: self.store.epoch(), changes })
             .await?;
+        self.activity.count_commit(began.elapsed(), addends);
+        milestones.into_iter().for_each(Milestone::log);
         for change in orders {
             let mut standing = self.standing.write().unwrap_or_else(PoisonError::into_inner);
             Arc::make_mut(&mut standing).apply(change);

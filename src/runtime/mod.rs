@@ -1,5 +1,6 @@
 //! Drives the machines: loads them, commits their changes, and only then performs their effects.
 
+mod activity;
 mod agents;
 pub mod chat;
 mod deadlines;
@@ -10,6 +11,7 @@ mod hooks;
 mod hub;
 mod ingress;
 pub mod load;
+mod logging;
 mod logins;
 pub mod model_call;
 mod moments;
@@ -34,6 +36,7 @@ use std::time::Duration;
 use actix::{Arbiter, ArbiterHandle};
 use tokio::sync::watch;
 
+pub use self::activity::Totals;
 pub use self::drafts::Draft;
 pub use self::edges::{Edges, Program};
 pub use self::hooks::{Rebuff, Received};

@@ -142,7 +142,12 @@ impl<'a> Caller<'a> {
                 }
                 Err(failure) => failure,
             };
-            tracing::warn!(run = %self.run.id, "the conversation could not be compacted: {failure}");
+            // A provider's own words can quote the conversation.
+            let why = match failure.reason {
+                Reason::ModelError | Reason::ContextOverflow => failure.reason.to_string(),
+                _ => failure.to_string(),
+            };
+            tracing::warn!("the conversation could not be compacted: {why}");
             return Err(failure);
         }
         Ok(summariser.finish())

@@ -28,11 +28,8 @@ fn begun(changes: &[Change]) -> Option<&Firing> {
 }
 
 /// Why the service pauses a reminder. Its owner may have nowhere to be told.
-fn halted(changes: &[Change]) -> Option<String> {
-    changes.iter().find_map(|change| match change {
-        Change::Firing(firing) if firing.status == FiringStatus::Paused => firing.note.clone(),
-        _ => None,
-    })
+fn halts(change: &Change) -> bool {
+    matches!(change, Change::Firing(it) if it.status == FiringStatus::Paused && it.note.is_some())
 }
 
 impl Hub {
@@ -91,9 +88,13 @@ impl Hub {
                     self.with_env(audience, tick).await?
                 }
             };
-            let (run, halt) = (begun(&changes).and_then(|firing| firing.run), halted(&changes));
+            let run = begun(&changes).and_then(|firing| firing.run);
+            let is_halted = changes.iter().any(halts);
             self.commit(changes).await?;
-            halt.inspect(|why| tracing::warn!(reminder = %id, "it is paused: {why}"));
+            // Not why: that can quote a check's output or a provider's reply.
+            if is_halted {
+                tracing::warn!(reminder = %id, "it is paused; its history says why");
+            }
             Ok(run)
         };
         match attempt.await {

@@ -10,10 +10,12 @@ use actix::{
 };
 use chrono::Utc;
 use tokio::sync::watch;
+use tracing::Instrument;
 
 use super::chat::Typing;
 use super::directory::{Seat, Wake};
 use super::load::{self, Asker};
+use super::logging::{call_span, run_span};
 use super::script::{Stretch, Waiting};
 use super::slots::Slot;
 use super::{Hub, model_call, tool_call};
@@ -120,6 +122,13 @@ impl RunActor {
 
     fn perform(&mut self, effect: Effect, machine: &RunMachine, context: &mut Context<Self>) {
         let (hub, run) = (self.seat.hub.clone(), machine.run().clone());
+        let _span = match &effect {
+            Effect::RunTool(call, _) | Effect::RunScript(call) => {
+                call_span(run.session(), run.id, call.id)
+            }
+            _ => run_span(run.session(), run.id),
+        }
+        .entered();
         match effect {
             Effect::AwaitSlot => {
                 let slot = self.slot.clone();
@@ -179,7 +188,7 @@ impl RunActor {
             };
             mailbox.do_send(WorkEnded(input));
         };
-        self.work = Some(context.spawn(interruptible.into_actor(self)));
+        self.work = Some(context.spawn(interruptible.in_current_span().into_actor(self)));
     }
 }
 
@@ -193,12 +202,13 @@ async fn commit_step(
         Some(machine) => machine,
         None => load::run(&*hub.store, id).await?,
     };
+    let span = run_span(machine.run().session(), id);
     let input = match input {
         Some(input) => input,
-        None => Input::Mail(hub.store.run_inbox(id).await?),
+        None => Input::Mail(hub.store.run_inbox(id).instrument(span.clone()).await?),
     };
-    let step =
-        hub.with_env(machine.run().authority.audience, |env| machine.step(input, env)).await?;
+    let step = hub.with_env(machine.run().authority.audience, |env| machine.step(input, env));
+    let step = step.instrument(span).await?;
     // Abandoned work can end just before it is dropped. Loading the run again is right whatever the cause.
     let step = step.map_err(|unexpected| StoreError::Conflict(unexpected.to_string()))?;
     hub.commit(step.changes).await?;

@@ -6,8 +6,10 @@ use actix::{
     Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture,
 };
 use tokio::sync::oneshot;
+use tracing::Instrument;
 
 use super::directory::{Seat, Ticket, Wake};
+use super::logging::session_span;
 use super::{Hub, Refusal, load};
 use crate::domain::{RunId, SessionId, Slash};
 use crate::machine::{Said, SessionMachine};
@@ -71,6 +73,7 @@ impl Handler<Wake> for SessionActor {
             read_mail(&hub, &mut machine).await?;
             Ok(Some(machine))
         };
+        let read = read.instrument(session_span(self.id));
         context.wait(read.into_actor(self).map(|read, actor, context| match read {
             Ok(machine) => actor.rest(machine, context),
             Err(error) => {
@@ -90,6 +93,7 @@ impl Handler<Hear> for SessionActor {
         let heard = async move {
             hear(&hub, machine.await?.ok_or(Refusal::NotFound("session"))?, said).await
         };
+        let heard = heard.instrument(session_span(self.id));
         context.wait(heard.into_actor(self).map(|heard, actor, context| {
             let (machine, outcome) = match heard {
                 Ok((machine, run)) => (Some(machine), Ok(run)),

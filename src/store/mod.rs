@@ -9,6 +9,7 @@ pub mod conformance;
 pub mod properties;
 mod sled;
 
+use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
@@ -70,6 +71,23 @@ pub enum RunSet {
     In(RunState),
     OfSession(SessionId),
     Of(PersonId),
+}
+
+/// How much a store holds, at one moment.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Census {
+    /// Has every state.
+    pub runs: BTreeMap<RunState, u64>,
+    pub open_approvals: Backlog,
+    pub errands: Backlog,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+pub struct Backlog {
+    pub count: u64,
+    /// Since when the first in line has waited. An errand is as old as the id of its commit
+    /// says, so one from a backup has no age.
+    pub since: Option<Time>,
 }
 
 /// Every read returns only what is durable, so a caller may act on it or acknowledge it.
@@ -174,6 +192,9 @@ pub trait Store: Send + Sync {
 
     /// Running and queued runs, and whoever has mail. Its cost does not grow with the other runs.
     async fn actors_with_work(&self) -> Result<Vec<ActorId>>;
+
+    /// Its cost does not grow with what it counts.
+    async fn census(&self) -> Result<Census>;
 
     /// The oldest marks of a kind, up to that time.
     async fn marks(&self, kind: MarkKind, until: Time, limit: usize) -> Result<Vec<Mark>>;

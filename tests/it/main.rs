@@ -35,9 +35,12 @@ mod grants;
 #[cfg(target_os = "linux")]
 mod hooks;
 mod loans;
+mod logs;
 mod mcp;
 mod memory;
+mod metrics;
 mod models;
+mod openapi;
 mod outgoing;
 mod overload;
 mod ownership;

@@ -1,9 +1,10 @@
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::catalog::is_known_tool;
 use crate::domain::{Agent, Level, Mode, ToolInfo, is_listed};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct AgentView {
     pub name: String,
     pub description: String,

@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Route, Verify};
@@ -7,7 +8,7 @@ use crate::domain::{
 };
 use crate::runtime::Rebuff;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReminderView {
     pub id: ReminderId,
     pub name: Option<String>,
@@ -64,7 +65,7 @@ impl ReminderView {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct HookView {
     pub name: String,
     pub path: String,
@@ -108,7 +109,7 @@ keywords! {
 }
 
 /// For a duplicate, the ids are those of the first delivery.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct HookAnswer {
     pub status: HookStatus,
     pub firing: FiringId,

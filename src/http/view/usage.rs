@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{Usage, UsageHeading, UsageLine, keywords};
@@ -74,7 +75,7 @@ impl fmt::Display for Grouping {
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct UsageRow {
     /// Has only the dimensions that were asked for.
     #[serde(flatten)]

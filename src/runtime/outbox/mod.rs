@@ -18,9 +18,11 @@ use chrono::Utc;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::Semaphore;
+use tracing::{Instrument, Span};
 use uuid::Uuid;
 
 use super::Hub;
+use super::logging::errand_span;
 use crate::domain::{Address, Change, Digest, Errand, Parcel, SessionId, limits};
 use crate::store::{self, StoreError, Window};
 
@@ -121,6 +123,11 @@ impl Outbox {
     }
 
     async fn see_through(&self, job: Job) -> store::Result<Lane> {
+        let span = job.errand.as_ref().map_or_else(Span::none, errand_span);
+        self.retry_until_done(job).instrument(span).await
+    }
+
+    async fn retry_until_done(&self, job: Job) -> store::Result<Lane> {
         let mut progress = chat::Progress::new(job.inherited);
         let (mut pause, mut last_cause) = (FIRST_PAUSE, String::new());
         let mut edits = self.hub.edges.edits();

@@ -1,6 +1,8 @@
 //! What every store must do. `conforms!` makes each case a test of one implementation.
 
+mod census;
 mod children;
+mod forgetting;
 mod jobs;
 mod orders;
 mod requests;
@@ -9,7 +11,9 @@ mod usage;
 
 use futures_util::future::join_all;
 
+pub use self::census::*;
 pub use self::children::*;
+pub use self::forgetting::*;
 pub use self::jobs::*;
 pub use self::orders::*;
 pub use self::requests::*;
@@ -29,6 +33,7 @@ macro_rules! conforms {
             a_commit_is_stored_whole_or_not_at_all,
             of_racing_commits_one_wins,
             indexes_follow_a_runs_state,
+            the_census_follows_what_is_stored_and_nothing_that_is_refused,
             inboxes_and_logs_keep_their_order,
             long_and_awkward_values_read_back_unchanged,
             history_is_read_by_range_with_a_gap_for_what_is_missing,
@@ -70,6 +75,7 @@ macro_rules! conforms {
             an_imported_audit_verifies_and_is_indexed,
             meters_and_usage_are_exported_as_of_one_moment_and_restored,
             jobs_are_exported_and_restored,
+            a_restored_store_has_the_same_counts,
             an_export_is_of_one_moment_and_restores_to_the_same);
     };
     ($from:expr => $to:expr; $($case:ident),+) => {$(
@@ -454,35 +460,6 @@ pub async fn an_export_is_of_one_moment_and_restores_to_the_same(from: &dyn Stor
         1
     );
     assert_eq!(to.audit(&AuditFilter::default(), first(9)).await.unwrap().items[2].0, 3);
-}
-
-pub async fn only_what_is_finished_can_be_forgotten(store: &dyn Store) {
-    let forget = |revision| Change::ForgetSession { id: id(1), revision };
-    let refused = async |changes: Vec<Change>| assert!(is_refused(store, changes).await);
-    fill(store).await;
-    refused(vec![Change::ForgetRun(id(2))]).await;
-    finish(store).await;
-    refused(vec![forget(2)]).await;
-    refused(vec![put(&sample::run(5)), forget(1)]).await;
-    refused(vec![Change::MailRun(id(2), sample::floor(0)), forget(1)]).await;
-    refused(vec![
-        Change::MailSession(id(1), SessionMail::TurnWantsFloor { run: id(2) }),
-        forget(1),
-    ])
-    .await;
-
-    let mut neighbour = sample::run(6);
-    (neighbour.authority.session, neighbour.phase) = (id(9), sample::ended(""));
-    commit(store, [put(&neighbour), forget(1), Change::MailRun(id(2), sample::floor(0))])
-        .await
-        .unwrap();
-    assert_eq!(
-        (store.run(id(2)).await, store.approval(id(3)).await, store.session(id(1)).await),
-        (Ok(None), Ok(None), Ok(None))
-    );
-    assert_eq!(store.actors_with_work().await.unwrap(), []);
-    assert!(store.setup(neighbour.setup).await.is_ok(), "another run still uses it");
-    assert_eq!(store.audit(&AuditFilter::default(), first(9)).await.unwrap().items.len(), 1);
 }
 
 pub async fn marks_come_oldest_first_and_by_kind(store: &dyn Store) {

@@ -123,8 +123,8 @@ impl Draft<'_> {
             Change::Event(session, event) => {
                 self.append(&keys::events(session), keys::SEQUENCE, &event)
             }
-            Change::Errand(errand) => self.append(keys::ERRANDS, keys::SEQUENCE, &errand),
-            Change::ErrandDone(sequence) => self.remove(keys::with_number(keys::ERRANDS, sequence)),
+            Change::Errand(errand) => self.add_errand(commit, &errand),
+            Change::ErrandDone(sequence) => self.remove_errand(sequence),
             Change::PromptPosted { approval, address, message } => {
                 self.replace(keys::prompt_message(approval, &address), &(&address, message))
             }
@@ -185,8 +185,8 @@ impl Draft<'_> {
             Some(stored) if stored.state() == state => return Ok(()),
             Some(stored) => vec![stored.state()],
         };
-        left.into_iter().for_each(|old| self.index(&keys::runs_in(old), id, false));
-        self.index(&keys::runs_in(state), id, true);
+        left.into_iter().try_for_each(|old| self.list_run(old, run.id, false))?;
+        self.list_run(state, run.id, true)?;
         if is_new {
             self.index(&keys::runs_of(run.session()), id, true);
             self.index(&keys::runs_for(&run.authority.requester), id, true);
@@ -220,7 +220,9 @@ impl Draft<'_> {
         }
         self.insert(keys::approval(id), &approval, "approval")?;
         self.put(keys::arguments(id), &arguments);
-        self.put(keys::with_id(&keys::approvals_in(ApprovalState::Open), id.0), &approval);
+        let open = keys::approvals_in(ApprovalState::Open);
+        self.resize(&open, &keys::with_id(&open, id.0), true)?;
+        self.put(keys::with_id(&open, id.0), &approval);
         self.index(&keys::open_approvals(approval.run), id.0, true);
         self.index(&keys::approvals_of(approval.run), id.0, true);
         settlement.map_or(Ok(()), |settlement| self.settle(id, settlement))
@@ -244,10 +246,16 @@ impl Draft<'_> {
         self.replace(keys::approval(approval.id), approval)
     }
 
+    pub fn unlist_open(&mut self, id: ApprovalId) -> Result<()> {
+        let open = keys::approvals_in(ApprovalState::Open);
+        self.resize(&open, &keys::with_id(&open, id.0), false)?;
+        self.remove(keys::with_id(&open, id.0))
+    }
+
     fn settle(&mut self, id: ApprovalId, settlement: Settlement) -> Result<()> {
         let mut approval = self.open_approval(id)?;
         approval.settle(settlement).into_iter().for_each(|mark| self.put(keys::mark(mark), &mark));
-        self.remove(keys::with_id(&keys::approvals_in(ApprovalState::Open), id.0))?;
+        self.unlist_open(id)?;
         self.index(&keys::approvals_in(approval.state()), id.0, true);
         self.index(&keys::open_approvals(approval.run), id.0, false);
         self.replace(keys::approval(id), &approval)

@@ -44,6 +44,7 @@ impl Draft<'_> {
                 .map(|state| keys::with_id(&keys::approvals_in(*state), approval.0));
             let own =
                 [listed, keys::approval(approval), keys::arguments(approval), keys::diff(approval)];
+            self.unlist_open(approval)?;
             self.remove_under(&keys::prompt_messages(approval))?;
             own.into_iter().chain(by_state).try_for_each(|key| self.remove(key))?;
         }
@@ -52,8 +53,8 @@ impl Draft<'_> {
             self.remove(listed)?;
         }
         self.remove_under(&keys::messages(id))?;
+        self.list_run(RunState::Ended, id, false)?;
         for index in [
-            keys::runs_in(RunState::Ended),
             keys::runs_of(run.session()),
             keys::runs_for(&run.authority.requester),
             keys::listed_children(run.session()),

@@ -39,6 +39,7 @@ pub const APPROVALS: &[u8] = b"a";
 pub const AUDIT: &[u8] = b"u";
 pub const AUDIT_INDEX: &[u8] = b"v";
 pub const ERRANDS: &[u8] = b"x";
+pub const ERRAND_COMMITS: &[u8] = b"X";
 pub const REMINDERS: &[u8] = b"n";
 pub const FIRINGS: &[u8] = b"f";
 pub const PAYLOADS: &[u8] = b"l";
@@ -76,6 +77,16 @@ pub fn chunk(record: &[u8], index: u32) -> Key {
 /// The second copy of a record that many runs depend on.
 pub fn mirror(record: &[u8]) -> Key {
     [b"^", record].concat()
+}
+
+/// How many entries an index has.
+pub fn size_of(index: &[u8]) -> Key {
+    [b"!size/", index].concat()
+}
+
+/// The commit that stored an errand, whose id tells the errand's age.
+pub fn errand_commit(sequence: u64) -> Key {
+    with_number(ERRAND_COMMITS, sequence)
 }
 
 pub fn session(id: SessionId) -> Key {

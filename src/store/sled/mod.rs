@@ -2,6 +2,7 @@
 
 mod audit;
 pub mod barrier;
+mod census;
 mod changes;
 mod disk;
 mod draft;
@@ -37,7 +38,7 @@ use self::draft::Draft;
 use self::reader::Reader;
 use self::record::{Source, unless_damaged};
 use self::writer::{Job, Shared, Tree};
-use super::{LogPage, Page, Result, RunFilter, RunSet, Store, StoreError, Window};
+use super::{Census, LogPage, Page, Result, RunFilter, RunSet, Store, StoreError, Window};
 use crate::domain::{
     Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
     AuditHead, AuditKey, AuditLine, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry,
@@ -376,6 +377,10 @@ impl Store for SledStore {
 
     async fn receipt(&self, key: Digest) -> Result<Option<Receipt>> {
         self.read(|reader| reader.load(&keys::receipt(key))).await
+    }
+
+    async fn census(&self) -> Result<Census> {
+        self.read(|reader| reader.census()).await
     }
 
     async fn marks(&self, kind: MarkKind, until: Time, limit: usize) -> Result<Vec<Mark>> {

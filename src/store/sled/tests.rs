@@ -5,7 +5,7 @@ use super::migrate::Migration;
 use super::*;
 use crate::domain::sample::{self, audit_key, id};
 use crate::domain::{Change, Phase, Run};
-use crate::store::conformance::{commit, conforms, exported, fill, finish, put};
+use crate::store::conformance::{commit, conforms, counts, exported, fill, finish, put};
 
 fn fresh() -> (SledStore, TempDir) {
     let folder = TempDir::new().unwrap();
@@ -93,6 +93,21 @@ async fn damaged_runs_and_requests_come_back_from_their_second_copy() {
     let failed = Run { revision: 2, phase: sample::ended(""), ..live };
     commit(&store, [put(&failed), Change::Settle(id(4), sample::withdrawal())]).await.unwrap();
     assert_eq!(store.actors_with_work().await.unwrap(), []);
+    assert_eq!(counts(&store).await, [0, 2, 0, 0]);
+}
+
+#[tokio::test]
+async fn the_census_reads_stored_sizes_and_counts_anew_only_one_that_is_damaged() {
+    let (store, _folder) = fresh();
+    let running = keys::runs_in(RunState::Running);
+    commit(&store, [put(&sample::run(2))]).await.unwrap();
+    spoil(&store, keys::with_id(&running, id(9)));
+    assert_eq!(counts(&store).await, [1, 0, 0, 0], "only a scan would find that entry");
+
+    spoil(&store, keys::size_of(&running));
+    assert_eq!(counts(&store).await, [2, 0, 0, 0]);
+    commit(&store, [put(&sample::run(3))]).await.unwrap();
+    assert_eq!(counts(&store).await, [3, 0, 0, 0]);
 }
 
 #[test]
@@ -154,8 +169,15 @@ async fn forgetting_a_session_leaves_no_key_of_it() {
     fill(&store).await;
     finish(&store).await;
     commit(&store, [Change::ForgetSession { id: id(1), revision: 1 }]).await.unwrap();
-    let kept_on_purpose =
-        [b"!", b"^!".as_slice(), keys::AUDIT, keys::ERRANDS, keys::RECEIPTS, keys::MARKS];
+    let kept_on_purpose = [
+        b"!",
+        b"^!".as_slice(),
+        keys::AUDIT,
+        keys::ERRANDS,
+        keys::ERRAND_COMMITS,
+        keys::RECEIPTS,
+        keys::MARKS,
+    ];
     let left = stored_keys(&store)
         .into_iter()
         .filter(|key| !kept_on_purpose.iter().any(|table| key.starts_with(table)));

@@ -10,7 +10,9 @@ use tokio::sync::mpsc;
 
 use super::tables::Tables;
 use crate::domain::*;
-use crate::store::{LogPage, Page, Result, RunFilter, RunSet, Store, StoreError, Window};
+use crate::store::{
+    Backlog, Census, LogPage, Page, Result, RunFilter, RunSet, Store, StoreError, Window,
+};
 
 pub struct MemoryStore(Mutex<Tables>);
 
@@ -315,6 +317,24 @@ impl Store for MemoryStore {
             .chain(tables.session_mail.keys().map(|(session, _)| ActorId::Session(*session)))
             .collect();
         Ok(actors.into_iter().collect())
+    }
+
+    async fn census(&self) -> Result<Census> {
+        let tables = self.tables();
+        let in_state = |state: &RunState| {
+            (*state, tables.runs.values().filter(|run| run.state() == *state).count() as u64)
+        };
+        Ok(Census {
+            runs: RunState::ALL.iter().map(in_state).collect(),
+            open_approvals: Backlog {
+                count: tables.open_approvals().count() as u64,
+                since: tables.open_approvals().next().map(|it| it.created_at),
+            },
+            errands: Backlog {
+                count: tables.errands.len() as u64,
+                since: tables.errand_commits.values().next().and_then(|it| it.time()),
+            },
+        })
     }
 
     async fn marks(&self, kind: MarkKind, until: Time, limit: usize) -> Result<Vec<Mark>> {

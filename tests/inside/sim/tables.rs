@@ -107,6 +107,7 @@ tables! {
     audit: u64 => AuditLine,
     chain: () => Chain,
     errands: u64 => Errand,
+    errand_commits: u64 => CommitId,
     receipts: Digest => Receipt,
     marks: Mark => (),
     meters: Account => Meter,
@@ -238,8 +239,14 @@ impl Tables {
                 always(self.append(self.chain(), [AuditEntry { commit, record }]))
             }
             Change::Event(session, event) => always(self.events.put((session, next), event)),
-            Change::Errand(errand) => always(self.errands.put(next, errand)),
-            Change::ErrandDone(sequence) => always(self.errands.set(sequence, None)),
+            Change::Errand(errand) => {
+                self.errand_commits.put(next, commit);
+                always(self.errands.put(next, errand))
+            }
+            Change::ErrandDone(sequence) => {
+                self.errand_commits.set(sequence, None);
+                always(self.errands.set(sequence, None))
+            }
             Change::PromptPosted { approval, address, message } => {
                 let mut copies = self.prompts.get(&approval).cloned().unwrap_or_default();
                 copies.retain(|(at, _)| *at != address);
