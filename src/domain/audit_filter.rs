@@ -39,9 +39,9 @@ super::keywords! {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
 pub struct AuditFilter {
     /// Both ends count. A query has them like `30d`, `2026-01-31` or `2026-01-31T09:00:00Z`.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<String>", pattern(super::MOMENT_START))]
     pub since: Option<Time>,
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<String>", pattern(super::MOMENT_START))]
     pub until: Option<Time>,
     /// The requester or the one who acted, in any letter case.
     pub person: Option<String>,

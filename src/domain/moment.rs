@@ -4,6 +4,9 @@ use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta};
 
 use super::Time;
 
+/// How each of the forms begins, as a regular expression.
+pub const MOMENT_START: &str = r"^\s*[0-9]";
+
 /// A date means its first moment.
 pub fn parse_since(text: &str, now: Time) -> Result<Time, String> {
     parse(text, now, TimeDelta::zero())

@@ -13,6 +13,7 @@ use super::Time;
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(try_from = "String", into = "String")]
+#[schemars(extend("pattern" = r"^\s*[0-9]", "examples" = ["90s", "10m", "3d"]))]
 pub struct Span(pub Duration);
 
 impl Span {

@@ -13,6 +13,7 @@ use super::{Audience, PersonId, RunId, SessionId};
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(try_from = "f64", into = "f64")]
+#[schemars(description = "In the currency in which the config states its prices.")]
 pub struct Money(pub u64);
 
 impl Money {

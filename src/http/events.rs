@@ -45,6 +45,8 @@ pub struct FollowQuery {
 #[serde(untagged)]
 enum Frame<'a> {
     Event(Event),
+    // schemars leaves out the tag of a struct.
+    #[schemars(extend("properties" = {"type": {"const": "draft"}}, "required" = ["type"]))]
     Draft(&'a Draft),
     Damaged(Damaged),
 }

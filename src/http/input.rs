@@ -106,7 +106,7 @@ impl<Cursor: JsonSchema> Described for Paging<Cursor> {
 impl<Fields: JsonSchema> Described for Body<Fields> {
     fn describe(operation: &mut Operation) {
         let schema = operation.read::<Fields>();
-        let is_required = schema.get("required").is_some();
+        let is_required = ["required", "oneOf", "anyOf"].iter().any(|it| schema.get(it).is_some());
         operation.body(JSON, schema, is_required);
         NoBody::describe(operation);
     }

@@ -13,6 +13,7 @@ use crate::domain::{Person, PersonId, text};
 #[serde(deny_unknown_fields)]
 pub struct LoginBody {
     /// A name or a chat account. Without it, the caller.
+    #[schemars(length(min = 1))]
     person: Option<String>,
 }
 

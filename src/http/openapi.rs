@@ -80,7 +80,14 @@ impl Operation<'_> {
         let mut parameter = Map::new();
         if let Some(keywords) = schema.as_object_mut() {
             drop_null(keywords);
+            if keywords.get("format").is_some_and(|format| format == "uint64") {
+                keywords.insert("maximum".into(), json!(u64::MAX));
+            }
             parameter.extend(keywords.remove_entry("description"));
+        }
+        if place == "query" {
+            // It counts as absent.
+            parameter.insert("allowEmptyValue".into(), json!(true));
         }
         let rest = [
             ("name", json!(name)),

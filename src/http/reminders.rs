@@ -27,6 +27,7 @@ pub async fn page(call: &Call, window: Window<ReminderId>) -> Result<List<Remind
 #[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
 #[schemars(transform = with_session)]
+#[schemars(extend("examples" = [{"schedule": "0 9 * * 1", "zone": "Europe/Paris", "prompt": "Sum up last week."}]))]
 pub struct ReminderBody(NewReminder);
 
 /// The type's own schema is what a model is offered, which lacks this field.

@@ -101,8 +101,8 @@ impl Call {
 
     /// A parameter with no value counts as absent.
     pub fn query<Query: DeserializeOwned>(&self) -> Result<Query, Problem> {
-        let given: Vec<_> =
-            self.request.query_string().split('&').filter(|pair| !pair.ends_with('=')).collect();
+        let has_value = |pair: &&str| !matches!(pair.split_once('='), Some((_, "")));
+        let given: Vec<_> = self.request.query_string().split('&').filter(has_value).collect();
         serde_urlencoded::from_str(&given.join("&"))
             .map_err(|error| Problem::bad_request(format!("the query: {error}")))
     }

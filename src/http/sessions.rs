@@ -21,6 +21,7 @@ pub struct SessionBody {
     #[schemars(extend("type" = ["object", "array", "null"]))]
     agents: Value,
     /// The definition that its turns follow.
+    #[schemars(length(min = 1))]
     agent: Option<String>,
 }
 

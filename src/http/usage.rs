@@ -12,8 +12,8 @@ use super::input::{Paging, Query};
 use super::output::{Json, JsonReply};
 use super::problem::Problem;
 use super::request::Call;
-use super::view::{Grouping, List, UsageRow};
-use crate::domain::{Time, UsageLine, parse_since, parse_until, to_json};
+use super::view::{Dimension, Grouping, List, UsageRow};
+use crate::domain::{MOMENT_START, Time, UsageLine, parse_since, parse_until, to_json};
 
 /// A row's value in each dimension. It is the cursor too, so a new row shifts no page.
 type Key = Vec<Option<String>>;
@@ -23,13 +23,21 @@ type Key = Vec<Option<String>>;
 #[serde(deny_unknown_fields)]
 pub struct ReportQuery {
     /// Some of `day`, `person`, `agent`, `model` and `audience`, with commas between them.
+    #[schemars(extend("pattern" = grouping_pattern()))]
     by: Option<String>,
     /// Like `30d` or `2026-01-31`. Both ends count.
+    #[schemars(pattern(MOMENT_START))]
     since: Option<String>,
+    #[schemars(pattern(MOMENT_START))]
     until: Option<String>,
     after: Option<String>,
     #[serde(rename = "limit")]
     _limit: Option<String>,
+}
+
+fn grouping_pattern() -> String {
+    let any = Dimension::ALL.iter().map(|it| it.as_str()).collect::<Vec<_>>().join("|");
+    format!("^({any})(,({any}))*$")
 }
 
 pub async fn report(

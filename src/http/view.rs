@@ -108,6 +108,10 @@ pub struct Accepted {
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("oneOf" = [
+    {"required": ["choice"], "properties": {"choice": {"type": "string"}}},
+    {"required": ["text"], "properties": {"text": {"type": "string", "minLength": 1}}},
+]))]
 pub struct AnswerBody {
     pub choice: Option<Choice>,
     /// The answer to a question, in place of a choice.

@@ -13,6 +13,7 @@ use crate::model::Listener;
 
 #[derive(Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "type", rename = "draft")]
+#[schemars(rename = "Draft")]
 pub struct Draft {
     pub run: RunId,
     /// All of it so far.

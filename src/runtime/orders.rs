@@ -27,6 +27,13 @@ const LOOK_AT_POLICIES: Duration = Duration::from_secs(2);
 /// A grant that an admin gives without being asked.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend(
+    "anyOf" = [
+        {"required": ["audience"], "properties": {"audience": {"type": "string"}}},
+        {"required": ["job"], "properties": {"job": {"type": "string"}}},
+    ],
+    "examples" = [{"audience": "team", "command": "git status", "expires": "30d"}],
+))]
 pub struct NewGrant {
     /// That of the job, if left out.
     pub audience: Option<Audience>,

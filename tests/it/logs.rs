@@ -2,8 +2,11 @@ use crate::support::*;
 
 /// Every word of a person, a model or a tool has `private` in it.
 fn play(format: Option<&str>) -> (String, Value) {
-    let steps =
-        vec![call("private_tool", json!({})), shell("echo private-argument"), say("private reply")];
+    let steps = vec![
+        call("private_tool", json!({})),
+        shell("touch private-argument; echo private-output"),
+        say("private reply"),
+    ];
     let model = FakeModel::new([("private prompt", steps)]);
     let mut home = Home::with(&model, "");
     home.env.extend(format.map(|it| ("LAYBY_LOG_FORMAT".to_owned(), it.to_owned())));

@@ -108,6 +108,8 @@ fn parameters_and_bodies_are_described_as_they_are_read() {
         let body = &document["paths"][path]["post"]["requestBody"]["content"]["application/json"];
         assert_eq!(keys(&body["schema"]["properties"]), taken.iter().map(String::as_str).collect());
     }
+    expect(200, service.get("/v1/runs?state="));
+    expect(400, service.get("/v1/runs?state=parked="));
     let as_list = expect(400, service.post("/v1/sessions", json!(["team", null, null])));
     assert_has(&text(&as_list["detail"]), &["expected an object"]);
 }
