@@ -1,6 +1,8 @@
 use clap::Subcommand;
 
 use super::output::{self, Output};
+use super::short_id::{self, ShortId};
+use super::tint::{self, Tint};
 use super::{Client, Fault};
 use crate::domain::{ApprovalId, ApprovalState, AskUser, Choice, RequestKind, Scope, text};
 use crate::http::view::{AnswerBody, ApprovalView};
@@ -16,10 +18,10 @@ pub enum Command {
         all: bool,
     },
     /// Show one request, with its whole call
-    Show { id: ApprovalId },
+    Show { id: ShortId },
     /// Let the call run: once, unless told otherwise
     Approve {
-        id: ApprovalId,
+        id: ShortId,
         /// Also grant such calls for the rest of the session or, if a job asks, to that job
         #[arg(long, visible_alias = "job", conflicts_with = "always")]
         session: bool,
@@ -32,13 +34,13 @@ pub enum Command {
     },
     /// Answer a question
     Answer {
-        id: ApprovalId,
+        id: ShortId,
         /// Your words, or the number of an option
         text: String,
     },
     /// Refuse the call, or decline a question
     Deny {
-        id: ApprovalId,
+        id: ShortId,
         /// For the model, such as what to do instead
         #[arg(long)]
         note: Option<String>,
@@ -52,19 +54,22 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
     let (id, body) = match command {
         Command::List { all } => return list(client, all, output).await,
         Command::Show { id } => {
-            let approval = get(client, id).await?;
-            output.show(&approval, || details(&approval));
+            show(&get(client, id.approval(client).await?).await?, output);
             return Ok(());
         }
         Command::Approve { id, session, always, all } => {
+            let id = id.approval(client).await?;
             let lasting = always.map(|_| Choice::Always).or(session.then_some(Choice::Session));
             (id, AnswerBody { scope: always, all, ..lasting.unwrap_or(Choice::Once).into() })
         }
         Command::Answer { id, text } => {
+            let id = id.approval(client).await?;
             let options = get(client, id).await?.options;
             (id, AnswerBody::words(AskUser::meant(&options, text.trim())))
         }
-        Command::Deny { id, note, all } => (id, AnswerBody { note, all, ..Choice::Deny.into() }),
+        Command::Deny { id, note, all } => {
+            (id.approval(client).await?, AnswerBody { note, all, ..Choice::Deny.into() })
+        }
     };
     let others = if body.all { rest_of_park(client, id).await? } else { Vec::new() };
     let approval = answer(client, id, &body).await?;
@@ -122,6 +127,14 @@ async fn list(client: &Client, all: bool, output: Output) -> Result<(), Fault> {
     let list = client
         .list::<ApprovalView>(if all { "/v1/approvals?state=" } else { "/v1/approvals?state=open" })
         .await?;
+    output.show(&list, || match list.items.as_slice() {
+        [] => format!("No {}requests.", if all { "" } else { "open " }),
+        items => table(items),
+    });
+    Ok(())
+}
+
+pub fn table(requests: &[ApprovalView]) -> String {
     let row = |it: &ApprovalView| {
         let arguments =
             it.question.clone().unwrap_or_else(|| text::describe_arguments(&it.arguments));
@@ -133,7 +146,7 @@ async fn list(client: &Client, all: bool, output: Output) -> Result<(), Fault> {
         );
         let agent = it.agent.clone().unwrap_or("-".into());
         [
-            it.id.to_string(),
+            short_id::shown(it.id),
             warning(it).map_or(state(it.kind, it.state).to_owned(), |_| {
                 "open (may already have run)".to_owned()
             }),
@@ -143,14 +156,7 @@ async fn list(client: &Client, all: bool, output: Output) -> Result<(), Fault> {
             call,
         ]
     };
-    output.show(&list, || match list.items.as_slice() {
-        [] => format!("No {}requests.", if all { "" } else { "open " }),
-        items => output::table(
-            ["ID", "STATE", "AGE", "REQUESTER", "AGENT", "CALL"],
-            items.iter().map(row),
-        ),
-    });
-    Ok(())
+    output::table(["ID", "STATE", "AGE", "REQUESTER", "AGENT", "CALL"], requests.iter().map(row))
 }
 
 pub fn warning(approval: &ApprovalView) -> Option<&'static str> {
@@ -173,6 +179,18 @@ pub fn call(approval: &ApprovalView) -> String {
 pub fn lines(items: &[impl ToString]) -> Option<String> {
     let line = |item: &_| ToString::to_string(item).replace('\n', " ");
     (!items.is_empty()).then(|| items.iter().map(line).collect::<Vec<_>>().join("\n"))
+}
+
+fn show(request: &ApprovalView, output: Output) {
+    if output.json {
+        return output.json_line(request);
+    }
+    // A diff is the last field, so its lines are the last lines.
+    let mut diff = request.diff.as_ref().map(|it| tint::diff(it, "")).unwrap_or_default();
+    let tinted = |line: &str| (diff.pop().map_or(Tint::Plain, |it| it.0), line.to_owned());
+    let mut lines: Vec<_> = details(request).rsplit('\n').map(tinted).collect();
+    lines.reverse();
+    output.tinted(&lines);
 }
 
 fn details(it: &ApprovalView) -> String {

@@ -12,7 +12,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::client::unreachable;
 use super::host::Signals;
-use super::{Client, Fault, Output, host};
+use super::{Client, Fault, Output, host, meter};
 use crate::config::Home;
 use crate::domain::Record;
 use crate::machine::Restoration;
@@ -84,11 +84,13 @@ async fn save(
         OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft).map_err(fault)?;
     let saved = async {
         let mut chunks = pin!(chunks);
+        let meter = meter::bytes("Exporting", None);
         while let Some(chunk) = chunks.next().await {
-            out.write_all(&chunk?).map_err(fault)?;
+            meter.wrap_write(&mut out).write_all(&chunk?).map_err(fault)?;
         }
         out.sync_all().map_err(fault)?;
-        let summary = read(&draft, async |_| Ok(())).await?;
+        drop(meter);
+        let summary = read(&draft, "Reading it back", async |_| Ok(())).await?;
         let spares_older = summary.damaged > 0 && file.exists();
         let place =
             if spares_older { file.with_added_extension("incomplete") } else { file.to_owned() };
@@ -118,7 +120,7 @@ pub async fn import(home: &Home, file: &Path, output: Output) -> Result<Summary,
     let (folder, key) = (home.store(), home.prepare_audit_key(&lock)?);
     let summary = SledStore::create(&folder, key, async |store| {
         let (mut restoration, mut batch) = (Restoration::at(chrono::Utc::now()), Vec::new());
-        let summary = read(file, async |record| {
+        let summary = read(file, "Importing", async |record| {
             batch.extend(restoration.adapt(record));
             if batch.len() >= RESTORE_BATCH {
                 store.restore(std::mem::take(&mut batch)).await?;
@@ -142,9 +144,12 @@ pub async fn import(home: &Home, file: &Path, output: Output) -> Result<Summary,
 
 async fn read(
     file: &Path,
+    doing: &'static str,
     mut take: impl AsyncFnMut(Record) -> Result<(), Fault>,
 ) -> Result<Summary, Fault> {
-    let source = BufReader::new(File::open(file).map_err(|error| at(file, error))?);
+    let source = File::open(file).map_err(|error| at(file, error))?;
+    let meter = meter::bytes(doing, source.metadata().ok().map(|about| about.len()));
+    let source = BufReader::new(meter.wrap_read(source));
     let mut decoder = Decoder::new(source).map_err(|problem| at(file, problem))?;
     loop {
         match decoder.read().map_err(|problem| at(file, problem))? {

@@ -76,10 +76,20 @@ impl Client {
         Self { patience: Some(patience), ..self }
     }
 
-    /// Every page. `path` must have a query.
+    /// Every page.
     pub async fn list<Item: DeserializeOwned>(&self, path: &str) -> Result<List<Item>, Fault> {
-        let mut all = List { items: Vec::new(), next: Some(String::new()) };
-        while let Some(after) = all.next {
+        self.list_from(path, String::new(), |_| false).await
+    }
+
+    /// The pages after a cursor, until there are enough items.
+    pub async fn list_from<Item: DeserializeOwned>(
+        &self,
+        path: &str,
+        after: String,
+        is_enough: impl Fn(&[Item]) -> bool,
+    ) -> Result<List<Item>, Fault> {
+        let mut all = List { items: Vec::new(), next: Some(after) };
+        while let Some(after) = all.next.take_if(|_| !is_enough(&all.items)) {
             let joint = if path.contains('?') { '&' } else { '?' };
             let page: List<Item> = self
                 .get(&format!("{path}{joint}limit={}&after={after}", limits::PAGE_ITEMS))

@@ -37,7 +37,17 @@ enum Verdict {
     BadConfig,
 }
 
-struct Finding(Verdict, String);
+pub struct Finding(Verdict, String);
+
+impl Finding {
+    pub fn is_failure(&self) -> bool {
+        self.0 >= Verdict::Failure
+    }
+
+    pub fn into_detail(self) -> String {
+        self.1
+    }
+}
 
 #[derive(Serialize)]
 struct Line {
@@ -222,7 +232,7 @@ fn agents(home: &Home, program: &Program) -> Finding {
 }
 
 /// Asks each platform, and posts nothing.
-async fn chats(config: Option<&Config>) -> Vec<(&'static str, Finding)> {
+pub async fn chats(config: Option<&Config>) -> Vec<(&'static str, Finding)> {
     let check = async |(config, chat): (&Config, &ChatConfig)| {
         let platform = match chat::platform(&chat.account) {
             Ok(platform) => platform,

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::output::{self, Output};
+use super::short_id::{self, ShortId};
 use super::{Client, Fault};
-use crate::domain::{DeliveryState, FiringId, FiringStatus, RefusedView, RunState, limits, text};
+use crate::domain::{DeliveryState, FiringStatus, RefusedView, RunState, limits, text};
 use crate::http::view::{FiringView, List};
 
 const REMARK: usize = 70;
@@ -17,9 +18,11 @@ pub struct Latest {
     limit: u16,
 }
 
+/// The firings of a job that is no longer listed can be found only by their whole ids.
 pub async fn history(
     client: &Client,
     path: &str,
+    is_listed: bool,
     latest: Latest,
     output: Output,
 ) -> Result<(), Fault> {
@@ -31,8 +34,9 @@ pub async fn history(
         }
         let row = |it: &FiringView| {
             let delivery = it.delivery.as_ref().map_or("-", |delivery| delivery.state.as_str());
-            let at = output::time(it.due.unwrap_or(it.at));
-            [it.id.to_string(), at, status(it), delivery.to_owned(), remark(it)]
+            let at = output::when(it.due.unwrap_or(it.at));
+            let id = if is_listed { short_id::shown(it.id) } else { it.id.to_string() };
+            [id, at, status(it), delivery.to_owned(), remark(it)]
         };
         let table = output::table(
             ["FIRING", "AT", "STATUS", "DELIVERY", "DETAIL"],
@@ -50,7 +54,8 @@ pub async fn history(
     Ok(())
 }
 
-pub async fn show(client: &Client, id: FiringId, output: Output) -> Result<(), Fault> {
+pub async fn show(client: &Client, id: &ShortId, output: Output) -> Result<(), Fault> {
+    let id = id.firing(client).await?;
     let firing = client.get(&format!("/v1/firings/{id}")).await?;
     output.show(&firing, || details(&firing));
     Ok(())

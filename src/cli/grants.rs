@@ -4,8 +4,9 @@ use clap::Subcommand;
 use serde_json::{Value, json};
 
 use super::output::{self, Output};
+use super::short_id::{self, ShortId};
 use super::{Client, Fault};
-use crate::domain::{Audience, FiringId, GrantId, JobId, Span};
+use crate::domain::{Audience, JobId, Span};
 use crate::http::view::{GrantView, List};
 use crate::runtime::NewGrant;
 
@@ -30,7 +31,7 @@ pub enum Command {
         job: Option<JobId>,
         /// Just what a job was refused, as its history prints it
         #[arg(long, value_name = "FIRING/N", value_parser = refused_call, conflicts_with_all = ["command", "audience", "job", "tool", "host", "directory", "expires"])]
-        refused: Option<(FiringId, usize)>,
+        refused: Option<(ShortId, usize)>,
         /// Another tool than shell
         #[arg(long)]
         tool: Option<String>,
@@ -45,7 +46,7 @@ pub enum Command {
         expires: Option<Span>,
     },
     /// End a grant. A call that has not started will ask
-    Revoke { id: GrantId },
+    Revoke { id: ShortId },
 }
 
 pub async fn run(client: &Client, command: Command, output: Output) -> Result<(), Fault> {
@@ -56,6 +57,7 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
             output.show(&list, || table(&list.items));
         }
         Command::Add { refused: Some((firing, number)), .. } => {
+            let firing = firing.firing(client).await?;
             let given: List<GrantView> = client
                 .post(&format!("/v1/firings/{firing}/grant"), &json!({"refused": number}))
                 .await?;
@@ -67,6 +69,7 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
             output.show(&given, || granted(&given));
         }
         Command::Revoke { id } => {
+            let id = id.grant(client).await?;
             let revoked: Value =
                 client.post(&format!("/v1/grants/{id}/revoke"), &json!({})).await?;
             output.show(&revoked, || format!("revoked {id}"));
@@ -75,7 +78,7 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
     Ok(())
 }
 
-fn refused_call(written: &str) -> Result<(FiringId, usize), &'static str> {
+fn refused_call(written: &str) -> Result<(ShortId, usize), &'static str> {
     let read = |(firing, number): (&str, &str)| firing.parse().ok().zip(number.parse().ok());
     written.split_once('/').and_then(read).ok_or("write it as the job's history prints it")
 }
@@ -87,11 +90,11 @@ fn granted(GrantView { grant, covers }: &GrantView) -> String {
 fn table(grants: &[GrantView]) -> String {
     let row = |GrantView { grant, covers }: &GrantView| {
         [
-            grant.id.to_string(),
+            short_id::shown(grant.id),
             grant.audience.to_string(),
             grant.given_by.to_string(),
             output::age(grant.given_at),
-            grant.expires_at.map_or("never".to_owned(), output::time),
+            grant.expires_at.map_or("never".to_owned(), output::when),
             grant.uses.to_string(),
             covers.clone(),
         ]

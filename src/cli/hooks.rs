@@ -6,9 +6,10 @@ use serde_json::json;
 
 use super::firings::{self, Latest};
 use super::output::{self, Output};
+use super::short_id::ShortId;
 use super::{Client, Fault};
 use crate::config::read_text;
-use crate::domain::{FiringId, limits, text};
+use crate::domain::{limits, text};
 use crate::http::view::{HookAnswer, HookStatus, HookView, List};
 
 #[derive(Subcommand)]
@@ -22,7 +23,7 @@ pub enum Command {
         latest: Latest,
     },
     /// Show one entry of a history, with its payload and output
-    Firing { id: FiringId },
+    Firing { id: ShortId },
     /// Sign a sample as the route's sender would, and deliver it. It starts a real run
     Test {
         route: String,
@@ -40,7 +41,7 @@ pub enum Command {
     },
     /// Run a stored delivery again, whatever the route's filters say
     Replay {
-        firing: FiringId,
+        firing: ShortId,
         /// Wait until its run has ended or parked
         #[arg(long)]
         wait: bool,
@@ -59,11 +60,18 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
             Ok(())
         }
         Command::History { route, latest } => {
-            firings::history(client, &format!("/v1/hooks/{}", encoded(&route)), latest, output)
-                .await
+            firings::history(
+                client,
+                &format!("/v1/hooks/{}", encoded(&route)),
+                true,
+                latest,
+                output,
+            )
+            .await
         }
-        Command::Firing { id } => firings::show(client, id, output).await,
+        Command::Firing { id } => firings::show(client, &id, output).await,
         Command::Replay { firing, wait } => {
+            let firing = firing.firing(client).await?;
             let new = client.post(&format!("/v1/firings/{firing}/replay"), &json!({})).await?;
             firings::begun(client, new, wait, output).await
         }

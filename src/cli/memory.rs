@@ -2,8 +2,9 @@ use clap::Subcommand;
 use serde_json::{Value, json};
 
 use super::output::{self, Output};
+use super::short_id::{self, ShortId};
 use super::{Client, Fault};
-use crate::domain::{Note, NoteId, Notebook, text};
+use crate::domain::{Note, Notebook, text};
 
 const TEXT_SHOWN: usize = 70;
 
@@ -12,9 +13,9 @@ pub enum Command {
     /// List notes and candidates, oldest first
     List,
     /// Show all of one
-    Show { id: NoteId },
+    Show { id: ShortId },
     /// Remove one
-    Forget { id: NoteId },
+    Forget { id: ShortId },
 }
 
 pub async fn run(client: &Client, command: Command, output: Output) -> Result<(), Fault> {
@@ -23,7 +24,7 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
             let list = client.list::<Note>("/v1/memory").await?;
             let row = |it: &Note| {
                 [
-                    it.id.to_string(),
+                    short_id::shown(it.id),
                     book(it),
                     it.by.to_string(),
                     output::age(it.at),
@@ -38,6 +39,7 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
             });
         }
         Command::Show { id } => {
+            let id = id.note(client).await?;
             let note: Note = client.get(&format!("/v1/memory/{id}")).await?;
             let fields = [
                 ("Note", Some(note.id.to_string())),
@@ -53,6 +55,7 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
             });
         }
         Command::Forget { id } => {
+            let id = id.note(client).await?;
             let forgotten: Value =
                 client.post(&format!("/v1/memory/{id}/forget"), &json!({})).await?;
             output.show(&forgotten, || format!("forgot {id}"));

@@ -13,19 +13,26 @@ mod firings;
 mod grants;
 mod hooks;
 mod host;
+mod init;
 mod lists;
 mod memory;
+mod meter;
 mod output;
 mod policy;
 mod reminders;
 mod runs;
+mod screen;
+mod short_id;
+mod status;
+mod tint;
+mod tty;
 mod usage;
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use serde_json::json;
 use tracing::Level;
 
@@ -67,6 +74,10 @@ enum Command {
     },
     /// Talk to the agent, through the running service or one of its own
     Chat(chat::Options),
+    /// Choose a model and a chat platform, try both, and write the config
+    Init,
+    /// Show what runs and what waits
+    Status,
     /// Make a one-time link that signs someone in to the console
     Login {
         /// A name from the config, or a chat account [default: admin]
@@ -125,6 +136,8 @@ enum Command {
     Import { file: PathBuf },
     /// Check the home, the config and what this machine offers; changes nothing
     Doctor,
+    /// Print a script that makes a shell complete these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Why a command did not succeed, which sets its exit code.
@@ -181,6 +194,9 @@ async fn run(arguments: Arguments, program: &Program, output: Output) -> Result<
             let link = login_link(&home, person).await?;
             output.show(&link, || link.url.clone());
         }
+        Command::Init => return init::run(&home, output).await,
+        Command::Status => status::run(&home, output).await?,
+        Command::Completions { shell } => completions(shell, output),
         Command::Doctor => return Ok(doctor::run(&home, program, output).await),
         Command::Export { file } => {
             return Ok(completeness(backup::export(&home, &file, output).await?, output));
@@ -211,6 +227,14 @@ async fn run(arguments: Arguments, program: &Program, output: Output) -> Result<
         Command::Runs(command) => runs::run(&Client::new(&home)?, command, output).await?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn completions(shell: clap_complete::Shell, output: Output) {
+    // Into memory, since the generator panics at a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "layby", &mut script);
+    let script = String::from_utf8_lossy(&script);
+    output.show(&json!({"script": script}), || script.trim_end().to_owned());
 }
 
 async fn login_link(home: &Home, person: Option<String>) -> Result<LoginLink, Fault> {

@@ -1,10 +1,13 @@
 //! Printing. Nothing reaches a terminal with its control characters, and a closed pipe is no error.
 
-use std::io::{Write, stderr, stdout};
+use std::io::{IsTerminal, Write, stderr, stdout};
 
 use chrono::Utc;
 use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
 
+use super::screen;
+use super::tint::Tinted;
 use crate::domain::{Pause, Time, text, to_json};
 
 #[derive(Clone, Copy)]
@@ -26,12 +29,21 @@ impl Output {
         if self.json {
             self.aside(words)
         } else {
-            drop(writeln!(stdout(), "{}", text::visible(words)))
+            screen::above(|| drop(writeln!(stdout(), "{}", text::visible(words))))
         }
     }
 
+    /// Like [`Self::line`], in colour where that is wanted.
+    pub fn tinted(self, lines: &[Tinted]) {
+        if self.json {
+            return lines.iter().for_each(|(_, words)| self.aside(words));
+        }
+        let painted: String = lines.iter().map(|(tint, words)| tint.paint(words) + "\n").collect();
+        screen::above(|| drop(stdout().write_all(painted.as_bytes())));
+    }
+
     pub fn aside(self, words: &str) {
-        let _ = writeln!(stderr(), "{}", text::visible(words));
+        screen::above(|| drop(writeln!(stderr(), "{}", text::visible(words))));
     }
 }
 
@@ -49,22 +61,23 @@ pub fn columns(rows: impl Iterator<Item = Vec<String>>) -> String {
 
 /// The columns after the first `names` are set flush right.
 pub fn columns_of_figures(names: usize, rows: impl Iterator<Item = Vec<String>>) -> String {
-    let rows: Vec<Vec<_>> =
-        rows.map(|row| row.iter().map(|cell| text::one_line(cell)).collect()).collect();
+    let rows = rows.map(|row| row.iter().map(|cell| text::one_line(cell)).collect());
+    aligned(names, rows.collect()).join("\n")
+}
+
+/// Pads cells that are safe to show, by the room that they take on a screen.
+pub fn aligned(names: usize, rows: Vec<Vec<String>>) -> Vec<String> {
     let mut widths = vec![0; rows.first().map_or(0, Vec::len)];
     for row in &rows {
-        widths
-            .iter_mut()
-            .zip(row)
-            .for_each(|(width, cell)| *width = cell.chars().count().max(*width));
+        widths.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.width().max(*width));
     }
-    let padded = |(column, (cell, width)): (usize, (&String, &usize))| match column < names {
-        true => format!("{cell:width$}  "),
-        false => format!("{cell:>width$}  "),
+    let padded = |(column, (cell, width)): (usize, (&String, &usize))| {
+        let padding = " ".repeat(width - cell.width());
+        if column < names { format!("{cell}{padding}  ") } else { format!("{padding}{cell}  ") }
     };
     let line =
         |row: &Vec<String>| row.iter().zip(&widths).enumerate().map(padded).collect::<String>();
-    rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+    rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
 }
 
 /// One labelled value a line. Those that are `None` are left out.
@@ -76,7 +89,23 @@ pub fn fields(fields: &[(&str, Option<String>)]) -> String {
 }
 
 pub fn age(since: Time) -> String {
-    let seconds = (Utc::now() - since).num_seconds().max(0);
+    roughly((Utc::now() - since).num_seconds().max(0))
+}
+
+/// For a table: counted from now for a person, and exact for a pipe, which may be read later.
+pub fn when(at: Time) -> String {
+    when_or(at, time)
+}
+
+pub fn when_or(at: Time, exact: impl FnOnce(Time) -> String) -> String {
+    match (at - Utc::now()).num_seconds() {
+        _ if !stdout().is_terminal() => exact(at),
+        ahead @ 1.. => format!("in {}", roughly(ahead)),
+        _ => format!("{} ago", age(at)),
+    }
+}
+
+fn roughly(seconds: i64) -> String {
     let units = [(86_400, "d"), (3600, "h"), (60, "m")];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds >= *size).unwrap_or((1, "s"));
     format!("{}{unit}", seconds / size)

@@ -4,11 +4,12 @@ use serde_json::{Value, json};
 
 use super::firings::{self, Latest};
 use super::output::{self, Output};
+use super::short_id::{self, ShortId};
 use super::{Client, Fault};
 use crate::config::{ConfigError, Home, Outline};
 use crate::domain::{
-    Allowance, Audience, Budget, FiringId, Late, Money, NewReminder, Recipient, ReminderAction,
-    ReminderId, ReminderState, Schedule, SessionId, Span, Zone, limits, text,
+    Allowance, Audience, Budget, Late, Money, NewReminder, Recipient, ReminderAction,
+    ReminderState, Schedule, Span, Zone, limits, text,
 };
 use crate::http::view::ReminderView;
 
@@ -23,28 +24,28 @@ pub enum Command {
         all: bool,
     },
     /// Show one reminder
-    Show { id: ReminderId },
+    Show { id: ShortId },
     /// Fire it now, whatever its schedule
     Run {
-        id: ReminderId,
+        id: ShortId,
         /// Wait until its run has ended or parked
         #[arg(long)]
         wait: bool,
     },
     /// Keep it from firing
-    Pause { id: ReminderId },
+    Pause { id: ShortId },
     /// Let it fire again
-    Resume { id: ReminderId },
+    Resume { id: ShortId },
     /// Remove it and its grants; its history stays
-    Delete { id: ReminderId },
+    Delete { id: ShortId },
     /// Show when it fired, how that went and what was refused, newest first
     History {
-        id: ReminderId,
+        id: ShortId,
         #[command(flatten)]
         latest: Latest,
     },
     /// Show one entry of a history, with its output
-    Firing { id: FiringId },
+    Firing { id: ShortId },
     /// Print the next times of a schedule; needs no service
     Preview {
         schedule: String,
@@ -78,7 +79,7 @@ pub struct New {
     audience: Option<Audience>,
     /// The session that it belongs to
     #[arg(long, value_name = "ID")]
-    session: Option<SessionId>,
+    session: Option<ShortId>,
     /// Run in that session, not in a fresh one
     #[arg(long, requires = "session")]
     in_session: bool,
@@ -102,53 +103,66 @@ pub struct New {
     max_cost: Option<Money>,
 }
 
-impl From<New> for NewReminder {
-    fn from(new: New) -> Self {
-        let (tokens, cost) = (new.max_tokens, new.max_cost);
-        Self {
-            schedule: new.schedule,
-            prompt: new.prompt,
-            name: new.name,
-            zone: new.zone,
-            expires: new.expires,
-            in_session: Some(new.in_session),
-            check: new.check,
-            late: new.late,
-            deliver: new.deliver,
-            audience: new.audience,
-            timeout: new.timeout,
+impl New {
+    async fn into_request(self, client: &Client) -> Result<NewReminder, Fault> {
+        let (tokens, cost) = (self.max_tokens, self.max_cost);
+        let session = match self.session {
+            Some(id) => Some(id.session(client).await?),
+            None => None,
+        };
+        Ok(NewReminder {
+            schedule: self.schedule,
+            prompt: self.prompt,
+            name: self.name,
+            zone: self.zone,
+            expires: self.expires,
+            in_session: Some(self.in_session),
+            check: self.check,
+            late: self.late,
+            deliver: self.deliver,
+            audience: self.audience,
+            timeout: self.timeout,
             budget: (tokens.is_some() || cost.is_some()).then_some(Allowance { tokens, cost }),
-            session: new.session,
-        }
+            session,
+        })
     }
 }
 
 pub async fn run(home: &Home, command: Command, output: Output) -> Result<(), Fault> {
-    let (client, path) = (|| Client::new(home), |id: ReminderId| format!("/v1/reminders/{id}"));
+    let client = || Client::new(home);
+    let find = async |id: ShortId| id.reminder(&client()?).await;
+    let path = async |id| find(id).await.map(|id| format!("/v1/reminders/{id}"));
     let change = async |id, action: ReminderAction| {
-        client()?.post::<ReminderView>(&format!("{}/{action}", path(id)), &json!({})).await
+        let path = format!("{}/{action}", path(id).await?);
+        client()?.post::<ReminderView>(&path, &json!({})).await
     };
     let reminder: ReminderView = match command {
-        Command::Create(new) => client()?.post("/v1/reminders", &NewReminder::from(*new)).await?,
-        Command::Show { id } => client()?.get(&path(id)).await?,
+        Command::Create(new) => {
+            let client = client()?;
+            client.post("/v1/reminders", &new.into_request(&client).await?).await?
+        }
+        Command::Show { id } => client()?.get(&path(id).await?).await?,
         Command::Pause { id } => change(id, ReminderAction::Pause).await?,
         Command::Resume { id } => change(id, ReminderAction::Resume).await?,
         Command::Delete { id } => {
+            let id = find(id).await?;
             let deleted: Value =
-                client()?.post(&format!("{}/delete", path(id)), &json!({})).await?;
+                client()?.post(&format!("/v1/reminders/{id}/delete"), &json!({})).await?;
             output.show(&deleted, || format!("deleted {id}"));
             return Ok(());
         }
         Command::Run { id, wait } => {
             let client = client()?;
-            let firing = client.post(&format!("{}/run", path(id)), &json!({})).await?;
+            let firing = client.post(&format!("{}/run", path(id).await?), &json!({})).await?;
             return firings::begun(&client, firing, wait, output).await;
         }
         Command::List { all } => return list(&client()?, all, output).await,
         Command::History { id, latest } => {
-            return firings::history(&client()?, &path(id), latest, output).await;
+            let (client, path) = (client()?, path(id).await?);
+            let is_listed = client.download(&path).await.is_ok();
+            return firings::history(&client, &path, is_listed, latest, output).await;
         }
-        Command::Firing { id } => return firings::show(&client()?, id, output).await,
+        Command::Firing { id } => return firings::show(&client()?, &id, output).await,
         Command::Preview { schedule, zone, from, count } => {
             let zone = zone.map_or_else(|| Outline::load(home).map(|it| it.zone), Ok)?;
             return Ok(preview(&schedule, zone, from, count.into(), output)?);
@@ -198,11 +212,11 @@ async fn list(client: &Client, all: bool, output: Output) -> Result<(), Fault> {
     });
     let row = |it: &ReminderView| {
         [
-            it.id.to_string(),
+            short_id::shown(it.id),
             text::excerpt(it.name.as_ref().unwrap_or(&it.prompt), limits::LABEL / 2),
             it.schedule.clone(),
             it.state.to_string(),
-            it.next.map_or("-".to_owned(), |next| it.zone.show(next)),
+            it.next.map_or("-".to_owned(), |next| output::when_or(next, |at| it.zone.show(at))),
             firings::last(it.last.as_ref()),
         ]
     };

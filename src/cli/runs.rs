@@ -2,8 +2,9 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::output::{self, Output};
+use super::short_id::{self, ShortId};
 use super::{Client, Fault};
-use crate::domain::{RunId, RunState, SessionId, text};
+use crate::domain::{RunState, text};
 use crate::http::view::{Accepted, RunView};
 
 #[derive(Subcommand)]
@@ -12,40 +13,40 @@ pub enum Command {
     List {
         /// Only this session's
         #[arg(long, value_name = "ID")]
-        session: Option<SessionId>,
+        session: Option<ShortId>,
         /// Only those that are queued, running, parked, waiting or ended
         #[arg(long)]
         state: Option<RunState>,
     },
     /// Show one run, with its output
-    Show { id: RunId },
+    Show { id: ShortId },
     /// Stop a run and its children, and withdraw their requests
-    Cancel { id: RunId },
+    Cancel { id: ShortId },
 }
 
 pub async fn run(client: &Client, command: Command, output: Output) -> Result<(), Fault> {
     match command {
         Command::List { session, state } => {
-            let (session, state) = (
-                session.map(|id| id.to_string()).unwrap_or_default(),
-                state.map_or("", RunState::as_str),
-            );
+            let session = match session {
+                Some(id) => id.session(client).await?.to_string(),
+                None => String::new(),
+            };
+            let state = state.map_or("", RunState::as_str);
             let list = client
                 .list::<RunView>(&format!("/v1/runs?session={session}&state={state}"))
                 .await?;
             output.show(&list, || match list.items.as_slice() {
                 [] => "No runs.".to_owned(),
-                items => output::table(
-                    ["ID", "AGE", "REQUESTER", "AGENT", "LABEL", "DEPTH", "STATE"],
-                    items.iter().map(row),
-                ),
+                items => table(items),
             });
         }
         Command::Show { id } => {
+            let id = id.run(client).await?;
             let run = client.get(&format!("/v1/runs/{id}")).await?;
             output.show(&run, || details(&run));
         }
         Command::Cancel { id } => {
+            let id = id.run(client).await?;
             let accepted: Accepted =
                 client.post(&format!("/v1/runs/{id}/cancel"), &json!({})).await?;
             output.show(&accepted, || format!("cancelling {id}"));
@@ -54,9 +55,14 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
     Ok(())
 }
 
+pub fn table(runs: &[RunView]) -> String {
+    let heads = ["ID", "AGE", "REQUESTER", "AGENT", "LABEL", "DEPTH", "STATE"];
+    output::table(heads, runs.iter().map(row))
+}
+
 fn row(run: &RunView) -> [String; 7] {
     [
-        run.id.to_string(),
+        short_id::shown(run.id),
         output::age(run.created_at),
         run.requester.to_string(),
         run.agent.clone().unwrap_or(if run.command { "(command)" } else { "-" }.into()),

@@ -26,6 +26,7 @@ impl Home {
             self.scratch(),
             self.mcp(),
             self.address_file(),
+            self.chat_history(),
         ];
         own.iter().chain(secret_files).cloned().collect()
     }

@@ -164,6 +164,11 @@ impl Home {
         self.root.join("address")
     }
 
+    /// What was typed into `layby chat`.
+    pub fn chat_history(&self) -> PathBuf {
+        self.root.join("chat.history")
+    }
+
     /// Opens a file of our own in the home, never through a symbolic link.
     pub fn open_own(&self, path: &Path) -> io::Result<File> {
         private().read(true).create(true).truncate(false).open(path)

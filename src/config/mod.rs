@@ -122,10 +122,21 @@ impl Config {
 
     /// What the next start would load, which first creates the files that are missing.
     pub fn preview(home: &Home) -> Result<Self, ConfigError> {
-        let is_there = |path: &Path| path.symlink_metadata().is_ok();
-        let file = is_there(&home.config()).then(|| read_toml(&home.config())).transpose()?;
-        let token = is_there(&home.token_file()).then(|| home.admin_token()).transpose()?;
-        Self::resolve(file.unwrap_or_default(), home, token.unwrap_or_default())
+        let is_there = home.config().symlink_metadata().is_ok();
+        let file = is_there.then(|| read_toml(&home.config())).transpose()?;
+        Self::before_start(file.unwrap_or_default(), home)
+    }
+
+    /// Like [`Self::preview`], if `layby.toml` held this text.
+    pub fn preview_of(home: &Home, text: &str) -> Result<Self, ConfigError> {
+        let file = parse_toml(text).map_err(|it| ConfigError::in_file(&home.config(), it))?;
+        Self::before_start(file, home)
+    }
+
+    fn before_start(file: ConfigFile, home: &Home) -> Result<Self, ConfigError> {
+        let has_token = home.token_file().symlink_metadata().is_ok();
+        let token = has_token.then(|| home.admin_token()).transpose()?;
+        Self::resolve(file, home, token.unwrap_or_default())
             .map_err(|problem| ConfigError::in_file(&home.config(), problem))
     }
 

@@ -63,6 +63,8 @@ mod slack;
 mod supervisor;
 mod sweep;
 mod sweep_jobs;
+#[cfg(target_os = "linux")]
+mod terminal;
 mod terminal_trees;
 mod tidy;
 mod tools;

@@ -2,14 +2,17 @@
 
 use std::process::ExitCode;
 
-use uuid::Uuid;
-
 use super::Trail;
+use crate::cli::short_id::ShortId;
 use crate::cli::{Fault, Output, output};
+use crate::domain::AuditRecord;
 use crate::domain::story::{Evidence, Step};
 
-pub async fn run(trail: &Trail, id: Uuid, output: Output) -> Result<ExitCode, Fault> {
-    let mut evidence = Evidence::on(id);
+pub async fn run(trail: &Trail, id: &ShortId, output: Output) -> Result<ExitCode, Fault> {
+    let ids_in = |AuditRecord { fact, .. }: &AuditRecord| {
+        fact.call().map(|it| it.0).into_iter().chain(fact.approval().map(|it| it.0)).collect()
+    };
+    let mut evidence = Evidence::on(trail.find(id, "call or request", ids_in).await?);
     while let Some(filter) = evidence.wanted() {
         let keep = |sequence, record| drop(evidence.records.insert(sequence, record));
         evidence.damaged.extend(trail.each(&filter, keep).await?);

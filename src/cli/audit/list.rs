@@ -6,13 +6,15 @@ use std::process::ExitCode;
 use chrono::SecondsFormat;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueEnum};
+use uuid::Uuid;
 
 use super::Trail;
+use crate::cli::short_id::{self, ShortId};
 use crate::cli::{Fault, Output, output};
 use crate::domain::audit_words as words;
 use crate::domain::{
-    ApprovalId, Audience, AuditFilter, AuditLine, AuditRecord, CallId, Fact, FactKind, GrantId,
-    Permission, RunId, SessionId, Time, limits, rationale, text,
+    Audience, AuditFilter, AuditLine, AuditRecord, Fact, FactKind, Permission, Time, limits,
+    rationale, text,
 };
 use crate::http::view::audit_json;
 
@@ -55,7 +57,7 @@ pub struct Options {
     tool: Option<String>,
     /// Of this session
     #[arg(long, value_name = "ID")]
-    session: Option<SessionId>,
+    session: Option<ShortId>,
     /// Decisions to allow, ask or deny
     #[arg(long)]
     effect: Option<Permission>,
@@ -64,16 +66,16 @@ pub struct Options {
     kind: Option<FactKind>,
     /// Of this run
     #[arg(long, value_name = "ID")]
-    run: Option<RunId>,
+    run: Option<ShortId>,
     /// About this call
     #[arg(long, value_name = "ID")]
-    call: Option<CallId>,
+    call: Option<ShortId>,
     /// About this request for approval
     #[arg(long, value_name = "ID")]
-    approval: Option<ApprovalId>,
+    approval: Option<ShortId>,
     /// The giving, the uses and the revoking of this grant
     #[arg(long, value_name = "ID")]
-    grant: Option<GrantId>,
+    grant: Option<ShortId>,
     /// Only records with a higher number
     #[arg(long, value_name = "SEQUENCE", default_value_t = 0, hide_default_value = true)]
     after: u64,
@@ -95,19 +97,31 @@ type Item = (u64, Option<AuditLine>);
 pub async fn run(trail: &Trail, options: Options, output: Output) -> Result<ExitCode, Fault> {
     let Options { since, until, person, audience, tool, session, effect, kind, .. } = options;
     let Options { run, call, approval, grant, after, format, .. } = options;
+    let whole = async |id: Option<ShortId>, what, ids_in: fn(&AuditRecord) -> Vec<Uuid>| match id {
+        Some(id) => trail.find::<Uuid>(&id, what, ids_in).await.map(Some),
+        None => Ok(None),
+    };
+    let session =
+        whole(session, "session", |it| it.session.iter().map(|id| id.0).collect()).await?;
+    let run = whole(run, "run", |it| it.run.iter().map(|id| id.0).collect()).await?;
+    let call = whole(call, "call", |it| it.fact.call().iter().map(|id| id.0).collect()).await?;
+    let approval =
+        whole(approval, "request", |it| it.fact.approval().iter().map(|id| id.0).collect()).await?;
+    let grant =
+        whole(grant, "grant", |it| it.fact.grants().iter().map(|id| id.0).collect()).await?;
     let filter = AuditFilter {
         since,
         until,
         person,
         audience,
         tool,
-        session,
+        session: session.map(Into::into),
         effect,
         kind,
-        run,
-        call,
-        approval,
-        grant,
+        run: run.map(Into::into),
+        call: call.map(Into::into),
+        approval: approval.map(Into::into),
+        grant: grant.map(Into::into),
     };
     let format = format.unwrap_or(if output.json { Format::Json } else { Format::Table });
     let mut printer = Printer { format, printed: 0, rows: Vec::new() };
@@ -210,7 +224,7 @@ fn table_row(sequence: u64, line: Option<&AuditLine>) -> [String; 7] {
         at.format("%F %T").to_string(),
         cell(audience),
         cell(requester),
-        cell(fact.call()),
+        cell(fact.call().map(short_id::shown)),
         cell(fact.tool().map(shortened)),
         words::sentence(&fact) + &cell(arguments.map(|it| format!(": {}", shortened(&it)))),
     ];

@@ -9,10 +9,10 @@ use std::process::ExitCode;
 
 use chrono::Utc;
 use clap::Subcommand;
-use uuid::Uuid;
 
 pub use self::trail::Trail;
 pub use self::verify::check_import;
+use super::short_id::ShortId;
 use super::{Fault, Output};
 use crate::config::Home;
 use crate::domain::{Time, parse_since, parse_until};
@@ -24,7 +24,7 @@ pub enum Command {
     /// Tell one call's story, from request to result
     Explain {
         /// The id of the call, or of a request for its approval
-        id: Uuid,
+        id: ShortId,
     },
     /// Print one line that stands for the audit so far, to keep elsewhere
     Checkpoint,
@@ -39,7 +39,7 @@ pub enum Command {
 pub async fn run(home: &Home, command: Command, output: Output) -> Result<ExitCode, Fault> {
     Trail::with(home, async |trail| match command {
         Command::List(options) => list::run(trail, *options, output).await,
-        Command::Explain { id } => explain::run(trail, id, output).await,
+        Command::Explain { id } => explain::run(trail, &id, output).await,
         Command::Checkpoint => verify::checkpoint(home, trail, output).await,
         Command::Verify { checkpoint } => verify::run(home, trail, &checkpoint, output).await,
     })

@@ -1,13 +1,20 @@
 //! Reading a home's audit, whether or not its service runs.
 
+use chrono::TimeDelta;
+use indicatif::ProgressBar;
 use serde::Deserialize;
+use uuid::Uuid;
 
 use crate::cli::client::unreachable;
-use crate::cli::{Client, Fault, backup, host};
+use crate::cli::short_id::{Pattern, ShortId};
+use crate::cli::{Client, Fault, backup, host, meter};
 use crate::config::{Home, HomeLock};
-use crate::domain::{AuditFilter, AuditHead, AuditLine, AuditRecord, limits};
+use crate::domain::{AuditFilter, AuditHead, AuditLine, AuditRecord, Time, limits};
 use crate::http::view::{List, NEXT_HEADER};
 use crate::store::{LogPage, Page, SledStore, Store, Window};
+
+/// A record can be dated a little before an id in it was made.
+const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(1);
 
 pub enum Trail {
     Served(Client),
@@ -77,6 +84,36 @@ impl Trail {
             }
         }
         Ok(unreadable)
+    }
+
+    /// Makes an id whole, from those that `ids_in` finds in the records.
+    pub async fn find<Id: From<Uuid>>(
+        &self,
+        id: &ShortId,
+        what: &str,
+        ids_in: fn(&AuditRecord) -> Vec<Uuid>,
+    ) -> Result<Id, Fault> {
+        let search = async |pattern: &Pattern| {
+            let mut ids = Vec::new();
+            // A start that lies in the future is none.
+            if let Some(earliest) = pattern.earliest().filter(|it| *it <= chrono::Utc::now()) {
+                let filter = AuditFilter {
+                    since: Some((earliest - CLOCK_SLACK).max(Time::UNIX_EPOCH)),
+                    ..AuditFilter::default()
+                };
+                let keep = |_, record| {
+                    ids.extend(ids_in(&record).into_iter().filter(|it| pattern.matches(it)))
+                };
+                self.each(&filter, keep).await?;
+            }
+            Ok(ids)
+        };
+        id.find(what, search).await
+    }
+
+    /// Its position is a record's number.
+    pub async fn meter(&self, doing: &'static str) -> ProgressBar {
+        meter::records(doing, self.head().await.ok().flatten().map(|head| head.end.sequence))
     }
 
     pub async fn head(&self) -> Result<Option<AuditHead>, Fault> {

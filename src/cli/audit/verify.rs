@@ -20,12 +20,14 @@ pub async fn run(
 ) -> Result<ExitCode, Fault> {
     let checkpoints = given.iter().map(|it| read_checkpoints(it)).collect::<Result<Vec<_>, _>>()?;
     let mut report = examine_chain(home, trail, checkpoints.concat()).await?;
-    let mut after = Some(0);
+    let (mut after, meter) = (Some(0), trail.meter("Checking the index").await);
     while let Some(cursor) = after {
+        meter.set_position(cursor);
         let page = trail.unindexed(cursor).await?;
         page.items.into_iter().for_each(|it| report.add(it, it, Flaw::Unindexed));
         after = page.next;
     }
+    drop(meter);
     output.show(&report, || report.to_string());
     Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -61,8 +63,9 @@ async fn examine_chain(
 ) -> Result<Report, Fault> {
     let mut verifier = Verifier::new(home.load_audit_key()?, trail.head().await?, checkpoints);
     let everything = AuditFilter::default();
-    let mut pages = trail.pages(&everything, 0);
+    let (mut pages, meter) = (trail.pages(&everything, 0), trail.meter("Verifying").await);
     while let Some(page) = pages.next().await? {
+        meter.inc(page.len() as u64);
         page.iter().for_each(|(sequence, line)| verifier.take(*sequence, line.as_ref()));
     }
     Ok(verifier.finish(trail.head().await?))

@@ -1,4 +1,4 @@
-//! The loop between a session's events and a person's lines.
+//! A session as a chat holds it, and the loops between its events and lines of input.
 
 use std::io::{IsTerminal, stdin};
 use std::process::ExitCode;
@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::bookmark::Bookmark;
-use super::feed::{self, Feed};
+use super::feed::{self, Draft, Feed, News};
 use super::progress::{Line, Progress};
-use super::{input, prompt};
+use super::{input, prompt, terminal};
+use crate::cli::tint::Tint;
 use crate::cli::{Client, Fault, Output, PARTIAL, approvals};
-use crate::config::Home;
-use crate::domain::{ApprovalId, Audience, Choice, Outcome, RunId, RunState, SessionId, text};
-use crate::http::view::{Accepted, AnswerBody, ApprovalView, RunView, SessionCreated};
+use crate::domain::{ApprovalId, Audience, Choice, Event, Outcome, RunId, SessionId, text};
+use crate::http::view::{Accepted, AnswerBody, ApprovalView, SessionCreated};
 
 /// A prompt waits for this lull in the events, so that it is the last thing on the screen.
 const LULL: Duration = Duration::from_millis(150);
@@ -22,6 +23,9 @@ const LULL: Duration = Duration::from_millis(150);
 /// What a new session is made with.
 #[derive(Serialize)]
 pub struct Kind {
+    /// It is for one message, as with `-p`.
+    #[serde(skip)]
+    pub is_brief: bool,
     pub audience: Audience,
     pub agents: Option<Value>,
     pub agent: Option<String>,
@@ -29,7 +33,7 @@ pub struct Kind {
 
 pub struct Conversation<'a> {
     client: &'a Client,
-    output: Output,
+    pub output: Output,
     pub session: SessionId,
     kind: &'a Kind,
     /// What its agent's definition opens a new session with.
@@ -38,15 +42,20 @@ pub struct Conversation<'a> {
     typed: bool,
     /// The turns of the first and the latest message that this process sent.
     sent: Option<(RunId, RunId)>,
-    feed: Feed,
-    progress: Progress,
-    bookmark: Option<Bookmark>,
-    /// Events up to this id were shown by an earlier process.
-    shown: u64,
+    /// A terminal shows a tree and drafts, and reads single keys.
+    is_drawn: bool,
+    pub feed: Feed,
+    /// When the last event came.
+    heard_at: Instant,
+    pub progress: Progress,
+    pub draft: Option<Draft>,
+    pub bookmark: Option<Bookmark>,
+    /// Events up to this id have been shown, by this process or an earlier one.
+    pub shown: u64,
     /// The request on the screen. An answer can only ever mean this one.
-    prompted: Option<ApprovalView>,
+    pub prompted: Option<ApprovalView>,
     /// Lines have been printed below its question.
-    question_scrolled: bool,
+    pub question_scrolled: bool,
     /// Stands before each reply. Empty for `-p`, whose output is for scripts.
     pub speaker: &'static str,
 }
@@ -59,36 +68,8 @@ impl<'a> Conversation<'a> {
         Ok(Self { initial_prompt, ..Self::follow(client, id, kind, output) })
     }
 
-    /// Goes on with the terminal's last session if it has unfinished runs, or ended runs that
-    /// were never shown. Also returns whether it did.
-    pub async fn resume_or_begin(
-        client: &'a Client,
-        home: &Home,
-        kind: &'a Kind,
-        output: Output,
-    ) -> Result<(Self, bool), Fault> {
-        let mut bookmark = Bookmark::take(home);
-        // The last session has definitions of its own.
-        let is_plain = kind.agents.is_none() && kind.agent.is_none();
-        if let Some((session, shown)) =
-            bookmark.as_mut().filter(|_| is_plain).and_then(Bookmark::read)
-        {
-            let runs = client.list::<RunView>(&format!("/v1/runs?session={session}")).await?.items;
-            if !runs.is_empty() && runs.iter().all(|run| run.audience == kind.audience) {
-                let mut last = Self { shown, ..Self::follow(client, session, kind, output) };
-                if last.catch_up(&runs).await? {
-                    output.aside("Going on with your unfinished conversation.");
-                    return Ok((Self { bookmark, ..last }, true));
-                }
-            }
-        }
-        let conversation = Self::begin(client, kind, output).await?;
-        bookmark.iter().for_each(|bookmark| bookmark.write(conversation.session, 0));
-        Ok((Self { bookmark, ..conversation }, false))
-    }
-
-    fn follow(client: &'a Client, session: SessionId, kind: &'a Kind, output: Output) -> Self {
-        let (feed, progress) = (feed::follow(client.clone(), session), Progress::default());
+    pub fn follow(client: &'a Client, session: SessionId, kind: &'a Kind, output: Output) -> Self {
+        let is_drawn = !kind.is_brief && terminal::is_wanted(output);
         Self {
             client,
             output,
@@ -97,8 +78,11 @@ impl<'a> Conversation<'a> {
             initial_prompt: None,
             typed: stdin().is_terminal(),
             sent: None,
-            feed,
-            progress,
+            is_drawn,
+            feed: feed::follow(client.clone(), session, is_drawn),
+            heard_at: Instant::now(),
+            progress: Progress::default(),
+            draft: None,
             bookmark: None,
             shown: 0,
             prompted: None,
@@ -107,25 +91,13 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// Takes in what was shown before. True if that leaves anything to tell or to wait for.
-    async fn catch_up(&mut self, runs: &[RunView]) -> Result<bool, Fault> {
-        runs.iter().for_each(|run| self.progress.expect(run.id));
-        let mut id = 0;
-        // A bookmark can be ahead of a store that was replaced by an older copy.
-        let all_ended = runs.iter().all(|run| run.state == RunState::Ended);
-        while id < self.shown && !(all_ended && self.progress.is_finished()) {
-            let Ok(event) = tokio::time::timeout(LULL * 10, self.feed.recv()).await else {
-                break;
-            };
-            let event = event.ok_or_else(ended_early)??;
-            id = event.0;
-            self.progress.take(event.1);
-        }
-        self.progress.outcome = None;
-        Ok(!self.progress.is_finished())
+    pub fn mark_place(&self) {
+        self.bookmark.iter().for_each(|bookmark| bookmark.write(self.session, self.shown));
     }
 
     pub async fn say(&mut self, text: &str, unattended: bool) -> Result<(), Fault> {
+        // Not sooner, so that a chat in which nothing is said leaves the last one to be resumed.
+        self.mark_place();
         let path = format!("/v1/sessions/{}/messages", self.session);
         let Accepted { run } =
             self.client.post(&path, &json!({"text": text, "unattended": unattended})).await?;
@@ -135,7 +107,7 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
-    async fn say_or_begin_anew(&mut self, text: &str) -> Result<(), Fault> {
+    pub async fn say_or_begin_anew(&mut self, text: &str) -> Result<(), Fault> {
         match self.say(text, false).await {
             Err(refused) if refused.has_code("not_found") => {
                 self.output.aside(
@@ -156,11 +128,43 @@ impl<'a> Conversation<'a> {
 
     /// Follows `/new`.
     fn move_to(&mut self, session: SessionId) {
-        (self.session, self.feed) = (session, feed::follow(self.client.clone(), session));
-        (self.sent, self.prompted) = (None, None);
+        (self.session, self.feed) =
+            (session, feed::follow(self.client.clone(), session, self.is_drawn));
+        (self.sent, self.prompted, self.draft, self.shown) = (None, None, None, 0);
         let outcome = std::mem::take(&mut self.progress).outcome;
         self.progress.outcome = outcome;
-        self.bookmark.iter().for_each(|bookmark| bookmark.write(session, 0));
+        self.mark_place();
+    }
+
+    pub fn follow_successor(&mut self) {
+        if let Some(successor) = self.progress.successor.filter(|_| self.progress.is_finished()) {
+            self.move_to(successor);
+        }
+    }
+
+    /// Nothing more will happen without someone's doing.
+    pub fn is_settled(&self) -> bool {
+        !self.progress.is_busy() && !self.prompt_is_due()
+    }
+
+    /// The request whose call is the last thing that was printed.
+    pub fn asked(&self) -> Option<&ApprovalView> {
+        self.prompted.as_ref().filter(|_| !self.question_scrolled)
+    }
+
+    /// False if there is no turn to stop.
+    pub async fn stop_turn(&self) -> Result<bool, Fault> {
+        let turns = self.progress.turns_to_stop();
+        for turn in &turns {
+            let path = format!("/v1/runs/{turn}/cancel");
+            match self.client.post::<Accepted>(&path, &json!({})).await {
+                // Such as that it has just ended.
+                Err(refused @ Fault::Refused(_)) => self.output.aside(&refused.to_string()),
+                Err(fault) => return Err(fault),
+                Ok(_) => {}
+            }
+        }
+        Ok(!turns.is_empty())
     }
 
     fn as_answer(&self, line: &str) -> Option<AnswerBody> {
@@ -191,11 +195,8 @@ impl<'a> Conversation<'a> {
     pub async fn until_input_ends(mut self) -> Result<ExitCode, Fault> {
         let (mut lines, mut held, mut more) = (input::lines(), None::<String>, true);
         loop {
-            if let Some(successor) = self.progress.successor.filter(|_| self.progress.is_finished())
-            {
-                self.move_to(successor);
-            }
-            let settled = !self.progress.is_busy() && !self.prompt_is_due();
+            self.follow_successor();
+            let settled = self.is_settled();
             // A prompt that is about to be shown may be a question, which takes any line.
             let due = match held.as_deref().is_some_and(input::needs_prompt) {
                 true => settled,
@@ -238,7 +239,7 @@ impl<'a> Conversation<'a> {
 
     /// Requests that came of the latest message go first. A pipe was written blind, so it is
     /// offered an older one only when no newer can come, and never one from before its first message.
-    fn next_request(&self) -> Option<ApprovalId> {
+    pub fn next_request(&self) -> Option<ApprovalId> {
         let (first, latest) = self.sent.unzip();
         self.progress.first_request(latest).or_else(|| match self.typed {
             true => self.progress.first_request(None),
@@ -250,35 +251,54 @@ impl<'a> Conversation<'a> {
         self.next_request().is_some() && (self.prompted.is_none() || self.question_scrolled)
     }
 
-    /// The next event, or `None` when it is time to show a prompt. Safe to drop midway.
-    async fn wait(&mut self) -> Option<feed::Item> {
+    /// The next news, or `None` when it is time to show a prompt. Safe to drop midway.
+    pub async fn wait(&mut self) -> Option<feed::Item> {
         let prompt_is_due = self.prompt_is_due();
         tokio::select! {
             event = self.feed.recv() => Some(event.unwrap_or_else(|| Err(ended_early()))),
-            () = tokio::time::sleep(LULL), if prompt_is_due => None,
+            () = tokio::time::sleep_until(self.heard_at + LULL), if prompt_is_due => None,
         }
     }
 
-    async fn handle(&mut self, wakening: Option<feed::Item>) -> Result<(), Fault> {
-        let Some((id, event)) = wakening.transpose()? else {
-            return self.prompt().await;
-        };
+    pub async fn handle(&mut self, wakening: Option<feed::Item>) -> Result<(), Fault> {
+        match wakening.transpose()? {
+            None => return self.prompt().await,
+            Some(News::Draft(draft)) => self.draft = Some(draft),
+            Some(News::Event(id, event)) => self.tell(id, *event),
+        }
+        Ok(())
+    }
+
+    fn tell(&mut self, id: u64, event: Event) {
         if self.output.json {
             self.output.json_line(&event);
         }
+        // Whatever a run does next comes after its reply, which is then stored or void.
+        self.draft.take_if(|draft| draft.run == event.run);
         for line in self.progress.take(event).into_iter().filter(|_| !self.output.json) {
-            self.question_scrolled = true;
-            match line {
-                Line::Reply(text) => self.output.line(&format!("{}{text}", self.speaker)),
-                Line::Answer(text) => self.output.line(&text),
-                Line::Status(status) => self.output.line(&text::one_line(&status)),
-                Line::Activity(activity) => self.output.aside(&text::one_line(&activity)),
-            }
+            self.question_scrolled |= self.print(line);
         }
         let next = self.next_request();
         self.prompted.take_if(|prompted| next != Some(prompted.id));
-        self.bookmark.iter().for_each(|bookmark| bookmark.write(self.session, id));
-        Ok(())
+        (self.shown, self.heard_at) = (id, Instant::now());
+        self.mark_place();
+    }
+
+    /// False if the line is not for this kind of output.
+    fn print(&self, line: Line) -> bool {
+        let tinted = |tint, words: &str| self.output.tinted(&[(tint, text::one_line(words))]);
+        match (line, self.is_drawn) {
+            (Line::Roster(_) | Line::Step(_), true) | (Line::Tinted(..), false) => return false,
+            (Line::Reply(text), _) => self.output.line(&format!("{}{text}", self.speaker)),
+            (Line::Answer(text), _) => self.output.line(&text),
+            (Line::Tinted(tint, words), true) => tinted(tint, &words),
+            (Line::Activity(activity), true) => tinted(Tint::Faint, &activity),
+            (Line::Status(status) | Line::Roster(status), _) => tinted(Tint::Plain, &status),
+            (Line::Activity(activity) | Line::Step(activity), false) => {
+                self.output.aside(&text::one_line(&activity));
+            }
+        }
+        true
     }
 
     /// The question never stands without its call, where a yes to something else could answer it.
@@ -287,13 +307,15 @@ impl<'a> Conversation<'a> {
             return Ok(());
         };
         let request = approvals::get(self.client, id).await?;
-        self.output.line(&prompt::text(&request));
+        let mut lines = prompt::lines(&request);
+        lines.extend((!self.is_drawn).then(|| (Tint::Plain, prompt::question(&request))));
+        self.output.tinted(&lines);
         self.progress.note_kind(id, request.kind);
         (self.prompted, self.question_scrolled) = (Some(request), false);
         Ok(())
     }
 
-    async fn answer(&mut self, answer: AnswerBody) -> Result<(), Fault> {
+    pub async fn answer(&mut self, answer: AnswerBody) -> Result<(), Fault> {
         let Some(ApprovalView { id, .. }) = self.prompted.take() else {
             return Ok(());
         };
@@ -319,6 +341,6 @@ impl<'a> Conversation<'a> {
     }
 }
 
-fn ended_early() -> Fault {
+pub fn ended_early() -> Fault {
     Fault::Failed("the event stream ended".into())
 }

@@ -39,6 +39,12 @@ pub fn answer_to(request: &ApprovalView, line: &str) -> Option<AnswerBody> {
     }
 }
 
+/// Whether a line is a command that answers whichever question is open.
+pub fn answers_unnamed_request(line: &str) -> bool {
+    line.eq_ignore_ascii_case(DECLINE)
+        || matches!(Slash::parse(line), Some(Slash::Answer { question: None, .. }))
+}
+
 /// Whether a line means nothing until there is a prompt.
 pub fn needs_prompt(line: &str) -> bool {
     as_answer(line).is_some()

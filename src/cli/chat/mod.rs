@@ -6,6 +6,8 @@ mod feed;
 mod input;
 mod progress;
 mod prompt;
+mod resume;
+mod terminal;
 
 use std::io::{IsTerminal, stdin};
 use std::net::Ipv4Addr;
@@ -20,6 +22,8 @@ use tracing::Level;
 
 use self::conversation::{Conversation, Kind};
 use super::host::{self, Host, Signals};
+use super::short_id::ShortId;
+use super::tint::Tint;
 use super::{Client, Fault, Output};
 use crate::catalog::Passed;
 use crate::config::{Home, read_text};
@@ -47,6 +51,9 @@ pub struct Options {
     /// Talk to this agent: the session's turns follow its definition
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
+    /// Go on with the last chat's session, finished or not, or with this one
+    #[arg(long, value_name = "SESSION", conflicts_with_all = ["prompt", "audience", "agents", "agent"])]
+    resume: Option<Option<ShortId>>,
 }
 
 fn definitions(given: &str) -> Result<Value, String> {
@@ -64,6 +71,9 @@ pub async fn run(
     options: Options,
     output: Output,
 ) -> Result<ExitCode, Fault> {
+    if terminal::is_wanted(output) {
+        terminal::log_above_screen();
+    }
     host::log_to_stderr(Level::WARN);
     let mut signals = Signals::new()?;
     let mut host = host_if_needed(home, program).await?;
@@ -138,8 +148,8 @@ async fn converse(
     } else if model.scripted {
         output.aside(&format!("Replies come from a {}, not from a model.", model.name));
     }
-    let Options { prompt, audience, agents, agent } = options;
-    let kind = &Kind { audience, agents, agent };
+    let Options { prompt, audience, agents, agent, resume } = options;
+    let kind = &Kind { is_brief: prompt.is_some(), audience, agents, agent };
     if let Some(text) = prompt {
         let unattended = !stdin().is_terminal();
         if is_tour && unattended {
@@ -150,8 +160,17 @@ async fn converse(
         conversation.say(&(opening.unwrap_or_default() + &text), unattended).await?;
         return conversation.until_answered().await;
     }
-    let (mut conversation, resumed) =
-        Conversation::resume_or_begin(client, home, kind, output).await?;
+    let speaker = if model.scripted { "script> " } else { "layby> " };
+    let (mut conversation, resumed) = match resume {
+        None => resume::unfinished_or_new(client, home, kind, output).await?,
+        Some(session) => {
+            let (conversation, reply) = resume::chosen(client, home, session, kind, output).await?;
+            if let Some(reply) = reply.filter(|_| stdin().is_terminal()) {
+                output.tinted(&[(Tint::Faint, format!("{speaker}{reply}"))]);
+            }
+            (conversation, true)
+        }
+    };
     let open: List<ApprovalView> = client.get("/v1/approvals?state=open").await?;
     let elsewhere = open
         .items
@@ -161,13 +180,17 @@ async fn converse(
     if elsewhere > 0 {
         output.aside(&format!("Open requests of yours in other sessions: {elsewhere}. `layby approvals list` shows them while this chat runs."));
     }
-    conversation.speaker = if model.scripted { "script> " } else { "layby> " };
+    conversation.speaker = speaker;
     if let Some(opening) = conversation.initial_prompt.take() {
         conversation.say(&opening, false).await?;
     } else if is_tour && !resumed {
         conversation.say(TOUR_REQUEST, false).await?;
     } else if !resumed && stdin().is_terminal() {
-        output.aside(&format!("Talking to {}. Ctrl-D leaves.", model.name));
+        let stop = if terminal::is_wanted(output) { "Ctrl-C stops a turn, and " } else { "" };
+        output.aside(&format!("Talking to {}. {stop}Ctrl-D leaves.", model.name));
     }
-    conversation.until_input_ends().await
+    match terminal::is_wanted(output) {
+        true => terminal::run(conversation, home).await,
+        false => conversation.until_input_ends().await,
+    }
 }

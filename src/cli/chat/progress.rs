@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::cli::approvals;
+use crate::cli::tint::Tint;
+use crate::cli::{approvals, short_id};
 use crate::domain::{
-    ApprovalId, CallId, CallStatus, Event, EventKind, Outcome, RequestKind, RunId, SessionId,
+    ApprovalId, CallId, CallStatus, Event, EventKind, Outcome, RequestKind, RunId, SessionId, Time,
 };
 
 #[derive(Default)]
@@ -23,21 +24,25 @@ pub struct Progress {
 }
 
 #[derive(Default)]
-struct Live {
+pub struct Live {
     /// A child's agent, and its label.
-    title: Option<String>,
+    pub title: Option<String>,
+    pub parent: Option<RunId>,
+    pub since: Option<Time>,
+    /// That of the call which is under way.
+    pub tool: Option<String>,
     spawn_call: Option<CallId>,
-    open: Vec<ApprovalId>,
+    pub open: Vec<ApprovalId>,
     /// For its children.
-    is_waiting: bool,
+    pub is_waiting: bool,
     /// Until another child of its batch ends.
-    is_held: bool,
-    is_cancelled: bool,
+    pub is_held: bool,
+    pub is_cancelled: bool,
     is_command: bool,
 }
 
 impl Live {
-    fn moves_by_itself(&self) -> bool {
+    pub fn moves_by_itself(&self) -> bool {
         self.is_cancelled || (self.open.is_empty() && !self.is_waiting && !self.is_held)
     }
 }
@@ -49,12 +54,31 @@ pub enum Line {
     Status(String),
     /// What tools do, which a script that reads the output has no use for.
     Activity(String),
+    /// A status that a terminal shows in its tree.
+    Roster(String),
+    /// An activity that a terminal shows in its tree.
+    Step(String),
+    /// For a terminal only, in place of a roster.
+    Tinted(Tint, String),
 }
 
 impl Progress {
     /// A turn that was accepted, and whose events are still to come.
     pub fn expect(&mut self, turn: RunId) {
         self.live.entry(turn).or_default();
+    }
+
+    pub fn live(&self) -> &BTreeMap<RunId, Live> {
+        &self.live
+    }
+
+    /// Those at work, or else the latest of those that have stepped aside.
+    pub fn turns_to_stop(&self) -> Vec<RunId> {
+        let turns = self.live.iter().filter(|(_, run)| run.title.is_none());
+        let (at_work, aside): (Vec<_>, Vec<_>) = turns.partition(|(_, run)| run.moves_by_itself());
+        let latest = aside.last().copied().filter(|_| at_work.is_empty());
+        let chosen = at_work.into_iter().chain(latest).filter(|(_, run)| !run.is_cancelled);
+        chosen.map(|(id, _)| *id).collect()
     }
 
     pub fn forget_request(&mut self, approval: ApprovalId) {
@@ -117,7 +141,7 @@ impl Progress {
         ended
     }
 
-    pub fn take(&mut self, Event { run, kind, spawn_call, .. }: Event) -> Vec<Line> {
+    pub fn take(&mut self, Event { at, run, kind, spawn_call }: Event) -> Vec<Line> {
         let agent = self.live.get(&run).and_then(|run| run.title.clone());
         let actor = agent.as_ref().map(|agent| format!("{agent}: ")).unwrap_or_default();
         match kind {
@@ -132,20 +156,28 @@ impl Progress {
                 ];
                 let remarks: String = remarks.into_iter().flatten().collect();
                 let line = title.as_ref().map(|it| format!("[subagent:start] {it} {run}{remarks}"));
-                let (is_held, is_command) = (held, command);
+                let (is_held, is_command, since) = (held, command, Some(at));
                 self.live.insert(
                     run,
-                    Live { title, spawn_call, is_held, is_command, ..Live::default() },
+                    Live {
+                        title,
+                        parent,
+                        since,
+                        spawn_call,
+                        is_held,
+                        is_command,
+                        ..Live::default()
+                    },
                 );
                 line.map(|line| self.with_children(line)).unwrap_or_default()
             }
             EventKind::RunWaiting => {
                 self.update(run, |it| it.is_waiting = true);
-                vec![Line::Activity(format!("[{actor}waiting for children]"))]
+                vec![Line::Step(format!("[{actor}waiting for children]"))]
             }
             EventKind::RunResumed => {
                 self.update(run, |it| it.is_waiting = false);
-                vec![Line::Activity(format!("[{actor}going on]"))]
+                vec![Line::Step(format!("[{actor}going on]"))]
             }
             EventKind::RunCancelling { .. } => {
                 self.update(run, |it| it.is_cancelled = true);
@@ -173,9 +205,15 @@ impl Progress {
                 vec![Line::Activity(format!("[{actor}compacted the conversation]"))]
             }
             EventKind::ApprovalVoted { by, .. } => vec![Line::Status(format!("[yes from {by}]"))],
-            EventKind::CallStarted { tool, .. } => vec![Line::Activity(format!("[{actor}{tool}]"))],
-            EventKind::CallEnded { tool, status, .. } if status != CallStatus::Ok => {
-                vec![Line::Activity(format!("[{actor}{tool}: {status}]"))]
+            EventKind::CallStarted { tool, .. } => {
+                let line = if agent.is_some() { Line::Step } else { Line::Activity };
+                self.update(run, |it| it.tool = Some(tool.clone()));
+                vec![line(format!("[{actor}{tool}]"))]
+            }
+            EventKind::CallEnded { tool, status, .. } => {
+                self.update(run, |it| it.tool = None);
+                let line = Line::Activity(format!("[{actor}{tool}: {status}]"));
+                Vec::from_iter((status != CallStatus::Ok).then_some(line))
             }
             EventKind::RunEnded { outcome, reason, detail, output, footer } => {
                 let Live { is_command, .. } = self.remove(run);
@@ -183,10 +221,17 @@ impl Progress {
                     reason.map(|reason| format!(" ({reason}: {})", detail.unwrap_or_default()));
                 if let Some(agent) = agent {
                     self.unreported.insert(run, spawn_call);
-                    return self.with_children(format!(
-                        "[subagent:done] {agent} {run} {outcome}{}",
-                        why.unwrap_or_default()
-                    ));
+                    let why = why.unwrap_or_default();
+                    let mut lines =
+                        self.with_children(format!("[subagent:done] {agent} {run} {outcome}{why}"));
+                    let (tint, mark) = if outcome == Outcome::Completed {
+                        (Tint::Good, '✓')
+                    } else {
+                        (Tint::Bad, '✗')
+                    };
+                    let id = short_id::shown(run);
+                    lines.push(Line::Tinted(tint, format!("{mark} {agent} {id} {outcome}{why}")));
+                    return lines;
                 }
                 self.outcome = self.outcome.max(Some(outcome));
                 let line = if is_command { Line::Answer } else { Line::Reply };
@@ -211,7 +256,6 @@ impl Progress {
                 Vec::new()
             }
             EventKind::RunSaid { .. }
-            | EventKind::CallEnded { .. }
             | EventKind::ApprovalReminder { .. }
             | EventKind::DeliveryFailed { .. } => Vec::new(),
         }
@@ -226,6 +270,6 @@ impl Progress {
             .collect();
         let waiting = (!open.is_empty())
             .then(|| format!("[subagent:waiting] {} open: {}", open.len(), open.join(", ")));
-        [line].into_iter().chain(waiting).map(Line::Status).collect()
+        [line].into_iter().chain(waiting).map(Line::Roster).collect()
     }
 }

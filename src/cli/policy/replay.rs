@@ -39,11 +39,15 @@ pub async fn run(desk: &Desk, options: Options, output: Output) -> Result<bool, 
     let loaded = &desk.file(&options.new, options.audience)?;
     let audience = Some(loaded.audience);
     let report = Trail::with(&desk.home, async |trail| {
+        let meter = trail.meter("Replaying").await;
         let mut history = History { trail, audience, until, damaged: 0 };
         let mut replay = Replay::new(loaded.version(), limit, history.grant_changes().await?);
         let (since, kind) = (Some(since), Some(FactKind::Decision));
         let filter = AuditFilter { since, until, audience, kind, ..AuditFilter::default() };
-        let take = |sequence, record| replay.take(&desk.setting(), sequence, record);
+        let take = |sequence, record| {
+            meter.set_position(sequence);
+            replay.take(&desk.setting(), sequence, record)
+        };
         let damaged = history.damaged + trail.each(&filter, take).await?.len();
         Ok(Replayed { damaged, ..replay.report })
     });
@@ -59,7 +63,7 @@ fn words(report: &Replayed, audience: Audience, since: Time) -> String {
         let call =
             format!("{} {shown}{}", item.tool, if shown.len() < whole.len() { "…" } else { "" });
         [
-            output::time(item.at),
+            output::when(item.at),
             item.requester.to_string(),
             ruling(&item.old),
             ruling(&item.new),
