@@ -45,7 +45,7 @@ pub struct Conversation<'a> {
     /// A terminal shows a tree and drafts, and reads single keys.
     is_drawn: bool,
     pub feed: Feed,
-    /// When the last event came.
+    /// When the last event came, or something was sent that will cause one.
     heard_at: Instant,
     pub progress: Progress,
     pub draft: Option<Draft>,
@@ -103,7 +103,7 @@ impl<'a> Conversation<'a> {
             self.client.post(&path, &json!({"text": text, "unattended": unattended})).await?;
         self.progress.expect(run);
         self.sent = Some((self.sent.map_or(run, |(first, _)| first), run));
-        self.prompted = None;
+        (self.prompted, self.heard_at) = (None, Instant::now());
         Ok(())
     }
 
@@ -319,7 +319,9 @@ impl<'a> Conversation<'a> {
         let Some(ApprovalView { id, .. }) = self.prompted.take() else {
             return Ok(());
         };
-        match approvals::answer(self.client, id, &answer).await {
+        let answered = approvals::answer(self.client, id, &answer).await;
+        self.heard_at = Instant::now();
+        match answered {
             Ok(counted) if counted.settled_at.is_none() => {
                 self.output.aside(&approvals::outcome(&counted));
                 self.progress.leave_to_others(id);

@@ -110,7 +110,8 @@ fn keys_typed_ahead_answer_nothing() {
     assert_eq!(open(), 2);
 
     terminal.press("yy");
-    assert_has(&terminal.shows("touch b"), &["[approved by admin]"]);
+    terminal.shows("[approved by admin]");
+    terminal.shows("touch b");
     terminal.ends_with("> y");
     terminal.press(CTRL_C);
     terminal.shows(READY);
