@@ -4,11 +4,15 @@ use std::os::unix::fs::PermissionsExt;
 use super::Terminal;
 use crate::support::*;
 
+fn api_base(chat: &FakeChat) -> String {
+    chat.config().split("api_base = '").nth(1).unwrap().split('\'').next().unwrap().to_owned()
+}
+
 #[test]
 fn init_tries_a_model_and_a_platform_and_shows_no_secret() {
     let model = FakeModel::new([]);
     let telegram = FakeChat::start(Telegram { has_webhook: false });
-    let (home, url) = (Home::empty(), telegram.workspace().url.clone());
+    let (home, url) = (Home::empty(), api_base(&telegram));
     let mut terminal = Terminal::open(&home, &["init"]);
     for (question, answer) in [
         ("[anthropic]:", "3"),
@@ -60,7 +64,7 @@ fn init_keeps_what_a_config_holds_and_asks_again_after_a_failed_check() {
 #[test]
 fn init_writes_nothing_that_failed_or_was_broken_off() {
     let telegram = FakeChat::start(Telegram { has_webhook: false });
-    let (home, url) = (Home::empty(), telegram.workspace().url.clone());
+    let (home, url) = (Home::empty(), api_base(&telegram));
     let ended = home.run_with_input(&["init"], "server\n");
     assert!(ended.code == 1 && ended.err.contains("nothing was written"), "{}", ended.err);
     let mut terminal = Terminal::open(&home, &["init"]);

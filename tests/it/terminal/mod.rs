@@ -69,7 +69,8 @@ impl Terminal {
     }
 
     fn screen(&self) -> String {
-        let mut emulator = vt100::Parser::new(ROWS, COLUMNS, 0);
+        let [rows, columns] = [ROWS, COLUMNS].map(|it| it.try_into().unwrap());
+        let mut emulator = vt100::Parser::new(rows, columns, 0);
         emulator.process(&self.bytes.lock().unwrap());
         emulator.screen().contents()
     }
