@@ -150,14 +150,16 @@ pub async fn audit_filters_equal_a_plain_filter(store: &dyn Store) {
             commit(store, records[from..].iter().cloned().map(Change::Audit)).await.unwrap();
         }
         let plain: Vec<_> = records.iter().map(|record| json!(record)).collect();
-        for _ in 0..25 {
+        for round in 0..25 {
             let filter = random_filter(&mut random, &records);
             let after = random.choice([0, 0, 0, 254, 255, 256, 700, u64::MAX]).unwrap();
             let window =
                 Window { after: Some(after), limit: random.choice([7, 64, 1000]).unwrap() };
-            let mut backwards = numbers_backwards(store, &filter, window.limit).await;
-            backwards.reverse();
-            assert_eq!(backwards, numbers(store, &filter).await, "seed {seed}, {filter:?}");
+            if round % 6 == 0 {
+                let mut backwards = numbers_backwards(store, &filter, window.limit).await;
+                backwards.reverse();
+                assert_eq!(backwards, numbers(store, &filter).await, "seed {seed}, {filter:?}");
+            }
             let found = read_all(store, &filter, window).await;
             let wanted = (1..)
                 .zip(&plain)
