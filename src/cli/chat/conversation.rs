@@ -177,7 +177,7 @@ impl<'a> Conversation<'a> {
         let mut lines = None;
         while !self.progress.is_finished() {
             let reading = self.prompted.is_some() || lines.is_some();
-            let line = async { lines.get_or_insert_with(input::lines_from_now).recv().await };
+            let line = async { lines.get_or_insert_with(input::lines).recv().await };
             tokio::select! {
                 wakening = self.wait() => self.handle(wakening).await?,
                 line = line, if reading => match line.as_deref().map(|line| self.as_answer(line)) {
@@ -309,6 +309,9 @@ impl<'a> Conversation<'a> {
         let request = approvals::get(self.client, id).await?;
         let mut lines = prompt::lines(&request);
         lines.extend((!self.is_drawn).then(|| (Tint::Plain, prompt::question(&request))));
+        if self.typed && !self.is_drawn {
+            input::drop_typed_ahead();
+        }
         self.output.tinted(&lines);
         self.progress.note_kind(id, request.kind);
         (self.prompted, self.question_scrolled) = (Some(request), false);

@@ -1,5 +1,6 @@
 use std::io::{BufRead, stdin};
 
+use rustix::termios;
 use tokio::sync::mpsc;
 
 use crate::domain::{AskUser, Choice, Slash};
@@ -23,10 +24,12 @@ pub fn lines() -> mpsc::Receiver<String> {
     receiver
 }
 
-/// Drops what was typed ahead on a terminal.
-pub fn lines_from_now() -> mpsc::Receiver<String> {
-    let _ = rustix::termios::tcflush(stdin(), rustix::termios::QueueSelector::IFlush);
-    lines()
+/// Or a key from before a prompt would be the start of its answer.
+pub fn drop_typed_ahead() {
+    // In the background the terminal is someone else's, and a flush would stop this process.
+    if termios::tcgetpgrp(stdin()).is_ok_and(|group| group == rustix::process::getpgrp()) {
+        let _ = termios::tcflush(stdin(), termios::QueueSelector::IFlush);
+    }
 }
 
 /// At a question, any line but a command is the answer.

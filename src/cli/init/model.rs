@@ -57,7 +57,9 @@ pub async fn check(config: &Config) -> Vec<Checked> {
 async fn greet(config: &Config) -> Result<String, String> {
     let models = Models::new(config).map_err(|error| error.to_string())?;
     let (main, id) = (models.main(), &config.models.main().id);
-    if main.scripted {
+    if config.models.is_tour() {
+        return Ok("none is set, so nothing was checked and the scripted tour plays".to_owned());
+    } else if main.scripted {
         return Ok(format!("replies come from a {}, not from a model", main.name));
     }
     ask::tell(&format!("Asking {id} for one word..."));

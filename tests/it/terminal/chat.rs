@@ -109,7 +109,11 @@ fn keys_typed_ahead_answer_nothing() {
     terminal.shows(READY);
     assert_eq!(open(), 2);
 
-    terminal.press("yy");
+    terminal.press("you must not");
+    terminal.ends_with("> you must not");
+    assert_eq!(open(), 2, "a message can begin like an answer");
+    terminal.press(CTRL_C);
+    terminal.press("y\ry");
     terminal.shows("[approved by admin]");
     terminal.shows("touch b");
     terminal.ends_with("> y");

@@ -75,7 +75,7 @@ fn init_writes_nothing_that_failed_or_was_broken_off() {
 
     let input = format!("none\ntelegram\n{url}\n500:stale-token\n-1001\nskip\n");
     let refused = home.run_with_input(&["init"], &input);
-    assert_has(&refused.out, &["a script (built-in tour)", "fail  telegram", "A check failed"]);
+    assert_has(&refused.out, &["the scripted tour plays", "fail  telegram", "A check failed"]);
     assert!(refused.code == 1 && !refused.out.contains("stale-token"));
     assert!(!home.read("layby.toml").unwrap().contains("[chat.telegram]"));
 

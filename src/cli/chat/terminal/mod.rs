@@ -14,7 +14,7 @@ use std::io::{IsTerminal, stdin};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use crossterm::event::{Event, KeyCode, KeyModifiers};
+use crossterm::event::Event;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use self::editor::Editor;
@@ -27,7 +27,7 @@ use super::{input, prompt};
 use crate::cli::tint::{self, Tint, Tinted};
 use crate::cli::{Fault, Output, screen};
 use crate::config::Home;
-use crate::domain::{ApprovalId, Choice};
+use crate::domain::ApprovalId;
 use crate::http::view::ApprovalView;
 
 /// Longer than the gap between the keys of a word, and than the delay before a held key repeats.
@@ -50,8 +50,7 @@ struct Terminal<'a> {
     armed: Option<(ApprovalId, Instant)>,
     /// The request that was armed when the line was begun, and the only one that it can answer.
     line_is_for: Option<ApprovalId>,
-    /// What is still to come if the key that answered was the start of "yes" or "no".
-    rest_of_word: Option<&'static str>,
+    is_pasted: bool,
     /// The last key was a Ctrl-C with nothing to stop.
     is_warned: bool,
     leaving: Option<Leaving>,
@@ -71,7 +70,7 @@ pub async fn run(conversation: Conversation<'_>, home: &Home) -> Result<ExitCode
         stirred: Instant::now(),
         armed: None,
         line_is_for: None,
-        rest_of_word: None,
+        is_pasted: false,
         is_warned: false,
         leaving: None,
     };
@@ -86,6 +85,7 @@ pub async fn run(conversation: Conversation<'_>, home: &Home) -> Result<ExitCode
         terminal.armed.take_if(|(armed, _)| Some(*armed) != asked);
         terminal.draw();
         let may_arm = terminal.armed.is_none() && terminal.editor.line().is_empty();
+        let has_one_key = terminal.one_key_answer().is_some();
         let progress = &terminal.conversation.progress;
         let (is_finished, pace) =
             (progress.is_finished(), if progress.is_busy() { FRAME } else { CLOCK });
@@ -93,7 +93,10 @@ pub async fn run(conversation: Conversation<'_>, home: &Home) -> Result<ExitCode
             biased;
             press = keyboard.next() => match press {
                 None => terminal.leaving = Some(Leaving::Now),
-                Some(press) if press.is_control('z') => keyboard.suspend()?,
+                Some(press) if press.is_control('z') => {
+                    keyboard.suspend()?;
+                    terminal.show_request_anew();
+                }
                 Some(press) => unless_interrupted(&mut keyboard, terminal.press(press)).await?,
             },
             wakening = terminal.conversation.wait() => {
@@ -105,6 +108,10 @@ pub async fn run(conversation: Conversation<'_>, home: &Home) -> Result<ExitCode
             }
             () = sleep_until(terminal.stirred + STILLNESS), if may_arm && asked.is_some() => {
                 terminal.armed = asked.map(|id| (id, Instant::now()));
+            }
+            () = sleep_until(terminal.stirred + STILLNESS), if has_one_key => {
+                let line = terminal.editor.take_line();
+                unless_interrupted(&mut keyboard, terminal.enter(&line)).await?;
             }
             () = sleep(pace), if !is_finished => {}
         }
@@ -135,6 +142,7 @@ impl Terminal<'_> {
         let (was_warned, is_empty) =
             (std::mem::take(&mut self.is_warned), self.editor.line().is_empty());
         if is_empty {
+            self.is_pasted = false;
             self.line_is_for = self.armed.filter(|(_, since)| *since < press.at).map(|it| it.0);
         }
         if press.is_control('c') {
@@ -144,9 +152,9 @@ impl Terminal<'_> {
         } else if press.is_control('l') {
             screen::above(|| screen::send(CLEAR_SCREEN));
             self.conversation.question_scrolled = true;
-        } else if let Some((choice, rest)) = self.one_key_answer(&press).filter(|_| is_empty) {
-            (self.rest_of_word, self.armed) = (Some(rest), None);
-            return self.conversation.answer(choice.into()).await;
+        } else if matches!(press.event, Event::Paste(_)) {
+            self.is_pasted = true;
+            self.editor.handle(&press.event);
         } else if let Some(line) = self.editor.handle(&press.event) {
             return self.enter(&line).await;
         }
@@ -158,20 +166,21 @@ impl Terminal<'_> {
         self.conversation.prompted.as_ref().filter(|it| Some(it.id) == self.line_is_for)
     }
 
-    /// A grant lasts, so it takes Enter too: a message can begin with `s` or `a`.
-    fn one_key_answer(&self, press: &Press) -> Option<(Choice, &'static str)> {
-        self.addressed().filter(|request| request.question.is_none())?;
-        let key = press.event.as_key_event().filter(|key| key.modifiers == KeyModifiers::NONE)?;
-        match key.code {
-            KeyCode::Char('y') => Some((Choice::Once, "es")),
-            KeyCode::Char('n') => Some((Choice::Deny, "o")),
-            _ => None,
-        }
+    /// It counts only once no other key has followed, since a message can begin with that letter.
+    /// A grant lasts, so it takes Enter.
+    fn one_key_answer(&self) -> Option<&str> {
+        self.addressed().filter(|request| request.question.is_none() && !self.is_pasted)?;
+        Some(self.editor.line()).filter(|line| matches!(*line, "y" | "n"))
+    }
+
+    /// For when something else may have written over it.
+    fn show_request_anew(&mut self) {
+        (self.armed, self.line_is_for, self.conversation.question_scrolled) = (None, None, true);
     }
 
     async fn enter(&mut self, typed: &str) -> Result<(), Fault> {
         let line = typed.trim();
-        if self.rest_of_word.take() == Some(line) || line.is_empty() {
+        if line.is_empty() {
             return Ok(());
         }
         let output = self.conversation.output;
@@ -220,7 +229,7 @@ impl Terminal<'_> {
         let progress = &self.conversation.progress;
         let words = match self.listening() {
             _ if self.leaving.is_some() => {
-                "Leaving once the work in hand has ended or parked. Ctrl-C leaves now."
+                "Leaving once the work in hand has ended or parked. Ctrl-C does not wait."
             }
             _ if self.is_warned && !progress.is_finished() => {
                 "Ctrl-C again leaves, and unfinished runs are kept. /stop stops them."

@@ -20,7 +20,8 @@ pub fn rows(runs: &Runs) -> Vec<Tinted> {
     let roots = runs.iter().filter(|(_, run)| run.parent.is_none_or(|it| !runs.contains_key(&it)));
     roots.for_each(|(id, run)| grow(runs, (*id, run), "", "", &mut branches));
     let cells = branches.iter().map(|(name, run)| {
-        vec![name.clone(), state(run), run.since.map(output::age).unwrap_or_default()]
+        let state = if is_behind(runs, run) { "queued".to_owned() } else { state(run) };
+        vec![name.clone(), state, run.since.map(output::age).unwrap_or_default()]
     });
     let lines = output::aligned(usize::MAX, cells.collect());
     let tint = |run: &Live| if run.open.is_empty() { Tint::Accent } else { Tint::Attention };
@@ -42,6 +43,13 @@ fn grow<'a>(
             if children.peek().is_some() { ("├─", "│ ") } else { ("└─", "  ") };
         grow(runs, (*id, child), &format!("{trunk}{twig}"), &format!("{trunk}{below}"), branches);
     }
+}
+
+/// One turn talks to the model at a time.
+fn is_behind(runs: &Runs, run: &Live) -> bool {
+    let is_turn_at_work = |it: &&Live| it.title.is_none() && it.moves_by_itself();
+    let mut later = runs.values().filter(is_turn_at_work).skip(1);
+    run.tool.is_none() && !run.is_cancelled && later.any(|it| std::ptr::eq(it, run))
 }
 
 fn mark(run: &Live) -> char {
