@@ -14,7 +14,6 @@ use futures_util::{StreamExt, stream};
 use measure::*;
 use support::*;
 
-const IN_FLIGHT: usize = 32;
 const RUNS_IN_A_SESSION: usize = 20;
 const SAMPLES: usize = 20;
 const SCRIPT: &str = r#"

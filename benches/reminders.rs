@@ -17,7 +17,6 @@ use measure::*;
 use support::*;
 
 const BURST: usize = 1000;
-const IN_FLIGHT: usize = 32;
 const IDLE: Duration = Duration::from_secs(30);
 /// Enough to create the burst before it is due.
 const LEAD: Duration = Duration::from_secs(10);

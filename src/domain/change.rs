@@ -32,8 +32,8 @@ pub enum Change {
     Agents(SessionId, Vec<Agent>),
     /// Needs the run to be neither ending nor ended. It writes nothing.
     GoesOn(RunId),
-    /// Needs the run's inbox to be empty. It writes nothing.
-    NoMail(RunId),
+    /// Needs the inbox to be empty. It writes nothing.
+    NoMail(ActorId),
     /// Counts children in the account of their tree. Needs the sum to stay within `most`.
     Enrol {
         root: RunId,

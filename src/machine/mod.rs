@@ -30,7 +30,7 @@ pub use reminder::{Creator, Look, ReminderMachine};
 pub use report::{brief_record, log, result_record, truncated_record};
 pub use restore::Restoration;
 pub use run::{
-    Chore, Compacted, Effect, Family, Found, Input, Inquiry, Notes, RunMachine, Target, Task,
+    Chore, Compacted, Effect, Family, Found, Input, Inquiry, Notes, RunMachine, Step, Target, Task,
     Tended, charges, divergence,
 };
 pub use session::{

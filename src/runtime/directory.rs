@@ -56,8 +56,8 @@ impl Directory {
         self.lock().is_empty()
     }
 
-    pub fn is_at_work(&self, run: RunId) -> bool {
-        self.lock().contains_key(&ActorId::Run(run))
+    pub fn is_at_work(&self, actor: ActorId) -> bool {
+        self.lock().contains_key(&actor)
     }
 
     pub fn active_runs(&self) -> usize {
@@ -92,6 +92,13 @@ impl Hub {
         match self.mailbox(ActorId::Session(id)) {
             (Mailbox::Session(session), ticket) => Some((session, ticket)),
             (Mailbox::Run(_), _) => None,
+        }
+    }
+
+    pub(super) fn run_actor(self: &Arc<Self>, id: RunId) -> Option<(Addr<RunActor>, Ticket)> {
+        match self.mailbox(ActorId::Run(id)) {
+            (Mailbox::Run(run), ticket) => Some((run, ticket)),
+            (Mailbox::Session(_), _) => None,
         }
     }
 

@@ -95,7 +95,7 @@ impl Hub {
             let answer = |env: &Env| machine::answer(&approval, &others, &by, &verdict, env);
             let (outcome, mut changes) = hub.with_env(approval.authority.audience, answer).await?;
             changes.extend(receipt(claim.filter(|_| outcome.is_ok()), id.0));
-            hub.commit(changes).await?;
+            hub.commit_answer(changes).await?;
             Ok(outcome.map(|_| id.0)?)
         };
         self.once(Door::Control, claim, attempt).await.map(drop)

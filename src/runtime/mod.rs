@@ -18,6 +18,7 @@ mod moments;
 mod orders;
 pub mod outbox;
 mod outside;
+mod relay;
 mod reminders;
 pub mod retention;
 mod run_actor;

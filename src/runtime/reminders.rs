@@ -10,9 +10,9 @@ use futures_util::future::join_all;
 use super::ingress::{Door, receipt};
 use super::{Hub, Refusal, load};
 use crate::domain::{
-    Audience, Birthplace, Change, Claim, Firing, FiringId, FiringStatus, Mark, MarkKind, Marked,
-    NewReminder, Person, PersonId, Recipient, Reminder, ReminderAction, ReminderId, RunId, Session,
-    SessionId, Time, limits,
+    ActorId, Audience, Birthplace, Change, Claim, Firing, FiringId, FiringStatus, Mark, MarkKind,
+    Marked, NewReminder, Person, PersonId, Recipient, Reminder, ReminderAction, ReminderId, RunId,
+    Session, SessionId, Time, limits,
 };
 use crate::machine::{Creator, Env, Look, ReminderMachine};
 use crate::store::{self, StoreError, Window};
@@ -38,7 +38,7 @@ impl Hub {
     pub(super) async fn fire_reminders(self: Arc<Self>) -> store::Result<()> {
         let (up_since, mut at_work) = (Utc::now(), Vec::new());
         loop {
-            at_work.retain(|run| self.directory.is_at_work(*run));
+            at_work.retain(|run| self.directory.is_at_work(ActorId::Run(*run)));
             let room =
                 self.edges.settings().config.jobs.max_concurrent.saturating_sub(at_work.len());
             if room == 0 {

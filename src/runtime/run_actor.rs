@@ -9,18 +9,18 @@ use actix::{
     WrapFuture,
 };
 use chrono::Utc;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tracing::Instrument;
 
 use super::chat::Typing;
-use super::directory::{Seat, Wake};
+use super::directory::{Seat, Ticket, Wake};
 use super::load::{self, Asker};
 use super::logging::{call_span, run_span};
 use super::script::{Stretch, Waiting};
 use super::slots::Slot;
 use super::{Hub, model_call, tool_call};
-use crate::domain::{Run, RunId, Setup, Time};
-use crate::machine::{Effect, Found, Input, Inquiry, RunMachine};
+use crate::domain::{Change, Run, RunId, Setup, Time};
+use crate::machine::{Effect, Found, Input, Inquiry, RunMachine, Step};
 use crate::store::{Result, StoreError};
 
 pub struct RunActor {
@@ -47,6 +47,45 @@ impl Handler<Wake> for RunActor {
 
     fn handle(&mut self, Wake(_ticket): Wake, context: &mut Context<Self>) {
         self.step(None, context);
+    }
+}
+
+/// Changes with a letter to the run, to be committed with the step that reads it. Nothing is
+/// committed if the reply is dropped.
+pub struct Bring {
+    pub changes: Vec<Change>,
+    pub reply: oneshot::Sender<Result<()>>,
+    pub ticket: Ticket,
+}
+
+impl Message for Bring {
+    type Result = ();
+}
+
+impl Handler<Bring> for RunActor {
+    type Result = ();
+
+    fn handle(&mut self, Bring { changes, reply, ticket }: Bring, context: &mut Context<Self>) {
+        drop(ticket);
+        // A refused commit would cost the work in hand.
+        if self.machine.as_ref().is_some_and(|machine| !machine.is_idle()) {
+            return;
+        }
+        let (hub, id, machine) = (self.seat.hub.clone(), self.id, self.machine.take());
+        let committed = async move {
+            let mut machine = loaded(&hub, id, machine).await?;
+            let brought = Step { changes, effects: Vec::new(), deadline: None };
+            let stored = hub.store.run_inbox(id).await?;
+            let step = hub.hand_to_run(&mut machine, brought, stored).await?;
+            Ok((hub.commit_step(&mut machine, step).await?, machine))
+        };
+        context.wait(committed.into_actor(self).map(|stepped, actor, context| {
+            let taken = stepped.map(|(step, machine)| actor.go_on(step, machine, context));
+            if taken.is_err() && actor.seat.try_leave() {
+                context.stop();
+            }
+            let _ = reply.send(taken);
+        }));
     }
 }
 
@@ -87,22 +126,34 @@ impl RunActor {
     /// With no input, it reads the inbox. The mailbox is closed only for the commit, so a
     /// cancel gets in during a model call or a tool.
     fn step(&mut self, input: Option<Input>, context: &mut Context<Self>) {
-        let committed = commit_step(self.seat.hub.clone(), self.id, self.machine.take(), input);
+        let (hub, id, machine) = (self.seat.hub.clone(), self.id, self.machine.take());
+        let committed = async move {
+            let mut machine = loaded(&hub, id, machine).await?;
+            let input = match input {
+                Some(input) => input,
+                None => Input::Mail(hub.store.run_inbox(id).await?),
+            };
+            let step = hub.step(&mut machine, input).await?;
+            Ok((hub.commit_step(&mut machine, step).await?, machine))
+        };
         context.wait(committed.into_actor(self).map(|stepped, actor, context| match stepped {
-            Ok((machine, effects, deadline)) => {
-                actor.set_alarm(deadline, context);
-                actor.script.set(actor.script.take().filter(|it| machine.keeps_script(it.call)));
-                effects.into_iter().for_each(|effect| actor.perform(effect, &machine, context));
-                let typing = actor.typing.take().filter(|_| !machine.is_idle());
-                let begin = || Typing::begin(&actor.seat.hub, machine.run());
-                actor.typing = typing.or_else(|| (!machine.is_idle()).then(begin).flatten());
-                if machine.is_idle() && actor.seat.try_leave() {
-                    context.stop();
-                }
-                actor.machine = Some(machine);
-            }
+            Ok((step, machine)) => actor.go_on(step, machine, context),
             Err(error) => actor.give_up(&error, context),
         }));
+    }
+
+    /// For a step that is committed.
+    fn go_on(&mut self, step: Step, machine: RunMachine, context: &mut Context<Self>) {
+        self.set_alarm(step.deadline, context);
+        self.script.set(self.script.take().filter(|it| machine.keeps_script(it.call)));
+        step.effects.into_iter().for_each(|effect| self.perform(effect, &machine, context));
+        let typing = self.typing.take().filter(|_| !machine.is_idle());
+        let begin = || Typing::begin(&self.seat.hub, machine.run());
+        self.typing = typing.or_else(|| (!machine.is_idle()).then(begin).flatten());
+        if machine.is_idle() && self.seat.try_leave() {
+            context.stop();
+        }
+        self.machine = Some(machine);
     }
 
     fn set_alarm(&mut self, deadline: Option<Time>, context: &mut Context<Self>) {
@@ -192,27 +243,20 @@ impl RunActor {
     }
 }
 
-async fn commit_step(
-    hub: Arc<Hub>,
-    id: RunId,
-    machine: Option<RunMachine>,
-    input: Option<Input>,
-) -> Result<(RunMachine, Vec<Effect>, Option<Time>)> {
-    let mut machine = match machine {
-        Some(machine) => machine,
-        None => load::run(&*hub.store, id).await?,
-    };
-    let span = run_span(machine.run().session(), id);
-    let input = match input {
-        Some(input) => input,
-        None => Input::Mail(hub.store.run_inbox(id).instrument(span.clone()).await?),
-    };
-    let step = hub.with_env(machine.run().authority.audience, |env| machine.step(input, env));
-    let step = step.instrument(span).await?;
-    // Abandoned work can end just before it is dropped. Loading the run again is right whatever the cause.
-    let step = step.map_err(|unexpected| StoreError::Conflict(unexpected.to_string()))?;
-    hub.commit(step.changes).await?;
-    Ok((machine, step.effects, step.deadline))
+async fn loaded(hub: &Hub, id: RunId, machine: Option<RunMachine>) -> Result<RunMachine> {
+    match machine {
+        Some(machine) => Ok(machine),
+        None => load::run(&*hub.store, id).await,
+    }
+}
+
+impl Hub {
+    pub(super) async fn step(self: &Arc<Self>, run: &mut RunMachine, input: Input) -> Result<Step> {
+        let span = run_span(run.run().session(), run.run().id);
+        let step = self.with_env(run.run().authority.audience, |env| run.step(input, env));
+        // Abandoned work can end just before it is dropped. Loading the run again is right whatever the cause.
+        step.instrument(span).await?.map_err(|why| StoreError::Conflict(why.to_string()))
+    }
 }
 
 async fn call_model(hub: Arc<Hub>, run: Run, setup: Arc<Setup>) -> Result<Input> {

@@ -10,8 +10,6 @@ use crate::support::*;
 
 const SCRIPT: &str = "[[turn]]\nsteps = [{ call = 'file_list' }, { say = 'done' }]";
 const HEAD: &[u8] = b"!audit/head";
-/// A stored value's version, checksum and count of chunks.
-const HEADER: usize = 9;
 
 /// Starts the service, adds records, and kills it. Returns the number of the last.
 fn work(home: &Home) -> u64 {
@@ -34,18 +32,17 @@ fn record(sequence: u64) -> Vec<u8> {
 fn edit(home: &Home, wanted: &[u8], change: impl Fn(&str) -> String) {
     let changed = home.tamper(|key, value| {
         if key.strip_prefix(b"^").unwrap_or(key) == wanted {
-            let json = change(str::from_utf8(&value[HEADER..]).unwrap()).into_bytes();
-            *value = [&[1][..], &crc32fast::hash(&json).to_be_bytes(), &[0; 4], &json].concat();
+            let json = change(str::from_utf8(&value[RECORD_HEADER..]).unwrap()).into_bytes();
+            *value = stored_record(&json);
         }
     });
     assert!(changed > 0);
 }
 
 fn remove(home: &Home, key: &[u8]) -> Value {
-    let db = until("the store's lock", || sled::open(home.path("store")).ok());
-    let value = db.remove(key).unwrap().unwrap();
-    db.flush().unwrap();
-    serde_json::from_slice(&value[HEADER..]).unwrap()
+    let value = home.stored().remove(key).unwrap();
+    home.tamper(|found, value| value.truncate(if found == key { 0 } else { usize::MAX }));
+    serde_json::from_slice(&value[RECORD_HEADER..]).unwrap()
 }
 
 #[track_caller]

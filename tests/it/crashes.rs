@@ -137,7 +137,7 @@ fn a_store_from_a_newer_version_is_refused() {
     home.serve().terminate();
     home.tamper(|key, value| {
         if key == b"!format" {
-            *value = [&[1][..], &crc32fast::hash(b"99").to_be_bytes(), &[0; 4], b"99"].concat();
+            *value = stored_record(b"99");
         }
     });
     let refused = home.run(&["serve", "--listen", "127.0.0.1:0"]);

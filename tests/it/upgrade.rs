@@ -50,15 +50,10 @@ fn every_format_has_a_fixture_that_opens_and_finishes() {
     let script = fs::read_to_string(fixtures().join("script.toml")).unwrap();
     let fresh = Home::empty();
     fresh.serve().terminate();
-    let newest = std::cell::Cell::new(0);
-    fresh.tamper(|key, value| {
-        if key == b"!format" {
-            newest.set(str::from_utf8(&value[9..]).unwrap().parse().unwrap());
-        }
-    });
-    assert!(newest.get() >= 1);
-
-    for fixture in (1..=newest.get()).map(|format| fixtures().join(format!("format-{format}"))) {
+    let format = fresh.stored().remove(b"!format".as_slice()).unwrap();
+    let newest: u32 = serde_json::from_slice(&format[RECORD_HEADER..]).unwrap();
+    assert!(newest >= 1);
+    for fixture in (1..=newest).map(|format| fixtures().join(format!("format-{format}"))) {
         let from_store = Home::scripted(&script, "");
         copy_files(&fixture.join("store"), &from_store.path("store"));
         finish_runs(&from_store);

@@ -175,20 +175,6 @@ impl Home {
     pub fn log(&self) -> String {
         self.read("serve.log").unwrap_or_default()
     }
-
-    /// Changes the stopped service's stored values. Returns how many it changed.
-    pub fn tamper(&self, change: impl Fn(&[u8], &mut Vec<u8>)) -> usize {
-        let db = until("the store's lock", || sled::open(self.path("store")).ok());
-        let mut changed = 0;
-        for (key, stored) in db.iter().map(Result::unwrap).collect::<Vec<_>>() {
-            let mut value = stored.to_vec();
-            change(&key, &mut value);
-            changed += usize::from(stored != value);
-            db.insert(key, value).unwrap();
-        }
-        db.flush().unwrap();
-        changed
-    }
 }
 
 impl Drop for Home {

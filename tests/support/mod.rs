@@ -15,6 +15,7 @@ mod sandbox;
 mod server;
 mod sick_disk;
 mod slack;
+mod stored;
 
 use std::time::{Duration, Instant};
 
@@ -31,6 +32,7 @@ pub use serde_json::{Value, json};
 pub use server::{respond, serve};
 pub use sick_disk::*;
 pub use slack::*;
+pub use stored::*;
 
 /// Far longer than anything takes. Only a failing test waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(30);

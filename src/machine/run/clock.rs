@@ -6,7 +6,7 @@ use super::Transition;
 use crate::domain::{Failure, Phase, Reason, Span, Time};
 
 /// Time at work that the run's record does not hold yet.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Stopwatch {
     since: Option<Time>,
     elapsed: Duration,

@@ -4,9 +4,9 @@ use std::mem;
 
 use super::{Effect, Inquiry, Moved, Transition, Work};
 use crate::domain::{
-    CallStatus, Change, Child, Ending, EventKind, Fact, Failure, Mark, Marked, Notice, Outcome,
-    Owner, Phase, Post, Reason, RunFolder, RunKind, RunMail, SessionMail, Settlement, Stage,
-    ToolResult, Turn,
+    ActorId, CallStatus, Change, Child, Ending, EventKind, Fact, Failure, Mark, Marked, Notice,
+    Outcome, Owner, Phase, Post, Reason, RunFolder, RunKind, RunMail, SessionMail, Settlement,
+    Stage, ToolResult, Turn,
 };
 use crate::machine::wording::fill;
 use crate::machine::{Conversation, report};
@@ -169,7 +169,7 @@ impl Transition<'_> {
         let (findings, run) = (self.leave_findings(ending), &self.machine.run);
         // Steering that has been acknowledged must not find it completed without having read that.
         if ending.failure.is_none() {
-            self.ledger.push(Change::NoMail(run.id));
+            self.ledger.push(Change::NoMail(ActorId::Run(run.id)));
         }
         self.ledger.update_folder();
         let folder = RunFolder::new(&self.env.site.layout.sessions, run.session(), run.id);

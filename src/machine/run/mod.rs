@@ -87,7 +87,7 @@ pub enum Effect {
     StopTool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Step {
     pub changes: Vec<Change>,
     pub effects: Vec<Effect>,
@@ -115,6 +115,7 @@ enum Work {
     Interlude,
 }
 
+#[derive(Clone)]
 pub struct RunMachine {
     run: Run,
     setup: Arc<Setup>,

@@ -31,7 +31,8 @@ impl Hub {
             let clicked = Clicked::read(&*hub.store, &click).await?;
             let step = hub.with_env(clicked.audience(), |env| clicked.changes(&person, env));
             let (words, changes) = step.await?;
-            hub.commit(changes.into_iter().chain(receipt(claim, Uuid::nil())).collect()).await?;
+            hub.commit_answer(changes.into_iter().chain(receipt(claim, Uuid::nil())).collect())
+                .await?;
             said.set(Some(words));
             Ok(Uuid::nil())
         };

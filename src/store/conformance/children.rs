@@ -30,7 +30,8 @@ pub async fn passed_definitions_stay_and_go_with_their_session(store: &dyn Store
 
 pub async fn a_letter_and_its_readers_end_cannot_both_win(store: &dyn Store) {
     let send = |run| [Change::GoesOn(id(run)), Change::MailRun(id(run), RunMail::Released)];
-    let end = |run| [Change::NoMail(id(run)), put(&Run { revision: 2, ..ended(run) })];
+    let end =
+        |run| [Change::NoMail(ActorId::Run(id(run))), put(&Run { revision: 2, ..ended(run) })];
     commit(store, [put(&sample::run(2)), put(&sample::run(3))]).await.unwrap();
     assert!(is_refused(store, send(9)).await, "there is no such run");
     let stopping = Phase::Stopping(Batch::default(), Failure::new(Reason::Cancelled, ""));

@@ -13,7 +13,7 @@ use crate::store::{Backlog, Census, Result};
 impl Draft<'_> {
     /// Must come before the entry is written or removed.
     pub fn resize(&mut self, index: &[u8], entry: &[u8], will_be_there: bool) -> Result<()> {
-        if self.get(entry)?.is_some() != will_be_there {
+        if self.has(entry)? != will_be_there {
             let size = size(self, index, || self.keys_under(index))?;
             let step = if will_be_there { 1 } else { -1 };
             self.put(keys::size_of(index), &size.saturating_add_signed(step));
@@ -40,8 +40,9 @@ impl Draft<'_> {
     pub fn remove_errand(&mut self, sequence: u64) -> Result<()> {
         let key = keys::with_number(keys::ERRANDS, sequence);
         self.resize(keys::ERRANDS, &key, false)?;
-        self.remove(keys::errand_commit(sequence))?;
-        self.remove(key)
+        self.remove(keys::errand_commit(sequence));
+        self.remove(key);
+        Ok(())
     }
 }
 

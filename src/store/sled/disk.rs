@@ -5,24 +5,30 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::barrier;
 use super::draft::Draft;
-use super::overlay::Writes;
+use super::shared::Shared;
+use super::tree::{Journal, Tree};
 use super::watchdog::Watchdog;
 use crate::store::{Result, StoreError};
 
 /// sled's default is 1 GB.
-const CACHE_BYTES: u64 = 32 << 20;
+const CACHE_BYTES: u64 = 8 << 20;
+/// A longer journal saves work, but takes memory, and commits wait while it is folded.
+const JOURNAL_BYTES: usize = 4 << 20;
 /// A process that was just killed, or a store that was just closed, lets go of the lock a moment later.
 const LOCK_TRIES: u32 = 100;
 const LOCK_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Disk {
-    pub db: sled::Db,
+    db: sled::Db,
+    pub shared: Arc<Shared>,
+    journal: Journal,
     watchdog: Watchdog,
-    log: File,
+    log: Arc<File>,
     blobs: PathBuf,
     synced_blobs: HashSet<OsString>,
 }
@@ -37,8 +43,11 @@ impl Disk {
     pub fn open(folder: &Path) -> Result<Self> {
         barrier::raise();
         let db = open_sled(folder)?;
-        let log = File::open(folder.join("db"))?;
+        let log = Arc::new(File::open(folder.join("db"))?);
+        let (tree, journal) = Tree::open(db.clone())?;
         let mut disk = Self {
+            shared: Arc::new(Shared::new(tree)),
+            journal,
             watchdog: Watchdog::start(db.clone())?,
             db,
             log,
@@ -56,33 +65,43 @@ impl Disk {
         Ok(disk)
     }
 
-    /// One atomic, durable write, for use before the store has readers.
-    pub fn write_now<T>(&mut self, write: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
-        let mut draft = Draft::new(&self.db);
-        let value = draft.attempt(write)?;
-        let writes = draft.into_writes();
-        if !writes.is_empty() {
-            self.apply(&writes)?;
-            self.sync()?;
-        }
-        Ok(value)
+    pub fn is_empty(&self) -> bool {
+        self.db.is_empty()
     }
 
-    /// Atomic, but visible to readers before it is durable.
-    pub fn apply(&self, writes: &Writes) -> Result<()> {
-        let mut batch = sled::Batch::default();
-        for (key, value) in writes {
-            match value {
-                Some(value) => batch.insert(key.as_slice(), value),
-                None => batch.remove(key.as_slice()),
-            }
+    /// One atomic, durable write.
+    pub fn write<T>(&mut self, write: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
+        let (value, writes) = self.shared.read(|durable| {
+            let mut draft = Draft::new(&durable.tree);
+            Ok((write(&mut draft)?, draft.into_writes()))
+        })?;
+        if writes.is_empty() {
+            return Ok(value);
         }
-        Ok(self.watchdog.watch(|| self.db.apply_batch(batch))?)
+        self.watchdog.watch(|| self.journal.append(&self.db, &writes))?;
+        self.sync()?;
+        self.shared.change(|durable| {
+            if let Some(old_values) = &mut durable.old_values {
+                old_values.keep(&durable.tree, &writes)?;
+            }
+            durable.tree.add(writes);
+            Ok(value)
+        })
+    }
+
+    pub fn fold_if_due(&mut self) -> Result<()> {
+        if self.journal.bytes < JOURNAL_BYTES {
+            return Ok(());
+        }
+        self.watchdog.watch(|| {
+            let batch = self.shared.read(|durable| durable.tree.begin_fold(&mut self.journal))?;
+            self.shared.change(|durable| durable.tree.finish_fold(batch)).map(drop)
+        })
     }
 
     /// The last sync is on a descriptor of our own, because the kernel reports a failed write once
     /// to each, and sled's background thread only logs what it is told.
-    pub fn sync(&mut self) -> Result<()> {
+    fn sync(&mut self) -> Result<()> {
         self.watchdog.watch(|| self.db.flush())?;
         self.sync_new_blobs()?;
         Ok(self.log.sync_data()?)
@@ -92,9 +111,9 @@ impl Disk {
     /// second sync would pass without writing it. With the cached pages gone, the next open
     /// reads what is really on the disk.
     pub fn abandon(self) {
-        let Self { db, watchdog, log, .. } = self;
-        drop((watchdog, db));
-        let _ = rustix::fs::fadvise(log, 0, None, rustix::fs::Advice::DontNeed);
+        let log = self.log.clone();
+        drop(self);
+        let _ = rustix::fs::fadvise(&*log, 0, None, rustix::fs::Advice::DontNeed);
     }
 
     /// Copies every key into a new store, which appears whole or not at all.
@@ -127,6 +146,13 @@ impl Disk {
         }
         self.synced_blobs = present;
         Ok(())
+    }
+}
+
+/// Readers must not keep the files open.
+impl Drop for Disk {
+    fn drop(&mut self) {
+        self.shared.close();
     }
 }
 

@@ -1,54 +1,59 @@
 //! The writes of a group of commits, laid over the tree so that each commit sees those before it.
 
-use std::mem;
-
+use bytes::Bytes;
 use serde::Serialize;
-use sled::IVec;
 use uuid::Uuid;
 
 use super::audit::Audited;
 use super::keys::{self, Key};
-use super::overlay::{Overlay, Writes};
 use super::record::{self, Source};
+use super::tree::{Tree, View, Writes};
 use crate::store::{Result, StoreError};
 
 pub struct Draft<'a> {
-    db: &'a sled::Db,
-    accepted: Writes,
-    current: Writes,
+    tree: &'a Tree,
+    writes: Writes,
+    /// What the present attempt has replaced among those, in order.
+    undo: Vec<(Key, Option<Option<Bytes>>)>,
     pub audited: Vec<Audited>,
 }
 
 impl Source for Draft<'_> {
-    fn get(&self, key: &[u8]) -> Result<Option<IVec>> {
+    fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
         self.view().get(key)
     }
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(db: &'a sled::Db) -> Self {
-        Self { db, accepted: Writes::new(), current: Writes::new(), audited: Vec::new() }
+    pub fn new(tree: &'a Tree) -> Self {
+        Self { tree, writes: Writes::new(), undo: Vec::new(), audited: Vec::new() }
     }
 
     /// Keeps all that `write` does, or none of it.
     pub fn attempt<T>(&mut self, write: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let audited_before = self.audited.len();
-        let outcome = write(self);
-        let written = mem::take(&mut self.current);
-        if outcome.is_ok() {
-            self.accepted.extend(written);
-        } else {
+        self.undo.clear();
+        write(self).inspect_err(|_| {
             self.audited.truncate(audited_before);
-        }
-        outcome
+            for (key, before) in self.undo.drain(..).rev() {
+                match before {
+                    Some(value) => self.writes.insert(key, value),
+                    None => self.writes.remove(&key),
+                };
+            }
+        })
     }
 
     pub fn into_writes(self) -> Writes {
-        self.accepted
+        self.writes
     }
 
-    pub fn view(&self) -> Overlay<'_, 2> {
-        Overlay { db: self.db, layers: [&self.current, &self.accepted] }
+    pub fn view(&self) -> View<'_> {
+        self.tree.under(&self.writes)
+    }
+
+    pub fn has(&self, key: &[u8]) -> Result<bool> {
+        self.view().has(key)
     }
 
     pub fn keys_under(&self, prefix: &[u8]) -> Result<Vec<Key>> {
@@ -60,7 +65,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn index(&mut self, index: &[u8], id: Uuid, listed: bool) {
-        self.current.insert(keys::with_id(index, id), listed.then(IVec::default));
+        self.set(keys::with_id(index, id), listed.then(Bytes::new));
     }
 
     pub fn append(&mut self, log: &[u8], counter: &[u8], entry: &impl Serialize) -> Result<()> {
@@ -77,54 +82,41 @@ impl<'a> Draft<'a> {
     }
 
     pub fn insert(&mut self, key: Key, value: &impl Serialize, what: &str) -> Result<()> {
-        if self.get(&key)?.is_some() {
+        if self.has(&key)? {
             return Err(StoreError::Conflict(format!("the {what} exists already")));
         }
         self.put(key, value);
         Ok(())
     }
 
-    pub fn replace(&mut self, key: Key, value: &impl Serialize) -> Result<()> {
-        self.remove(key.clone())?;
-        self.put(key, value);
-        Ok(())
+    pub fn put(&mut self, key: Key, value: &impl Serialize) {
+        self.set(key, Some(record::encode(value)));
     }
 
-    pub fn remove(&mut self, key: Key) -> Result<()> {
-        let chunks = self.chunk_keys(&key)?;
-        self.current.extend(chunks.into_iter().chain([key]).map(|key| (key, None)));
-        Ok(())
+    /// For bytes that must be stored as they are.
+    pub fn put_json(&mut self, key: Key, json: &[u8]) {
+        self.set(key, Some(record::encode_json(json)));
+    }
+
+    pub fn remove(&mut self, key: Key) {
+        self.set(key, None);
     }
 
     /// For a record whose damage would reach beyond one run.
     pub fn put_twice(&mut self, key: Key, value: &impl Serialize) {
-        self.put(keys::mirror(&key), value);
-        self.put(key, value);
+        let value = record::encode(value);
+        self.set(keys::mirror(&key), Some(value.clone()));
+        self.set(key, Some(value));
     }
 
-    pub fn replace_twice(&mut self, key: Key, value: &impl Serialize) -> Result<()> {
-        self.remove_twice(key.clone())?;
-        self.put_twice(key, value);
-        Ok(())
+    pub fn remove_twice(&mut self, key: Key) {
+        self.remove(keys::mirror(&key));
+        self.remove(key);
     }
 
-    pub fn remove_twice(&mut self, key: Key) -> Result<()> {
-        self.remove(keys::mirror(&key))?;
-        self.remove(key)
-    }
-
-    /// For a key that holds no longer record, whose later chunks would stay behind.
-    pub fn put(&mut self, key: Key, value: &impl Serialize) {
-        self.write(record::encode(key, value));
-    }
-
-    /// Like [`Self::put`], for bytes that must be stored as they are.
-    pub fn put_json(&mut self, key: Key, json: &[u8]) {
-        self.write(record::encode_json(key, json));
-    }
-
-    fn write(&mut self, pairs: Vec<(Key, IVec)>) {
-        self.current.extend(pairs.into_iter().map(|(key, value)| (key, Some(value))));
+    pub fn set(&mut self, key: Key, value: Option<Bytes>) {
+        let before = self.writes.insert(key.clone(), value);
+        self.undo.push((key, before));
     }
 }
 

@@ -21,16 +21,17 @@ impl Draft<'_> {
         }
         self.remove_under(&keys::histories(id))?;
         self.remove_under(&keys::events(id))?;
-        self.remove_twice(keys::agents(id))?;
-        self.remove(keys::meter(Account::Session(id)))?;
-        self.remove(keys::bookmark(Bookmark::Status(id)))?;
+        self.remove_twice(keys::agents(id));
+        self.remove(keys::meter(Account::Session(id)));
+        self.remove(keys::bookmark(Bookmark::Status(id)));
         self.forget_notes_in(&Notebook::Candidates(id))?;
         for order in self.keys_under(&keys::orders_of(Some(id)))? {
-            self.remove_twice(order)?;
+            self.remove_twice(order);
         }
         let address = session.address.filter(|_| session.successor.is_none());
         let thread = address.map(|address| keys::session_at(&address, session.audience));
-        thread.into_iter().chain([keys::session(id)]).try_for_each(|key| self.remove_twice(key))
+        thread.into_iter().chain([keys::session(id)]).for_each(|key| self.remove_twice(key));
+        Ok(())
     }
 
     pub fn forget_run(&mut self, id: RunId) -> Result<()> {
@@ -46,11 +47,11 @@ impl Draft<'_> {
                 [listed, keys::approval(approval), keys::arguments(approval), keys::diff(approval)];
             self.unlist_open(approval)?;
             self.remove_under(&keys::prompt_messages(approval))?;
-            own.into_iter().chain(by_state).try_for_each(|key| self.remove(key))?;
+            own.into_iter().chain(by_state).for_each(|key| self.remove(key));
         }
         for listed in self.keys_under(&keys::outputs_of(id))? {
-            self.remove(keys::output(keys::last_id(&listed).into()))?;
-            self.remove(listed)?;
+            self.remove(keys::output(keys::last_id(&listed).into()));
+            self.remove(listed);
         }
         self.remove_under(&keys::messages(id))?;
         self.list_run(RunState::Ended, id, false)?;
@@ -63,14 +64,16 @@ impl Draft<'_> {
             self.index(&index, id.0, false);
         }
         if self.has_none_under(&keys::users_of(run.setup))? {
-            self.remove_twice(keys::setup(run.setup))?;
+            self.remove_twice(keys::setup(run.setup));
         }
-        self.remove(keys::meter(Account::Tree(id)))?;
-        self.remove(keys::run(id))?;
-        self.remove(keys::spare_run(id))
+        self.remove(keys::meter(Account::Tree(id)));
+        self.remove(keys::run(id));
+        self.remove(keys::spare_run(id));
+        Ok(())
     }
 
     fn remove_under(&mut self, prefix: &[u8]) -> Result<()> {
-        self.keys_under(prefix)?.into_iter().try_for_each(|key| self.remove(key))
+        self.keys_under(prefix)?.into_iter().for_each(|key| self.remove(key));
+        Ok(())
     }
 }

@@ -34,14 +34,16 @@ impl Draft<'_> {
     pub fn reminder(&mut self, reminder: &Reminder) -> Result<()> {
         let is_live = reminder.state() != ReminderState::Done;
         self.index(&keys::reminders_of(&reminder.creator), reminder.id.0, is_live);
-        self.replace_twice(keys::reminder(reminder.id), reminder)
+        self.put_twice(keys::reminder(reminder.id), reminder);
+        Ok(())
     }
 
     pub fn forget_reminder(&mut self, id: ReminderId, revision: u64) -> Result<()> {
         if let Some(reminder) = self.reminder_at(id, revision)? {
             self.index(&keys::reminders_of(&reminder.creator), id.0, false);
         }
-        self.remove_twice(keys::reminder(id))
+        self.remove_twice(keys::reminder(id));
+        Ok(())
     }
 
     pub fn firing(&mut self, firing: &Firing) -> Result<()> {
@@ -54,15 +56,17 @@ impl Draft<'_> {
             return Ok(());
         };
         firing.take(sequel);
-        self.replace(keys::firing(id), &firing)
+        self.put(keys::firing(id), &firing);
+        Ok(())
     }
 
     pub fn forget_firing(&mut self, id: FiringId) -> Result<()> {
         if let Some(firing) = unless_damaged(self.load::<Firing>(&keys::firing(id)))? {
             self.index(&keys::firings_of(&firing.job), reversed(id.0), false);
         }
-        self.remove(keys::payload(id))?;
-        self.remove(keys::firing(id))
+        self.remove(keys::payload(id));
+        self.remove(keys::firing(id));
+        Ok(())
     }
 }
 

@@ -69,11 +69,6 @@ pub fn last_number(key: &[u8]) -> u64 {
     u64::from_be_bytes(key.last_chunk().copied().unwrap_or_default())
 }
 
-/// A later part of a long record. The parts have a table of their own, so scans skip them.
-pub fn chunk(record: &[u8], index: u32) -> Key {
-    [b"~", record, &index.to_be_bytes()].concat()
-}
-
 /// The second copy of a record that many runs depend on.
 pub fn mirror(record: &[u8]) -> Key {
     [b"^", record].concat()

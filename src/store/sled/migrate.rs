@@ -19,9 +19,9 @@ pub type Migration = fn(&mut Draft) -> Result<()>;
 /// leaves the store as it was. Before each, the store is copied to `<folder>.format-<n>`.
 pub fn run(disk: &mut Disk, folder: &Path, migrations: &[Migration]) -> Result<()> {
     let newest = migrations.len() + 1;
-    let found: usize = match disk.db.load(keys::FORMAT)? {
+    let found: usize = match disk.shared.read(|it| it.tree.view().load(keys::FORMAT))? {
         Some(found) => found,
-        None if disk.db.is_empty() => return write(disk, newest, |_| Ok(())),
+        None if disk.is_empty() => return write(disk, newest, |_| Ok(())),
         None => {
             return Err(StoreError::Unavailable(
                 "it holds data but no format version, so it is not Layby's".into(),
@@ -46,8 +46,9 @@ pub fn run(disk: &mut Disk, folder: &Path, migrations: &[Migration]) -> Result<(
 }
 
 fn write(disk: &mut Disk, version: usize, migration: Migration) -> Result<()> {
-    disk.write_now(|draft| {
+    disk.write(|draft| {
         migration(draft)?;
-        draft.replace(keys::FORMAT.to_vec(), &version)
+        draft.put(keys::FORMAT.to_vec(), &version);
+        Ok(())
     })
 }

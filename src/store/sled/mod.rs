@@ -1,4 +1,4 @@
-//! The store on sled: one tree, one writer thread, and readers that wait for the sync of what they saw.
+//! The store on sled: one tree, one writer thread, and readers that see only what is synced.
 
 mod audit;
 pub mod barrier;
@@ -11,22 +11,23 @@ mod jobs;
 mod keys;
 mod migrate;
 mod notes;
-mod overlay;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
 mod reader;
 mod record;
+mod shared;
 mod snapshot;
 mod spare;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod watchdog;
 mod writer;
 
 use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
 use std::path::Path;
-use std::sync::{Arc, PoisonError, RwLock, mpsc};
+use std::sync::{Arc, mpsc};
 
 use async_trait::async_trait;
 use chrono::NaiveDate;
@@ -37,7 +38,8 @@ use self::disk::Disk;
 use self::draft::Draft;
 use self::reader::Reader;
 use self::record::{Source, unless_damaged};
-use self::writer::{Job, Shared, Tree};
+use self::shared::Shared;
+use self::writer::Job;
 use super::{Census, LogPage, Page, Result, RunFilter, RunSet, Store, StoreError, Window};
 use crate::domain::{
     Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
@@ -52,6 +54,7 @@ pub struct SledStore {
     epoch: Epoch,
     shared: Arc<Shared>,
     jobs: mpsc::Sender<Job>,
+    failure: watch::Receiver<Option<StoreError>>,
     exporting: tokio::sync::Mutex<()>,
 }
 
@@ -70,7 +73,8 @@ impl SledStore {
     pub fn reopen(folder: &Path, epoch: Epoch, key: AuditKey) -> Result<Self> {
         let disk = folder.join("db").exists().then(|| Disk::open(folder)).transpose()?;
         let is_the_same = |disk: &Disk| {
-            disk.db.load_either::<u64>(keys::EPOCH).is_ok_and(|last| last >= Some(epoch.0))
+            let last = disk.shared.read(|it| it.tree.view().load_either::<u64>(keys::EPOCH));
+            last.is_ok_and(|last| last >= Some(epoch.0))
         };
         let gone = || {
             StoreError::Unavailable("its folder no longer holds the store that was in use; put that back, or start the service again".into())
@@ -81,7 +85,7 @@ impl SledStore {
     fn start(mut disk: Disk, folder: &Path, key: Option<AuditKey>) -> Result<Self> {
         let migrated = migrate::run(&mut disk, folder, migrate::MIGRATIONS);
         let started = migrated.and_then(|()| {
-            let epoch = Epoch(disk.write_now(|draft| draft.count(keys::EPOCH))?);
+            let epoch = Epoch(disk.write(|draft| draft.count(keys::EPOCH))?);
             Ok((epoch, key.map(|key| Scribe::start(&mut disk, key)).transpose()?))
         });
         let (epoch, scribe) = match started {
@@ -91,20 +95,12 @@ impl SledStore {
                 return Err(error);
             }
         };
-        let tree = Tree {
-            db: Some(disk.db.clone()),
-            group: 0,
-            latest: overlay::Writes::new(),
-            old_values: None,
-        };
-        let shared =
-            Arc::new(Shared { tree: RwLock::new(tree), synced: watch::Sender::new(Ok(0)) });
-        let (jobs, inbox) = mpsc::channel();
-        let for_writer = shared.clone();
+        let ((jobs, inbox), (failed, failure)) = (mpsc::channel(), watch::channel(None));
+        let shared = disk.shared.clone();
         std::thread::Builder::new()
             .name("store-writer".into())
-            .spawn(move || writer::run(disk, scribe, for_writer, inbox))?;
-        Ok(Self { epoch, shared, jobs, exporting: Default::default() })
+            .spawn(move || writer::run(disk, scribe, inbox, failed))?;
+        Ok(Self { epoch, shared, jobs, failure, exporting: Default::default() })
     }
 
     /// Makes a store that appears at `folder` only if `fill` succeeds. What is there must be empty.
@@ -139,25 +135,10 @@ impl SledStore {
     }
 
     async fn read<T>(&self, look: impl FnOnce(&Reader) -> Result<T>) -> Result<T> {
-        let seen = {
-            let tree = self.shared.tree.read().unwrap_or_else(PoisonError::into_inner);
-            tree.db.as_ref().map(|db| {
-                let reader = Reader::new(db, &tree.latest);
-                let found = look(&reader);
-                (found, if reader.saw_layer.get() { tree.group } else { 0 })
-            })
-        };
-        let Some((found, group)) = seen else {
-            return Err(self.failure().await);
-        };
-        self.synced(group).await?;
-        found
-    }
-
-    async fn synced(&self, group: u64) -> Result<u64> {
-        let mut synced = self.shared.synced.subscribe();
-        let reached = synced.wait_for(|synced| !matches!(synced, Ok(last) if *last < group)).await;
-        reached.map_or_else(|_| Err(writer::closed()), |synced| synced.clone())
+        match self.shared.read(|durable| look(&Reader::new(durable.tree.view()))) {
+            Err(error) if error == writer::closed() => Err(self.failure().await),
+            found => found,
+        }
     }
 }
 
@@ -174,7 +155,9 @@ impl Store for SledStore {
     }
 
     async fn failure(&self) -> StoreError {
-        self.synced(u64::MAX).await.err().unwrap_or_else(writer::closed)
+        let mut failure = self.failure.clone();
+        let cause = failure.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
+        cause.unwrap_or_else(writer::closed)
     }
 
     async fn close(&self) {

@@ -8,23 +8,24 @@ use crate::domain::{Note, NoteId, Notebook, limits};
 use crate::store::Result;
 
 impl Draft<'_> {
-    pub fn note(&mut self, note: &Note) -> Result<()> {
+    pub fn note(&mut self, note: &Note) {
         self.index(&keys::notes_in(&note.book), note.id.0, true);
-        self.replace(keys::note(note.id), note)
+        self.put(keys::note(note.id), note);
     }
 
     pub fn forget_note(&mut self, id: NoteId) -> Result<()> {
-        ensure(self.get(&keys::note(id))?.is_some(), "the note is gone")?;
+        ensure(self.has(&keys::note(id))?, "the note is gone")?;
         if let Some(note) = unless_damaged(self.load::<Note>(&keys::note(id)))? {
             self.index(&keys::notes_in(&note.book), id.0, false);
         }
-        self.remove(keys::note(id))
+        self.remove(keys::note(id));
+        Ok(())
     }
 
     pub fn forget_notes_in(&mut self, book: &Notebook) -> Result<()> {
         for listed in self.keys_under(&keys::notes_in(book))? {
-            self.remove(keys::note(keys::last_id(&listed).into()))?;
-            self.remove(listed)?;
+            self.remove(keys::note(keys::last_id(&listed).into()));
+            self.remove(listed);
         }
         Ok(())
     }

@@ -1,41 +1,34 @@
-//! One consistent look at the tree through a layer of writes, which notes whether it saw any of them.
+//! One consistent look at the tree.
 
 use std::cell::Cell;
 
+use bytes::Bytes;
 use serde::de::DeserializeOwned;
-use sled::IVec;
 use uuid::Uuid;
 
 use super::keys::{self, Key};
-use super::overlay::{Overlay, Writes};
 use super::record::{Source, unless_damaged};
 use super::spare;
+use super::tree::View;
 use crate::domain::{ActorId, Approval, ApprovalId, Letter, RunId, RunState, RunStatus, limits};
 use crate::store::{LogPage, Page, Result, RunSet, Window};
 
 pub struct Reader<'a> {
-    db: &'a sled::Db,
-    layer: &'a Writes,
-    pub saw_layer: Cell<bool>,
+    view: View<'a>,
     bytes_read: Cell<usize>,
 }
 
 impl Source for Reader<'_> {
-    fn get(&self, key: &[u8]) -> Result<Option<IVec>> {
-        self.saw_layer.set(self.saw_layer.get() || self.layer.contains_key(key));
-        let value = self.view().get(key)?;
-        self.bytes_read.set(self.bytes_read.get() + value.as_ref().map_or(0, |value| value.len()));
+    fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        let value = self.view.get(key)?;
+        self.bytes_read.set(self.bytes_read.get() + value.as_ref().map_or(0, Bytes::len));
         Ok(value)
     }
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(db: &'a sled::Db, layer: &'a Writes) -> Self {
-        Self { db, layer, saw_layer: Cell::new(false), bytes_read: Cell::new(0) }
-    }
-
-    fn view(&self) -> Overlay<'a, 1> {
-        Overlay { db: self.db, layers: [self.layer] }
+    pub fn new(view: View<'a>) -> Self {
+        Self { view, bytes_read: Cell::new(0) }
     }
 
     pub fn has_read_a_page(&self) -> bool {
@@ -44,20 +37,12 @@ impl<'a> Reader<'a> {
 
     /// The keys under `prefix`, from just past `after`.
     pub fn scan(&self, prefix: &[u8], after: Option<Key>, limit: usize) -> Result<Vec<Key>> {
-        self.view_of(prefix).scan(prefix, after, limit)
+        self.view.scan(prefix, after, limit)
     }
 
     /// The keys under `prefix` that come before `end`, last first.
     pub fn scan_back(&self, prefix: &[u8], end: Key, limit: usize) -> Result<Vec<Key>> {
-        self.view_of(prefix).scan_back(prefix, end, limit)
-    }
-
-    fn view_of(&self, prefix: &[u8]) -> Overlay<'a, 1> {
-        let first_written = self.layer.range(prefix.to_vec()..).next();
-        if first_written.is_some_and(|(key, _)| key.starts_with(prefix)) {
-            self.saw_layer.set(true);
-        }
-        self.view()
+        self.view.scan_back(prefix, end, limit)
     }
 
     pub fn ids<Id: From<Uuid>>(&self, index: &[u8]) -> Result<Vec<Id>> {

@@ -1,26 +1,26 @@
-//! How a value is laid on sled's keys.
-//!
-//! A record is `version: u8, checksum: u32, further chunks: u32` and then JSON, cut into
-//! chunks. sled moves a tree node above about 128 KiB to a file of its own, which it never
-//! syncs; with values of 4 KiB no node grows that large.
+//! How a value is stored: `version: u8, checksum: u32` and then JSON.
 
+use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sled::IVec;
 
-use super::keys::{self, Key};
-use crate::domain::to_json;
+use super::keys;
 use crate::store::{Result, StoreError};
 
 const VERSION: u8 = 1;
-const CHUNK: usize = 4096;
+const HEADER: usize = 5;
+/// Most records fit, and so are written with one allocation.
+const USUAL: usize = 2048;
 
 /// Somewhere to read raw values from.
 pub trait Source {
-    fn get(&self, key: &[u8]) -> Result<Option<IVec>>;
+    fn get(&self, key: &[u8]) -> Result<Option<Bytes>>;
 
     fn load<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
-        let parse = |json: Vec<u8>| serde_json::from_slice(&json).map_err(|_| damaged(key));
+        let parse = |json: Bytes| {
+            let parsed = str::from_utf8(&json).ok().and_then(|it| serde_json::from_str(it).ok());
+            parsed.ok_or_else(|| damaged(key))
+        };
         self.load_json(key)?.map(parse).transpose()
     }
 
@@ -41,42 +41,12 @@ pub trait Source {
         self.load_either(key)?.ok_or_else(|| damaged(key))
     }
 
-    fn load_json(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        let Some(first) = self.get(key)? else {
-            return Ok(None);
+    fn load_json(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        let check = |value: Bytes| match value.split_first_chunk() {
+            Some((found, json)) if *found == header(json) => Ok(value.slice(HEADER..)),
+            _ => Err(damaged(key)),
         };
-        let (header, start) = Header::split(&first).ok_or_else(|| damaged(key))?;
-        let mut json = start.to_vec();
-        for index in 0..header.further_chunks {
-            json.extend_from_slice(
-                &self.get(&keys::chunk(key, index))?.ok_or_else(|| damaged(key))?,
-            );
-        }
-        if crc32fast::hash(&json) != header.checksum {
-            return Err(damaged(key));
-        }
-        Ok(Some(json))
-    }
-
-    /// The keys of a record's later chunks, as far as they exist.
-    fn chunk_keys(&self, key: &[u8]) -> Result<Vec<Key>> {
-        let first = self.get(key)?;
-        let count =
-            first.as_deref().and_then(Header::split).map_or(0, |(header, _)| header.further_chunks);
-        let mut found = Vec::new();
-        for chunk in (0..count).map(|index| keys::chunk(key, index)) {
-            if self.get(&chunk)?.is_none() {
-                break;
-            }
-            found.push(chunk);
-        }
-        Ok(found)
-    }
-}
-
-impl Source for sled::Db {
-    fn get(&self, key: &[u8]) -> Result<Option<IVec>> {
-        Ok(sled::Tree::get(self, key)?)
+        self.get(key)?.map(check).transpose()
     }
 }
 
@@ -104,33 +74,18 @@ pub fn damaged(key: &[u8]) -> StoreError {
     StoreError::Damaged(format!("key {}", hex::encode(key)))
 }
 
-pub fn encode(key: Key, value: &impl Serialize) -> Vec<(Key, IVec)> {
-    encode_json(key, &to_json(value))
+pub fn encode(value: &impl Serialize) -> Bytes {
+    let mut json = Vec::with_capacity(USUAL);
+    // As in `to_json`, this cannot fail.
+    let _ = serde_json::to_writer(&mut json, value);
+    encode_json(&json)
 }
 
-pub fn encode_json(key: Key, json: &[u8]) -> Vec<(Key, IVec)> {
-    let mut chunks = json.chunks(CHUNK);
-    let start = chunks.next().unwrap_or_default();
-    let mut pairs: Vec<_> =
-        (0..).zip(chunks).map(|(index, chunk)| (keys::chunk(&key, index), chunk.into())).collect();
-    let (checksum, further_chunks) = (crc32fast::hash(json), pairs.len() as u32);
-    let first =
-        [&[VERSION][..], &checksum.to_be_bytes(), &further_chunks.to_be_bytes(), start].concat();
-    pairs.push((key, first.into()));
-    pairs
+pub fn encode_json(json: &[u8]) -> Bytes {
+    [&header(json), json].concat().into()
 }
 
-struct Header {
-    checksum: u32,
-    further_chunks: u32,
-}
-
-impl Header {
-    fn split(value: &[u8]) -> Option<(Self, &[u8])> {
-        let (checksum, rest) = value.strip_prefix(&[VERSION])?.split_first_chunk()?;
-        let (further_chunks, rest) = rest.split_first_chunk()?;
-        let (checksum, further_chunks) =
-            (u32::from_be_bytes(*checksum), u32::from_be_bytes(*further_chunks));
-        Some((Self { checksum, further_chunks }, rest))
-    }
+fn header(json: &[u8]) -> [u8; HEADER] {
+    let [a, b, c, d] = crc32fast::hash(json).to_be_bytes();
+    [VERSION, a, b, c, d]
 }

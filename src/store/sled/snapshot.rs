@@ -3,18 +3,16 @@
 //! sled has no snapshots. While an export runs, the writer keeps the old value of each key
 //! that it changes, and the export reads those in place of the tree's. No commit waits for it.
 
-use std::sync::PoisonError;
-
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use super::audit::{self, Audited};
 use super::draft::Draft;
 use super::keys::{self, Key};
-use super::overlay::Writes;
 use super::reader::Reader;
 use super::record::{Source, unless_damaged};
-use super::writer::Shared;
+use super::shared::Shared;
+use super::tree::{Tree, Writes};
 use super::{SledStore, spare};
 use crate::domain::{Digest, Record, RunMail, limits};
 use crate::store::{Page, Result, StoreError};
@@ -30,14 +28,15 @@ pub struct OldValues {
 
 impl OldValues {
     /// Past the limit it keeps no more, and the export fails.
-    pub fn keep(&mut self, db: &sled::Db, writes: &Writes) -> Result<()> {
+    pub fn keep(&mut self, tree: &Tree, writes: &Writes) -> Result<()> {
         for key in writes.keys() {
             if self.bytes <= limits::EXPORT_LAG && !self.values.contains_key(key) {
-                let old = Source::get(db, key)?;
-                self.bytes += size_of::<(Key, sled::IVec)>()
+                let old = tree.view().get(key)?;
+                self.bytes += size_of::<(Key, bytes::Bytes)>()
                     + key.len()
                     + old.as_ref().map_or(0, |old| old.len());
-                self.values.insert(key.clone(), old);
+                // A copy, or it would keep all of its block in memory.
+                self.values.insert(key.clone(), old.map(|old| old.to_vec().into()));
             }
         }
         Ok(())
@@ -123,8 +122,7 @@ struct Snapshot<'a>(&'a Shared);
 impl SledStore {
     pub(super) async fn export_snapshot(&self, sink: mpsc::Sender<Vec<Record>>) -> Result<u64> {
         let _only_export = self.exporting.lock().await;
-        let (snapshot, group) = Snapshot::begin(&self.shared);
-        self.synced(group).await?;
+        let snapshot = Snapshot::begin(&self.shared)?;
         let mut damaged = 0;
         for (table, load) in TABLES {
             let mut after = Some(table.to_vec());
@@ -145,30 +143,28 @@ impl SledStore {
 }
 
 impl<'a> Snapshot<'a> {
-    /// Also returns the last group that it holds.
-    fn begin(shared: &'a Shared) -> (Self, u64) {
-        let mut tree = shared.tree.write().unwrap_or_else(PoisonError::into_inner);
-        tree.old_values = Some(OldValues::default());
-        (Self(shared), tree.group)
+    fn begin(shared: &'a Shared) -> Result<Self> {
+        shared.change(|durable| Ok(durable.old_values.replace(OldValues::default())))?;
+        Ok(Self(shared))
     }
 
     /// An item is `None` when it is damaged.
     fn page(&self, table: &[u8], after: Key, load: Load) -> Result<Page<Option<Record>, Key>> {
-        let tree = self.0.tree.read().unwrap_or_else(PoisonError::into_inner);
-        let db = tree.db.as_ref().ok_or_else(super::writer::closed)?;
-        let old = tree.old_values.as_ref().filter(|old| old.bytes <= limits::EXPORT_LAG);
-        let old = old.ok_or_else(|| {
-            StoreError::Unavailable("too much was written while the export ran".into())
-        })?;
-        let reader = Reader::new(db, &old.values);
-        let record = |key: &[u8]| unless_damaged(load(&reader, key).map(Some)).map(Some);
-        reader.page(table, Some(after), BATCH_KEYS, <[u8]>::to_vec, record)
+        self.0.read(|durable| {
+            let old = durable.old_values.as_ref().filter(|old| old.bytes <= limits::EXPORT_LAG);
+            let old = old.ok_or_else(|| {
+                StoreError::Unavailable("too much was written while the export ran".into())
+            })?;
+            let reader = Reader::new(durable.tree.under(&old.values));
+            let record = |key: &[u8]| unless_damaged(load(&reader, key).map(Some)).map(Some);
+            reader.page(table, Some(after), BATCH_KEYS, <[u8]>::to_vec, record)
+        })
     }
 }
 
 impl Drop for Snapshot<'_> {
     fn drop(&mut self) {
-        self.0.tree.write().unwrap_or_else(PoisonError::into_inner).old_values = None;
+        let _ = self.0.change(|durable| Ok(durable.old_values.take()));
     }
 }
 

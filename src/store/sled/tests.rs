@@ -15,14 +15,16 @@ fn fresh() -> (SledStore, TempDir) {
 conforms!(fresh());
 
 fn spoil(store: &SledStore, key: keys::Key) {
-    let mut tree = store.shared.tree.write().unwrap();
-    tree.latest.clear();
-    tree.db.as_ref().unwrap().insert(key, b"\x01garbage-garbage".as_slice()).unwrap();
+    let writes = [(key, Some(b"\x01garbage-garbage".as_slice().into()))].into();
+    let spoilt = store.shared.change(|durable| {
+        durable.tree.add(writes);
+        Ok(())
+    });
+    spoilt.unwrap();
 }
 
 fn stored_keys(store: &SledStore) -> Vec<keys::Key> {
-    let tree = store.shared.tree.read().unwrap();
-    tree.db.as_ref().unwrap().iter().keys().map(|key| key.unwrap().to_vec()).collect()
+    store.shared.read(|durable| durable.tree.view().scan(b"", None, usize::MAX)).unwrap()
 }
 
 #[tokio::test]
@@ -48,17 +50,20 @@ async fn a_store_that_is_opened_again_has_its_data_and_a_later_epoch() {
 }
 
 #[tokio::test]
-async fn a_read_of_what_is_not_yet_synced_waits_and_no_other_read_does() {
+async fn a_read_sees_nothing_of_a_group_that_is_not_durable_and_does_not_wait_for_it() {
     let (store, _folder) = fresh();
-    commit(&store, [put(&sample::run(2))]).await.unwrap();
-    store.shared.synced.send_modify(|synced| *synced = Ok(0));
-    assert_eq!(store.run(id(3)).now_or_never(), Some(Ok(None)));
-    assert!(store.actors_with_work().now_or_never().is_none());
-    let mut read = store.run(id(2));
-    assert!((&mut read).now_or_never().is_none());
-
-    store.shared.synced.send_modify(|synced| *synced = Err(writer::closed()));
-    assert_eq!(read.await, Err(writer::closed()), "what was never synced is never shown");
+    let ((drafted, is_drafted), (release, released)) = (mpsc::channel(), mpsc::channel());
+    let mut written = std::pin::pin!(store.write(move |draft| {
+        draft.change(id(7), put(&sample::run(2)))?;
+        drafted.send(()).unwrap();
+        released.recv().unwrap()
+    }));
+    assert!((&mut written).now_or_never().is_none());
+    is_drafted.recv().unwrap();
+    assert_eq!(store.run(id(2)).now_or_never(), Some(Ok(None)));
+    release.send(Ok(())).unwrap();
+    written.await.unwrap();
+    assert!(store.run(id(2)).await.unwrap().is_some());
 }
 
 #[tokio::test]
@@ -118,7 +123,8 @@ fn migrations_back_up_first_and_run_once_in_order_and_a_failed_one_changes_nothi
     let count: Migration = |draft| draft.count(b"migrated").map(drop);
     let fail: Migration = |draft| draft.count(b"migrated").and(Err(writer::closed()));
     let state = |disk: &Disk| {
-        (disk.db.require::<u64>(keys::FORMAT).unwrap(), disk.db.load::<u64>(b"migrated").unwrap())
+        let load = |key| disk.shared.read(|it| it.tree.view().load::<u64>(key)).unwrap();
+        (load(keys::FORMAT).unwrap(), load(b"migrated"))
     };
 
     migrate::run(&mut disk, &path, &[count]).unwrap();

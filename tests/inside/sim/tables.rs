@@ -159,7 +159,8 @@ impl Tables {
             Change::Output(output) => always(self.outputs.put(output.call, output)),
             Change::Agents(session, agents) => always(self.agents.put(session, agents)),
             Change::GoesOn(id) => self.run(id).is_some_and(|run| run.goes_on()),
-            Change::NoMail(id) => self.run_mail.of(id).next().is_none(),
+            Change::NoMail(ActorId::Run(id)) => self.run_mail.of(id).next().is_none(),
+            Change::NoMail(ActorId::Session(id)) => self.session_mail.of(id).next().is_none(),
             Change::Enrol { root, children, most } => {
                 let account = Account::Tree(root);
                 self.change(

@@ -41,15 +41,18 @@ impl Scribe {
     pub fn start(disk: &mut Disk, key: AuditKey) -> Result<Self> {
         let mut scribe =
             Self { chain: Chain::new(key), block: OpenBlock::default(), restored_to: None };
-        let newest = disk.db.scan_prefix(keys::AUDIT).keys().next_back().transpose()?;
-        let sequence = newest.map_or(0, |key| keys::last_number(&key));
-        let hash = unless_damaged(line(&disk.db, sequence))?
-            .map_or(Checkpoint::START.hash, |line| line.place().hash);
-        let mut from = Some(index::first_unindexed(&disk.db)?.min(index::block_start(sequence)));
+        let (sequence, hash, mut from) = disk.shared.read(|durable| {
+            let view = durable.tree.view();
+            let sequence = view.last(keys::AUDIT)?.map_or(0, |key| keys::last_number(&key));
+            let hash = unless_damaged(line(&view, sequence))?
+                .map_or(Checkpoint::START.hash, |line| line.place().hash);
+            let from = index::first_unindexed(&view)?.min(index::block_start(sequence));
+            Ok((sequence, hash, Some(from)))
+        })?;
         while let Some(sequence) = from {
-            from = disk.write_now(|draft| scribe.catch_up(draft, sequence))?;
+            from = disk.write(|draft| scribe.catch_up(draft, sequence))?;
         }
-        disk.write_now(|draft| {
+        disk.write(|draft| {
             let head = head(draft)?;
             if head.is_some() || sequence > 0 || !draft.has_none_under(keys::RUNS)? {
                 let Some(breach) = scribe.chain.resume(head, Checkpoint { sequence, hash }) else {
@@ -58,7 +61,8 @@ impl Scribe {
                 tracing::error!("the audit's chain is broken; `layby audit verify` says how");
                 scribe.note(draft, [breach]);
             }
-            draft.replace_twice(keys::AUDIT_HEAD.to_vec(), &scribe.chain.head())
+            draft.put_twice(keys::AUDIT_HEAD.to_vec(), &scribe.chain.head());
+            Ok(())
         })?;
         Ok(scribe)
     }
@@ -79,7 +83,7 @@ impl Scribe {
         let audited = std::mem::take(&mut draft.audited);
         match scribe {
             _ if audited.is_empty() => Ok(()),
-            Some(scribe) => draft.attempt(|draft| scribe.write(draft, audited)),
+            Some(scribe) => scribe.write(draft, audited),
             None => Err(StoreError::Unavailable("it was opened without the audit's key".into())),
         }
     }
@@ -142,8 +146,9 @@ pub fn head(source: &impl Source) -> Result<Option<AuditHead>> {
 
 pub fn line(source: &impl Source, sequence: u64) -> Result<Option<AuditLine>> {
     let key = keys::with_number(keys::AUDIT, sequence);
-    let parse = |json| {
-        let line = String::from_utf8(json).ok().and_then(|text| AuditLine::try_from(text).ok());
+    let parse = |json: bytes::Bytes| {
+        let line =
+            String::from_utf8(json.into()).ok().and_then(|text| AuditLine::try_from(text).ok());
         line.filter(|line| line.sequence() == sequence).ok_or_else(|| damaged(&key))
     };
     source.load_json(&key)?.map(parse).transpose()

@@ -27,11 +27,14 @@ async fn store_with(folder: &Path, count: u64, rare: &[u64]) -> SledStore {
     store
 }
 
-async fn tamper(store: SledStore, folder: &Path, change: impl FnOnce(&sled::Db)) {
+async fn tamper(store: SledStore, folder: &Path, change: impl FnOnce(&mut Draft)) {
     store.close().await;
     let mut disk = Disk::open(folder).unwrap();
-    change(&disk.db);
-    disk.sync().unwrap();
+    let changed = disk.write(|draft| {
+        change(draft);
+        Ok(())
+    });
+    changed.unwrap();
 }
 
 #[tokio::test]
@@ -43,7 +46,7 @@ async fn a_rare_kind_is_found_in_one_page_and_a_fruitless_scan_ends_early() {
     let later = AuditFilter { since: Time::from_timestamp(1, 0), ..AuditFilter::default() };
     assert_eq!(store.audit(&later, PAGE).await.unwrap().next, None);
 
-    tamper(store, folder.path(), |db| drop(db.remove(keys::AUDIT_INDEXED))).await;
+    tamper(store, folder.path(), |draft| draft.remove(keys::AUDIT_INDEXED.to_vec())).await;
     let store = SledStore::inspect(folder.path()).unwrap();
     let page = store.audit(&rare(), PAGE).await.unwrap();
     assert_eq!((page.items.len(), page.next), (1, Some(limits::AUDIT_STEPS as u64)));
@@ -72,9 +75,10 @@ async fn a_damaged_posting_hides_nothing_and_a_removed_one_is_noticed() {
     let folder = TempDir::new().unwrap();
     let store = store_with(folder.path(), 600, &[7, 300]).await;
     let posting = |start| keys::with_number(&index::postings(rare().terms().first()), start);
-    tamper(store, folder.path(), |db| {
-        db.insert(posting(0), b"garbage".as_slice()).unwrap().unwrap();
-        db.remove(posting(256)).unwrap().unwrap();
+    tamper(store, folder.path(), |draft| {
+        assert!(draft.has(&posting(0)).unwrap() && draft.has(&posting(256)).unwrap());
+        draft.set(posting(0), Some(b"garbage".as_slice().into()));
+        draft.remove(posting(256));
     })
     .await;
     let store = SledStore::inspect(folder.path()).unwrap();
