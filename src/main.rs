@@ -1,4 +1,4 @@
-/// sled allocates for every key that it touches, and glibc's allocator took a sixth of a cycle's time.
+/// A cycle makes thousands of small allocations, for which glibc's allocator is slower.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

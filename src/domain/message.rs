@@ -149,7 +149,7 @@ pub enum Shown {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Context {
     pub setup: Arc<Setup>,
-    pub entries: Vec<Shown>,
+    pub entries: Vec<Arc<Shown>>,
     /// Replies to the first user message that a summary now stands for. A script counts them.
     pub hidden_replies: u32,
 }
@@ -162,10 +162,11 @@ impl Shown {
         let bytes = match self {
             Self::User(text) | Self::Note(text) => text.len(),
             Self::Exchange { reply, results } => {
-                let calls =
-                    reply.calls.iter().map(|it| it.tool.len() + to_json(&it.arguments).len());
+                let calls = reply.calls.iter().map(|it| it.tool.len() + json_size(&it.arguments));
                 let results = results.iter().map(|it| it.text.len() + 2 * FRAME);
-                reply.text.len() + to_json(&reply.extra).len() + calls.chain(results).sum::<usize>()
+                let extra =
+                    if reply.extra.is_empty() { "{}".len() } else { json_size(&reply.extra) };
+                reply.text.len() + extra + calls.chain(results).sum::<usize>()
             }
         };
         (bytes + FRAME) as u64
@@ -182,6 +183,10 @@ impl Setup {
 impl Context {
     /// About how many bytes a request for it has.
     pub fn size(&self) -> u64 {
-        self.setup.size() + self.entries.iter().map(Shown::size).sum::<u64>()
+        self.setup.size() + self.entries.iter().map(|it| it.size()).sum::<u64>()
     }
+}
+
+fn json_size(value: &impl Serialize) -> usize {
+    to_json(value).len()
 }

@@ -76,7 +76,10 @@ impl Conversation {
     }
 
     fn cut_at(&self, index: usize, cut: Cut) -> Compaction {
-        let retell = |(at, entry)| match wording::retell(entry, limits::TOOL_OUTPUT_SHOWN) {
+        let retell = |(at, entry): (usize, &Arc<Shown>)| match wording::retell(
+            entry,
+            limits::TOOL_OUTPUT_SHOWN,
+        ) {
             opening if self.opening.contains(&at) => {
                 text::ends(&opening, OPENING_RETOLD).into_owned()
             }
@@ -90,7 +93,7 @@ impl Conversation {
     /// By the provider's last count, where that shows denser text than usual. A lower count is
     /// not believed, since some servers drop what does not fit and count the rest.
     fn bytes_in(&self, tokens: u64) -> u64 {
-        let counted = self.context.entries.iter().rev().find_map(|entry| match entry {
+        let counted = self.context.entries.iter().rev().find_map(|entry| match &**entry {
             Shown::Exchange { reply, .. } => {
                 tokens.saturating_mul(reply.context_size).checked_div(reply.usage.input_tokens)
             }
@@ -112,7 +115,7 @@ impl Conversation {
         let own =
             self.context.entries.iter().enumerate().skip(self.opening.end).zip(next_positions);
         let in_own = own.map(|((index, entry), own_from)| {
-            hidden_replies += u32::from(matches!(entry, Shown::Exchange { .. }));
+            hidden_replies += u32::from(matches!(**entry, Shown::Exchange { .. }));
             (index + 1, Cut { history_from: began_at, own_from, hidden_replies })
         });
         in_history.chain(in_own).collect()
@@ -121,7 +124,7 @@ impl Conversation {
     /// What a run that was stopped early has to show.
     pub(super) fn handover(&self, run: &Run) -> String {
         const DETAIL: usize = 400;
-        let entries = &self.context.entries;
+        let entries: Vec<&Shown> = self.context.entries.iter().map(AsRef::as_ref).collect();
         let summary = entries.first().filter(|_| run.horizon.own_from > 0);
         let is_notice = run.notice().is_some();
         let notice = entries.get(self.opening.start).filter(|_| is_notice);
@@ -174,7 +177,7 @@ impl Summariser {
             fill!("summary_request.md", conversation = wording::fenced(&piece, "conversation"));
         let system = fill!("summary_prompt.md", words = self.longest() / BYTES_PER_WORD);
         let setup = Arc::new(Setup { system, ..Setup::default() });
-        Some(Context { setup, entries: vec![Shown::User(request)], hidden_replies: 0 })
+        Some(Context { setup, entries: vec![Shown::User(request).into()], hidden_replies: 0 })
     }
 
     fn longest(&self) -> usize {

@@ -11,11 +11,19 @@ use crate::domain::{CallStatus, Context, Message, Run, RunId, Setup, Shown, Tool
 /// A position of the history, with what it points to.
 #[derive(Debug, Clone)]
 pub enum Past {
-    Messages(RunId, Vec<Message>),
+    Messages(RunId, Arc<[Arc<Shown>]>),
     Line(RunId, String),
     Summary(String),
     /// It is damaged, or too far back to be read.
     Missing,
+}
+
+impl Past {
+    pub fn of_turn(run: RunId, messages: Vec<Message>) -> Self {
+        // What that turn read meanwhile is in the history already.
+        let shown = show((0..).zip(messages).collect(), |_| None);
+        Self::Messages(run, shown.into_iter().map(|(_, entry)| Arc::new(entry)).collect())
+    }
 }
 
 /// The stored things on this side of a run's horizon.
@@ -42,13 +50,19 @@ pub struct Conversation {
     pub(super) own: Vec<u32>,
 }
 
+impl Conversation {
+    pub fn into_entries(self) -> Vec<Shown> {
+        self.context.entries.into_iter().map(Arc::unwrap_or_clone).collect()
+    }
+}
+
 pub fn assemble(run: &Run, setup: Arc<Setup>, sources: Sources) -> Conversation {
     let Sources { summary, history, mut own, mut meanwhile } = sources;
     let mut entries: Vec<_> = summary.into_iter().flat_map(show_past).collect();
     let mut starts = Vec::new();
     if let Some((_, Message::Inherited(earlier))) = own.get_mut(1) {
         starts.push((entries.len(), 0));
-        entries.append(earlier);
+        entries.extend(earlier.drain(..).map(Arc::new));
     }
     for (position, past) in history {
         starts.push((entries.len(), position));
@@ -58,25 +72,24 @@ pub fn assemble(run: &Run, setup: Arc<Setup>, sources: Sources) -> Conversation 
     let (opening, later): (Vec<_>, Vec<_>) =
         shown.into_iter().partition(|(position, _)| *position == 0);
     let opening_start = entries.len();
-    entries.extend(opening.into_iter().map(|(_, entry)| entry));
-    entries.extend((run.horizon.own_from > 0).then(|| Shown::Note(fill!("recap_gap.md"))));
+    entries.extend(opening.into_iter().map(|(_, entry)| Arc::new(entry)));
+    entries
+        .extend((run.horizon.own_from > 0).then(|| Arc::new(Shown::Note(fill!("recap_gap.md")))));
     let opening = opening_start..entries.len();
     let (own, later): (Vec<_>, Vec<_>) = later.into_iter().unzip();
-    entries.extend(later);
+    entries.extend(later.into_iter().map(Arc::new));
     let context = Context { setup, entries, hidden_replies: run.horizon.hidden_replies };
     Conversation { context, history: starts, opening, own }
 }
 
-pub(super) fn show_past(past: Past) -> Vec<Shown> {
-    match past {
-        // What that turn read meanwhile is in the history already.
-        Past::Messages(_, messages) => {
-            show((0..).zip(messages).collect(), |_| None).into_iter().map(|(_, it)| it).collect()
-        }
-        Past::Line(_, line) => vec![Shown::Note(line)],
-        Past::Summary(summary) => vec![Shown::Note(wording::recap(&summary))],
-        Past::Missing => vec![Shown::Note(fill!("history_missing.md"))],
-    }
+pub(super) fn show_past(past: Past) -> Vec<Arc<Shown>> {
+    let note = match past {
+        Past::Messages(_, shown) => return shown.to_vec(),
+        Past::Line(_, line) => line,
+        Past::Summary(summary) => wording::recap(&summary),
+        Past::Missing => fill!("history_missing.md"),
+    };
+    vec![Arc::new(Shown::Note(note))]
 }
 
 /// Results are stored as they come, a parked call's last. Here each returns to its call.
@@ -124,6 +137,6 @@ fn said_by_others(reader: RunId, history: Vec<Past>) -> Option<String> {
     let of_others = history.into_iter().filter(
         |past| !matches!(past, Past::Messages(run, _) | Past::Line(run, _) if *run == reader),
     );
-    let said: Vec<_> = of_others.flat_map(show_past).collect();
+    let said: Vec<_> = of_others.flat_map(show_past).map(Arc::unwrap_or_clone).collect();
     (!said.is_empty()).then(|| wording::meanwhile(&said))
 }

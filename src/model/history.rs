@@ -59,7 +59,7 @@ impl<'a> History<'a> {
         let model = (remote.protocol.name(), &remote.base_url, &remote.model);
         let mut prefix = Digest::of(&(model, &context.setup));
         let mut used_ids = HashSet::new();
-        let entries = context.entries.iter().map(|entry| match entry {
+        let entries = context.entries.iter().map(|entry| match &**entry {
             Shown::User(text) | Shown::Note(text) => {
                 prefix = Digest::of(&(prefix, text));
                 Entry::User(text)

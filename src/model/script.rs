@@ -79,7 +79,7 @@ impl Script {
         let mut hidden = context.hidden_replies as usize;
         let (mut message, mut replies, mut went_wrong) = ("", hidden, false);
         for entry in &context.entries {
-            match entry {
+            match &**entry {
                 Shown::User(text) => {
                     (message, replies, went_wrong) = (text, std::mem::take(&mut hidden), false);
                 }

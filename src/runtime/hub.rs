@@ -14,6 +14,7 @@ use super::activity::{Activity, Addend};
 use super::directory::Directory;
 use super::drafts::Drafts;
 use super::hooks::Doorway;
+use super::load::Recent;
 use super::logging::Milestone;
 use super::logins::Logins;
 use super::signal::Signal;
@@ -53,6 +54,7 @@ pub struct Hub {
     pub troubles: Troubles,
     pub activity: Activity,
     pub drafts: Drafts,
+    pub(super) recent: Recent,
     pub logins: Logins,
     pub(super) new_members: Notify,
     /// Held from reading an order to replacing it, so that it is replaced once.
@@ -86,6 +88,7 @@ impl Hub {
             troubles: Troubles::default(),
             activity: Activity::default(),
             drafts: Drafts::default(),
+            recent: Recent::default(),
             logins: Logins::default(),
             new_members: Notify::new(),
             child_slots: Slots::new(edges.settings().config.max_concurrent_children),

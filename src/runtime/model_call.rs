@@ -23,7 +23,7 @@ pub enum Next {
 
 /// `window` is in tokens.
 pub async fn prepare(store: &dyn Store, asker: &Asker<'_>, window: u64) -> Result<Next> {
-    let Asker { run, setup, budgets, now } = *asker;
+    let Asker { run, setup, budgets, recent, now } = *asker;
     let fail = |reason, detail: String| {
         let reply = Err(Failure::new(reason, detail));
         Next::Take(Input::Replied(Attempt { reply, spent: Vec::new() }))
@@ -31,7 +31,7 @@ pub async fn prepare(store: &dyn Store, asker: &Asker<'_>, window: u64) -> Resul
     if let Some(overdraft) = load::overdraft(store, run, budgets, now).await? {
         return Ok(Next::Take(Input::OverBudget(overdraft)));
     }
-    let conversation = match load::conversation(store, run, setup.clone()).await {
+    let conversation = match load::conversation(store, recent, run, setup.clone()).await {
         Err(damage @ StoreError::Damaged(_)) => {
             return Ok(fail(Reason::ParkDamaged, damage.to_string()));
         }

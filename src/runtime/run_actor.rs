@@ -269,14 +269,14 @@ async fn call_model(hub: Arc<Hub>, run: Run, setup: Arc<Setup>) -> Result<Input>
     let settings = hub.edges.settings();
     let setup = setup.with_loaded(&run.course.loaded, &hub.edges.tools(&settings));
     let budgets = &settings.config.bounds.of(run.authority.audience).budgets;
-    let asker = Asker { run: &run, setup: &setup, budgets, now: Utc::now() };
+    let asker = Asker { run: &run, setup: &setup, budgets, recent: &hub.recent, now: Utc::now() };
     model_call::call(&hub, &asker, &settings).await
 }
 
 async fn inquire(hub: Arc<Hub>, run: Run, setup: Arc<Setup>, inquiry: Inquiry) -> Result<Input> {
     let settings = hub.edges.settings();
     let budgets = &settings.config.bounds.of(run.authority.audience).budgets;
-    let asker = Asker { run: &run, setup: &setup, budgets, now: Utc::now() };
+    let asker = Asker { run: &run, setup: &setup, budgets, recent: &hub.recent, now: Utc::now() };
     let found = load::inquire(&*hub.store, &asker, inquiry).await?;
     if let Found::Family(family) = &found
         && let Some(target) = &family.target

@@ -52,7 +52,7 @@ fn a_long_run_stays_within_its_window_and_loses_nothing_unsummarised() {
         assert_eq!(more.is_some(), before >= 3 * WINDOW, "round {round}");
         hidden.extend(more);
         let context = desk.context(turn);
-        let replies = context.entries.iter().filter(|it| matches!(it, Shown::Exchange { .. }));
+        let replies = context.entries.iter().filter(|it| matches!(***it, Shown::Exchange { .. }));
         assert_eq!(replies.count() as u32 + context.hidden_replies, round);
         assert!(context.size() < 3 * WINDOW && desk.shown(turn).contains("USER the task"));
         read_round(&mut desk, turn, &round.to_string(), 200 + round as usize * 37 % 1500);

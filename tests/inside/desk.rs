@@ -44,6 +44,7 @@ pub struct Desk {
     pub now: Time,
     /// The model's, in tokens.
     pub window: u64,
+    recent: load::Recent,
     pub draining: bool,
     policy: Policy,
     tools: Toolbox,
@@ -69,6 +70,7 @@ impl Desk {
             bounds: Bounds::default(),
             now: Time::UNIX_EPOCH,
             window: 100_000,
+            recent: Default::default(),
             draining: false,
             policy: parse_policy("", &LAYOUT).unwrap(),
             tools: Toolbox::new(),
@@ -170,6 +172,7 @@ impl Desk {
     fn asker(&self, run: RunId) -> Asker<'_> {
         let machine = &self.machines[&run];
         Asker {
+            recent: &self.recent,
             run: machine.run(),
             setup: machine.setup(),
             budgets: &self.bounds.budgets,
@@ -283,13 +286,18 @@ impl Desk {
 
     pub fn context(&self, run: RunId) -> Context {
         let machine = &self.machines[&run];
-        at_once(load::conversation(&self.store, machine.run(), machine.setup().clone()))
-            .unwrap()
-            .context
+        at_once(load::conversation(
+            &self.store,
+            &self.recent,
+            machine.run(),
+            machine.setup().clone(),
+        ))
+        .unwrap()
+        .context
     }
 
     pub fn last_results(&self, run: RunId) -> Vec<ToolResult> {
-        let mut entries = self.context(run).entries.into_iter().rev();
+        let mut entries = self.context(run).entries.into_iter().rev().map(Arc::unwrap_or_clone);
         entries
             .find_map(|entry| {
                 if let Shown::Exchange { results, .. } = entry { Some(results) } else { None }

@@ -64,8 +64,11 @@ async fn greet(config: &Config) -> Result<String, String> {
     }
     ask::tell(&format!("Asking {id} for one word..."));
     let setup = Arc::new(Setup { system: INSTRUCTION.to_owned(), ..Setup::default() });
-    let context =
-        Context { setup, entries: vec![Shown::User(GREETING.to_owned())], hidden_replies: 0 };
+    let context = Context {
+        setup,
+        entries: vec![Shown::User(GREETING.to_owned()).into()],
+        hidden_replies: 0,
+    };
     let casting = Casting { agent: None, plan: &Plan::default(), purpose: Purpose::Reply };
     let attempt = tokio::time::timeout(PATIENCE, models.reply(casting, &context, &())).await;
     let attempt = attempt.map_err(|_| format!("{id} gave no reply in {PATIENCE:?}"))?;

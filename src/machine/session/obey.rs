@@ -348,7 +348,8 @@ fn whose(runs: &[&RunStatus]) -> String {
 }
 
 fn review(focus: &str, person: &Person, facts: &Facts) -> Response {
-    let entries = facts.recent.iter().cloned().flat_map(show_past);
+    let entries =
+        facts.recent.iter().cloned().flat_map(show_past).map(std::sync::Arc::unwrap_or_clone);
     let told: Vec<_> = entries.map(|entry| wording::retell(&entry, REVIEWED_DETAIL)).collect();
     if told.is_empty() && focus.is_empty() {
         return Response::Words(

@@ -59,7 +59,7 @@ fn fate(error: ProviderError) -> &'static str {
 
 fn context(entries: Vec<Shown>) -> Context {
     let setup = Arc::new(Setup { system: "Be brief.".into(), ..Setup::default() });
-    Context { setup, entries, hidden_replies: 0 }
+    Context { setup, entries: entries.into_iter().map(Arc::new).collect(), hidden_replies: 0 }
 }
 
 fn user(words: &str) -> Shown {

@@ -35,7 +35,7 @@ fn after(remote: &Remote, completion: Completion) -> Context {
     let name = ModelName { name: "m".into(), scripted: false };
     let reply = answer.into_reply(name, Usage::default(), &context).unwrap();
     let results = vec![ToolResult::error(""); reply.calls.len()];
-    context.entries.push(Shown::Exchange { reply, results });
+    context.entries.push(Shown::Exchange { reply, results }.into());
     context
 }
 
@@ -125,10 +125,12 @@ fn parts_go_back_in_their_order_and_only_after_the_same_conversation() {
             json!({"type": "tool_result", "tool_use_id": "fine", "content": "(nothing)", "is_error": true})
         );
     }
-    let Shown::Exchange { reply, .. } = &mut context.entries[1] else { panic!() };
+    let Shown::Exchange { reply, .. } = std::sync::Arc::make_mut(&mut context.entries[1]) else {
+        panic!()
+    };
     reply.text = "Ä[redacted]".into();
     assert_eq!(blocks(&own, &context), "one Ä t two [redacted] t");
-    context.entries[0] = Shown::Note("A summary.".into());
+    context.entries[0] = Shown::Note("A summary.".into()).into();
     assert_eq!(blocks(&own, &context), "Ä[redacted] t t");
 }
 

@@ -16,7 +16,7 @@ pub async fn inquire(store: &dyn Store, asker: &Asker<'_>, inquiry: Inquiry) -> 
 }
 
 async fn find(store: &dyn Store, asker: &Asker<'_>, inquiry: Inquiry) -> Result<Found> {
-    let own = || conversation(store, asker.run, asker.setup.clone());
+    let own = || conversation(store, asker.recent, asker.run, asker.setup.clone());
     let mut family = Family::default();
     match inquiry {
         Inquiry::Nothing => return Ok(Found::Nothing),
@@ -40,7 +40,7 @@ async fn find(store: &dyn Store, asker: &Asker<'_>, inquiry: Inquiry) -> Result<
         Inquiry::Spawn { forks } => {
             family = room(store, asker).await?;
             if forks {
-                family.conversation = Some(own().await?.context.entries);
+                family.conversation = Some(own().await?.into_entries());
             }
         }
         Inquiry::Child { name, offset, messages } => {
@@ -58,8 +58,9 @@ async fn find(store: &dyn Store, asker: &Asker<'_>, inquiry: Inquiry) -> Result<
                 if status.run.ending().is_some() && asker.run.is_above(&status.run) {
                     family = room(store, asker).await?;
                     let setup = store.setup(status.run.setup).await?;
-                    let entries =
-                        conversation(store, &status.run, setup.clone()).await?.context.entries;
+                    let entries = conversation(store, asker.recent, &status.run, setup.clone())
+                        .await?
+                        .into_entries();
                     past = Some((setup, entries));
                 }
                 family.target = Some(Target { status, page: (0, Vec::new()), past });

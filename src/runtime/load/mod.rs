@@ -4,6 +4,7 @@ mod conversation;
 mod facts;
 mod inquiry;
 mod jobs;
+mod recent;
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ pub use self::conversation::conversation;
 pub use self::facts::facts;
 pub use self::inquiry::{inquire, transcript};
 pub use self::jobs::{firing_view, look, open_session};
+pub use self::recent::Recent;
 use crate::domain::{
     ActorId, Approval, Budgets, Groups, Message, Overdraft, Phase, Run, RunId, RunState, SessionId,
     Setup, Time, ToolCall, limits,
@@ -24,6 +26,7 @@ pub struct Asker<'a> {
     pub run: &'a Run,
     pub setup: &'a Arc<Setup>,
     pub budgets: &'a Budgets,
+    pub recent: &'a Recent,
     pub now: Time,
 }
 

@@ -1,15 +1,15 @@
 //! Writes a child's folder from the store. A shell command can plant links in it, so no
 //! write here follows one.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use cap_fs_ext::DirExt;
 use cap_std::ambient_authority;
-use cap_std::fs::{Dir, OpenOptions};
-use uuid::Uuid;
+use cap_std::fs::Dir;
 
 use super::Setback;
+use super::files::{Files, Keeping};
 use crate::domain::{Message, Reason, Run, RunFolder, RunId, SessionId, limits};
 use crate::machine::{brief_record, log, result_record, truncated_record};
 use crate::runtime::{Hub, load};
@@ -31,16 +31,24 @@ impl Hub {
     ) -> io::Result<PathBuf> {
         let sessions = self.edges.home.sessions();
         let keep = move || {
-            put(&folder_below(&sessions, &folder)?, &name, bytes)?;
+            let mut files = Files::new(Keeping::Synced);
+            let place = folder_below(&sessions, &folder)?;
+            files.put(&place, &name, bytes)?;
+            files.settle()?;
             Ok(sessions.join(folder).join(name))
         };
         tokio::task::spawn_blocking(keep).await.map_err(io::Error::other).flatten()
     }
 
-    /// A failure is left to the outbox, or to the next one who asks.
+    /// A failure is left to the outbox, or to the next one who asks. So is a power loss, which can
+    /// leave the file empty.
     pub(in crate::runtime) async fn ensure_result_file(&self, session: SessionId, child: RunId) {
-        if !RunFolder::new(&self.edges.home.sessions(), session, child).result().exists() {
-            let _ = update(self, child).await;
+        if !RunFolder::new(&self.edges.home.sessions(), session, child)
+            .result()
+            .metadata()
+            .is_ok_and(|about| about.len() > 0)
+        {
+            let _ = update(self, child, Keeping::Unsynced).await;
         }
     }
 }
@@ -82,7 +90,7 @@ fn home_of(sessions: &Path) -> io::Result<Dir> {
     Dir::open_ambient_dir(sessions.parent().unwrap_or(sessions), ambient_authority())
 }
 
-pub(super) async fn update(hub: &Hub, id: RunId) -> Result<(), Setback> {
+pub(super) async fn update(hub: &Hub, id: RunId, keeping: Keeping) -> Result<(), Setback> {
     let Some(run) = hub.store.run(id).await?.map(|status| status.run) else {
         return Ok(());
     };
@@ -90,20 +98,28 @@ pub(super) async fn update(hub: &Hub, id: RunId) -> Result<(), Setback> {
     let transcript =
         load::transcript(&*hub.store, id, 0..if is_logged { run.message_count } else { 1 }).await?;
     let sessions = hub.edges.home.sessions();
-    on_disk(format!("of run {id} cannot be written"), move || write(&sessions, &run, &transcript))
-        .await
+    on_disk(format!("of run {id} cannot be written"), move || {
+        write(&sessions, &run, &transcript, keeping)
+    })
+    .await
 }
 
-fn write(sessions: &Path, run: &Run, transcript: &[Option<Message>]) -> io::Result<()> {
+fn write(
+    sessions: &Path,
+    run: &Run,
+    transcript: &[Option<Message>],
+    keeping: Keeping,
+) -> io::Result<()> {
+    let mut files = Files::new(keeping);
     let place = if run.parent().is_some() { RunFolder::new } else { RunFolder::of_turn };
     let place = place(sessions, run.session(), run.id);
     let folder = folder_below(sessions, &place.scope)?;
     let artifacts = subfolder(&folder, Path::new(RunFolder::ARTIFACTS))?;
     if let Some(ending) = run.ending().filter(|it| it.reason() == Some(Reason::OutputTruncated)) {
-        put(&artifacts, RunFolder::TRUNCATED, truncated_record(run.id, ending))?;
+        files.put(&artifacts, RunFolder::TRUNCATED, truncated_record(run.id, ending))?;
     }
     if run.parent().is_none() {
-        return Ok(());
+        return files.settle();
     }
     let logs = subfolder(&folder, Path::new(RunFolder::LOGS))?;
 
@@ -111,18 +127,18 @@ fn write(sessions: &Path, run: &Run, transcript: &[Option<Message>]) -> io::Resu
         Some(Some(Message::Opening { text: brief, .. })) => brief,
         _ => "(damaged)",
     };
-    put(&folder, RunFolder::TASK, brief_record(run, brief))?;
-    put(&logs, RunFolder::LOG, log(transcript))?;
+    files.put(&folder, RunFolder::TASK, brief_record(run, brief))?;
+    files.put(&logs, RunFolder::LOG, log(transcript))?;
     if let Some(ending) = run.ending() {
         let mut found = Vec::new();
         list_files(&artifacts, Path::new(RunFolder::ARTIFACTS), limits::ARTIFACT_DEPTH, &mut found);
         found.sort();
-        put(&folder, RunFolder::RESULT, result_record(run, ending, &place, &found))?;
+        files.put(&folder, RunFolder::RESULT, result_record(run, ending, &place, &found))?;
     } else if folder.symlink_metadata(RunFolder::RESULT).is_ok() {
         // It is from after the backup that this store was restored from.
         folder.rename(RunFolder::RESULT, &folder, "result.before-restore.md")?;
     }
-    Ok(())
+    files.settle()
 }
 
 fn folder_below(sessions: &Path, scope: &str) -> io::Result<Dir> {
@@ -138,18 +154,6 @@ fn subfolder(parent: &Dir, name: &Path) -> io::Result<Dir> {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => parent.open_dir_nofollow(name),
     }
-}
-
-/// Renaming replaces a link and does not follow it, and a reader never sees half a file.
-/// It is synced because the errand is forgotten afterwards.
-fn put(folder: &Dir, name: &str, content: impl AsRef<[u8]>) -> io::Result<()> {
-    let draft = format!(".{name}.{}", Uuid::now_v7().simple());
-    let mut file = folder.open_with(&draft, OpenOptions::new().write(true).create_new(true))?;
-    file.write_all(content.as_ref())
-        .and_then(|()| file.sync_data())
-        .and_then(|()| folder.rename(&draft, folder, name))
-        .and_then(|()| folder.open(".")?.sync_all())
-        .inspect_err(|_| drop(folder.remove_file(&draft)))
 }
 
 fn list_files(folder: &Dir, path: &Path, depth: usize, found: &mut Vec<String>) {

@@ -3,6 +3,7 @@
 
 pub mod chat;
 pub mod dispatch;
+mod files;
 mod folder;
 mod prompt;
 mod status;
@@ -211,7 +212,7 @@ impl Outbox {
             }
             Some(Errand::Folder { run, .. }) => {
                 let _permit = self.writes.acquire().await;
-                folder::update(&self.hub, *run).await.map(|()| Vec::new())
+                folder::update(&self.hub, *run, files::Keeping::Synced).await.map(|()| Vec::new())
             }
             Some(Errand::RemoveFolder { session, run }) => {
                 let _permit = self.writes.acquire().await;

@@ -108,7 +108,7 @@ impl World {
     }
 
     fn batch(&mut self, run: &Run, context: &Context) -> Vec<ToolCall> {
-        let mut earlier = context.entries.iter().rev().filter_map(|entry| match entry {
+        let mut earlier = context.entries.iter().rev().filter_map(|entry| match &**entry {
             Shown::Exchange { reply, .. } => Some(&reply.calls),
             _ => None,
         });

@@ -22,6 +22,7 @@ pub struct Process {
     pub writes: Vec<Write>,
     pub draining: bool,
     pub standing: Standing,
+    pub recent: load::Recent,
     /// Stored changes that `standing` has yet to follow, with the numbers of their commits.
     pub unfollowed: VecDeque<(u64, Change)>,
     posts: BTreeMap<u64, Progress>,

@@ -106,7 +106,13 @@ impl World {
 
     fn with_asker<T>(&self, run: &Run, read: impl FnOnce(&Asker) -> T) -> T {
         let setup = self.process.actors[&ActorId::Run(run.id)].run.as_ref().unwrap().setup();
-        read(&Asker { run, setup, budgets: &self.bounds.budgets, now: self.now })
+        read(&Asker {
+            run,
+            setup,
+            budgets: &self.bounds.budgets,
+            recent: &self.process.recent,
+            now: self.now,
+        })
     }
 
     fn call_model(&mut self, run: &Run) -> Input {

@@ -40,7 +40,7 @@ pub(super) struct Story {
     /// How many of its messages the history has passed.
     joined: u32,
     /// What it was last shown, unless it has compacted since, and its session's summaries by then.
-    last_shown: Option<(Arc<[Shown]>, u32)>,
+    last_shown: Option<(Arc<[Arc<Shown>]>, u32)>,
     /// Since its last reply.
     fitting: Vec<Cause>,
 }
@@ -51,10 +51,10 @@ fn tags_of_calls(reply: &Reply) -> impl Iterator<Item = u32> {
     reply.calls.iter().filter_map(|call| call.arguments.get(RATIONALE)?.as_str()).flat_map(tags)
 }
 
-fn tags_of_entries(entries: &[Shown]) -> BTreeSet<u32> {
+fn tags_of_entries(entries: &[impl std::borrow::Borrow<Shown>]) -> BTreeSet<u32> {
     let mut shown = BTreeSet::new();
     for entry in entries {
-        match entry {
+        match entry.borrow() {
             Shown::User(text) | Shown::Note(text) => shown.extend(tags(text)),
             Shown::Exchange { reply, .. } => {
                 shown.extend(tags(&reply.text).chain(tags_of_calls(reply)))
@@ -180,7 +180,7 @@ impl Checker {
             story.since_overflow().is_none_or(|since| since == [Cause::Summary]),
             "what has overflowed is sent again as it was"
         );
-        let rounds = context.entries.iter().filter(|it| matches!(it, Shown::Exchange { .. }));
+        let rounds = context.entries.iter().filter(|it| matches!(***it, Shown::Exchange { .. }));
         let is_near_full = context.size() >= at.ceilings.window * Usage::BYTES_PER_TOKEN * 3 / 4;
         assert!(
             !is_near_full || !story.fitting.is_empty() || rounds.count() <= 1,
@@ -210,7 +210,7 @@ impl Checker {
         let run = &self.runs[&id];
         let mut openings = Vec::new();
         for entry in &context.entries {
-            match entry {
+            match &**entry {
                 Shown::User(text) => openings.push(text),
                 Shown::Note(note) => {
                     note.contains("<meanwhile>").then(|| coverage.count(Rare::ReadMeanwhile));

@@ -166,7 +166,8 @@ impl JobWorld {
             }
             Effect::Inquire(inquiry) => {
                 let budgets = &Budgets::default();
-                let asker = Asker { run: &run, setup: &setup, budgets, now: self.now };
+                let recent = &Default::default();
+                let asker = Asker { run: &run, setup: &setup, budgets, recent, now: self.now };
                 Input::Found(at_once(load::inquire(&self.store, &asker, inquiry)).unwrap())
             }
             other => unreachable!("{other:?} is no work"),
