@@ -7,7 +7,10 @@ use tokio::net::TcpStream;
 
 use crate::support::*;
 
-pub struct Client {
+/// It takes any of its nodes for each request, as the plainest load balancer would.
+pub struct Client(Vec<Node>);
+
+struct Node {
     address: String,
     token: String,
     idle: RefCell<Vec<TcpStream>>,
@@ -15,13 +18,20 @@ pub struct Client {
 
 impl Client {
     pub fn of(service: &Service) -> Self {
-        let address = service.url.trim_start_matches("http://").to_owned();
-        Self { address, token: service.token.clone(), idle: RefCell::default() }
+        Self::of_any(std::slice::from_ref(service))
+    }
+
+    pub fn of_any(services: &[Service]) -> Self {
+        let node = |service: &Service| {
+            let address = service.url.trim_start_matches("http://").to_owned();
+            Node { address, token: service.token.clone(), idle: RefCell::default() }
+        };
+        Self(services.iter().map(node).collect())
     }
 
     /// A POST if it has a body.
     pub async fn call(&self, path: &str, body: Option<Value>) -> Value {
-        let Self { address, token, .. } = self;
+        let Node { address, token, idle } = fastrand::choice(&self.0).unwrap();
         let method = if body.is_some() { "POST" } else { "GET" };
         let body = body.map(|body| serde_json::to_string(&body).unwrap()).unwrap_or_default();
         let request = format!(
@@ -30,7 +40,7 @@ impl Client {
             body.len()
         );
         loop {
-            let kept = self.idle.borrow_mut().pop();
+            let kept = idle.borrow_mut().pop();
             let (is_kept, mut stream) = match kept {
                 Some(stream) => (true, stream),
                 None => (false, TcpStream::connect(address).await.unwrap()),
@@ -38,7 +48,7 @@ impl Client {
             // The service closes a connection that has been idle.
             match exchange(&mut stream, &request).await {
                 Some(reply) => {
-                    self.idle.borrow_mut().push(stream);
+                    idle.borrow_mut().push(stream);
                     return reply;
                 }
                 None => assert!(is_kept, "the service hung up"),

@@ -6,7 +6,6 @@ use std::io::{BufReader, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
-use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
@@ -16,8 +15,8 @@ use super::{Client, Fault, Output, host, meter};
 use crate::config::Home;
 use crate::domain::Record;
 use crate::machine::Restoration;
+use crate::store::Location;
 use crate::store::backup::{self, Decoder, Item, Summary};
-use crate::store::{SledStore, Store};
 
 /// Records in one write, which is what an import holds in memory.
 const RESTORE_BATCH: usize = 128;
@@ -31,16 +30,19 @@ pub async fn export(home: &Home, file: &Path, output: Output) -> Result<Summary,
         });
         save(chunks.map_err(unreachable), file).await?
     } else {
-        if !has_store(home) {
-            return Err(at(home.root(), "there is no store here to export"));
+        let location = Location::of(home)?;
+        let fault = |error| about(&location, error);
+        if !location.has_store().await.map_err(fault)? {
+            return Err(about(&location, "there is no store here to export"));
         }
         let _lock = host::lock(home)?;
         // With the key, so that a false head is on record before it goes where none can check it.
-        let store = match home.load_audit_key()? {
-            Some(key) => SledStore::open(&home.store(), key),
-            None => SledStore::inspect(&home.store()),
+        // Not on a database, where that would make this command a node.
+        let store = match (home.load_audit_key()?, &location) {
+            (Some(key), Location::Folder(_)) => location.open(key).await,
+            _ => location.inspect().await,
         };
-        let store = Arc::new(store.map_err(|error| at(&home.store(), error))?);
+        let store = store.map_err(fault)?;
         let saved = save(backup::stream(store.clone()).err_into(), file).await;
         store.close().await;
         saved?
@@ -110,15 +112,18 @@ pub async fn import(home: &Home, file: &Path, output: Output) -> Result<Summary,
     if !file.is_file() {
         return Err(at(file, "there is no such file"));
     }
-    if has_store(home) {
-        return Err(at(
-            home.root(),
-            "this home has a store already. Stop its service and move `store` aside, or choose another --home",
-        ));
+    let location = Location::of(home)?;
+    if location.has_store().await.map_err(|error| about(&location, error))? {
+        return Err(match location {
+            Location::Folder(_) => at(
+                home.root(),
+                "this home has a store already. Stop its service and move `store` aside, or choose another --home",
+            ),
+            _ => about(&location, "it holds a store already. Name an empty one in store.url"),
+        });
     }
     let lock = host::lock(home)?;
-    let (folder, key) = (home.store(), home.prepare_audit_key(&lock)?);
-    let summary = SledStore::create(&folder, key, async |store| {
+    let summary = location.create(home.prepare_audit_key(&lock)?, async |store| {
         let (mut restoration, mut batch) = (Restoration::at(chrono::Utc::now()), Vec::new());
         let summary = read(file, "Importing", async |record| {
             batch.extend(restoration.adapt(record));
@@ -134,9 +139,8 @@ pub async fn import(home: &Home, file: &Path, output: Output) -> Result<Summary,
     let summary = summary.await?;
     output.show(&summary, || {
         format!(
-            "Imported {} records into {}.\nCalls that were approved but unfinished will be reported as uncertain, and open prompts warn that they may already have run.",
+            "Imported {} records into {location}.\nCalls that were approved but unfinished will be reported as uncertain, and open prompts warn that they may already have run.",
             summary.records,
-            home.root().display()
         )
     });
     Ok(summary)
@@ -159,10 +163,10 @@ async fn read(
     }
 }
 
-pub fn has_store(home: &Home) -> bool {
-    fs::read_dir(home.store()).is_ok_and(|mut entries| entries.next().is_some())
+fn at(path: &Path, problem: impl Display) -> Fault {
+    about(path.display(), problem)
 }
 
-fn at(path: &Path, problem: impl Display) -> Fault {
-    Fault::Failed(format!("{}: {problem}", path.display()))
+fn about(place: impl Display, problem: impl Display) -> Fault {
+    Fault::Failed(format!("{place}: {problem}"))
 }

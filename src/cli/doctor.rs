@@ -20,7 +20,7 @@ use crate::http::view::StatusView;
 use crate::model::Models;
 use crate::net;
 use crate::runtime::Program;
-use crate::store::barrier;
+use crate::store::{Location, barrier};
 use crate::tools::sandbox;
 
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -69,6 +69,7 @@ pub async fn run(home: &Home, program: &Program, output: Output) -> ExitCode {
         ("syncs", syncs()),
         ("service", service(home).await),
     ];
+    findings.extend(database(home, config.as_ref().ok()).await.map(|it| ("database", it)));
     findings.extend(chats(config.as_ref().ok()).await);
     let worst = findings.iter().map(|(_, Finding(verdict, _))| *verdict).max();
     let lines = findings.into_iter().map(|(check, Finding(verdict, detail))| {
@@ -272,6 +273,19 @@ fn sandbox() -> Finding {
 
 fn syncs() -> Finding {
     barrier::try_to_raise().map_or_else(warning, |()| good("the store can sync each write"))
+}
+
+async fn database(home: &Home, config: Option<&Config>) -> Option<Finding> {
+    let database = config?.database.clone()?;
+    let how = if database.uses_tls() { "with" } else { "without" };
+    let location = Location::new(home, Some(database));
+    Some(match location.has_store().await {
+        Ok(true) => good(format!("{location} holds a store, and is reached {how} TLS")),
+        Ok(false) => warning(format!(
+            "{location} holds no store yet; `layby serve` or `layby import` makes one"
+        )),
+        Err(error) => failure(format!("{location}: {error}")),
+    })
 }
 
 async fn service(home: &Home) -> Finding {

@@ -16,6 +16,7 @@ use crate::http;
 use crate::http::view::Tenure;
 use crate::policy::Sandbox;
 use crate::runtime::{Edges, Program, Service, StartError};
+use crate::store::Location;
 use crate::tools::sandbox;
 
 pub struct Host {
@@ -40,6 +41,12 @@ impl Host {
         if settings.models.main().scripted {
             tracing::info!("replies come from a {}, not from a model", settings.models.main().name);
         }
+        if settings.config.database.is_some() && Location::new(home, None).has_store().await? {
+            tracing::warn!(
+                "store.url is set, so {} is not used; `layby export` and `layby import` move what it holds",
+                home.store().display()
+            );
+        }
         settings.sandbox.clear_scratch();
         if let Some(shortfall) = sandbox::status().shortfall() {
             let requires =
@@ -60,7 +67,7 @@ impl Host {
         lock.publish(address).map_err(cannot_listen)?;
 
         let service = Service::start(edges).await.map_err(|error| match error {
-            StartError::Store(_) => Fault::Failed(format!("{}: {error}", home.store().display())),
+            StartError::Store(_) => Fault::Failed(format!("{}: {error}", settings.location)),
             StartError::ModelNeeded(_) => ConfigError::in_file(home.root(), error).into(),
         })?;
         let server = http::serve(listener, service.clone(), tenure).map_err(cannot_listen)?;

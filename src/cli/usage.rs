@@ -10,7 +10,6 @@ use super::output::{self, Output};
 use crate::config::{ConfigError, Home};
 use crate::domain::Time;
 use crate::http::view::{Dimension, Grouping, UsageRow};
-use crate::store::Store;
 
 const FIGURES: [&str; 5] = ["CALLS", "INPUT", "CACHED", "OUTPUT", "COST"];
 

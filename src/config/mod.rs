@@ -3,6 +3,7 @@
 mod agents;
 mod bounds;
 mod chat;
+mod database;
 mod files;
 mod home;
 mod jobs;
@@ -39,6 +40,7 @@ pub use self::chat::{
     Account, ChatConfig, Connection, DiscordConnection, MattermostConnection, SlackConnection,
     TelegramConnection,
 };
+pub use self::database::DatabaseConfig;
 pub use self::files::RealFiles;
 pub use self::home::{Home, HomeLock, default_policy};
 pub use self::jobs::{Condition, JobsConfig, Route, Verify, WebhookConfig};
@@ -92,6 +94,8 @@ pub struct Config {
     pub public_url: Option<String>,
     pub shutdown_grace: Duration,
     pub max_active_runs: usize,
+    /// `None` for the store in the home.
+    pub database: Option<DatabaseConfig>,
     pub retention: Retention,
     pub bounds: AllBounds,
     pub shell_timeout: Duration,
@@ -143,6 +147,7 @@ impl Config {
     fn resolve(file: ConfigFile, home: &Home, admin_token: SecretString) -> Result<Self, String> {
         let ConfigFile {
             server,
+            store,
             providers,
             models,
             agents,
@@ -193,6 +198,7 @@ impl Config {
                 .into_iter()
                 .map(|(name, it)| it.resolve(name, home, &mut secrets))
                 .collect::<Result<_, _>>()?,
+            database: store.resolve(home, &mut secrets)?,
             search: web.resolve(&mut secrets)?,
             feeds: web::feeds(&feeds, &mut secrets)?,
             listen: server.listen.0,

@@ -25,6 +25,7 @@ impl Outline {
         let path = home.config();
         let file = path.symlink_metadata().is_ok().then(|| read_toml(&path)).transpose()?;
         let ConfigFile {
+            store,
             providers,
             agents,
             subagents,
@@ -44,7 +45,7 @@ impl Outline {
         let keys = keys.chain(agents.values().filter_map(|agent| agent.api_key.as_ref()));
         let keys =
             keys.chain(mcp.values().flat_map(|it| it.written_secrets())).chain(&web.brave_key);
-        let keys = keys.chain(feeds.iter().flat_map(|feed| &feed.api_key));
+        let keys = keys.chain(feeds.iter().flat_map(|feed| &feed.api_key)).chain(&store.url);
         let of_chat = chat.written_secrets();
         let of_jobs = super::jobs::written_secrets(hooks, webhooks);
         let written = secrets.values().chain(&tokens).chain(keys).chain(of_chat).chain(&of_jobs);

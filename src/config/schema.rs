@@ -16,6 +16,7 @@ use crate::domain::Span;
 #[serde(default, deny_unknown_fields)]
 pub struct ConfigFile {
     pub server: ServerSection,
+    pub store: super::database::StoreSection,
     pub providers: BTreeMap<String, ProviderSection>,
     pub models: ModelsSection,
     pub agents: BTreeMap<String, AgentSection>,

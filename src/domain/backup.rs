@@ -43,7 +43,7 @@ pub enum Record {
         event: Event,
     },
     Audit(AuditLine),
-    /// Follows the last audit record.
+    /// Follows the last audit record of its chain.
     AuditHead(AuditHead),
     Errand(Errand),
     Receipt(Receipt),

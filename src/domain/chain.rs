@@ -192,6 +192,11 @@ impl Chain {
         Self { key, end: Checkpoint::START }
     }
 
+    /// Turns to a chain that has no records yet.
+    pub fn begin(&mut self, chain: u64) {
+        self.end = Checkpoint::start_of(chain);
+    }
+
     /// Goes on from what is stored, of which `last` is the last record. The fact has to be
     /// appended before any other, or the next seal would vouch for what it tells of.
     pub fn resume(&mut self, head: Option<AuditHead>, last: Checkpoint) -> Option<Fact> {

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::Digest;
 
 const PREFIX: &str = "layby-audit:";
+/// Each node writes a chain of its own, and a record's number tells which.
+const NUMBERS_IN_A_CHAIN: u64 = 1_000_000_000_000;
 
 /// A place in the audit's chain. Its hash covers that record and every one before it.
 #[derive(
@@ -19,6 +21,23 @@ pub struct Checkpoint {
 impl Checkpoint {
     /// Before the first record.
     pub const START: Self = Self { sequence: 0, hash: Digest([0; 32]) };
+
+    pub fn start_of(chain: u64) -> Self {
+        Self { sequence: chain.saturating_mul(NUMBERS_IN_A_CHAIN), ..Self::START }
+    }
+
+    pub fn chain_of(sequence: u64) -> u64 {
+        sequence / NUMBERS_IN_A_CHAIN
+    }
+
+    pub fn chain(&self) -> u64 {
+        Self::chain_of(self.sequence)
+    }
+
+    /// How many records its chain has up to here.
+    pub fn length(&self) -> u64 {
+        self.sequence % NUMBERS_IN_A_CHAIN
+    }
 
     /// Every checkpoint in a text, whatever stands around each on its line. A line without one
     /// is an error, since passing over it would check less than was asked.

@@ -28,6 +28,12 @@ pub fn to_json(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).unwrap_or_default()
 }
 
+impl From<Digest> for uuid::Uuid {
+    fn from(digest: Digest) -> Self {
+        Self::from_bytes(digest.0.first_chunk().copied().unwrap_or_default())
+    }
+}
+
 impl fmt::Debug for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&hex::encode(self.0))

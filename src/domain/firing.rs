@@ -122,7 +122,8 @@ impl Delivery {
 }
 
 /// Something learnt of a firing. It is merged in, so that no run's commit can conflict over it.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Sequel {
     Refused(Refused),
     Ended { status: FiringStatus, ending: Ending, tally: Tally, scripted: bool },

@@ -165,7 +165,5 @@ pub const RETIRED_SECRETS: usize = 1_000;
 /// Of a reply that is shown while it is written.
 pub const DRAFT: usize = 64 * KIB;
 pub const LOGIN_TIME: Duration = Duration::from_secs(900);
-/// Unused sign-in links of one person.
-pub const LOGIN_LINKS: usize = 10;
 pub const SIGNED_IN: Duration = Duration::from_secs(604_800);
 pub const STARTS_KEPT: usize = 100;

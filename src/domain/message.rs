@@ -84,17 +84,6 @@ impl Message {
     pub fn opening(text: impl Into<String>) -> Self {
         Self::Opening { text: text.into(), speaker: None }
     }
-
-    /// About how many bytes it adds to what a model is shown.
-    pub fn size(&self) -> usize {
-        match self {
-            Self::Opening { text, .. } | Self::Heard(text) | Self::Note(text) => text.len(),
-            Self::Inherited(entries) => entries.iter().map(Shown::size).sum::<u64>() as usize,
-            Self::Result { result, .. } => result.text.len(),
-            Self::Reply(reply) => to_json(reply).len(),
-            Self::Meanwhile { .. } | Self::Summary(_) => 0,
-        }
-    }
 }
 
 /// A model's reply, stored whole.

@@ -24,6 +24,26 @@ pub enum Errand {
     Dispatch(Dispatch),
 }
 
+/// The errands of one lane are carried out in their order.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+pub enum Lane {
+    Thread(Address),
+    Folder(SessionId),
+    Parcel((Option<Digest>, uuid::Uuid)),
+}
+
+impl Errand {
+    pub fn lane(&self) -> Lane {
+        match self {
+            Self::Chat { address, .. } => Lane::Thread(address.clone()),
+            Self::Folder { session, .. } | Self::RemoveFolder { session, .. } => {
+                Lane::Folder(*session)
+            }
+            Self::Dispatch(dispatch) => Lane::Parcel(dispatch.parcel.lane()),
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Post {

@@ -382,6 +382,16 @@ impl Run {
         }
     }
 
+    /// It may begin, and has taken no step.
+    pub fn is_fresh(&self) -> bool {
+        self.revision == 1
+            && match self.state() {
+                RunState::Running => true,
+                RunState::Queued => self.child().is_some_and(|it| !it.is_held),
+                _ => false,
+            }
+    }
+
     /// False from the moment when it is bound to end, and will call no model again.
     pub fn goes_on(&self) -> bool {
         !matches!(

@@ -8,9 +8,9 @@ use uuid::Uuid;
 
 use super::audit_words as words;
 use super::{
-    ApprovalId, Audience, AuditFilter, AuditRecord, CallId, CallStatus, Choice, Digest, Fact,
-    FactKind, Grant, GrantId, Origin, Outcome, Permission, PersonId, RunId, SessionId, limits,
-    rationale, text,
+    ApprovalId, Audience, AuditFilter, AuditRecord, CallId, CallStatus, Checkpoint, Choice, Digest,
+    Fact, FactKind, Grant, GrantId, Origin, Outcome, Permission, PersonId, RunId, SessionId,
+    limits, rationale, text,
 };
 
 #[derive(Serialize)]
@@ -111,15 +111,26 @@ impl Evidence {
             .story_of(call.ok_or(format!("the audit has no call or request {}{doubt}", self.id))?))
     }
 
-    fn facts(&self) -> impl DoubleEndedIterator<Item = &Fact> {
-        self.records.values().map(|record| &record.fact)
+    /// By number within a chain, and by time between chains.
+    fn in_order(&self) -> impl Iterator<Item = (u64, &AuditRecord)> {
+        let (mut latest, mut all) = (BTreeMap::new(), BTreeMap::new());
+        for (sequence, record) in &self.records {
+            let at = latest.entry(Checkpoint::chain_of(*sequence)).or_insert(record.at);
+            *at = record.at.max(*at);
+            all.insert((*at, *sequence), record);
+        }
+        all.into_iter().map(|((_, sequence), record)| (sequence, record))
+    }
+
+    fn facts(&self) -> impl Iterator<Item = &Fact> {
+        self.in_order().map(|(_, record)| &record.fact)
     }
 
     fn story_of(&self, call: CallId) -> Story<'_> {
         // A grant's record can come first, and be of someone else's run.
-        let first = self.records.values().find(|record| record.fact.call() == Some(call));
-        let steps = self.records.iter().map(|(sequence, record)| Step {
-            sequence: *sequence,
+        let first = self.in_order().map(|it| it.1).find(|it| it.fact.call() == Some(call));
+        let steps = self.in_order().map(|(sequence, record)| Step {
+            sequence,
             summary: words::sentence(&record.fact),
             record,
         });
@@ -319,6 +330,23 @@ mod tests {
         facts.push(decision(Permission::Allow, Some(6), &[]));
         let story = told(facts);
         assert!(story.contains("Allowed by carol, dan\n") && story.contains("git push"), "{story}");
+    }
+
+    #[test]
+    fn the_records_of_several_chains_are_told_in_the_order_of_time() {
+        let (run, other) = (sample::run(2), Checkpoint::start_of(1).sequence);
+        let record = |second, fact| {
+            AuditRecord::new(Time::from_timestamp(second, 0).unwrap(), run.id, &run.authority, fact)
+        };
+        let records = BTreeMap::from([
+            (other + 1, record(1, decision(Permission::Ask, None, &[]))),
+            (1, record(3, yes("bob", 5, true))),
+            (2, record(2, decision(Permission::Allow, Some(5), &[]))),
+        ]);
+        let evidence = Evidence { records, ..Evidence::on(id(1)) };
+        let story = evidence.story_of(id(1));
+        assert_eq!(Vec::from_iter(story.records.iter().map(|it| it.sequence)), [other + 1, 1, 2]);
+        assert_eq!(story.allowed_by.unwrap().told(), "bob");
     }
 
     #[test]

@@ -94,9 +94,9 @@ pub async fn list(
     })
 }
 
-pub async fn head(call: Call) -> JsonReply<Option<AuditHead>> {
+pub async fn heads(call: Call) -> JsonReply<List<AuditHead>> {
     call.require_sight_of_all()?;
-    Ok(Json(call.hub.store.audit_head().await?))
+    Ok(Json(List { items: call.hub.store.audit_heads().await?, next: None }))
 }
 
 pub async fn unindexed(call: Call, paging: Paging<u64>) -> JsonReply<List<u64>> {

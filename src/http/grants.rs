@@ -25,6 +25,7 @@ pub async fn list(
     paging: Paging<GrantId>,
 ) -> JsonReply<List<GrantView>> {
     let ListQuery { audience, all } = query.read(&call)?;
+    call.hub.fresh_standing().await?;
     Ok(Json(page(&call, audience, all, paging.read(&call)?)))
 }
 
@@ -53,8 +54,13 @@ pub async fn add(call: Call, body: Body<NewGrant>) -> JsonReply<GrantView, CREAT
     call.require_admin()?;
     let (new, claim) = body.read(&call).await?;
     let id = call.hub.clone().give_grant(new, call.person, claim).await?;
-    let grant =
-        call.hub.standing().grant(id).cloned().ok_or_else(|| Problem::not_found("grant"))?;
+    let grant = call
+        .hub
+        .fresh_standing()
+        .await?
+        .grant(id)
+        .cloned()
+        .ok_or_else(|| Problem::not_found("grant"))?;
     Ok(Json(GrantView::from(grant)))
 }
 

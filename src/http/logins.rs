@@ -1,4 +1,3 @@
-use actix_web::http::StatusCode;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -33,9 +32,7 @@ pub async fn create(call: Call, body: Body<LoginBody>) -> JsonReply<LoginLink, C
         let hint = meant.map(|it| format!(". Did you mean `{it}`?")).unwrap_or_default();
         Problem::bad_request(format!("the config names no `{}`{hint}", text::excerpt(&name, 100)))
     })?;
-    let path = call.hub.logins.offer(person.clone());
-    let path =
-        path.map_err(|it| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", it))?;
+    let path = call.hub.offer_login(&person);
     let own = || format!("http://{}", call.request.connection_info().host());
     let url = settings.config.public_url.clone().unwrap_or_else(own) + &path;
     tracing::info!("a sign-in link was made for {}", text::one_line(&person.0));

@@ -46,7 +46,7 @@ routes! {
     GET "/metrics" => metrics::show [403] "Metrics for Prometheus; admins and auditors only";
     GET "/v1/status" => service::status [] "The service's version, model and troubles";
     GET "/v1/audit" => audit::list [403] "List audit records; admins and auditors only";
-    GET "/v1/audit/head" => audit::head [403] "The end of the audit's chain, or null";
+    GET "/v1/audit/heads" => audit::heads [403] "The end of each of the audit's chains";
     GET "/v1/audit/unindexed" => audit::unindexed [403] "List records that the index leaves out";
     GET "/v1/usage" => usage::report [] "Tokens and cost, summed by what `by` names";
     GET "/v1/export" => service::export [403] "Stream a backup; admins only";

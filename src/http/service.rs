@@ -44,7 +44,7 @@ pub async fn status(call: Call) -> JsonReply<StatusView> {
         PolicyStatus { audience, policy: edges.policy(audience).digest, problem }
     };
     let policies = Audience::ALL.iter().filter(|_| call.person.sees_all()).map(policy).collect();
-    let paused = call.hub.standing().pause().cloned();
+    let paused = call.hub.fresh_standing().await?.pause().cloned();
     let troubles =
         if call.person.sees_all() { call.hub.troubles.all() } else { Default::default() };
     let person = call.person.id;

@@ -133,7 +133,8 @@ impl Conversation {
             Shown::User(notice) => notice.clone(),
             other => wording::retell(other, DETAIL),
         };
-        let all: Vec<_> = summary.into_iter().chain(notice).chain(work).map(retell).collect();
+        let all: Vec<_> =
+            summary.into_iter().chain(notice).chain(work).copied().map(retell).collect();
         match all.is_empty() {
             true => String::new(),
             false => fill!("handover.md", work = text::ends(&all.join("\n"), limits::HANDOVER)),

@@ -8,7 +8,7 @@ use chrono::Utc;
 use futures_util::future::join_all;
 use tokio::sync::Notify;
 
-use super::Hub;
+use super::{Hub, cluster};
 use crate::domain::{Change, Errand, Mark, MarkKind, Marked, Time};
 use crate::machine;
 use crate::store::{Result, StoreError};
@@ -16,6 +16,8 @@ use crate::store::{Result, StoreError};
 const BATCH: usize = 64;
 /// A sleep does not notice that the clock was set, or the machine suspended.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+/// The next mark may be one that another node is seeing to.
+const CLAIMED_PAUSE: Duration = Duration::from_millis(50);
 
 impl Hub {
     /// Runs until the store fails or is closed.
@@ -36,11 +38,18 @@ impl Hub {
         most: usize,
         new: &Notify,
     ) -> Result<Vec<Mark>> {
-        let due = self.store.marks(kind, Utc::now(), most).await?;
+        let (due, (shortest, longest)) = match self.store.cluster() {
+            Some(nodes) => {
+                (nodes.claim_marks(kind, Utc::now(), most).await?, (CLAIMED_PAUSE, cluster::POLL))
+            }
+            None => {
+                (self.store.marks(kind, Utc::now(), most).await?, (Duration::ZERO, LONGEST_SLEEP))
+            }
+        };
         if due.is_empty() {
             let next = self.store.marks(kind, Time::MAX_UTC, 1).await?.pop();
             let until = |mark: Mark| (mark.since - Utc::now()).to_std().unwrap_or_default();
-            let wait = next.map_or(LONGEST_SLEEP, until).min(LONGEST_SLEEP);
+            let wait = next.map_or(longest, until).clamp(shortest, longest);
             let _ = tokio::time::timeout(wait, new.notified()).await;
         }
         Ok(due)

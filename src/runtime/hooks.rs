@@ -54,23 +54,18 @@ impl Doorway {
         refused.get(route).map(|(rebuff, _)| rebuff.clone())
     }
 
-    fn admit(&self, route: &Route) -> Result<(), Refusal> {
+    /// Counts a run, or tells how long until there is room for one.
+    fn admit(&self, route: &Route) -> Option<Duration> {
         let mut begun = self.begun.lock().unwrap_or_else(PoisonError::into_inner);
         let recent = begun.entry(route.name.clone()).or_default();
         while recent.pop_front_if(|at| at.elapsed() >= MINUTE).is_some() {}
-        match recent.len().checked_sub(route.rate).and_then(|over| recent.get(over)) {
-            Some(oldest) => Err(Refusal::TooFast {
-                rate: route.rate,
-                pause: MINUTE.saturating_sub(oldest.elapsed()),
-            }),
-            None => {
-                recent.push_back(Instant::now());
-                Ok(())
-            }
-        }
+        let oldest =
+            recent.len().checked_sub(route.rate).and_then(|over| recent.get(over).copied());
+        recent.extend(oldest.is_none().then(Instant::now));
+        oldest.map(|oldest| MINUTE.saturating_sub(oldest.elapsed()))
     }
 
-    fn give_back(&self, route: &Route) {
+    fn take_back(&self, route: &Route) {
         let mut begun = self.begun.lock().unwrap_or_else(PoisonError::into_inner);
         begun.get_mut(&route.name).and_then(VecDeque::pop_back);
     }
@@ -154,14 +149,33 @@ impl Hub {
                 let firing = Firing { status: FiringStatus::Filtered, ..firing }.record();
                 hub.commit(firing.into_iter().chain([kept]).chain(receipts).collect()).await?;
             } else {
-                hub.doorway.admit(route)?;
-                let fired = hub.fire_hook(route, firing, &arrival.payload, receipts).await;
-                fired.inspect_err(|_| hub.doorway.give_back(route))?;
+                hub.within_rate(route, hub.fire_hook(route, firing, &arrival.payload, receipts))
+                    .await?;
             }
             Ok(id.0)
         };
         let stored = FiringId(self.once(Door::Intake, None, attempt).await?);
         Ok(if stored == id { Received::New(id) } else { Received::Again(stored) })
+    }
+
+    /// What fails does not count against the rate.
+    async fn within_rate(
+        &self,
+        route: &Route,
+        fire: impl Future<Output = Result<(), Refusal>>,
+    ) -> Result<(), Refusal> {
+        let pause = match self.store.cluster() {
+            Some(cluster) => cluster.admit(&route.name, route.rate).await?,
+            None => self.doorway.admit(route),
+        };
+        pause.map_or(Ok(()), |pause| Err(Refusal::TooFast { rate: route.rate, pause }))?;
+        let fired = fire.await;
+        match self.store.cluster() {
+            _ if fired.is_ok() => {}
+            Some(cluster) => cluster.take_back(&route.name).await?,
+            None => self.doorway.take_back(route),
+        }
+        fired
     }
 
     /// Runs a stored payload with the route as it is now, whatever its filters and its rate.
@@ -213,13 +227,12 @@ impl Hub {
             _grouping = Some(self.doorway.grouping.lock().await);
             if let Some(known) = self.store.receipt(key).await? {
                 session = load::open_session(&*self.store, SessionId(known.subject)).await?;
+                changes.extend(session.is_none().then_some(Change::ForgetReceipt(key)));
             }
         }
         let mut session = session.unwrap_or_else(|| {
             let id = SessionId(Uuid::now_v7());
-            changes.extend(
-                group.into_iter().flat_map(|key| [Change::ForgetReceipt(key), lasting(key, id.0)]),
-            );
+            changes.extend(group.map(|key| lasting(key, id.0)));
             NewSession::plain(route.audience, route.owner.clone(), None).begin(id, Utc::now())
         });
         let json = payload.to_string();

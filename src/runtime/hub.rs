@@ -1,6 +1,7 @@
 //! What all actors of one epoch share, and the one way in which anything is committed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
@@ -16,16 +17,15 @@ use super::drafts::Drafts;
 use super::hooks::Doorway;
 use super::load::Recent;
 use super::logging::Milestone;
-use super::logins::Logins;
 use super::signal::Signal;
 use super::slots::Slots;
 use super::troubles::Troubles;
 use super::watchers::{Watch, Watchers};
 use super::{Edges, outbox, retention};
-use crate::domain::{Audience, Change, Commit, IdMint, limits};
+use crate::domain::{Audience, Change, Commit, Digest, IdMint, limits};
 use crate::machine::Env;
 use crate::policy::Standing;
-use crate::store::{Result, Store, StoreError, Window};
+use crate::store::{News, Result, Store, StoreError, Window};
 
 /// After the grace time: for runs to record that they were interrupted, and for the last posts.
 const LAST_WORDS: Duration = Duration::from_secs(1);
@@ -55,7 +55,6 @@ pub struct Hub {
     pub activity: Activity,
     pub drafts: Drafts,
     pub(super) recent: Recent,
-    pub logins: Logins,
     pub(super) new_members: Notify,
     /// Held from reading an order to replacing it, so that it is replaced once.
     pub(super) ordering: Mutex<()>,
@@ -63,11 +62,15 @@ pub struct Hub {
     standing: RwLock<Arc<Standing>>,
     /// Held from storing an order to copying it, so that the copy follows the store in its order.
     copying: Mutex<()>,
+    /// The copy has the other nodes' orders up to this version.
+    orders_version: AtomicU64,
+    /// The versions that this node knows to be on record.
+    pub(super) recorded_policies: RwLock<BTreeMap<Audience, Digest>>,
     /// Requests in hand that bring new work.
     pub(super) intake: Arc<Semaphore>,
     /// Answers and cancels in hand. They have their own count, so new work cannot crowd them out.
     pub(super) control: Arc<Semaphore>,
-    watchers: Arc<Watchers>,
+    pub(super) watchers: Arc<Watchers>,
     stage: watch::Sender<Stage>,
 }
 
@@ -82,6 +85,8 @@ impl Hub {
             standing: RwLock::new(Arc::new(store.orders().await?.into_iter().collect())),
             ordering: Mutex::new(()),
             copying: Mutex::new(()),
+            orders_version: AtomicU64::new(0),
+            recorded_policies: RwLock::default(),
             new_deadlines: Notify::new(),
             new_reminders: Notify::new(),
             doorway: Doorway::default(),
@@ -89,7 +94,6 @@ impl Hub {
             activity: Activity::default(),
             drafts: Drafts::default(),
             recent: Recent::default(),
-            logins: Logins::default(),
             new_members: Notify::new(),
             child_slots: Slots::new(edges.settings().config.max_concurrent_children),
             store,
@@ -116,6 +120,7 @@ impl Hub {
         actix::spawn(hub.clone().meet_deadlines());
         actix::spawn(hub.clone().fire_reminders());
         actix::spawn(hub.clone().look_for_work());
+        actix::spawn(hub.clone().keep_company());
         actix::spawn(hub.clone().listen_to_chats());
         actix::spawn(hub.clone().follow_groups());
         actix::spawn(outbox::drain(hub.clone()));
@@ -168,6 +173,35 @@ impl Hub {
         self.standing.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    /// With all that other nodes have ordered by now.
+    pub async fn fresh_standing(self: &Arc<Self>) -> Result<Arc<Standing>> {
+        self.follow_orders(None).await.map(|()| self.standing())
+    }
+
+    /// Copies the orders again if other nodes can make them, unless the copy has this version.
+    pub(super) async fn follow_orders(self: &Arc<Self>, version: Option<u64>) -> Result<()> {
+        let is_known =
+            || version.is_some_and(|it| it <= self.orders_version.load(Ordering::Acquire));
+        if self.store.cluster().is_none() || is_known() {
+            return Ok(());
+        }
+        let copying = self.copying.lock().await;
+        if is_known() {
+            return Ok(());
+        }
+        let fresh = Arc::new(self.store.orders().await?.into_iter().collect::<Standing>());
+        let was_resumed = self.standing().pause().is_some() && fresh.pause().is_none();
+        *self.standing.write().unwrap_or_else(PoisonError::into_inner) = fresh;
+        self.orders_version.fetch_max(version.unwrap_or(0), Ordering::Release);
+        drop(copying);
+        if was_resumed {
+            // Apart, since the caller may be dropped.
+            let hub = self.clone();
+            actix::spawn(async move { hub.wake_all_with_work().await });
+        }
+        Ok(())
+    }
+
     pub(super) async fn with_env<T>(
         self: &Arc<Self>,
         audience: Audience,
@@ -207,11 +241,8 @@ impl Hub {
         let signals: BTreeSet<_> = changes.iter().filter_map(Signal::of).collect();
         let orders: Vec<_> =
             changes.iter().filter(|it| Standing::is_changed_by(it)).cloned().collect();
-        let _copying =
-            match orders.iter().any(|it| matches!(it, Change::Stand(_) | Change::Lift(_))) {
-                true => Some(self.copying.lock().await),
-                false => None,
-            };
+        let is_order = orders.iter().any(|it| matches!(it, Change::Stand(_) | Change::Lift(_)));
+        let _copying = if is_order { Some(self.copying.lock().await) } else { None };
         let addends = changes.iter().filter_map(Addend::of).collect();
         let milestones: Vec<_> = changes.iter().filter_map(Milestone::of).collect();
         let began = Instant::now();
@@ -224,11 +255,15 @@ impl Hub {
             let mut standing = self.standing.write().unwrap_or_else(PoisonError::into_inner);
             Arc::make_mut(&mut standing).apply(change);
         }
+        if is_order {
+            self.tell_others(News::Orders);
+        }
         for signal in signals {
             match signal {
                 Signal::Wake(actor) => self.wake(actor),
                 Signal::Watchers(subject) => {
-                    [subject, ANYTHING].into_iter().for_each(|it| self.watchers.notify(it))
+                    self.tell_watchers(subject);
+                    self.tell_others(News::Changed(subject));
                 }
                 Signal::Outbox => self.new_errands.notify_one(),
                 Signal::Deadlines => self.new_deadlines.notify_one(),
@@ -236,6 +271,10 @@ impl Hub {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn tell_watchers(&self, subject: Uuid) {
+        [subject, ANYTHING].into_iter().for_each(|it| self.watchers.notify(it));
     }
 
     /// Follows a session's events, or a run's parking and ending.
@@ -287,6 +326,7 @@ impl Hub {
     /// the store. No run counts this as a crash.
     pub async fn shut_down(&self, hurry: impl Future<Output = ()>) {
         self.stage.send_replace(Stage::Draining);
+        self.store.cluster().inspect(|cluster| cluster.hand_over());
         let grace = self.edges.settings().config.shutdown_grace;
         tokio::select! {
             _ = tokio::time::timeout(grace, self.until_at_rest()) => {}

@@ -1,52 +1,57 @@
-//! The one-time codes of the console's sign-in links. A restart voids them.
+//! The one-time codes of the console's sign-in links. A code is signed and not stored, so any node
+//! takes it; its use leaves a receipt.
 
-use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use tokio::time::Instant;
+use chrono::Utc;
+use subtle::ConstantTimeEq;
+use uuid::Uuid;
 
-use crate::domain::{Digest, PersonId, limits};
+use super::Hub;
+use crate::domain::{AuditKey, Claim, CommitId, Digest, PersonId, Time, limits, to_json};
+use crate::store::{Result, StoreError};
 
-struct Pending {
-    code: Digest,
-    person: PersonId,
-    made: Instant,
+/// The id tells when it was made.
+fn code(key: &AuditKey, id: Uuid, person: &PersonId) -> String {
+    let seal = Uuid::from(Digest(key.vouch(&to_json(&("login", id, person)))));
+    format!("{}{}{}", id.simple(), seal.simple(), hex::encode(&person.0))
 }
 
-/// Oldest first.
-#[derive(Default)]
-pub struct Logins(Mutex<VecDeque<Pending>>);
+fn signer(key: &AuditKey, given: &str, now: Time) -> Option<PersonId> {
+    let id = given.get(..32)?.parse().ok()?;
+    let person = PersonId(String::from_utf8(hex::decode(given.get(64..)?).ok()?).ok()?);
+    let age = (now - CommitId(id).time()?).to_std().unwrap_or_default();
+    let is_ours: bool = code(key, id, &person).as_bytes().ct_eq(given.as_bytes()).into();
+    (is_ours && age < limits::LOGIN_TIME).then_some(person)
+}
 
-impl Logins {
+fn claim(code: &str) -> Claim {
+    let key = Digest::of(&("login", code));
+    Claim { key, request: key }
+}
+
+impl Hub {
     /// The link's path and query.
-    pub fn offer(&self, person: PersonId) -> Result<String, getrandom::Error> {
-        let mut bytes = [0; 24];
-        getrandom::fill(&mut bytes)?;
-        let (code, mut pending) = (hex::encode(bytes), self.live());
-        // A person's oldest gives way, so that nobody can push out another's.
-        let theirs: Vec<_> = (0..).zip(&*pending).filter(|it| it.1.person == person).collect();
-        if let Some(&(oldest, _)) = theirs.first().filter(|_| theirs.len() >= limits::LOGIN_LINKS) {
-            pending.remove(oldest);
+    pub fn offer_login(&self, person: &PersonId) -> String {
+        format!("/login?code={}", code(&self.edges.audit_key(), Uuid::now_v7(), person))
+    }
+
+    /// `None` if it is false, used or too old.
+    pub async fn whose_login(&self, code: &str) -> Result<Option<PersonId>> {
+        let Some(person) = signer(&self.edges.audit_key(), code, Utc::now()) else {
+            return Ok(None);
+        };
+        Ok(self.store.receipt(claim(code).key).await?.is_none().then_some(person))
+    }
+
+    pub async fn spend_login(self: &Arc<Self>, code: &str) -> Result<Option<PersonId>> {
+        let Some(person) = self.whose_login(code).await? else {
+            return Ok(None);
+        };
+        match self.commit(claim(code).receipt(Uuid::nil(), Utc::now()).into()).await {
+            Err(StoreError::Conflict(_)) => Ok(None),
+            spent => spent.map(|()| Some(person)),
         }
-        pending.push_back(Pending { code: Digest::of(&code), person, made: Instant::now() });
-        Ok(format!("/login?code={code}"))
-    }
-
-    pub fn whose(&self, code: &str) -> Option<PersonId> {
-        let code = Digest::of(&code);
-        self.live().iter().find(|it| it.code == code).map(|it| it.person.clone())
-    }
-
-    pub fn spend(&self, code: &str) -> Option<PersonId> {
-        let (code, mut pending) = (Digest::of(&code), self.live());
-        let position = pending.iter().position(|it| it.code == code)?;
-        pending.remove(position).map(|it| it.person)
-    }
-
-    fn live(&self) -> MutexGuard<'_, VecDeque<Pending>> {
-        let mut pending = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        pending.retain(|it| it.made.elapsed() < limits::LOGIN_TIME);
-        pending
     }
 }
 
@@ -54,16 +59,19 @@ impl Logins {
 mod tests {
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn a_code_works_once_for_a_while_and_nobody_pushes_out_anothers() {
-        let (logins, person) = (Logins::default(), |name: &str| PersonId(name.into()));
-        let offer = |name| logins.offer(person(name)).unwrap().replace("/login?code=", "");
-        let [once, late, pushed] = ["alice", "alice", "bob"].map(offer);
-        (0..limits::LOGIN_LINKS).for_each(|_| drop(offer("bob")));
-        assert_eq!(logins.whose(&pushed), None);
-        assert_eq!([logins.spend(&once), logins.spend(&once)], [Some(person("alice")), None]);
-        assert!(logins.whose(&late).is_some());
-        tokio::time::advance(limits::LOGIN_TIME).await;
-        assert_eq!(logins.spend(&late), None);
+    #[test]
+    fn a_code_holds_for_a_while_and_in_one_spelling_only() {
+        let (key, alice, now) = (AuditKey::new("a"), PersonId("alice".into()), Utc::now());
+        let given = code(&key, Uuid::now_v7(), &alice);
+        assert_eq!(signer(&key, &given, now), Some(alice));
+        assert_eq!(signer(&key, &given, Utc::now() + limits::LOGIN_TIME), None);
+        assert_eq!(signer(&AuditKey::new("b"), &given, now), None);
+        for other in [
+            given.to_uppercase(),
+            given.replace(&hex::encode("alice"), &hex::encode("admin")),
+            "é".repeat(40),
+        ] {
+            assert_eq!(signer(&key, &other, now), None);
+        }
     }
 }

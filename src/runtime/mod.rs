@@ -3,6 +3,7 @@
 mod activity;
 mod agents;
 pub mod chat;
+mod cluster;
 mod deadlines;
 mod directory;
 mod drafts;
@@ -47,7 +48,7 @@ pub use self::orders::NewGrant;
 pub use self::settings::Settings;
 pub use self::watchers::Watch;
 use crate::domain::Epoch;
-use crate::store::{SledStore, Store, StoreError};
+use crate::store::StoreError;
 
 const MOST_ARBITERS: usize = 8;
 const REOPEN_PAUSE: Duration = Duration::from_secs(1);
@@ -94,6 +95,7 @@ impl Service {
             }
             tracing::error!("{failure}; stopping all work until it can be opened again");
             failed.stop_work();
+            failed.store.close().await;
             let mut last_cause = String::new();
             loop {
                 tokio::time::sleep(REOPEN_PAUSE).await;
@@ -112,25 +114,22 @@ impl Service {
     }
 }
 
-/// With `after`, it must be the store that had that epoch. If that was moved or unmounted, a
-/// new and empty one would pass for a recovery.
+/// With `after`, it must be the store that had that epoch.
 async fn open(
     edges: Arc<Edges>,
     arbiters: Arc<[ArbiterHandle]>,
     after: Option<Epoch>,
 ) -> Result<Arc<Hub>, StartError> {
-    let (folder, key) = (edges.home.store(), edges.audit_key());
-    let opened = tokio::task::spawn_blocking(move || match after {
-        Some(epoch) => SledStore::reopen(&folder, epoch, key),
-        None => SledStore::open(&folder, key),
-    })
-    .await;
-    let store = opened.map_err(|panic| StoreError::Unavailable(panic.to_string()))??;
+    let (location, key) = (edges.settings().location.clone(), edges.audit_key());
+    let store = match after {
+        Some(epoch) => location.reopen(epoch, key).await?,
+        None => location.open(key).await?,
+    };
     if edges.settings().is_touring()
-        && let Some(work) = load::unfinished_real_work(&store).await?
+        && let Some(work) = load::unfinished_real_work(&*store).await?
     {
         store.close().await;
         return Err(StartError::ModelNeeded(work));
     }
-    Ok(Hub::start(Arc::new(store), edges, arbiters).await?)
+    Ok(Hub::start(store, edges, arbiters).await?)
 }

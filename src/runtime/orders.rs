@@ -1,7 +1,7 @@
 //! Changing what bears on every call: policy versions, grants and the pause.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use chrono::Utc;
@@ -51,19 +51,30 @@ pub struct NewGrant {
 impl Hub {
     /// The policy in force, which is on record before anything is decided by it.
     pub(super) async fn policy(self: &Arc<Self>, audience: Audience) -> Result<Arc<Policy>> {
-        let look = || {
-            let policy = self.edges.policy(audience);
-            (self.standing().holds(&Order::Policy(audience, policy.digest)), policy)
+        // Not the standing order alone, which nodes with unlike files would replace without end.
+        let recorded = || {
+            self.recorded_policies
+                .read()
+                .unwrap_or_else(PoisonError::into_inner)
+                .get(&audience)
+                .copied()
         };
-        if let (true, policy) = look() {
+        let policy = self.edges.policy(audience);
+        if recorded() == Some(policy.digest) {
             return Ok(policy);
         }
         let _ordering = self.ordering.lock().await;
-        let (is_recorded, policy) = look();
-        if !is_recorded {
+        let policy = self.edges.policy(audience);
+        if recorded() != Some(policy.digest)
+            && !self.standing().holds(&Order::Policy(audience, policy.digest))
+        {
             self.commit(machine::adopt_policy(audience, &policy, Utc::now())).await?;
             tracing::info!("the {audience} policy in force is {:?}", policy.digest);
         }
+        self.recorded_policies
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(audience, policy.digest);
         Ok(policy)
     }
 
@@ -91,7 +102,7 @@ impl Hub {
     ) -> std::result::Result<(), Refusal> {
         let attempt = async move |hub: &Arc<Self>| {
             let _ordering = hub.ordering.lock().await;
-            let is_paused = hub.standing().pause().is_some();
+            let is_paused = hub.fresh_standing().await?.pause().is_some();
             let changes = match (pause.clone(), is_paused) {
                 (Some(pause), false) => machine::pause(pause),
                 (None, true) => machine::resume(&by.id, Utc::now()),
@@ -173,9 +184,10 @@ impl Hub {
         claim: Option<Claim>,
     ) -> Result<Vec<Uuid>> {
         let _ordering = self.ordering.lock().await;
-        let (mut ids, mut changes) = (Vec::new(), Vec::new());
+        let (standing, mut ids, mut changes) =
+            (self.fresh_standing().await?, Vec::new(), Vec::new());
         for grant in grants {
-            let twin = self.standing().including(&grant).map(|twin| twin.id);
+            let twin = standing.including(&grant).map(|twin| twin.id);
             ids.push(twin.unwrap_or(grant.id).0);
             changes
                 .extend(twin.is_none().then(|| machine::give_grant(grant)).into_iter().flatten());
@@ -212,7 +224,8 @@ impl Hub {
         claim: Option<Claim>,
     ) -> std::result::Result<(), Refusal> {
         let attempt = async move |hub: &Arc<Self>| {
-            let grant = hub.standing().grant(id).filter(|it| by.may_see(&it.given_by)).cloned();
+            let standing = hub.fresh_standing().await?;
+            let grant = standing.grant(id).filter(|it| by.may_see(&it.given_by)).cloned();
             let grant = grant.ok_or(Refusal::NotFound("grant"))?;
             let revoked = machine::revoke_grant(&grant, &by.id, Utc::now());
             hub.commit(revoked.into_iter().chain(receipt(claim, id.0)).collect()).await?;

@@ -22,6 +22,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// Runs until the store fails or is closed.
 pub async fn enforce(hub: Arc<Hub>) {
+    let Ok(_duty) = hub.take_duty("retention").await else { return };
     let mut edits = hub.edges.edits();
     let in_force = || hub.edges.settings().config.retention;
     loop {

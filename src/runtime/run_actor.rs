@@ -21,13 +21,15 @@ use super::slots::Slot;
 use super::{Hub, model_call, tool_call};
 use crate::domain::{Change, Run, RunId, Setup, Time};
 use crate::machine::{Effect, Found, Input, Inquiry, RunMachine, Step};
-use crate::store::{Result, StoreError};
+use crate::store::{Lease, Result, StoreError};
 
 pub struct RunActor {
     id: RunId,
     seat: Seat,
     /// `None` before the first load, and during a commit.
     machine: Option<RunMachine>,
+    /// On its session, from before the first load.
+    lease: Rc<OnceCell<Lease>>,
     work: Option<SpawnHandle>,
     alarm: Option<SpawnHandle>,
     stop_tool: watch::Sender<bool>,
@@ -71,9 +73,10 @@ impl Handler<Bring> for RunActor {
         if self.machine.as_ref().is_some_and(|machine| !machine.is_idle()) {
             return;
         }
-        let (hub, id, machine) = (self.seat.hub.clone(), self.id, self.machine.take());
+        let (hub, id, machine) = (self.seat.hub.clone(), self.id, self.load());
         let committed = async move {
-            let mut machine = loaded(&hub, id, machine).await?;
+            let elsewhere = || StoreError::Conflict("another node has the run".into());
+            let mut machine = machine.await?.ok_or_else(elsewhere)?;
             let brought = Step { changes, effects: Vec::new(), deadline: None };
             let stored = hub.store.run_inbox(id).await?;
             let step = hub.hand_to_run(&mut machine, brought, stored).await?;
@@ -114,6 +117,7 @@ impl RunActor {
             id,
             seat,
             machine: None,
+            lease: Rc::default(),
             work: None,
             alarm: None,
             stop_tool: watch::Sender::new(false),
@@ -123,21 +127,45 @@ impl RunActor {
         }
     }
 
+    /// `None` if another node has the run.
+    fn load(&mut self) -> impl Future<Output = Result<Option<RunMachine>>> + use<> {
+        let (hub, id, held) = (self.seat.hub.clone(), self.id, self.lease.clone());
+        let loaded = self.machine.take();
+        async move {
+            if loaded.is_some() {
+                return Ok(loaded);
+            }
+            let Some(lease) = hub.lease_for(id).await? else {
+                return Ok(None);
+            };
+            let _ = held.set(lease);
+            let machine = load::run(&*hub.store, id).await?;
+            if hub.store.cluster().is_some() {
+                hub.ensure_folder(machine.run()).await;
+            }
+            Ok(Some(machine))
+        }
+    }
+
     /// With no input, it reads the inbox. The mailbox is closed only for the commit, so a
     /// cancel gets in during a model call or a tool.
     fn step(&mut self, input: Option<Input>, context: &mut Context<Self>) {
-        let (hub, id, machine) = (self.seat.hub.clone(), self.id, self.machine.take());
+        let (hub, id, machine) = (self.seat.hub.clone(), self.id, self.load());
         let committed = async move {
-            let mut machine = loaded(&hub, id, machine).await?;
+            let Some(mut machine) = machine.await? else {
+                return Ok(None);
+            };
             let input = match input {
                 Some(input) => input,
                 None => Input::Mail(hub.store.run_inbox(id).await?),
             };
             let step = hub.step(&mut machine, input).await?;
-            Ok((hub.commit_step(&mut machine, step).await?, machine))
+            Ok(Some((hub.commit_step(&mut machine, step).await?, machine)))
         };
         context.wait(committed.into_actor(self).map(|stepped, actor, context| match stepped {
-            Ok((step, machine)) => actor.go_on(step, machine, context),
+            Ok(Some((step, machine))) => actor.go_on(step, machine, context),
+            Ok(None) if actor.seat.try_leave() => context.stop(),
+            Ok(None) => {}
             Err(error) => actor.give_up(&error, context),
         }));
     }
@@ -194,6 +222,7 @@ impl RunActor {
                 let stop = self.stop_tool.subscribe();
                 let ended = async move {
                     let id = call.id;
+                    hub.confirm_lease().await?;
                     let result = tool_call::run(&hub.edges, run, call, *confinement, stop).await;
                     Ok(Input::ToolEnded(id, result))
                 };
@@ -203,6 +232,7 @@ impl RunActor {
                 let (setup, stop, place) =
                     (machine.setup().clone(), self.stop_tool.subscribe(), self.script.clone());
                 let stretch = async move {
+                    hub.confirm_lease().await?;
                     let (input, waiting) =
                         Stretch { hub, run, setup, call, stop }.go(place.take()).await?;
                     place.set(waiting);
@@ -215,6 +245,7 @@ impl RunActor {
             }
             Effect::Tend(chore) => {
                 let tended = async move {
+                    hub.confirm_lease().await?;
                     Ok(Input::Tended(tool_call::tend(&hub.edges, run, *chore).await))
                 };
                 self.begin(tended, context)
@@ -240,13 +271,6 @@ impl RunActor {
             mailbox.do_send(WorkEnded(input));
         };
         self.work = Some(context.spawn(interruptible.in_current_span().into_actor(self)));
-    }
-}
-
-async fn loaded(hub: &Hub, id: RunId, machine: Option<RunMachine>) -> Result<RunMachine> {
-    match machine {
-        Some(machine) => Ok(machine),
-        None => load::run(&*hub.store, id).await,
     }
 }
 

@@ -13,6 +13,7 @@ use crate::domain::{Address, Audience, Person, Reminder, Time, ToolInfo};
 use crate::hooks::Webhook;
 use crate::model::Models;
 use crate::policy::Layout;
+use crate::store::Location;
 use crate::tools::Sandbox;
 use crate::tools::mcp::{Listing, Server};
 
@@ -26,11 +27,14 @@ pub struct Settings {
     pub layout: Arc<Layout>,
     pub sandbox: Arc<Sandbox>,
     pub loaded_at: Time,
+    /// Of the store in use, whatever the config says by now.
+    pub location: Location,
     pub webhooks: BTreeMap<String, Webhook>,
     pub servers: Vec<Arc<Server>>,
     pub(super) tools: Mutex<Option<KnownTools>>,
     platforms: Vec<Arc<dyn Platform>>,
     listen_at_start: SocketAddr,
+    is_store_moved: bool,
 }
 
 impl Settings {
@@ -61,7 +65,10 @@ impl Settings {
             let kept = earlier.iter().flat_map(|it| &it.servers).find(is_alike).cloned();
             kept.unwrap_or_else(|| Arc::new(Server::new(wanted.clone(), home)))
         };
+        let location = Location::new(home, config.database.clone());
         let settings = Self {
+            is_store_moved: earlier.is_some_and(|earlier| earlier.location != location),
+            location: earlier.map_or(location, |earlier| earlier.location.clone()),
             servers: config.mcp.iter().map(server).collect(),
             tools: Mutex::default(),
             webhooks: webhooks.collect::<Result<_, ConfigError>>()?,
@@ -147,6 +154,13 @@ impl Settings {
 
     /// The keys that were edited since the start and cannot take effect before the next.
     pub fn needs_restart(&self) -> Vec<String> {
-        Vec::from_iter((self.config.listen != self.listen_at_start).then(|| "server.listen".into()))
+        let keys = [
+            ("server.listen", self.config.listen != self.listen_at_start),
+            ("[store]", self.is_store_moved),
+        ];
+        keys.into_iter()
+            .filter(|(_, is_edited)| *is_edited)
+            .map(|(key, _)| key.to_owned())
+            .collect()
     }
 }

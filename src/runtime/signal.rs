@@ -17,16 +17,10 @@ impl Signal {
         match change {
             Change::MailRun(run, _) => Some(Self::Wake(ActorId::Run(*run))),
             Change::MailSession(session, _) => Some(Self::Wake(ActorId::Session(*session))),
-            Change::Run(run) => match run.state() {
-                RunState::Running if run.revision == 1 => Some(Self::Wake(ActorId::Run(run.id))),
-                RunState::Queued
-                    if run.revision == 1 && run.child().is_some_and(|it| !it.is_held) =>
-                {
-                    Some(Self::Wake(ActorId::Run(run.id)))
-                }
-                RunState::Parked | RunState::Ended => Some(Self::Watchers(run.id.0)),
-                _ => None,
-            },
+            Change::Run(run) if run.is_fresh() => Some(Self::Wake(ActorId::Run(run.id))),
+            Change::Run(run) if matches!(run.state(), RunState::Parked | RunState::Ended) => {
+                Some(Self::Watchers(run.id.0))
+            }
             Change::Event(session, _) => Some(Self::Watchers(session.0)),
             Change::Errand(_) => Some(Self::Outbox),
             Change::Mark(mark) if mark.subject.kind() == MarkKind::Deadline => {

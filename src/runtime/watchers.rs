@@ -31,6 +31,10 @@ impl Watchers {
         }
     }
 
+    pub fn notify_all(&self) {
+        self.lock().values().for_each(|changes| changes.send_replace(()));
+    }
+
     fn lock(&self) -> MutexGuard<'_, HashMap<Uuid, watch::Sender<()>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

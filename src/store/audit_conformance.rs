@@ -47,11 +47,11 @@ pub async fn numbers(store: &dyn Store, filter: &AuditFilter) -> Vec<u64> {
 }
 
 pub async fn verified(store: &dyn Store) -> Report {
-    let head = store.audit_head().await.unwrap();
-    let mut verifier = Verifier::new(Some(sample::audit_key()), head, Vec::new());
+    let heads = store.audit_heads().await.unwrap();
+    let mut verifier = Verifier::new(Some(sample::audit_key()), &heads, &[]);
     let all = read_all(store, &AuditFilter::default(), Window { after: None, limit: 1000 }).await;
     all.iter().for_each(|(sequence, line)| verifier.take(*sequence, line.as_ref()));
-    verifier.finish(head)
+    verifier.finish(&heads)
 }
 
 /// Ids come in bursts and times drift upward, as real ones do, but neither strictly.

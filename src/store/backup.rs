@@ -1,6 +1,7 @@
 //! The backup file: JSON Lines, with a header, one record a line, and a trailer by which a
 //! cut or changed file is recognised.
 
+use std::collections::VecDeque;
 use std::io::{BufRead, Read};
 use std::sync::Arc;
 
@@ -9,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use tokio::sync::mpsc;
 
-use super::{Result, Store};
-use crate::domain::{Digest, Record, limits, to_json};
+use super::{Result, Store, StoreError};
+use crate::domain::{AuditHead, Digest, Record, limits, to_json};
 
 const VERSION: u32 = 1;
 
@@ -61,6 +62,58 @@ fn line(mut json: Vec<u8>) -> Vec<u8> {
     json
 }
 
+/// Where a store sends its export. It puts each of the audit's heads after the records of its chain.
+pub(super) struct Outlet {
+    sink: mpsc::Sender<Vec<Record>>,
+    heads: VecDeque<AuditHead>,
+    has_reached_audit: bool,
+    damaged: u64,
+}
+
+impl Outlet {
+    /// Here and below, `None` is a damaged record.
+    pub fn new(sink: mpsc::Sender<Vec<Record>>, heads: Vec<Option<AuditHead>>) -> Self {
+        let damaged = heads.iter().filter(|head| head.is_none()).count() as u64;
+        Self {
+            sink,
+            heads: heads.into_iter().flatten().collect(),
+            has_reached_audit: false,
+            damaged,
+        }
+    }
+
+    pub async fn send(&mut self, records: Vec<Option<Record>>) -> Result<()> {
+        self.damaged += records.iter().filter(|record| record.is_none()).count() as u64;
+        let mut batch = Vec::new();
+        for record in records.into_iter().flatten() {
+            let chain =
+                if let Record::Audit(line) = &record { Some(line.place().chain()) } else { None };
+            self.has_reached_audit |= chain.is_some();
+            let is_due = |head: &mut AuditHead| {
+                chain.map_or(self.has_reached_audit, |chain| head.end.chain() < chain)
+            };
+            batch.extend(
+                std::iter::from_fn(|| self.heads.pop_front_if(is_due)).map(Record::AuditHead),
+            );
+            batch.push(record);
+        }
+        self.deliver(batch).await
+    }
+
+    /// Returns how many records were damaged.
+    pub async fn finish(self) -> Result<u64> {
+        self.deliver(self.heads.iter().copied().map(Record::AuditHead).collect()).await?;
+        Ok(self.damaged)
+    }
+
+    async fn deliver(&self, batch: Vec<Record>) -> Result<()> {
+        let sent = self.sink.send_timeout(batch, limits::EXPORT_STALL).await;
+        sent.map_err(|_| {
+            StoreError::Unavailable("the reader of the export has stalled or gone".into())
+        })
+    }
+}
+
 /// The bytes of a backup of one moment of a store, which stays in use. Dropping the stream ends the export.
 pub fn stream(store: Arc<dyn Store>) -> impl Stream<Item = Result<Vec<u8>>> {
     let (sink, batches) = mpsc::channel(1);
@@ -72,7 +125,7 @@ pub fn stream(store: Arc<dyn Store>) -> impl Stream<Item = Result<Vec<u8>>> {
             None => {
                 let damaged = export
                     .await
-                    .unwrap_or_else(|panic| Err(super::StoreError::Unavailable(panic.to_string())));
+                    .unwrap_or_else(|panic| Err(StoreError::Unavailable(panic.to_string())));
                 Some((damaged.map(|damaged| encoder.trailer(damaged)), None))
             }
         }

@@ -3,8 +3,12 @@
 #[cfg(test)]
 pub mod audit_conformance;
 pub mod backup;
+mod chains;
+mod cluster;
 #[cfg(test)]
 pub mod conformance;
+mod location;
+mod postgres;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
 mod sled;
@@ -17,7 +21,10 @@ use async_trait::async_trait;
 use chrono::NaiveDate;
 use tokio::sync::mpsc;
 
-pub use self::sled::{SledStore, barrier};
+pub use self::cluster::*;
+pub use self::location::Location;
+use self::sled::SledStore;
+pub use self::sled::barrier;
 use crate::domain::{
     Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
     AuditHead, AuditLine, Bookmark, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry,
@@ -40,6 +47,17 @@ pub enum StoreError {
 }
 
 pub type Result<T> = std::result::Result<T, StoreError>;
+
+/// Turns damage into absence, for a reader that can do without the record.
+fn unless_damaged<T>(loaded: Result<Option<T>>) -> Result<Option<T>> {
+    match loaded {
+        Err(damage @ StoreError::Damaged(_)) => {
+            tracing::error!("{damage}");
+            Ok(None)
+        }
+        other => other,
+    }
+}
 
 /// Which part of a list to read. Lists are in the order of creation, unless they say otherwise.
 #[derive(Debug, Clone, Copy)]
@@ -97,6 +115,11 @@ pub struct Backlog {
 pub trait Store: Send + Sync {
     fn epoch(&self) -> Epoch;
 
+    /// `None` for a store that one process has to itself.
+    fn cluster(&self) -> Option<&dyn Cluster> {
+        None
+    }
+
     /// Stores all of the commit durably, or none of it.
     async fn commit(&self, commit: Commit) -> Result<()>;
 
@@ -118,8 +141,8 @@ pub trait Store: Send + Sync {
     async fn session_agents(&self, session: SessionId) -> Result<Vec<Agent>>;
     async fn session_inbox(&self, session: SessionId) -> Result<Vec<Letter<SessionMail>>>;
 
-    /// A run whose record is damaged comes back as it was created, in `Phase::Damaged`,
-    /// or with its outcome if it had one. Either way its owner is still known.
+    /// From a store with spare copies, a run whose record is damaged comes back as it was created,
+    /// in `Phase::Damaged`, or with its outcome if it had one. Either way its owner is still known.
     async fn run(&self, id: RunId) -> Result<Option<RunStatus>>;
     async fn runs(
         &self,
@@ -164,8 +187,8 @@ pub trait Store: Send + Sync {
         filter: &AuditFilter,
         window: Window<u64>,
     ) -> Result<LogPage<AuditLine>>;
-    /// `None` when it is missing or damaged.
-    async fn audit_head(&self) -> Result<Option<AuditHead>>;
+    /// In the order of their chains, less any that is damaged.
+    async fn audit_heads(&self) -> Result<Vec<AuditHead>>;
     /// Of the audit records in the window, those that a filter could wrongly pass over.
     async fn audit_unindexed(&self, window: Window<u64>) -> Result<Page<u64, u64>>;
     async fn errands(&self, window: Window<u64>) -> Result<LogPage<Errand>>;

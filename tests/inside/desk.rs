@@ -325,7 +325,7 @@ impl Desk {
             "SYSTEM {}\nTOOLS {}\n{}",
             setup.system,
             tools.join(" "),
-            entries.into_iter().map(entry).collect::<String>()
+            entries.into_iter().map(std::sync::Arc::unwrap_or_clone).map(entry).collect::<String>()
         )
     }
 }

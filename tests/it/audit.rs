@@ -100,7 +100,7 @@ fn a_filter_that_makes_no_sense_is_refused_by_name() {
 fn only_admins_and_auditors_read_it() {
     let mut home = Home::scripted("turn = []", AUDITOR);
     let service = home.serve();
-    for path in ["/v1/audit", "/v1/audit?person=bob", "/v1/audit/head", "/v1/audit/unindexed"] {
+    for path in ["/v1/audit", "/v1/audit?person=bob", "/v1/audit/heads", "/v1/audit/unindexed"] {
         expect(200, service.with_token("carol-test-token").get(path));
         expect(403, service.with_token(BOB_TOKEN).get(path));
         expect(401, service.with_token("nobody").get(path));

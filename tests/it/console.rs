@@ -10,7 +10,7 @@ use crate::support::*;
 fn every_page_keeps_hostile_text_as_text_changes_nothing_and_needs_a_sign_in() {
     let (office, paths) = furnished(HOSTILE);
     let (admin, nobody) = (Tab::of(office.admin(), "admin"), Tab::new(&office.admin().url));
-    let (head, mut escaped) = (office.admin().get("/v1/audit/head"), 0);
+    let (head, mut escaped) = (office.admin().get("/v1/audit/heads"), 0);
     for path in &paths {
         let response = admin.request(Method::GET, path).send().unwrap();
         let policy = response.headers()["content-security-policy"].to_str().unwrap();
@@ -23,7 +23,7 @@ fn every_page_keeps_hostile_text_as_text_changes_nothing_and_needs_a_sign_in() {
         assert_eq!(nobody.get(path).0, 303, "{path}");
     }
     assert!(escaped >= 15, "only {escaped} pages had the text");
-    assert_eq!(office.admin().get("/v1/audit/head"), head);
+    assert_eq!(office.admin().get("/v1/audit/heads"), head);
 
     let page = |start: &str, number| {
         admin.page(paths.iter().filter(|it| it.starts_with(start)).nth(number).unwrap())

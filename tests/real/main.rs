@@ -8,5 +8,6 @@ mod support;
 mod browser;
 mod mcp;
 mod model;
+mod postgres;
 mod synapse;
 mod webdriver;

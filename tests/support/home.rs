@@ -164,7 +164,8 @@ impl Home {
 
     /// Those of commands and of scripts.
     pub fn tool_processes(&self) -> usize {
-        let places = [self.path("workspace"), self.path("scratch")];
+        let places = ["workspace", "scratch"].map(|name| self.path(name));
+        let places = places.map(|place| place.canonicalize().unwrap_or(place));
         let is_ours = |folder: PathBuf| places.iter().any(|place| folder.starts_with(place));
         let processes = fs::read_dir("/proc").unwrap().flatten();
         processes

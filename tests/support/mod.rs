@@ -8,8 +8,10 @@ mod chat;
 mod console;
 mod home;
 mod jobs;
+mod load;
 mod model;
 mod office;
+mod postgres;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod server;
@@ -24,8 +26,10 @@ pub use chat::*;
 pub use console::*;
 pub use home::*;
 pub use jobs::*;
+pub use load::*;
 pub use model::*;
 pub use office::*;
+pub use postgres::*;
 #[cfg(target_os = "linux")]
 pub use sandbox::*;
 pub use serde_json::{Value, json};

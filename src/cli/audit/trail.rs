@@ -1,5 +1,7 @@
 //! Reading a home's audit, whether or not its service runs.
 
+use std::sync::Arc;
+
 use chrono::TimeDelta;
 use indicatif::ProgressBar;
 use serde::Deserialize;
@@ -7,11 +9,11 @@ use uuid::Uuid;
 
 use crate::cli::client::unreachable;
 use crate::cli::short_id::{Pattern, ShortId};
-use crate::cli::{Client, Fault, backup, host, meter};
+use crate::cli::{Client, Fault, host, meter};
 use crate::config::{Home, HomeLock};
-use crate::domain::{AuditFilter, AuditHead, AuditLine, AuditRecord, Time, limits};
+use crate::domain::{AuditFilter, AuditHead, AuditLine, AuditRecord, Checkpoint, Time, limits};
 use crate::http::view::{List, NEXT_HEADER};
-use crate::store::{LogPage, Page, SledStore, Store, Window};
+use crate::store::{Location, LogPage, Page, Store, Window};
 
 /// A record can be dated a little before an id in it was made.
 const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(1);
@@ -20,7 +22,7 @@ pub enum Trail {
     Served(Client),
     /// No service can start while this is open.
     Stopped {
-        store: SledStore,
+        store: Arc<dyn Store>,
         _lock: HomeLock,
     },
 }
@@ -39,7 +41,7 @@ impl Trail {
         home: &Home,
         read: impl AsyncFnOnce(&Self) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let trail = Self::open(home)?;
+        let trail = Self::open(home).await?;
         let outcome = read(&trail).await;
         if let Self::Stopped { store, .. } = &trail {
             store.close().await;
@@ -47,19 +49,19 @@ impl Trail {
         outcome
     }
 
-    fn open(home: &Home) -> Result<Self, Fault> {
+    async fn open(home: &Home) -> Result<Self, Fault> {
         if home.service_address().is_some() {
             return Client::new(home).map(Self::Served);
         }
-        if !backup::has_store(home) {
-            let home = home.root().display();
+        let location = Location::of(home)?;
+        let fault = |error| Fault::Failed(format!("{location}: {error}"));
+        if !location.has_store().await.map_err(fault)? {
             return Err(Fault::Failed(format!(
-                "{home}: there is no store here, and so no audit and no usage"
+                "{location}: there is no store here, and so no audit and no usage"
             )));
         }
         let lock = host::lock(home)?;
-        let store = SledStore::inspect(&home.store())
-            .map_err(|error| Fault::Failed(format!("{}: {error}", home.store().display())))?;
+        let store = location.inspect().await.map_err(fault)?;
         Ok(Self::Stopped { store, _lock: lock })
     }
 
@@ -111,15 +113,21 @@ impl Trail {
         id.find(what, search).await
     }
 
-    /// Its position is a record's number.
+    /// Its position is a count of records.
     pub async fn meter(&self, doing: &'static str) -> ProgressBar {
-        meter::records(doing, self.head().await.ok().flatten().map(|head| head.end.sequence))
+        let heads = self.heads().await.ok().filter(|heads| !heads.is_empty());
+        meter::records(doing, heads.map(|heads| heads.iter().map(|head| head.end.length()).sum()))
     }
 
-    pub async fn head(&self) -> Result<Option<AuditHead>, Fault> {
+    /// How far its own chain has come at this record.
+    pub fn progress(sequence: u64) -> u64 {
+        Checkpoint { sequence, ..Checkpoint::START }.length()
+    }
+
+    pub async fn heads(&self) -> Result<Vec<AuditHead>, Fault> {
         match self {
-            Self::Served(client) => client.get("/v1/audit/head").await,
-            Self::Stopped { store, .. } => Ok(store.audit_head().await?),
+            Self::Served(client) => Ok(client.get::<List<_>>("/v1/audit/heads").await?.items),
+            Self::Stopped { store, .. } => Ok(store.audit_heads().await?),
         }
     }
 

@@ -22,7 +22,7 @@ pub async fn run(
     let mut report = examine_chain(home, trail, checkpoints.concat()).await?;
     let (mut after, meter) = (Some(0), trail.meter("Checking the index").await);
     while let Some(cursor) = after {
-        meter.set_position(cursor);
+        meter.inc(if cursor == 0 { 0 } else { limits::PAGE_ITEMS as u64 });
         let page = trail.unindexed(cursor).await?;
         page.items.into_iter().for_each(|it| report.add(it, it, Flaw::Unindexed));
         after = page.next;
@@ -33,15 +33,15 @@ pub async fn run(
 }
 
 pub async fn checkpoint(home: &Home, trail: &Trail, output: Output) -> Result<ExitCode, Fault> {
-    let (head, key) = (trail.head().await?, home.load_audit_key()?);
-    let head = head.filter(|head| key.is_some_and(|key| key.sealed_head(head)));
-    let end = head.map(|head| head.end).ok_or_else(|| {
+    let (heads, key) = (trail.heads().await?, home.load_audit_key()?);
+    if heads.is_empty() || !key.is_some_and(|key| heads.iter().all(|head| key.sealed_head(head))) {
         let problem =
             "audit.key does not vouch for the audit's head; `layby audit verify` says why";
-        Fault::Failed(problem.to_owned())
-    })?;
-    let view = json!({"checkpoint": end.to_string(), "sequence": end.sequence, "hash": end.hash});
-    output.show(&view, || end.to_string());
+        return Err(Fault::Failed(problem.to_owned()));
+    }
+    let ends = Vec::from_iter(heads.iter().map(|head| head.end));
+    let line = ends.iter().map(Checkpoint::to_string).collect::<Vec<_>>().join(" ");
+    output.show(&json!({"checkpoint": line, "chains": ends}), || line.clone());
     Ok(ExitCode::SUCCESS)
 }
 
@@ -61,14 +61,14 @@ async fn examine_chain(
     trail: &Trail,
     checkpoints: Vec<Checkpoint>,
 ) -> Result<Report, Fault> {
-    let mut verifier = Verifier::new(home.load_audit_key()?, trail.head().await?, checkpoints);
+    let mut verifier = Verifier::new(home.load_audit_key()?, &trail.heads().await?, &checkpoints);
     let everything = AuditFilter::default();
     let (mut pages, meter) = (trail.pages(&everything, 0), trail.meter("Verifying").await);
     while let Some(page) = pages.next().await? {
         meter.inc(page.len() as u64);
         page.iter().for_each(|(sequence, line)| verifier.take(*sequence, line.as_ref()));
     }
-    Ok(verifier.finish(trail.head().await?))
+    Ok(verifier.finish(&trail.heads().await?))
 }
 
 fn read_checkpoints(given: &str) -> Result<Vec<Checkpoint>, ConfigError> {

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::cli::Fault;
 use crate::cli::audit::Trail;
-use crate::domain::{Audience, AuditFilter, Change, Fact, FactKind, Grant, Time};
-use crate::policy::Standing;
-use crate::policy::review::grant_change;
+use crate::domain::{Audience, AuditFilter, Fact, FactKind, Grant, Time};
+use crate::policy::review::GrantHistory;
 
 pub struct StoredPolicy {
     pub text: String,
@@ -36,6 +35,7 @@ impl History<'_> {
         let unreadable = self.trail.each(&filter, |_, record| {
             if let (Some(audience), Fact::Policy { policy, text }) = (record.audience, record.fact)
                 && hex::encode(policy.0).starts_with(hash)
+                && last.get(&audience).is_none_or(|it: &StoredPolicy| it.since <= record.at)
             {
                 last.insert(audience, StoredPolicy { text, since: record.at });
             }
@@ -44,22 +44,19 @@ impl History<'_> {
         Ok(last)
     }
 
-    /// Each giving and revoking, by the number of its record.
-    pub async fn grant_changes(&mut self) -> Result<BTreeMap<u64, Change>, Fault> {
-        let mut changes = BTreeMap::new();
-        for kind in [FactKind::GrantGiven, FactKind::GrantRevoked] {
+    pub async fn grant_changes(&mut self) -> Result<GrantHistory, Fault> {
+        let mut changes = GrantHistory::default();
+        for kind in GrantHistory::KINDS {
             let filter = self.filter(kind);
-            let unreadable = self.trail.each(&filter, |sequence, record| {
-                changes.extend(grant_change(record.fact).map(|change| (sequence, change)));
-            });
+            let unreadable =
+                self.trail.each(&filter, |sequence, record| changes.take(sequence, record));
             self.damaged += unreadable.await?.len();
         }
         Ok(changes)
     }
 
     pub async fn live_grants(&mut self, at: Time) -> Result<Vec<Grant>, Fault> {
-        let mut standing = Standing::default();
-        self.grant_changes().await?.into_values().for_each(|change| standing.apply(change));
+        let standing = self.grant_changes().await?.outcome();
         Ok(standing.grants().filter(|grant| grant.is_live(at)).cloned().collect())
     }
 

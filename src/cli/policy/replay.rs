@@ -45,7 +45,7 @@ pub async fn run(desk: &Desk, options: Options, output: Output) -> Result<bool, 
         let (since, kind) = (Some(since), Some(FactKind::Decision));
         let filter = AuditFilter { since, until, audience, kind, ..AuditFilter::default() };
         let take = |sequence, record| {
-            meter.set_position(sequence);
+            meter.set_position(Trail::progress(sequence));
             replay.take(&desk.setting(), sequence, record)
         };
         let damaged = history.damaged + trail.each(&filter, take).await?.len();

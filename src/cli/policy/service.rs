@@ -5,10 +5,10 @@ use chrono::Utc;
 use super::desk::{Desk, Loaded};
 use super::short;
 use crate::cli::audit::Trail;
-use crate::cli::{Client, Fault, Output, backup, output};
+use crate::cli::{Client, Fault, Output, output};
 use crate::domain::{Audience, Grant, Order};
 use crate::http::view::{GrantView, PolicyStatus, StatusView};
-use crate::store::Store;
+use crate::store::Location;
 
 pub const OPEN_STORE_HELP: &str =
     "Read grants from a stopped service's store, which one process can open at a time";
@@ -31,7 +31,10 @@ impl Live {
                 asked.unwrap_or_else(|fault| noting(format!("Grants are left out: {fault}")))
             );
         }
-        if !backup::has_store(&desk.home) {
+        // A database is not asked unbidden.
+        if let Ok(folder @ Location::Folder(_)) = Location::of(&desk.home)
+            && !folder.has_store().await?
+        {
             return Ok(Self::default());
         }
         if !open_store {

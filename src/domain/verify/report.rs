@@ -4,12 +4,14 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::domain::{Breach, KeyId, Time, limits};
+use crate::domain::{Breach, Checkpoint, KeyId, Time, limits};
 
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub ok: bool,
     pub records: u64,
+    /// As many as there have been nodes at once.
+    pub chains: u64,
     pub key: Option<KeyId>,
     pub findings: Vec<Finding>,
     /// Those past [`limits::AUDIT_FINDINGS`].
@@ -64,6 +66,7 @@ impl Report {
         Self {
             ok: true,
             records: 0,
+            chains: 0,
             key,
             findings: Vec::new(),
             more_findings: 0,
@@ -89,8 +92,10 @@ impl Report {
     pub(super) fn import(&mut self, import: Import) {
         self.imports.retain(|earlier| import.same_key && !earlier.same_key);
         self.imports.push(import);
-        let is_change_of_key =
-            |it: &mut Finding| matches!(it.flaw, Flaw::Broken { cause: Breach::KeyChanged, .. });
+        let is_change_of_key = |it: &mut Finding| {
+            matches!(it.flaw, Flaw::Broken { cause: Breach::KeyChanged, .. })
+                && Checkpoint::chain_of(it.sequence) == Checkpoint::chain_of(import.sequence)
+        };
         self.accepted.extend(self.findings.extract_if(.., is_change_of_key));
         self.accepted.truncate(limits::AUDIT_FINDINGS);
         self.ok = self.findings.is_empty() && self.more_findings == 0;
@@ -98,8 +103,10 @@ impl Report {
 }
 
 fn span(first: u64, last: u64) -> String {
+    let chain = Checkpoint::chain_of(last);
     match last {
         0 => "the empty audit".to_owned(),
+        _ if last == Checkpoint::start_of(chain).sequence => format!("chain {chain}"),
         _ if first == last => format!("record {first}"),
         _ => format!("records {first} to {last}"),
     }
@@ -177,8 +184,10 @@ impl fmt::Display for Import {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let chains =
+            if self.chains > 1 { format!(" in {} chains", self.chains) } else { String::new() };
         let records =
-            format!("{} record{}", self.records, if self.records == 1 { "" } else { "s" });
+            format!("{} record{}{chains}", self.records, if self.records == 1 { "" } else { "s" });
         match self.key.filter(|_| self.ok) {
             Some(key) => write!(f, "The audit is intact: {records}, under key {key}.")?,
             None => write!(f, "The audit does NOT verify ({records} read).")?,
@@ -197,6 +206,7 @@ impl fmt::Display for Report {
         }
         match self.matches_checkpoint {
             _ if !self.ok => Ok(()),
+            Some(_) if self.chains > 1 => f.write_str("\nIt matches the checkpoint."),
             Some(sequence) => write!(f, "\nIt matches the checkpoint at record {sequence}."),
             None => {
                 f.write_str("\nWithout --checkpoint, a store put back to an older copy passes too.")

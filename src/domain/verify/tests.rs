@@ -1,6 +1,6 @@
 use super::*;
 use crate::domain::sample::{self, id};
-use crate::domain::{AuditEntry, Chain};
+use crate::domain::{AuditEntry, Breach, Chain, Fact, Time};
 
 /// A store's audit, open to tampering.
 #[derive(Clone)]
@@ -51,9 +51,9 @@ impl Log {
     }
 
     fn report(&self, secret: &str, checkpoints: &[Checkpoint]) -> Report {
-        let mut verifier = Verifier::new(Some(key(secret)), self.head, checkpoints.to_vec());
+        let mut verifier = Verifier::new(Some(key(secret)), self.head.as_slice(), checkpoints);
         self.lines.iter().for_each(|line| verifier.take(line.sequence(), Some(line)));
-        verifier.finish(self.head)
+        verifier.finish(self.head.as_slice())
     }
 
     fn flaws(&self, secret: &str, checkpoints: &[Checkpoint]) -> Vec<(u64, u64, Flaw)> {
@@ -153,4 +153,34 @@ fn an_import_cannot_be_claimed_without_the_key() {
     let report = moved_twice.report("c", &[]);
     assert_eq!(report.imports.iter().map(|it| it.same_key).collect::<Vec<_>>(), [false, true]);
     assert!(report.ok);
+}
+
+#[test]
+fn chains_are_checked_together_in_any_order_and_none_goes_missing_unseen() {
+    let logs = [0, 1, 2].map(|number| {
+        let mut chain = Chain::new(key("a"));
+        chain.begin(number);
+        Log { lines: Vec::new(), head: None }.write(chain, vec![Fact::Restored; 3])
+    });
+    let heads = logs.each_ref().map(|log| log.head.unwrap());
+    let flaws = |chains: &[usize], first: &[AuditHead], kept: &[Checkpoint]| {
+        let mut verifier = Verifier::new(Some(key("a")), first, kept);
+        let lines = (0..3).flat_map(|place| chains.iter().map(move |chain| (*chain, place)));
+        lines
+            .map(|(chain, place)| &logs[chain].lines[place])
+            .for_each(|it| verifier.take(it.sequence(), Some(it)));
+        let latest = Vec::from_iter(chains.iter().map(|chain| heads[*chain]));
+        Vec::from_iter(
+            verifier
+                .finish(&latest)
+                .findings
+                .iter()
+                .map(|it| (Checkpoint::chain_of(it.sequence), it.flaw)),
+        )
+    };
+    let kept = heads.map(|head| head.end);
+    assert_eq!(flaws(&[2, 0, 1], &heads, &kept), []);
+    assert_eq!(flaws(&[2, 0, 1], &heads[..1], &[]), [], "two nodes joined meanwhile");
+    assert_eq!(flaws(&[0, 2], &[heads[0], heads[2]], &[]), [(1, Flaw::HeadMissing)]);
+    assert_eq!(flaws(&[0, 1], &heads[..2], &kept), [(2, Flaw::HeadMissing), (2, Flaw::RolledBack)]);
 }

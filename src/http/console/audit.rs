@@ -80,15 +80,17 @@ fn filter(visitor: &Visitor) -> std::result::Result<AuditFilter, Problem> {
 pub async fn list(visitor: Visitor) -> Page {
     let (filter, store) = (filter(&visitor)?, &visitor.hub.store);
     let found = store.latest_audit(&filter, window(&visitor, ROWS)?).await?;
-    let head = store.audit_head().await?.filter(|it| visitor.hub.edges.audit_key().sealed_head(it));
+    let (heads, key) = (store.audit_heads().await?, visitor.hub.edges.audit_key());
+    let is_sealed = !heads.is_empty() && heads.iter().all(|head| key.sealed_head(head));
     let given: Vec<(String, String)> = visitor.query()?;
     let written = |name: &str| given.iter().find(|it| it.0 == name).map(|it| &it.1);
     let field = |label: &str, name: &str, hint: &str| html! { label { (label) input name=(name) value=[written(name)] placeholder=(hint); } };
     let content = html! {
         (heading("Audit", "Every decision, answer and call, newest first. A call's name opens its story."))
-        p class={ "banner " (if head.is_some() { "good" } else { "bad" }) } {
-            @if let Some(head) = head { "The chain ends at record " (head.end.sequence) ", and this home's key seals that end. " }
-            @else { "This home's key does not vouch for the end of the chain. " }
+        p class={ "banner " (if is_sealed { "good" } else { "bad" }) } {
+            @if !is_sealed { "This home's key does not vouch for the end of the chain. " }
+            @else if let [head] = heads.as_slice() { "The chain ends at record " (head.end.sequence) ", and this home's key seals that end. " }
+            @else { "The nodes have written " (heads.len()) " chains, and this home's key seals the end of each. " }
             a href="/audit/verify" { "Verify every record" }
         }
         form.card.filters action="/audit" {
@@ -142,12 +144,12 @@ pub async fn story(visitor: Visitor) -> Page {
 pub async fn verify(visitor: Visitor) -> Page {
     visitor.require_sight_of_all()?;
     let (store, key) = (&visitor.hub.store, visitor.hub.edges.audit_key());
-    let mut verifier = Verifier::new(Some(key), store.audit_head().await?, Vec::new());
+    let mut verifier = Verifier::new(Some(key), &store.audit_heads().await?, &[]);
     each(&visitor, &AuditFilter::default(), |sequence, line| {
         verifier.take(sequence, line.as_ref())
     })
     .await?;
-    let (mut report, mut after) = (verifier.finish(store.audit_head().await?), Some(0));
+    let (mut report, mut after) = (verifier.finish(&store.audit_heads().await?), Some(0));
     while let Some(cursor) = after {
         let missed = store.audit_unindexed(whole_page(cursor)).await?;
         missed.items.into_iter().for_each(|it| report.add(it, it, Flaw::Unindexed));

@@ -17,8 +17,9 @@ pub async fn show(request: HttpRequest) -> Page {
     let hub = request::hub(&request)?;
     check_host(&hub, &request)?;
     let code = request.query_string().split('&').find_map(|it| it.strip_prefix("code="));
+    let person = hub.whose_login(code.unwrap_or_default()).await?;
     let content = html! {
-        @if let Some((code, person)) = code.and_then(|code| Some((code, hub.logins.whose(code)?))) {
+        @if let Some((code, person)) = code.zip(person) {
             form method="post" action="/sign-in" {
                 input type="hidden" name="code" value=(code);
                 p { "This link works once. Answers that you give here are recorded under this name." }
@@ -40,7 +41,7 @@ pub async fn sign_in(request: HttpRequest, payload: web::Payload) -> Page {
     let hub = request::hub(&request)?;
     check_host(&hub, &request)?;
     let form = Form::read(&request, payload, limits::SMALL_BODY).await?;
-    let person = form.get("code").and_then(|code| hub.logins.spend(code));
+    let person = hub.spend_login(form.get("code").unwrap_or_default()).await?;
     let cookie = cookie(&hub, &request, Some(&person.ok_or_else(|| Problem::forbidden(SPENT))?));
     Ok(see("/").insert_header((header::SET_COOKIE, cookie)).finish())
 }

@@ -1,7 +1,5 @@
 //! Trying a call or a draft. Nothing runs, and nothing is stored.
 
-use std::collections::BTreeMap;
-
 use actix_web::{HttpRequest, web};
 use chrono::Utc;
 use maud::{Markup, html};
@@ -15,7 +13,7 @@ use super::policies::{differences, framed, ruling, with_setting};
 use super::visitor::{Form, Visitor};
 use crate::config::parse_policy;
 use crate::domain::{Audience, AuditFilter, FactKind, Origin, limits, parse_since, text};
-use crate::policy::review::{Changed, Replay, Replayed, Trial, Version, diff, grant_change};
+use crate::policy::review::{Changed, GrantHistory, Replay, Replayed, Trial, Version, diff};
 use crate::policy::{Call, Policy};
 
 const CHANGES_LISTED: usize = 200;
@@ -172,10 +170,11 @@ async fn replayed(
     policy: &Policy,
     filter: AuditFilter,
 ) -> Result<Markup, Sorry> {
-    let (mut grants, mut damaged, version) = (BTreeMap::new(), 0, Version { audience, policy });
-    for kind in [FactKind::GrantGiven, FactKind::GrantRevoked] {
+    let (mut grants, mut damaged, version) =
+        (GrantHistory::default(), 0, Version { audience, policy });
+    for kind in GrantHistory::KINDS {
         let keep = |sequence, line| {
-            grants.extend(record(line).and_then(|it| Some((sequence, grant_change(it.fact)?))))
+            record(line).into_iter().for_each(|record| grants.take(sequence, record))
         };
         each(visitor, &AuditFilter { kind: Some(kind), since: None, ..filter.clone() }, keep)
             .await?;

@@ -17,6 +17,6 @@ mod words;
 pub use self::cases::{Case, CaseFile};
 pub use self::diff::{Difference, Direction, Ruling, diff};
 pub use self::lint::{Known, Slip, SlipKind, lint, outgrows};
-pub use self::replay::{Changed, Replay, Replayed, grant_change};
+pub use self::replay::{Changed, GrantHistory, Replay, Replayed};
 pub use self::trial::{Setting, Trial, Version};
 pub use self::words::RuleSummary;

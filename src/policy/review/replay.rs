@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{Ruling, Setting, Version};
-use crate::domain::{AuditRecord, CallId, Change, Fact, Order, Origin, Person, PersonId, Time};
+use crate::domain::{
+    AuditRecord, CallId, Change, Fact, FactKind, Order, Origin, Person, PersonId, Time,
+};
 use crate::policy::{Call, Caller, Decision, Standing};
 
 /// The gate's own refusals, in which no policy has a say.
@@ -42,35 +44,57 @@ pub struct Changed {
 pub struct Replay<'a> {
     version: Version<'a>,
     limit: usize,
-    /// The changes that are still to come.
-    grants: BTreeMap<u64, Change>,
+    grants: GrantHistory,
+    /// The place of the record in hand.
+    reached: Option<Place>,
     /// As it was at the record in hand.
     standing: Standing,
     seen: BTreeSet<CallId>,
     pub report: Replayed,
 }
 
-/// What a record did to the grants.
-pub fn grant_change(fact: Fact) -> Option<Change> {
-    match fact {
-        Fact::GrantGiven { grant } => Some(Change::Stand(Order::Grant(grant))),
-        Fact::GrantRevoked { grant, .. } => Some(Change::Lift(grant.key())),
-        _ => None,
+/// A record's time and number. Numbers alone do not order the records of several chains.
+type Place = (Time, u64);
+
+/// Each giving and revoking of a grant.
+#[derive(Default)]
+pub struct GrantHistory(BTreeMap<Place, Change>);
+
+impl GrantHistory {
+    pub const KINDS: [FactKind; 2] = [FactKind::GrantGiven, FactKind::GrantRevoked];
+
+    pub fn take(&mut self, sequence: u64, record: AuditRecord) {
+        let change = match record.fact {
+            Fact::GrantGiven { grant } => Change::Stand(Order::Grant(grant)),
+            Fact::GrantRevoked { grant, .. } => Change::Lift(grant.key()),
+            _ => return,
+        };
+        self.0.insert((record.at, sequence), change);
+    }
+
+    pub fn outcome(self) -> Standing {
+        let mut standing = Standing::default();
+        self.0.into_values().for_each(|change| standing.apply(change));
+        standing
     }
 }
 
 impl<'a> Replay<'a> {
-    /// `limit` is how many calls to list, and `grants` each giving and revoking by its record's number.
-    pub fn new(version: Version<'a>, limit: usize, grants: BTreeMap<u64, Change>) -> Self {
-        let (standing, seen, report) = Default::default();
-        Self { version, limit, grants, standing, seen, report }
+    /// `limit` is how many calls to list.
+    pub fn new(version: Version<'a>, limit: usize, grants: GrantHistory) -> Self {
+        let (reached, standing, seen, report) = Default::default();
+        Self { version, limit, grants, reached, standing, seen, report }
     }
 
-    /// For each decision, oldest first.
+    /// For each decision, best oldest first.
     pub fn take(&mut self, setting: &Setting, sequence: u64, record: AuditRecord) {
-        while let Some(earlier) = self.grants.first_entry().filter(|it| *it.key() < sequence) {
-            self.standing.apply(earlier.remove());
+        let (place, start) = ((record.at, sequence), (Time::MIN_UTC, 0));
+        let mut from = self.reached.replace(place).unwrap_or(start);
+        if place < from && self.grants.0.range(place..from).next().is_some() {
+            (self.standing, from) = (Standing::default(), start);
         }
+        let passed = self.grants.0.range(from.min(place)..place);
+        passed.for_each(|(_, change)| self.standing.apply(change.clone()));
         self.decide_again(setting, record);
     }
 

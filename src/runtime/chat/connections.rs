@@ -48,6 +48,7 @@ impl Hub {
 impl Listener {
     async fn stay_connected(self) {
         let (name, mut pause) = (self.platform.name(), FIRST_PAUSE);
+        let Ok(_duty) = self.hub.take_duty(&format!("chat {name}")).await else { return };
         loop {
             let began = Instant::now();
             let ended = self.platform.listen(&self).await;

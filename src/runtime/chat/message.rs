@@ -85,10 +85,12 @@ impl Listener {
             _ if !message.is_direct => "Send me `login` in a direct message".to_owned(),
             None => "The console has no address yet. An admin sets `public_url` under [server]"
                 .to_owned(),
-            Some(origin) => match self.hub.logins.offer(person) {
-                Ok(path) => format!("Open {origin}{path} to sign in. The link works once"),
-                Err(error) => format!("No link could be made: {error}"),
-            },
+            Some(origin) => {
+                format!(
+                    "Open {origin}{} to sign in. The link works once",
+                    self.hub.offer_login(&person)
+                )
+            }
         };
         let claim = claim(&message.address, &message.id);
         self.hub.clone().tell_user(&message.address, &message.user, claim, &words).await

@@ -22,6 +22,14 @@ impl Hub {
         }
     }
 
+    /// For a child that has begun on another node.
+    pub(in crate::runtime) async fn ensure_folder(&self, run: &Run) {
+        let folder = RunFolder::new(&self.edges.home.sessions(), run.session(), run.id);
+        if run.parent().is_some() && !folder.result().with_file_name(RunFolder::TASK).exists() {
+            let _ = update(self, run.id, Keeping::Unsynced).await;
+        }
+    }
+
     /// Writes a file below `sessions`, and returns its path.
     pub(in crate::runtime) async fn keep_file(
         &self,

@@ -3,47 +3,29 @@
 
 pub mod chat;
 pub mod dispatch;
+mod feed;
 mod files;
 mod folder;
 mod prompt;
 mod status;
 
 use std::cell::RefCell;
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use tokio::sync::Semaphore;
 use tracing::{Instrument, Span};
-use uuid::Uuid;
 
 use super::Hub;
 use super::logging::errand_span;
-use crate::domain::{Address, Change, Digest, Errand, Parcel, SessionId, limits};
-use crate::store::{self, StoreError, Window};
+use crate::domain::{Address, Change, Errand, Parcel, limits};
+use crate::store::{self, OwedErrand, StoreError};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Lane {
-    Thread(Address),
-    Folder(SessionId),
-    Parcel((Option<Digest>, Uuid)),
-    Damaged,
-}
-
-struct Job {
-    sequence: u64,
-    errand: Option<Errand>,
-    /// It is from before this start, so it may be half done.
-    inherited: bool,
-}
 
 /// Why an errand is not done.
 pub enum Setback {
@@ -78,62 +60,24 @@ pub async fn drain(hub: Arc<Hub>) {
         outputs: Semaphore::new(limits::ERRANDS_AT_ONCE),
     };
     tokio::select! {
-        _ = outbox.dispatch() => {}
+        _ = outbox.feed() => {}
         _ = outbox.hub.store.failure() => {}
     }
 }
 
 impl Outbox {
-    async fn dispatch(&self) -> store::Result<()> {
-        // A lane has an entry while one of its jobs is under way. The entry holds those behind it.
-        let mut lanes: HashMap<Lane, VecDeque<Job>> = HashMap::new();
-        let mut under_way = FuturesUnordered::new();
-        let (mut after, mut inherited, mut loaded) = (None, true, 0);
-        loop {
-            let page = self.hub.store.errands(Window { after, limit: limits::PAGE_ITEMS }).await?;
-            loaded += page.items.len();
-            for (sequence, errand) in page.items {
-                after = Some(sequence);
-                let job = Job { sequence, errand, inherited };
-                match lanes.entry(job.lane()) {
-                    Entry::Occupied(mut behind) => behind.get_mut().push_back(job),
-                    Entry::Vacant(free) => {
-                        free.insert(VecDeque::new());
-                        under_way.push(self.see_through(job));
-                    }
-                }
-            }
-            let mut unread = page.next.is_some();
-            inherited &= unread;
-            // The rest stay on disk until there is room.
-            while !unread || loaded + limits::PAGE_ITEMS > limits::ERRANDS_LOADED {
-                let lane = tokio::select! {
-                    () = self.hub.new_errands.notified() => {
-                        unread = true;
-                        continue;
-                    }
-                    Some(lane) = under_way.next() => lane?,
-                };
-                loaded -= 1;
-                match lanes.get_mut(&lane).and_then(VecDeque::pop_front) {
-                    Some(job) => under_way.push(self.see_through(job)),
-                    None => drop(lanes.remove(&lane)),
-                }
-            }
-        }
-    }
-
-    async fn see_through(&self, job: Job) -> store::Result<Lane> {
+    /// Returns it when it is done.
+    async fn see_through(&self, job: OwedErrand) -> store::Result<OwedErrand> {
         let span = job.errand.as_ref().map_or_else(Span::none, errand_span);
-        self.retry_until_done(job).instrument(span).await
+        self.retry_until_done(&job).instrument(span).await.map(|()| job)
     }
 
-    async fn retry_until_done(&self, job: Job) -> store::Result<Lane> {
+    async fn retry_until_done(&self, job: &OwedErrand) -> store::Result<()> {
         let mut progress = chat::Progress::new(job.inherited);
         let (mut pause, mut last_cause) = (FIRST_PAUSE, String::new());
         let mut edits = self.hub.edges.edits();
         let changes = loop {
-            match self.attempt(&job, &mut progress).await {
+            match self.attempt(job, &mut progress).await {
                 Ok(changes) => break changes,
                 Err(Setback::Store(damage @ StoreError::Damaged(_))) => {
                     tracing::error!("an errand is dropped: {damage}");
@@ -156,11 +100,10 @@ impl Outbox {
             // Retention has just taken the session that was to be told.
             Err(StoreError::Conflict(_)) => {
                 let rest = changes.into_iter().filter(|it| !matches!(it, Change::MailSession(..)));
-                self.hub.commit(rest.chain([done]).collect()).await?
+                self.hub.commit(rest.chain([done]).collect()).await
             }
-            committed => committed?,
+            committed => committed,
         }
-        Ok(job.lane())
     }
 
     fn gate(&self, at: &Address, channel: Option<String>, width: usize) -> Rc<Semaphore> {
@@ -176,7 +119,7 @@ impl Outbox {
 
     async fn attempt(
         &self,
-        job: &Job,
+        job: &OwedErrand,
         progress: &mut chat::Progress,
     ) -> Result<Vec<Change>, Setback> {
         match &job.errand {
@@ -185,6 +128,7 @@ impl Outbox {
                     self.gate(address, Some(address.channel.clone()), limits::POSTS_IN_A_CHANNEL);
                 let all = self.gate(address, None, limits::ERRANDS_AT_ONCE);
                 let _permits = (channel.acquire().await, all.acquire().await);
+                self.hub.confirm_lease().await?;
                 let (store, settings) = (&*self.hub.store, self.hub.edges.settings());
                 let platform =
                     settings.platform(&address.platform).ok_or_else(|| Setback::Retry {
@@ -224,6 +168,7 @@ impl Outbox {
                     Parcel::Output(_) => Some(self.outputs.acquire().await),
                     Parcel::Event { .. } => None,
                 };
+                self.hub.confirm_lease().await?;
                 let settings = self.hub.edges.settings();
                 let courier = dispatch::Courier {
                     store: &*self.hub.store,
@@ -237,19 +182,6 @@ impl Outbox {
                 Ok(courier.attempt(Utc::now).await?)
             }
             None => Ok(Vec::new()),
-        }
-    }
-}
-
-impl Job {
-    fn lane(&self) -> Lane {
-        match &self.errand {
-            Some(Errand::Chat { address, .. }) => Lane::Thread(address.clone()),
-            Some(Errand::Folder { session, .. } | Errand::RemoveFolder { session, .. }) => {
-                Lane::Folder(*session)
-            }
-            Some(Errand::Dispatch(dispatch)) => Lane::Parcel(dispatch.parcel.lane()),
-            None => Lane::Damaged,
         }
     }
 }

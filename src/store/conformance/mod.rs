@@ -1,4 +1,5 @@
-//! What every store must do. `conforms!` makes each case a test of one implementation.
+//! What every store must do. `conforms!` makes each case a test of one implementation,
+//! with the attribute that it is given.
 
 mod census;
 mod children;
@@ -28,8 +29,8 @@ use crate::domain::{
 };
 
 macro_rules! conforms {
-    ($open:expr) => {
-        $crate::store::conformance::conforms!($open;
+    ($mark:meta, $open:expr) => {
+        $crate::store::conformance::conforms!($mark, $open;
             a_commit_is_stored_whole_or_not_at_all,
             of_racing_commits_one_wins,
             indexes_follow_a_runs_state,
@@ -71,22 +72,24 @@ macro_rules! conforms {
             audit_filters_equal_a_plain_filter,
             the_chain_holds_through_racing_and_refused_commits);
 
-        $crate::store::conformance::conforms!($open => $open;
+        $crate::store::conformance::conforms!($mark, $open => $open;
             an_imported_audit_verifies_and_is_indexed,
             meters_and_usage_are_exported_as_of_one_moment_and_restored,
             jobs_are_exported_and_restored,
             a_restored_store_has_the_same_counts,
             an_export_is_of_one_moment_and_restores_to_the_same);
     };
-    ($from:expr => $to:expr; $($case:ident),+) => {$(
+    ($mark:meta, $from:expr => $to:expr; $($case:ident),+) => {$(
         #[tokio::test]
+        #[$mark]
         async fn $case() {
             let ((from, _keep), (to, _keep_too)) = ($from, $to);
             $crate::store::conformance::$case(&from, &to).await;
         }
     )+};
-    ($open:expr; $($case:ident),+) => {$(
+    ($mark:meta, $open:expr; $($case:ident),+) => {$(
         #[tokio::test]
+        #[$mark]
         async fn $case() {
             let (store, _keep) = $open;
             $crate::store::conformance::$case(&store).await;

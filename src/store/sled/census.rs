@@ -5,10 +5,10 @@
 use super::draft::Draft;
 use super::keys;
 use super::reader::Reader;
-use super::record::{Source, unless_damaged};
+use super::record::Source;
 use super::spare;
 use crate::domain::{ApprovalState, CommitId, Errand, RunId, RunState};
-use crate::store::{Backlog, Census, Result};
+use crate::store::{Backlog, Census, Result, unless_damaged};
 
 impl Draft<'_> {
     /// Must come before the entry is written or removed.

@@ -1,16 +1,16 @@
 //! Turns changes into writes, checking their preconditions and keeping the indexes.
 
-use super::audit::Audited;
 use super::draft::{Draft, ensure};
 use super::keys;
-use super::record::{Source, unless_damaged};
+use super::record::Source;
 use super::spare;
 use crate::domain::SessionMail;
 use crate::domain::{
     Account, ActorId, Answer, Approval, ApprovalId, ApprovalState, AuditEntry, Bookmark, Change,
     CommitId, Meter, Order, OrderKey, Phase, Run, RunState, Session, Settlement,
 };
-use crate::store::{Result, StoreError};
+use crate::store::chains::Audited;
+use crate::store::{Result, StoreError, unless_damaged};
 
 impl Draft<'_> {
     pub fn change(&mut self, commit: CommitId, change: Change) -> Result<()> {

@@ -4,10 +4,10 @@ use bytes::Bytes;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::audit::Audited;
 use super::keys::{self, Key};
 use super::record::{self, Source};
 use super::tree::{Tree, View, Writes};
+use crate::store::chains::Audited;
 use crate::store::{Result, StoreError};
 
 pub struct Draft<'a> {

@@ -5,11 +5,11 @@ use uuid::Uuid;
 use super::draft::{Draft, ensure};
 use super::keys;
 use super::reader::Reader;
-use super::record::{Source, unless_damaged};
+use super::record::Source;
 use crate::domain::{
     Firing, FiringId, JobId, PersonId, Reminder, ReminderId, ReminderState, Sequel, limits,
 };
-use crate::store::{Page, Result, Window};
+use crate::store::{Page, Result, Window, unless_damaged};
 
 /// Its own inverse. In an index it puts the newest first.
 fn reversed(id: Uuid) -> Uuid {

@@ -15,10 +15,8 @@ pub const FORMAT: &[u8] = b"!format";
 pub const EPOCH: &[u8] = b"!epoch";
 /// Numbers mail, events and errands.
 pub const SEQUENCE: &[u8] = b"!sequence";
-/// The table of the one key below, for an export to walk.
-pub const AUDIT_HEADS: &[u8] = b"!audit/";
 /// The audit has a count of its own, so that a gap in it means something.
-pub const AUDIT_HEAD: &[u8] = b"!audit/head";
+pub const AUDIT_HEADS: &[u8] = b"!audit/head";
 pub const AUDIT_INDEXED: &[u8] = b"!indexed";
 
 pub const SESSIONS: &[u8] = b"s";
@@ -72,6 +70,10 @@ pub fn last_number(key: &[u8]) -> u64 {
 /// The second copy of a record that many runs depend on.
 pub fn mirror(record: &[u8]) -> Key {
     [b"^", record].concat()
+}
+
+pub fn audit_head(chain: u64) -> Key {
+    if chain == 0 { AUDIT_HEADS.to_vec() } else { with_number(AUDIT_HEADS, chain) }
 }
 
 /// How many entries an index has.

@@ -37,10 +37,12 @@ use self::audit::Scribe;
 use self::disk::Disk;
 use self::draft::Draft;
 use self::reader::Reader;
-use self::record::{Source, unless_damaged};
+use self::record::Source;
 use self::shared::Shared;
 use self::writer::Job;
-use super::{Census, LogPage, Page, Result, RunFilter, RunSet, Store, StoreError, Window};
+use super::{
+    Census, LogPage, Page, Result, RunFilter, RunSet, Store, StoreError, Window, unless_damaged,
+};
 use crate::domain::{
     Account, ActorId, Address, Agent, Approval, ApprovalId, ApprovalState, Audience, AuditFilter,
     AuditHead, AuditKey, AuditLine, CallId, Commit, Digest, Epoch, Errand, Event, HistoryEntry,
@@ -107,7 +109,7 @@ impl SledStore {
     pub async fn create<T, E: From<StoreError>>(
         folder: &Path,
         key: AuditKey,
-        fill: impl AsyncFnOnce(&Self) -> std::result::Result<T, E>,
+        fill: impl AsyncFnOnce(&dyn Store) -> std::result::Result<T, E>,
     ) -> std::result::Result<T, E> {
         let draft = folder.with_added_extension("partial");
         disk::remove_folder(&draft).map_err(StoreError::from)?;
@@ -300,8 +302,8 @@ impl Store for SledStore {
         self.read(|reader| reader.latest_audit(filter, window)).await
     }
 
-    async fn audit_head(&self) -> Result<Option<AuditHead>> {
-        self.read(|reader| audit::head(reader)).await
+    async fn audit_heads(&self) -> Result<Vec<AuditHead>> {
+        Ok(self.read(|reader| reader.audit_heads()).await?.into_iter().flatten().collect())
     }
 
     async fn audit_unindexed(&self, window: Window<u64>) -> Result<Page<u64, u64>> {

@@ -3,9 +3,9 @@
 use super::draft::{Draft, ensure};
 use super::keys;
 use super::reader::Reader;
-use super::record::{Source, unless_damaged};
+use super::record::Source;
 use crate::domain::{Note, NoteId, Notebook, limits};
-use crate::store::Result;
+use crate::store::{Result, unless_damaged};
 
 impl Draft<'_> {
     pub fn note(&mut self, note: &Note) {

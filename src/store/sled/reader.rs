@@ -7,11 +7,11 @@ use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
 use super::keys::{self, Key};
-use super::record::{Source, unless_damaged};
+use super::record::Source;
 use super::spare;
 use super::tree::View;
 use crate::domain::{ActorId, Approval, ApprovalId, Letter, RunId, RunState, RunStatus, limits};
-use crate::store::{LogPage, Page, Result, RunSet, Window};
+use crate::store::{LogPage, Page, Result, RunSet, Window, unless_damaged};
 
 pub struct Reader<'a> {
     view: View<'a>,

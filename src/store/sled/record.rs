@@ -59,17 +59,6 @@ impl From<sled::Error> for StoreError {
     }
 }
 
-/// Turns damage into absence, for a reader that can do without the record.
-pub fn unless_damaged<T>(loaded: Result<Option<T>>) -> Result<Option<T>> {
-    match loaded {
-        Err(damage @ StoreError::Damaged(_)) => {
-            tracing::error!("{damage}");
-            Ok(None)
-        }
-        other => other,
-    }
-}
-
 pub fn damaged(key: &[u8]) -> StoreError {
     StoreError::Damaged(format!("key {}", hex::encode(key)))
 }

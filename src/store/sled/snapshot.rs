@@ -6,16 +6,17 @@
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
-use super::audit::{self, Audited};
 use super::draft::Draft;
 use super::keys::{self, Key};
 use super::reader::Reader;
-use super::record::{Source, unless_damaged};
+use super::record::Source;
 use super::shared::Shared;
 use super::tree::{Tree, Writes};
-use super::{SledStore, spare};
+use super::{SledStore, audit, spare};
 use crate::domain::{Digest, Record, RunMail, limits};
-use crate::store::{Page, Result, StoreError};
+use crate::store::backup::Outlet;
+use crate::store::chains::Audited;
+use crate::store::{Page, Result, StoreError, unless_damaged};
 
 /// Keys that are read with the writer locked out.
 const BATCH_KEYS: usize = 256;
@@ -45,7 +46,7 @@ impl OldValues {
 
 type Load = fn(&Reader, &[u8]) -> Result<Record>;
 
-const TABLES: [(&[u8], Load); 24] = [
+const TABLES: [(&[u8], Load); 23] = [
     (keys::SESSIONS, |view, key| view.require_either(key).map(Record::Session)),
     (keys::AGENTS, |view, key| {
         Ok(Record::Agents(keys::first_id(key).into(), view.require_either(key)?))
@@ -97,7 +98,6 @@ const TABLES: [(&[u8], Load); 24] = [
     (keys::AUDIT, |view, key| {
         found(audit::line(view, keys::last_number(key))?).map(|line| Record::Audit(*line))
     }),
-    (keys::AUDIT_HEADS, |view, key| view.require_either(key).map(Record::AuditHead)),
     (keys::ERRANDS, |view, key| view.require(key).map(Record::Errand)),
     (keys::RECEIPTS, |view, key| view.require(key).map(Record::Receipt)),
     (keys::MARKS, |view, key| view.require(key).map(Record::Mark)),
@@ -123,22 +123,16 @@ impl SledStore {
     pub(super) async fn export_snapshot(&self, sink: mpsc::Sender<Vec<Record>>) -> Result<u64> {
         let _only_export = self.exporting.lock().await;
         let snapshot = Snapshot::begin(&self.shared)?;
-        let mut damaged = 0;
+        let mut outlet = Outlet::new(sink, snapshot.read(|reader| reader.audit_heads())?);
         for (table, load) in TABLES {
             let mut after = Some(table.to_vec());
             while let Some(cursor) = after {
                 let page = snapshot.page(table, cursor, load)?;
-                damaged += page.items.iter().filter(|record| record.is_none()).count() as u64;
-                let sent = sink
-                    .send_timeout(page.items.into_iter().flatten().collect(), limits::EXPORT_STALL)
-                    .await;
-                sent.map_err(|_| {
-                    StoreError::Unavailable("the reader of the export has stalled or gone".into())
-                })?;
+                outlet.send(page.items).await?;
                 after = page.next;
             }
         }
-        Ok(damaged)
+        outlet.finish().await
     }
 }
 
@@ -150,14 +144,19 @@ impl<'a> Snapshot<'a> {
 
     /// An item is `None` when it is damaged.
     fn page(&self, table: &[u8], after: Key, load: Load) -> Result<Page<Option<Record>, Key>> {
+        self.read(|reader| {
+            let record = |key: &[u8]| unless_damaged(load(reader, key).map(Some)).map(Some);
+            reader.page(table, Some(after), BATCH_KEYS, <[u8]>::to_vec, record)
+        })
+    }
+
+    fn read<T>(&self, look: impl FnOnce(&Reader) -> Result<T>) -> Result<T> {
         self.0.read(|durable| {
             let old = durable.old_values.as_ref().filter(|old| old.bytes <= limits::EXPORT_LAG);
             let old = old.ok_or_else(|| {
                 StoreError::Unavailable("too much was written while the export ran".into())
             })?;
-            let reader = Reader::new(durable.tree.under(&old.values));
-            let record = |key: &[u8]| unless_damaged(load(&reader, key).map(Some)).map(Some);
-            reader.page(table, Some(after), BATCH_KEYS, <[u8]>::to_vec, record)
+            look(&Reader::new(durable.tree.under(&old.values)))
         })
     }
 }

@@ -12,7 +12,7 @@ fn fresh() -> (SledStore, TempDir) {
     (SledStore::open(folder.path(), audit_key()).unwrap(), folder)
 }
 
-conforms!(fresh());
+conforms!(cfg(test), fresh());
 
 fn spoil(store: &SledStore, key: keys::Key) {
     let writes = [(key, Some(b"\x01garbage-garbage".as_slice().into()))].into();

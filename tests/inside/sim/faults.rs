@@ -27,6 +27,7 @@ use crate::store::{Store, StoreError};
 pub struct Weather {
     pub calm: bool,
     crash: u32,
+    lease_loss: u32,
     clean_stop: u32,
     failed_commit: u32,
     odd_wake_up: u32,
@@ -60,7 +61,8 @@ impl Weather {
         let mut up_to = |most: u32| if rng.bool() { rng.u32(1..=most) } else { 0 };
         let weather = Self {
             calm: false,
-            crash: up_to(60),
+            crash: up_to(50),
+            lease_loss: up_to(20),
             clean_stop: up_to(10),
             failed_commit: up_to(30),
             odd_wake_up: up_to(200),
@@ -94,6 +96,7 @@ impl Weather {
             bustle: 25,
             obsession: 0,
             crash: weather.crash / 3,
+            lease_loss: weather.lease_loss / 3,
             failed_commit: weather.failed_commit / 3,
             model_trouble: weather.model_trouble / 3,
             policy_edit: weather.policy_edit / 3,
@@ -115,7 +118,7 @@ impl World {
             let ceilings = Ceilings::draw(&mut world.rng);
             world.set_ceilings(ceilings)
         };
-        let kinds: [(u32, Fault); 14] = [
+        let kinds: [(u32, Fault); 16] = [
             (if self.exposed_run().is_some() { weather.ambush } else { 0 }, Self::ambush),
             (
                 if self.unread_report().is_some() { weather.damage * 5 } else { 0 },
@@ -123,6 +126,8 @@ impl World {
             ),
             (weather.ceiling_edit, ceiling_edit),
             (weather.crash, Self::crash),
+            (weather.lease_loss, Self::lose_lease),
+            (if self.stragglers.is_empty() { 0 } else { 100 }, Self::straggle),
             (weather.clean_stop, Self::stop_cleanly),
             (weather.policy_edit, Self::edit_policy),
             (weather.file_edit, Self::edit_file),
@@ -163,6 +168,9 @@ impl World {
 
     pub fn calm(&mut self) {
         trace!(self, "faults stop");
+        while !self.stragglers.is_empty() {
+            self.straggle();
+        }
         // The service looks for work now and then. It must not need that unless wake-ups were lost.
         if self.weather.odd_wake_up > 0 {
             self.wake_all_with_work();
@@ -391,6 +399,8 @@ impl World {
     }
 
     pub fn back_up_or_restore(&mut self) {
+        // An import needs every node stopped.
+        self.stragglers.clear();
         let Some((records, then)) = self.backup.take() else {
             trace!(self, "backup");
             self.backup = Some((self.store.tables().records(), self.checker.clone()));

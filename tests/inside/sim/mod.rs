@@ -14,6 +14,7 @@ mod disk;
 mod faults;
 mod jobs;
 mod kin;
+mod leases;
 mod model;
 mod orders;
 mod people;

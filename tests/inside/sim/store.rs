@@ -293,8 +293,8 @@ impl Store for MemoryStore {
         Ok(page_back(wanted.map(|(number, line)| (*number, Some(line.clone()))), window))
     }
 
-    async fn audit_head(&self) -> Result<Option<AuditHead>> {
-        Ok(Some(self.tables().chain().head()))
+    async fn audit_heads(&self) -> Result<Vec<AuditHead>> {
+        Ok(vec![self.tables().chain().head()])
     }
 
     async fn audit_unindexed(&self, _: Window<u64>) -> Result<Page<u64, u64>> {
@@ -384,4 +384,4 @@ impl Store for MemoryStore {
     }
 }
 
-crate::store::conformance::conforms!((MemoryStore::new(), ()));
+crate::store::conformance::conforms!(cfg(test), (MemoryStore::new(), ()));

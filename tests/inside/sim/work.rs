@@ -72,10 +72,7 @@ impl World {
             Work::Tool { call, ran: false, stopped } => {
                 actor.work.push(Work::Tool { call: call.clone(), ran: true, stopped });
                 trace!(self, "the tool of call {} runs", call.id);
-                if let Some((file, text)) = Disk::written_by(&call) {
-                    self.disk.0[file] = text;
-                }
-                return self.checker.ran(&call, &mut self.coverage);
+                return self.run_tool(&call);
             }
             Work::Tool { stopped, call, .. } => {
                 let result = self.tool_result(id, call.id, stopped);
@@ -86,6 +83,13 @@ impl World {
             Work::Inquiry(run, inquiry) => self.inquire(&run, inquiry),
         };
         self.send(ActorId::Run(id), Delivery::Input(Box::new(input)));
+    }
+
+    pub fn run_tool(&mut self, call: &ToolCall) {
+        if let Some((file, text)) = Disk::written_by(call) {
+            self.disk.0[file] = text;
+        }
+        self.checker.ran(call, &mut self.coverage);
     }
 
     fn tool_result(&mut self, run: RunId, call: CallId, stopped: bool) -> ToolResult {

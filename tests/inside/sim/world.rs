@@ -16,6 +16,7 @@ use super::coverage::Coverage;
 use super::disk::{Disk, VERSIONS};
 use super::faults::Weather;
 use super::kin::{self, CHATTY};
+use super::leases::Straggler;
 use super::people::People;
 use super::policies::{Rules, TOOLS};
 use super::service::Process;
@@ -100,6 +101,7 @@ pub struct World {
     pub weather: Weather,
     pub store: Arc<MemoryStore>,
     pub process: Process,
+    pub stragglers: Vec<Straggler>,
     pub chat: Chat,
     pub people: People,
     pub rules: [Rules; 3],
@@ -135,6 +137,7 @@ impl World {
             weather: Weather::draw(&mut rng),
             store: Arc::new(MemoryStore::new()),
             process: Process::default(),
+            stragglers: Vec::new(),
             chat: Chat::default(),
             people: People::default(),
             rules: std::array::from_fn(|_| Rules::draw(&mut rng)),

@@ -101,6 +101,8 @@ pub struct Workspace {
     /// Channels in which the bot may not post.
     pub closed: Vec<String>,
     pub requests: usize,
+    /// How many WebSockets were ever opened.
+    pub sockets: usize,
     /// What befalls the next posts.
     pub mishaps: VecDeque<Mishap>,
     /// Whatever else a platform remembers.

@@ -108,6 +108,7 @@ pub fn websocket(
     hello: Value,
     mut turn: impl FnMut(&mut Workspace, Option<Value>) -> Outgoing,
 ) {
+    shared.lock().unwrap().sockets += 1;
     let line = shared.lock().unwrap().line;
     let accept = handshake::derive_accept_key(call.header("sec-websocket-key").as_bytes());
     let head =

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{AuditFilter, AuditRecord, Digest, Term, Time};
-use crate::store::Result;
 use crate::store::sled::draft::Draft;
 use crate::store::sled::keys::{self, Key};
-use crate::store::sled::record::{Source, unless_damaged};
+use crate::store::sled::record::Source;
+use crate::store::{Result, unless_damaged};
 
 pub const BLOCK: u64 = 256;
 

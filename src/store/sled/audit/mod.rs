@@ -5,63 +5,46 @@ mod search;
 #[cfg(test)]
 mod tests;
 
-use chrono::Utc;
-use uuid::Uuid;
-
 use self::index::OpenBlock;
 use super::disk::Disk;
 use super::draft::{Draft, ensure};
 use super::keys::{self, Key};
-use super::record::{Source, damaged, unless_damaged};
-use crate::domain::{AuditEntry, AuditHead, AuditKey, AuditLine, Chain, Checkpoint, Fact};
-use crate::store::{Result, StoreError};
+use super::reader::Reader;
+use super::record::{Source, damaged};
+use crate::domain::{AuditHead, AuditKey, AuditLine, Checkpoint};
+use crate::store::chains::{Audited, Chains};
+use crate::store::{Result, StoreError, unless_damaged};
 
 /// Records that are indexed in one write when the index has to catch up.
 const CATCH_UP: usize = 16 * index::BLOCK as usize;
 
-/// What a commit leaves for the [`Scribe`], who sees it only if the commit is accepted.
-pub enum Audited {
-    New(Box<AuditEntry>),
-    /// From a backup, and stored already.
-    Restored(AuditLine),
-    /// Ends the records of a backup.
-    RestoredHead(AuditHead),
-}
-
-/// Chains, seals and indexes a group's records, in the write that stores the group.
+/// Chains, seals and indexes a group's records, in the write that stores the group. Of the chains
+/// that an import has brought, it goes on with the last.
 pub struct Scribe {
-    chain: Chain,
+    chains: Chains,
     block: OpenBlock,
-    /// The last record from a backup, until its head has come.
-    restored_to: Option<Checkpoint>,
 }
 
 impl Scribe {
     /// Checks the stored head before anything builds on it.
     pub fn start(disk: &mut Disk, key: AuditKey) -> Result<Self> {
-        let mut scribe =
-            Self { chain: Chain::new(key), block: OpenBlock::default(), restored_to: None };
-        let (sequence, hash, mut from) = disk.shared.read(|durable| {
+        let mut scribe = Self { chains: Chains::new(key), block: OpenBlock::default() };
+        let (last, heads, mut from) = disk.shared.read(|durable| {
             let view = durable.tree.view();
             let sequence = view.last(keys::AUDIT)?.map_or(0, |key| keys::last_number(&key));
             let hash = unless_damaged(line(&view, sequence))?
                 .map_or(Checkpoint::START.hash, |line| line.place().hash);
             let from = index::first_unindexed(&view)?.min(index::block_start(sequence));
-            Ok((sequence, hash, Some(from)))
+            Ok((Checkpoint { sequence, hash }, Reader::new(view).audit_heads()?, Some(from)))
         })?;
         while let Some(sequence) = from {
             from = disk.write(|draft| scribe.catch_up(draft, sequence))?;
         }
+        let head = heads.into_iter().flatten().find(|head| head.end.chain() == last.chain());
         disk.write(|draft| {
-            let head = head(draft)?;
-            if head.is_some() || sequence > 0 || !draft.has_none_under(keys::RUNS)? {
-                let Some(breach) = scribe.chain.resume(head, Checkpoint { sequence, hash }) else {
-                    return Ok(());
-                };
-                tracing::error!("the audit's chain is broken; `layby audit verify` says how");
-                scribe.note(draft, [breach]);
-            }
-            draft.put_twice(keys::AUDIT_HEAD.to_vec(), &scribe.chain.head());
+            let is_used =
+                head.is_some() || last.sequence > 0 || !draft.has_none_under(keys::RUNS)?;
+            scribe.write(draft, &[Audited::Resumed { head, last, is_used }]);
             Ok(())
         })?;
         Ok(scribe)
@@ -81,48 +64,22 @@ impl Scribe {
     /// A store that was opened without a key has no scribe, and takes no records.
     pub fn finish_group(scribe: Option<&mut Self>, draft: &mut Draft) -> Result<()> {
         let audited = std::mem::take(&mut draft.audited);
-        match scribe {
-            _ if audited.is_empty() => Ok(()),
-            Some(scribe) => scribe.write(draft, audited),
-            None => Err(StoreError::Unavailable("it was opened without the audit's key".into())),
+        let no_key = || StoreError::Unavailable("it was opened without the audit's key".into());
+        if !audited.is_empty() {
+            scribe.ok_or_else(no_key)?.write(draft, &audited);
         }
-    }
-
-    fn write(&mut self, draft: &mut Draft, audited: Vec<Audited>) -> Result<()> {
-        for item in audited {
-            match item {
-                Audited::New(entry) => {
-                    let breach = self.restored_to.take().and_then(|it| self.chain.resume(None, it));
-                    self.note(draft, breach);
-                    self.append(draft, &entry);
-                }
-                Audited::Restored(line) => {
-                    self.restored_to = Some(line.place());
-                    if let Some(entry) = line.entry() {
-                        self.block.add(draft, line.sequence(), &entry.record);
-                    }
-                }
-                Audited::RestoredHead(head) => {
-                    let last = self.restored_to.take().unwrap_or(self.chain.head().end);
-                    let facts = self.chain.adopt(head, last);
-                    self.note(draft, facts);
-                }
-            }
-        }
-        draft.put_twice(keys::AUDIT_HEAD.to_vec(), &self.chain.head());
         Ok(())
     }
 
-    fn note(&mut self, draft: &mut Draft, facts: impl IntoIterator<Item = Fact>) {
-        for fact in facts {
-            self.append(draft, &AuditEntry::of_the_chain(Uuid::now_v7(), Utc::now(), fact));
+    fn write(&mut self, draft: &mut Draft, audited: &[Audited]) {
+        let written = self.chains.take(audited);
+        for (line, record) in &written.lines {
+            draft.put_line(line);
+            record.iter().for_each(|record| self.block.add(draft, line.sequence(), record));
         }
-    }
-
-    fn append(&mut self, draft: &mut Draft, entry: &AuditEntry) {
-        let line = self.chain.append(entry);
-        draft.put_line(&line);
-        self.block.add(draft, line.sequence(), &entry.record);
+        for (chain, head) in &written.heads {
+            draft.put_twice(keys::audit_head(*chain), head);
+        }
     }
 }
 
@@ -140,8 +97,12 @@ impl Draft<'_> {
     }
 }
 
-pub fn head(source: &impl Source) -> Result<Option<AuditHead>> {
-    unless_damaged(source.load_either(keys::AUDIT_HEAD))
+impl Reader<'_> {
+    /// `None` for one that is damaged.
+    pub fn audit_heads(&self) -> Result<Vec<Option<AuditHead>>> {
+        let found = self.scan(keys::AUDIT_HEADS, None, usize::MAX)?;
+        found.iter().map(|key| unless_damaged(self.load_either(key))).collect()
+    }
 }
 
 pub fn line(source: &impl Source, sequence: u64) -> Result<Option<AuditLine>> {

@@ -9,8 +9,8 @@ use super::{just_before, line};
 use crate::domain::{AuditFilter, AuditLine, limits};
 use crate::store::sled::keys::{self, Key};
 use crate::store::sled::reader::Reader;
-use crate::store::sled::record::{Source, unless_damaged};
-use crate::store::{LogPage, Page, Result, StoreError, Window};
+use crate::store::sled::record::Source;
+use crate::store::{LogPage, Page, Result, StoreError, Window, unless_damaged};
 
 struct Search<'a> {
     reader: &'a Reader<'a>,

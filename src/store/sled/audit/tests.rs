@@ -4,7 +4,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::domain::sample::{self, audit_key};
-use crate::domain::{AuditFilter, AuditRecord, Change, FactKind, Record, Time, limits};
+use crate::domain::{AuditFilter, AuditRecord, Change, Fact, FactKind, Record, Time, limits};
 use crate::store::audit_conformance::{numbers, verified};
 use crate::store::conformance::{commit, exported};
 use crate::store::{SledStore, Store, Window};
@@ -18,7 +18,7 @@ fn rare() -> AuditFilter {
 /// Of which those with the listed numbers are rare.
 async fn store_with(folder: &Path, count: u64, rare: &[u64]) -> SledStore {
     let store = SledStore::open(folder, audit_key()).unwrap();
-    let first = store.audit_head().await.unwrap().unwrap().end.sequence + 1;
+    let first = store.audit_heads().await.unwrap()[0].end.sequence + 1;
     let change = |sequence| match rare.contains(&sequence) {
         true => Change::Audit(AuditRecord::outside_runs(Time::UNIX_EPOCH, None, Fact::Restored)),
         false => sample::audited(),
