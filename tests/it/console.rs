@@ -271,3 +271,14 @@ fn without_a_token_a_visitor_talks_only_with_the_audience_that_their_chat_gives_
     let session = found(&list, r#"href="/conversations/([^"]+)""#);
     assert_eq!(guest.post("/conversations/say", &[("session", &session), ("text", "more")]).0, 403);
 }
+
+#[test]
+fn the_audits_key_alone_makes_no_link_that_signs_in() {
+    let (ours, theirs) = (Home::empty(), Home::empty());
+    let service = ours.serve();
+    std::fs::copy(ours.path("audit.key"), theirs.path("audit.key")).unwrap();
+    let _other = theirs.serve();
+    let page =
+        |home: &Home| Tab::new(&service.url).get(&found(&home.run(&["login"]).out, "(/login.*)")).1;
+    assert_eq!([&ours, &theirs].map(|home| page(home).contains("has been used")), [false, true]);
+}

@@ -12,8 +12,6 @@ use tokio_postgres::{NoTls, SimpleQueryMessage};
 
 use super::{Home, Process, until_within};
 
-const AUDIT_KEY: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
-
 pub struct Postgres {
     pub process: Process,
     pub port: u16,
@@ -101,12 +99,14 @@ impl Drop for Postgres {
 }
 
 impl Home {
-    /// Makes it a node, with the key that all nodes have and the workspace of `shared`.
+    /// Makes it a node, with the key and token that all nodes have and the workspace of `shared`.
     pub fn join(self, shared: &Self, url: &str, settings: &str) -> Self {
         let config = self.read("layby.toml").unwrap();
         self.write("layby.toml", format!("{config}\n[store]\nurl = '{url}'\n{settings}\n"));
-        self.write("audit.key", AUDIT_KEY);
-        std::fs::set_permissions(self.path("audit.key"), PermissionsExt::from_mode(0o600)).unwrap();
+        for file in ["audit.key", "admin.token"] {
+            self.write(file, hex::encode(format!("{file:-<32}")));
+            std::fs::set_permissions(self.path(file), PermissionsExt::from_mode(0o600)).unwrap();
+        }
         std::fs::create_dir_all(shared.path("workspace")).unwrap();
         let _ = std::fs::remove_dir_all(self.path("workspace"));
         std::os::unix::fs::symlink(shared.path("workspace"), self.path("workspace")).unwrap();

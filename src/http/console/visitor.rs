@@ -156,8 +156,7 @@ fn cookie_name(hub: &Hub) -> String {
 }
 
 fn seal(hub: &Hub, person: &PersonId, since: Time) -> String {
-    let tokens = hub.edges.settings().config.people.tokens_behind(person);
-    hex::encode(hub.edges.audit_key().vouch(&to_json(&("cookie", person, since, tokens))))
+    hex::encode(hub.seal_for(person, ("cookie", since)).0)
 }
 
 /// The `Set-Cookie` that signs a person in, or with none, out.

@@ -125,6 +125,7 @@ fn a_node_with_another_policy_or_key_says_so() {
     });
     assert_has(&cluster.homes[1].log(), &["ERROR", "All nodes need the same"]);
     assert_has(&cluster.homes[1].run(&["doctor"]).out, &["policies/team.toml", "holds a store"]);
+    nodes.iter().cycle().take(6).for_each(|node| drop(node.completed(&node.start("hello").1)));
     assert_eq!(nodes[0].audit("policy").len(), 4, "the nodes do not undo each other's record");
 }
 
