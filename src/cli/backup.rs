@@ -137,6 +137,13 @@ pub async fn import(home: &Home, file: &Path, output: Output) -> Result<Summary,
         Ok::<_, Fault>(summary)
     });
     let summary = summary.await?;
+    if matches!(location, Location::Database(_)) && home.store().exists() {
+        // Without `[store]` it would be served again, with requests whose calls have run since.
+        let aside =
+            home.store().with_extension(chrono::Utc::now().format("moved-%F-%H%M%S").to_string());
+        std::fs::rename(home.store(), &aside).map_err(|error| at(&home.store(), error))?;
+        output.aside(&format!("The home's old store is now {}.", aside.display()));
+    }
     output.show(&summary, || {
         format!(
             "Imported {} records into {location}.\nCalls that were approved but unfinished will be reported as uncertain, and open prompts warn that they may already have run.",

@@ -34,6 +34,7 @@ impl Host {
         tenure: Tenure,
     ) -> Result<Self, Fault> {
         let lock = lock(home)?;
+        require_key_of_other_nodes(home).await?;
         // Caught, so that a limit on file size is a failed write like any other and does not kill us.
         let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()));
         let edges = Edges::new(home.prepare(&lock, STARTER_AGENTS)?, program)?;
@@ -91,12 +92,28 @@ impl Host {
     }
 }
 
+/// A new key would begin a chain that nobody else can verify.
+async fn require_key_of_other_nodes(home: &Home) -> Result<(), Fault> {
+    if !home.audit_key().exists()
+        && let Ok(location @ Location::Database(_)) = Location::of(home)
+        && location.has_store().await.is_ok_and(|has_store| has_store)
+    {
+        let problem = format!(
+            "it is missing, and {location} has an audit already. Copy it from another node"
+        );
+        return Err(ConfigError::in_file(&home.audit_key(), problem).into());
+    }
+    Ok(())
+}
+
 pub fn lock(home: &Home) -> Result<HomeLock, Fault> {
     home.lock()?.ok_or_else(|| {
-let at = home.service_address().map(|address| format!(" at http://{address}")).unwrap_or_default();
-let home = home.root().display();
-Fault::Failed(format!("{home} is in use: another Layby process is already running there{at}. Stop it, or choose another --home"))
-})
+        let at = home.service_address().map(|it| format!(" at http://{it}")).unwrap_or_default();
+        let (home, remedy) = (home.root().display(), "Stop it, or choose another --home");
+        Fault::Failed(format!(
+            "{home} is in use: another Layby process is already running there{at}. {remedy}"
+        ))
+    })
 }
 
 /// SIGTERM and SIGINT.

@@ -80,6 +80,10 @@ fn parse(url: &str, has_ca_file: bool) -> Result<tokio_postgres::Config, String>
         ["postgres", "postgresql"].iter().any(|it| it.eq_ignore_ascii_case(scheme))
     });
     let rest = rest.ok_or_else(|| wrong("is not a PostgreSQL URL"))?.1;
+    // The rest of the password would be taken for a host or a name, and shown.
+    if rest.rsplit_once('@').is_some_and(|(before, _)| before.contains(['@', '?'])) {
+        return Err(wrong("has an `@` or a `?` that has to be written %40 or %3F"));
+    }
     // Whenever there is TLS, the certificate and its name are checked.
     let rest = ["verify-full", "verify-ca"].iter().fold(rest.to_owned(), |rest, mode| {
         rest.replace(&format!("sslmode={mode}"), "sslmode=require")
@@ -87,7 +91,7 @@ fn parse(url: &str, has_ca_file: bool) -> Result<tokio_postgres::Config, String>
     let mut config: tokio_postgres::Config =
         format!("postgres://{rest}").parse().map_err(|error| {
             let cause = std::error::Error::source(&error).map(ToString::to_string);
-            match cause.filter(|it| it.contains("option `")) {
+            match cause.filter(|it| it.contains("option `") && !rest.contains("password=")) {
                 Some(cause) if cause.contains("`sslrootcert`") => {
                     "store.url: name the certificate in store.ca_file".to_owned()
                 }
@@ -175,6 +179,9 @@ mod tests {
             ("postgres://u:hunter22@h/d?sslmod=require", "`sslmod`"),
             ("postgres://u:hunter22@h/d?sslrootcert=ca.pem", "store.ca_file"),
             ("postgres://u:hunter22@/d", "no host"),
+            ("postgres://u:a@hunter22@h/d", "%40"),
+            ("postgres://h/d?password=a@b/hunter22", "%40"),
+            ("postgres://h/d?password=a&hunter22=b", "cannot be read"),
         ] {
             let problem = parse(url, false).unwrap_err();
             assert!(problem.contains(cause) && !problem.contains("hunter22"), "{problem}");

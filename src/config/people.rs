@@ -128,6 +128,12 @@ impl People {
         Digest::of(&self.tokens.iter().filter(counts).collect::<Vec<_>>())
     }
 
+    /// Of all that the config says of them.
+    pub fn digest(&self) -> Digest {
+        let named = Vec::from_iter(self.named.iter().map(|it| (&it.id, &it.accounts, &it.roles)));
+        Digest::of(&(named, &self.tokens, &self.groups))
+    }
+
     pub fn has_token(&self, person: &Person) -> bool {
         self.tokens.iter().any(|(_, holder)| *holder == person.id)
     }

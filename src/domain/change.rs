@@ -116,6 +116,8 @@ pub enum Change {
     ForgetNote(NoteId),
     Mark(Mark),
     Unmark(Mark),
+    /// Needs the mark to be there. It writes nothing.
+    StillMarked(Mark),
     /// Removes a session with its runs, orders and candidate notes. Needs this revision, every run to have ended,
     /// and no mail to wait.
     ForgetSession {

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono::Utc;
+
 use super::Hub;
-use crate::domain::{ActorId, Audience, Digest, Epoch, RunId};
+use crate::domain::{ActorId, Audience, Digest, Epoch, RunId, Time};
 use crate::store::{Cluster, Lease, News, Peer, Profile, Result, Tenancy};
 
 /// How long lost news goes unnoticed.
@@ -71,6 +73,7 @@ impl Hub {
         loop {
             for news in cluster.news().await {
                 match news {
+                    News::Members => self.recall_members().await?,
                     News::Orders => self.follow_orders(None).await?,
                     News::Wake(actor) => self.wake(actor),
                     News::Changed(subject) => self.tell_watchers(subject),
@@ -89,9 +92,14 @@ impl Hub {
 
     async fn poll(self: &Arc<Self>, cluster: &dyn Cluster) -> Result<()> {
         let mut known: Vec<Epoch> = Vec::new();
+        self.compare_key().await?;
         for round in (0..POLLS_FOR_WATCHERS).cycle() {
             let policies = Audience::ALL.iter().map(|it| (*it, self.edges.policy(*it).digest));
-            let own = Profile { policies: policies.collect(), key: self.edges.audit_key().id() };
+            let (key, people) =
+                (self.edges.audit_key(), self.edges.settings().config.people.digest());
+            // Sealed, or whoever reads the database could try guesses at the tokens against it.
+            let people = Digest(key.vouch(&people.0));
+            let own = Profile { policies: policies.collect(), people, key: key.id() };
             let survey = cluster.survey(&own).await?;
             self.follow_orders(Some(survey.orders_version)).await?;
             self.compare(&own, &survey.peers);
@@ -110,14 +118,36 @@ impl Hub {
         Ok(())
     }
 
+    /// With the store's, since no other node may be there to compare with.
+    async fn compare_key(&self) -> Result<()> {
+        let first = self.store.audit_heads().await?.into_iter().next();
+        if first.is_some_and(|head| head.key != self.edges.audit_key().id()) {
+            let trouble = "the audit was begun with another audit.key than this node has";
+            tracing::error!("{trouble}. All nodes need the same");
+            self.troubles.set("audit", Some(trouble.to_owned()));
+        }
+        Ok(())
+    }
+
+    /// Since when some node has been serving without a break.
+    pub(super) async fn up_since(&self) -> Result<Time> {
+        match self.store.cluster() {
+            Some(cluster) => cluster.up_since().await,
+            None => Ok(Utc::now()),
+        }
+    }
+
     /// It is no reason to stop, since an edit never reaches all nodes at one moment.
     fn compare(&self, own: &Profile, peers: &[Peer]) {
         let differences = peers.iter().filter_map(|Peer { name, profile, .. }| {
             let theirs = profile.as_ref()?;
             let policies = own.policies.iter().filter(|it| !theirs.policies.contains(it));
             let files = policies.map(|(audience, _)| format!("policies/{audience}.toml"));
-            let files: Vec<_> =
-                files.chain((theirs.key != own.key).then(|| "audit.key".into())).collect();
+            let more = match theirs.key == own.key {
+                true => (theirs.people != own.people).then_some("[people] or admin.token"),
+                false => Some("audit.key"),
+            };
+            let files: Vec<_> = files.chain(more.map(String::from)).collect();
             (!files.is_empty())
                 .then(|| format!("the node at {name} has another {}", files.join(" and ")))
         });
@@ -125,7 +155,7 @@ impl Hub {
         if self.troubles.set(PLACE, trouble.clone()) != trouble {
             match trouble {
                 Some(trouble) => tracing::error!("{trouble}. All nodes need the same"),
-                None => tracing::info!("all nodes have the same policies and key again"),
+                None => tracing::info!("all nodes have the same policies, people and key again"),
             }
         }
     }

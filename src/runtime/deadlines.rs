@@ -71,10 +71,11 @@ impl Hub {
                 }
                 _ => machine::meet_deadline(mark, None, Utc::now()),
             };
-            self.commit(changes).await
+            // A node that stalls loses its claim, and another may have met the mark since.
+            self.commit([Change::StillMarked(mark)].into_iter().chain(changes).collect()).await
         };
         match attempt.await {
-            // The request has just been settled, or cannot be read.
+            // It has been met or its request settled just now, or that cannot be read.
             Err(StoreError::Conflict(_) | StoreError::Damaged(_)) => {
                 self.commit(machine::meet_deadline(mark, None, Utc::now())).await
             }

@@ -178,11 +178,15 @@ impl Hub {
         self.follow_orders(None).await.map(|()| self.standing())
     }
 
-    /// Copies the orders again if other nodes can make them, unless the copy has this version.
+    /// Copies the orders again if other nodes can make them, unless the copy has this version or, with none, the latest.
     pub(super) async fn follow_orders(self: &Arc<Self>, version: Option<u64>) -> Result<()> {
-        let is_known =
-            || version.is_some_and(|it| it <= self.orders_version.load(Ordering::Acquire));
-        if self.store.cluster().is_none() || is_known() {
+        let version = match (self.store.cluster(), version) {
+            (None, _) => return Ok(()),
+            (Some(_), Some(version)) => version,
+            (Some(cluster), None) => cluster.orders_version().await?,
+        };
+        let is_known = || version <= self.orders_version.load(Ordering::Acquire);
+        if is_known() {
             return Ok(());
         }
         let copying = self.copying.lock().await;
@@ -192,7 +196,7 @@ impl Hub {
         let fresh = Arc::new(self.store.orders().await?.into_iter().collect::<Standing>());
         let was_resumed = self.standing().pause().is_some() && fresh.pause().is_none();
         *self.standing.write().unwrap_or_else(PoisonError::into_inner) = fresh;
-        self.orders_version.fetch_max(version.unwrap_or(0), Ordering::Release);
+        self.orders_version.fetch_max(version, Ordering::Release);
         drop(copying);
         if was_resumed {
             // Apart, since the caller may be dropped.

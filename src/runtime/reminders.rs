@@ -36,7 +36,7 @@ impl Hub {
     /// Runs until the service stops or its store fails. What is due waits on disk for its turn, so
     /// a burst leaves room for people.
     pub(super) async fn fire_reminders(self: Arc<Self>) -> store::Result<()> {
-        let (up_since, mut at_work) = (Utc::now(), Vec::new());
+        let (up_since, mut at_work) = (self.up_since().await?, Vec::new());
         loop {
             at_work.retain(|run| self.directory.is_at_work(ActorId::Run(*run)));
             let room =

@@ -38,6 +38,8 @@ pub enum Tenancy {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum News {
     Orders,
+    /// Those of a group that is a role.
+    Members,
     Wake(ActorId),
     /// Of a session or a run that someone may be watching.
     Changed(Uuid),
@@ -50,6 +52,7 @@ pub enum News {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
     pub policies: Vec<(Audience, Digest)>,
+    pub people: Digest,
     pub key: KeyId,
 }
 
@@ -85,6 +88,12 @@ pub trait Cluster: Send + Sync {
 
     /// Fails, and the store with it, unless this node's leases hold at this moment.
     async fn confirm(&self) -> Result<()>;
+
+    /// As in [`Tenancy::Held`].
+    async fn orders_version(&self) -> Result<u64>;
+
+    /// When the oldest living node started.
+    async fn up_since(&self) -> Result<Time>;
 
     /// From now on, the others are called to whatever this node lets go.
     fn hand_over(&self);

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::domain::{Bookmark, Change, Digest};
 use crate::runtime::Hub;
-use crate::store::Result;
+use crate::store::{News, Result};
 
 /// In case the platform does not tell us of a change.
 const REFRESH: Duration = Duration::from_secs(60);
@@ -55,6 +55,7 @@ impl Hub {
                     tracing::info!("the members of group {group} are {}", users.join(", "));
                 }
                 self.edges.settings().config.people.learn(members);
+                self.tell_others(News::Members);
             }
             tokio::select! {
                 () = tokio::time::sleep(REFRESH) => {}

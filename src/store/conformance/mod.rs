@@ -475,7 +475,9 @@ pub async fn marks_come_oldest_first_and_by_kind(store: &dyn Store) {
     )
     .await
     .unwrap();
-    commit(store, [Change::Unmark(child(2, 2))]).await.unwrap();
+    let meet = || [Change::StillMarked(child(2, 2)), Change::Unmark(child(2, 2))];
+    commit(store, meet()).await.unwrap();
+    assert!(is_refused(store, meet()).await);
     assert_eq!(
         store.marks(MarkKind::Child, at(300), 9).await.unwrap(),
         [child(1, 3), child(300, 1)]

@@ -278,6 +278,7 @@ impl Write {
             ),
             Change::ForgetNote(id) => self.add_locked("forget_note", id.0, Null, Nothing),
             Change::Mark(mark) => self.mark("mark", mark),
+            Change::StillMarked(mark) => self.mark("still_marked", mark),
             Change::Unmark(mark) => self.mark("unmark", mark),
             Change::ForgetSession { id, revision } => {
                 let fields = json!({

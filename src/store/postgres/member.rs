@@ -138,6 +138,17 @@ impl Cluster for Member {
         Err(lease_lost())
     }
 
+    async fn orders_version(&self) -> Result<u64> {
+        let sql = "select orders_version from layby.store";
+        Ok(self.link.one(sql, &[], |row| number(row, 0)).await?.unwrap_or(0))
+    }
+
+    async fn up_since(&self) -> Result<Time> {
+        let sql =
+            "select coalesce(min(started_at), now()) from layby.nodes where alive_until > now()";
+        Ok(self.link.one(sql, &[], |row| column(row, 0)).await?.unwrap_or_default())
+    }
+
     fn hand_over(&self) {
         self.is_leaving.store(true, Ordering::Relaxed);
     }

@@ -69,7 +69,14 @@ pub async fn run(transaction: &Transaction<'_>) -> Result<()> {
     }
     // `if not exists` would need the right to create it even so.
     if !column::<bool>(&row, 1)? {
-        transaction.batch_execute("create schema layby").await?;
+        transaction.batch_execute("create schema layby").await.map_err(|error| {
+            let (StoreError::Unavailable(cause)
+            | StoreError::Damaged(cause)
+            | StoreError::Conflict(cause)) = error.into();
+            StoreError::Unavailable(format!(
+                "{cause}. Its user needs CREATE on it, or to own a schema `layby`"
+            ))
+        })?;
     }
     for (version, migration) in (1..).zip(MIGRATIONS).skip(found) {
         transaction.batch_execute(migration).await?;

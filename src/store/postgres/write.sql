@@ -98,6 +98,11 @@ begin
     when 'unmark' then
         delete from layby.marks m where (m.kind, m.since, m.nanoseconds, m.subject) =
             (op->>'kind', (op->>'since')::timestamptz, (op->'nanoseconds')::integer, body);
+    when 'still_marked' then
+        perform from layby.marks m where (m.kind, m.since, m.nanoseconds, m.subject) =
+            (op->>'kind', (op->>'since')::timestamptz, (op->'nanoseconds')::integer, body)
+        for update;
+        if not found then perform pg_temp.refuse('the mark is gone'); end if;
     when 'receipt' then
         insert into layby.receipts values (op->>'key', body);
     when 'forget_receipt' then

@@ -136,6 +136,7 @@ impl Draft<'_> {
             Change::ForgetReminder { id, revision } => self.forget_reminder(id, revision)?,
             Change::ForgetFiring(id) => self.forget_firing(id)?,
             Change::Mark(mark) => self.put(keys::mark(mark), &mark),
+            Change::StillMarked(mark) => ensure(self.has(&keys::mark(mark))?, "the mark is gone")?,
             Change::Unmark(mark) => self.remove(keys::mark(mark)),
             Change::ForgetSession { id, revision } => self.forget_session(id, revision)?,
             Change::ForgetRun(id) => self.forget_run(id)?,

@@ -260,6 +260,7 @@ impl Tables {
             Change::Bookmark(bookmark, text) => always(self.bookmarks.put(bookmark, text)),
             Change::Receipt(receipt) => !self.receipts.put(receipt.claim.key, receipt),
             Change::Mark(mark) => always(self.marks.put(mark, ())),
+            Change::StillMarked(mark) => self.marks.contains_key(&mark),
             Change::Unmark(mark) => always(self.marks.set(mark, None)),
             Change::ForgetReceipt(key) => always(self.receipts.set(key, None)),
             Change::ForgetRun(id) => self.forget_run(id),

@@ -31,7 +31,9 @@ fn buttons_from_before_a_move_work_after_it_and_the_audit_comes_along() {
     service.terminate();
 
     let cluster = Cluster::new(&slack.config(), "");
+    std::fs::create_dir(cluster.homes[0].path("store")).unwrap();
     carry(&before, &cluster.homes[0]);
+    assert!(!cluster.homes[0].path("store").exists(), "it could be served again");
     let nodes = cluster.serve();
     assert_eq!(nodes[1].items("/v1/audit")[..audit.len()], audit);
     nodes[2].slack_click("U01", &old[0], "once");

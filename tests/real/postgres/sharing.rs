@@ -130,6 +130,25 @@ fn a_node_with_another_policy_or_key_says_so() {
 }
 
 #[test]
+fn a_missing_key_keeps_a_node_out_and_other_people_or_a_lone_wrong_key_are_reported() {
+    let cluster = Cluster::new("", "");
+    let [first, second, third] = &cluster.homes;
+    second.write(
+        "layby.toml",
+        second.read("layby.toml").unwrap() + "[people.eve]\nroles = ['admin']",
+    );
+    let nodes = [first, second].map(Home::serve);
+    until_true("a word on people", || first.log().contains("has another [people]"));
+    nodes.into_iter().for_each(Service::terminate);
+    std::fs::rename(third.path("audit.key"), third.path("aside")).unwrap();
+    let refused = third.run(&["serve", "--listen", "127.0.0.1:0"]);
+    assert!(refused.code == 2 && refused.err.contains("Copy it from another node"));
+    first.write("audit.key", "f".repeat(64));
+    let _alone = first.serve();
+    until_true("a word on the key", || first.log().contains("begun with another audit.key"));
+}
+
+#[test]
 fn tls_checks_the_servers_certificate_and_its_name() {
     let (database, stranger, shared) = (Postgres::start(), Postgres::start(), Home::empty());
     let home = |host: &str, signer: &Postgres| {
