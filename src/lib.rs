@@ -28,6 +28,7 @@ mod machine;
 mod model;
 mod net;
 mod policy;
+mod provider;
 mod runtime;
 mod store;
 mod tools;

@@ -11,7 +11,6 @@ use reqwest::{Client, Method, RequestBuilder, Url};
 use serde_json::Value;
 
 use super::{PostError, Result};
-use crate::config::ConfigError;
 use crate::domain::{Digest, limits, text};
 use crate::net;
 
@@ -49,8 +48,8 @@ impl Api {
         name: &'static str,
         base: String,
         authorization: Option<String>,
-    ) -> std::result::Result<Self, ConfigError> {
-        let fault = |problem: String| ConfigError::new(format!("{name}'s client"), problem);
+    ) -> std::result::Result<Self, String> {
+        let fault = |problem: String| format!("{name}'s client: {problem}");
         let client = net::client_for(&base).timeout(limits::CHAT_TIME).build();
         let mut authorization = (authorization.map(HeaderValue::try_from).transpose())
             .map_err(|_| fault("its token cannot stand in a header".into()))?;

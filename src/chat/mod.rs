@@ -7,6 +7,7 @@ mod dialect;
 mod discord;
 mod inbound;
 mod json;
+mod kind;
 mod markdown;
 mod matrix;
 mod mattermost;
@@ -20,7 +21,6 @@ mod telegram;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -30,10 +30,13 @@ pub use self::action::Action;
 pub use self::card::{Prompt, Resolution};
 pub use self::dialect::Dialect;
 pub use self::inbound::{Callback, ChatMessage, Click, Ear, Earlier, Rejection, Upload};
+pub use self::kind::{Account, Form, Key, PlatformKind};
 pub use self::markdown::markdown;
 pub use self::message::{Block, Content, Mention, Span, verbatim};
-use crate::config::{Account, ConfigError, Connection};
 use crate::domain::{Address, Time};
+
+pub const PLATFORMS: &[PlatformKind] =
+    &[slack::KIND, discord::KIND, mattermost::KIND, telegram::KIND, matrix::KIND];
 
 type Result<T> = std::result::Result<T, PostError>;
 
@@ -42,7 +45,7 @@ pub type Checked = std::result::Result<String, String>;
 
 #[async_trait(?Send)]
 pub trait Platform: Send + Sync {
-    /// As in its routes, its config table and people's account ids.
+    /// That of its [`PlatformKind`].
     fn name(&self) -> &'static str;
 
     fn dialect(&self) -> &Dialect;
@@ -101,16 +104,6 @@ pub trait Platform: Send + Sync {
     async fn check(&self, _channels: &[&str]) -> Vec<Checked> {
         Vec::new()
     }
-}
-
-pub fn platform(account: &Account) -> std::result::Result<Arc<dyn Platform>, ConfigError> {
-    Ok(match &account.connection {
-        Connection::Slack(own) => Arc::new(slack::Slack::new(account, own)?),
-        Connection::Discord(own) => Arc::new(discord::Discord::new(account, own)?),
-        Connection::Mattermost(own) => Arc::new(mattermost::Mattermost::new(account, own)?),
-        Connection::Telegram(own) => Arc::new(telegram::Telegram::new(account, own)?),
-        Connection::Matrix => Arc::new(matrix::Matrix::new(account)?),
-    })
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]

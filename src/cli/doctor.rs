@@ -12,7 +12,6 @@ use serde_json::json;
 use super::output::Output;
 use super::policy::Desk;
 use crate::catalog::STARTER_AGENTS;
-use crate::chat;
 use crate::cli::Client;
 use crate::config::{ChatConfig, Config, ConfigError, Home, ModelConfig, Policies, Source};
 use crate::domain::{Audience, text};
@@ -235,13 +234,15 @@ fn agents(home: &Home, program: &Program) -> Finding {
 /// Asks each platform, and posts nothing.
 pub async fn chats(config: Option<&Config>) -> Vec<(&'static str, Finding)> {
     let check = async |(config, chat): (&Config, &ChatConfig)| {
-        let platform = match chat::platform(&chat.account) {
+        let platform = match chat.connect() {
             Ok(platform) => platform,
-            Err(error) => return vec![(chat.name, bad_config(&error))],
+            Err(error) => return vec![(chat.kind.name, bad_config(&error))],
         };
         let mut checked = platform.check(&chat.channel_ids()).await;
-        for group in
-            config.people.groups().filter_map(|it| it.strip_prefix(chat.name)?.strip_prefix(':'))
+        for group in config
+            .people
+            .groups()
+            .filter_map(|it| it.strip_prefix(chat.kind.name)?.strip_prefix(':'))
         {
             let members =
                 platform.members(group).await.map_err(|error| format!("group {group}: {error}"));
@@ -259,7 +260,7 @@ pub async fn chats(config: Option<&Config>) -> Vec<(&'static str, Finding)> {
             .chain(wrong)
             .chain(slips)
             .chain(deaf)
-            .map(|finding| (chat.name, finding))
+            .map(|finding| (chat.kind.name, finding))
             .collect()
     };
     let all = config.iter().flat_map(|config| config.chat.iter().map(|chat| (*config, chat)));

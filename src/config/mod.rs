@@ -36,10 +36,7 @@ use secrecy::SecretString;
 
 pub use self::agents::AgentSources;
 use self::bounds::AllBounds;
-pub use self::chat::{
-    Account, ChatConfig, Connection, DiscordConnection, MattermostConnection, SlackConnection,
-    TelegramConnection,
-};
+pub use self::chat::ChatConfig;
 pub use self::database::DatabaseConfig;
 pub use self::files::RealFiles;
 pub use self::home::{Home, HomeLock, default_policy};
@@ -48,9 +45,7 @@ pub use self::links::{real_path, trail};
 pub use self::mcp::{Launch, McpConfig, Transport};
 #[cfg(test)]
 pub use self::models::WatchdogsSection;
-pub use self::models::{
-    Dialect, ModelConfig, ModelsConfig, Price, Protocol, Remote, Source, Watchdogs,
-};
+pub use self::models::{ModelConfig, ModelsConfig, Source, Watchdogs};
 pub use self::outline::Outline;
 pub use self::people::People;
 pub use self::policies::{Policies, parse_policy, read_policy};
@@ -115,7 +110,7 @@ pub struct Config {
 
 impl Config {
     pub fn chat(&self, platform: &str) -> Option<&ChatConfig> {
-        self.chat.iter().find(|it| it.name == platform)
+        self.chat.iter().find(|it| it.kind.name == platform)
     }
 
     pub fn load(home: &Home) -> Result<Self, ConfigError> {

@@ -172,3 +172,13 @@ impl UsageLine {
         self.usage.add(more.usage);
     }
 }
+
+/// Of a million tokens.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: Money,
+    pub output: Money,
+    pub cached_input: Option<Money>,
+    pub cache_write: Option<Money>,
+}

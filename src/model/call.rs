@@ -4,15 +4,16 @@ use futures_util::stream::try_unfold;
 use reqwest::{Client, RequestBuilder, Response};
 
 use super::backoff;
-use super::completion::{Answer, Completion, Stop};
-use super::error::{ProviderError, model_error};
-use super::history::History;
 use super::stream::{Listener, Reader};
-use super::tally::Tally;
 use super::watchdog::Watch;
-use super::wire::{self, Options, Request};
-use crate::config::{Dialect, ModelConfig, Protocol, Remote, Watchdogs};
+use crate::config::{ModelConfig, Watchdogs};
 use crate::domain::{Context, Failure, Purpose, Reason, Thinking, Usage, limits};
+use crate::provider::Remote;
+use crate::provider::completion::{Answer, Completion, Stop};
+use crate::provider::error::{ProviderError, model_error};
+use crate::provider::history::History;
+use crate::provider::tally::Tally;
+use crate::provider::wire::{Options, Request};
 
 /// Words with which servers object to reasoning that is sent back, and to a thinking level.
 const ABOUT_REPLAY: [&str; 4] =
@@ -44,7 +45,8 @@ impl Call<'_> {
             let (post, prefix) = {
                 let history = History::new(context, remote, options.replay);
                 let request = Request { remote, history, purpose, options, begun: begun.as_ref() };
-                (request.post(&self.client), request.history.prefix)
+                let post = remote.protocol.post(&self.client, remote);
+                (post.json(&remote.protocol.body(&request)), request.history.prefix)
             };
             if begun.is_none() {
                 self.listener.begin();
@@ -97,9 +99,7 @@ impl Call<'_> {
             let bytes = response.chunk().await.map_err(ProviderError::connection)?;
             Ok(bytes.map(|bytes| (bytes, response)))
         });
-        Reader::new(wire::decoder(self.remote.protocol), tally)
-            .read(body, watch, self.listener)
-            .await
+        Reader::new(self.remote.protocol.decoder(), tally).read(body, watch, self.listener).await
     }
 
     /// Leaves out what the server objects to. Some models cannot think and some cannot stop, and
@@ -118,18 +118,16 @@ impl Call<'_> {
         Some(Options { thinking: None, ..options })
     }
 
-    /// Ollama reports no overflow: it drops messages and answers what is left.
+    /// For a server that would drop messages and answer what is left.
     fn check_window(&self) -> Result<(), Failure> {
-        let Protocol::Chat { dialect: Dialect::Ollama, .. } = self.remote.protocol else {
+        let Some(why) = self.remote.protocol.silent_overflow(self.model.window) else {
             return Ok(());
         };
-        let (tokens, window) = (self.context.size() / Usage::BYTES_PER_TOKEN, self.model.window);
-        if tokens <= window {
+        let tokens = self.context.size() / Usage::BYTES_PER_TOKEN;
+        if tokens <= self.model.window {
             return Ok(());
         }
-        let detail = format!(
-            "the request has about {tokens} tokens, and Ollama would drop what is past {window}; raise OLLAMA_CONTEXT_LENGTH and the model's context_window"
-        );
+        let detail = format!("the request has about {tokens} tokens, and {why}");
         Err(Failure::new(Reason::ContextOverflow, detail))
     }
 }

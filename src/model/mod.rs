@@ -1,23 +1,15 @@
 //! Language models, and the script that stands in for one.
 //!
 //! [`Models`] fails over from model to model, `call` retries one model, and `stream` reads one
-//! response under the watchdogs. Each protocol has a `request` to write and a `decode` to read.
+//! response under the watchdogs. The protocols are in `provider`.
 
-mod anthropic;
 mod backoff;
 mod call;
-mod chat;
-mod completion;
-mod error;
-mod history;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
-mod responses;
 mod script;
 mod stream;
-mod tally;
 mod watchdog;
-mod wire;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -26,12 +18,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use reqwest::Client;
 
 use self::call::Call;
-use self::completion::Answer;
 use self::script::Script;
 pub use self::stream::Listener;
 use crate::config::{Config, ConfigError, ModelConfig, ModelsConfig, Source, Watchdogs};
 use crate::domain::{Attempt, Casting, Context, Failure, ModelName, Reason, Spend, Usage};
 use crate::net;
+use crate::provider::completion::Answer;
+use crate::provider::{error, tally};
 
 /// The configured models, and which of them answers whom.
 pub struct Models {

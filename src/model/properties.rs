@@ -1,19 +1,21 @@
 //! What must hold for any input. Property tests and the fuzzer both call it.
 
-use super::completion::{Completion, arguments};
-use super::error::ProviderError;
-use super::stream::{Decoder, Reader};
-use super::tally::{Tally, Tokens};
-use super::{anthropic, chat, responses};
+use super::stream::Reader;
 use crate::domain::to_json;
+use crate::provider::anthropic;
+use crate::provider::completion::{Completion, arguments};
+use crate::provider::error::ProviderError;
+use crate::provider::openai::{chat, responses};
+use crate::provider::tally::{Tally, Tokens};
+use crate::provider::wire::Decoder;
 
 pub(super) type Read = (Result<Completion, ProviderError>, Tokens);
 
-pub(super) fn read<'a, Protocol: Decoder + Default + 'static>(
+pub(super) fn read<'a, Events: Decoder + Default + 'static>(
     pieces: impl IntoIterator<Item = &'a [u8]>,
 ) -> Read {
     let mut tally = Tally::default();
-    let mut reader = Reader::new(Box::<Protocol>::default(), &mut tally);
+    let mut reader = Reader::new(Box::<Events>::default(), &mut tally);
     let fed = pieces.into_iter().try_for_each(|piece| reader.feed(piece));
     (fed.and_then(|()| reader.finish()), tally.tokens)
 }
@@ -24,9 +26,9 @@ pub fn model_stream(input: &[u8]) {
     stream::<responses::Items>(input);
 }
 
-fn stream<Protocol: Decoder + Default + 'static>(input: &[u8]) {
-    let whole = read::<Protocol>([input]);
-    let in_pieces = read::<Protocol>(input.chunks(1 + input.len() % 7));
+fn stream<Events: Decoder + Default + 'static>(input: &[u8]) {
+    let whole = read::<Events>([input]);
+    let in_pieces = read::<Events>(input.chunks(1 + input.len() % 7));
     assert_eq!(whole, in_pieces, "where the reads fall changes nothing");
     for call in whole.0.into_iter().flat_map(|completion| completion.calls) {
         let stored = to_json(&[[[[&arguments(call.arguments)]]]]);

@@ -6,11 +6,11 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::completion::{Answer, Completion, RawCall};
-use super::error::model_error;
-use super::tally::Tally;
 use crate::config::{ConfigError, parse_toml, read_toml};
 use crate::domain::{CallStatus, Context, Digest, Failure, Purpose, Shown};
+use crate::provider::completion::{Answer, Completion, RawCall};
+use crate::provider::error::model_error;
+use crate::provider::tally::Tally;
 
 const SUMMARY: &str = include_str!("wording/script_summary.md");
 

@@ -5,27 +5,15 @@ use std::pin::pin;
 use futures_util::{Stream, StreamExt};
 use serde_json::Value;
 
-use super::completion::Completion;
-use super::error::ProviderError;
-use super::tally::Tally;
 use super::watchdog::Watch;
 use crate::domain::limits;
 use crate::net::SseLines;
+use crate::provider::completion::Completion;
+use crate::provider::error::ProviderError;
+use crate::provider::tally::Tally;
+use crate::provider::wire::{Decoder, Flow, unreadable};
 
 const PLAIN_ERROR: usize = 16 * 1024;
-
-pub enum Flow {
-    More,
-    End,
-}
-
-/// Puts a reply together from one protocol's events.
-pub trait Decoder: Send {
-    fn event(&mut self, event: Value, tally: &mut Tally) -> Result<Flow, ProviderError>;
-
-    /// Gives only a reply that reached its proper end.
-    fn finish(self: Box<Self>) -> Result<Completion, ProviderError>;
-}
 
 /// Hears a reply's text while it is written.
 pub trait Listener: Sync {
@@ -121,8 +109,4 @@ impl<'a> Reader<'a> {
 fn is_error(event: &Value) -> bool {
     event.get("error").is_some_and(|error| !error.is_null())
         || ["type", "object"].iter().any(|key| event.get(key).is_some_and(|it| it == "error"))
-}
-
-pub fn unreadable(error: serde_json::Error) -> ProviderError {
-    ProviderError::passing(format!("the model's stream has an unreadable chunk: {error}"))
 }

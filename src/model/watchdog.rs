@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-use super::error::ProviderError;
-use super::tally::Sign;
 use crate::config::Watchdogs;
 use crate::domain::{Failure, Reason, Span};
+use crate::provider::error::ProviderError;
+use crate::provider::tally::Sign;
 
 pub struct Watch {
     limits: Watchdogs,

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use chrono::Utc;
 use secrecy::SecretString;
 
-use crate::chat::{self, Platform};
+use crate::chat::Platform;
 use crate::config::{ChatConfig, Config, ConfigError, Home, McpConfig};
 use crate::domain::{Address, Audience, Person, Reminder, Time, ToolInfo};
 use crate::hooks::Webhook;
@@ -50,11 +50,11 @@ impl Settings {
         earlier.iter().for_each(|earlier| config.people.learn(earlier.config.people.members()));
         // An adapter that is kept keeps its connection, and what it knows of rate limits.
         let platform = |chat: &ChatConfig| {
-            let is_alike = |it: &&Self| {
-                it.config.chat(chat.name).is_some_and(|it| it.account.digest == chat.account.digest)
-            };
-            let kept = earlier.filter(is_alike).and_then(|it| it.platform(chat.name)).cloned();
-            kept.map_or_else(|| chat::platform(&chat.account), Ok)
+            let (name, digest) = (chat.kind.name, chat.account.digest());
+            let is_alike =
+                |it: &&Self| it.config.chat(name).is_some_and(|it| it.account.digest() == digest);
+            let kept = earlier.filter(is_alike).and_then(|it| it.platform(name)).cloned();
+            kept.map_or_else(|| chat.connect(), Ok)
         };
         let webhooks =
             config.jobs.webhooks.iter().map(|(name, it)| Ok((name.clone(), Webhook::new(it)?)));

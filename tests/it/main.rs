@@ -33,8 +33,8 @@ mod ends;
 mod failover;
 mod feeds;
 mod grants;
-#[cfg(target_os = "linux")]
 mod hooks;
+#[cfg(target_os = "linux")]
 mod loans;
 mod logs;
 mod mcp;

@@ -10,8 +10,10 @@ const LAYERS: &[&[&str]] = &[
     &["domain"],
     &["policy"],
     &["machine"],
-    &["config", "net"],
-    &["store", "model", "tools", "chat", "hooks", "catalog"],
+    &["net"],
+    &["chat", "provider"],
+    &["config"],
+    &["store", "model", "tools", "hooks", "catalog"],
     &["runtime"],
     &["http"],
     &["cli"],
@@ -99,7 +101,7 @@ fn imports_point_down_and_the_bottom_three_layers_are_pure() {
 fn the_rules_catch_what_they_forbid() {
     for (module, source) in [
         ("store", "use crate::runtime::Hub;"),
-        ("store", "use crate::chat::Click;"),
+        ("store", "use crate::model::Models;"),
         ("policy", "use crate::{machine::Env};"),
         ("machine", "let now = Utc::now();"),
         ("machine", "use tokio::sync::watch;"),

@@ -5,6 +5,7 @@ mod draw;
 mod gateway;
 mod inbound;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -18,10 +19,9 @@ pub use self::draw::DIALECT;
 pub use self::inbound::verify;
 use super::api::{Answer, Api, Loose, Memo, file_part, segment, short_key, with};
 use super::{
-    Callback, ChatMessage, Checked, Content, Dialect, Ear, Earlier, Platform, PostError, Rejection,
-    Result, Upload,
+    Account, Callback, ChatMessage, Checked, Content, Dialect, Ear, Earlier, Form, Key, Platform,
+    PlatformKind, PostError, Rejection, Result, Upload,
 };
-use crate::config::{Account, ConfigError, DiscordConnection};
 use crate::domain::{Address, Time, text};
 
 const NAME: &str = "discord";
@@ -34,6 +34,24 @@ const CLOSED_TO_DIRECT: u64 = 50_007;
 const ARCHIVED: u64 = 50_083;
 const HAS_THREAD: u64 = 160_004;
 
+pub const KIND: PlatformKind = PlatformKind {
+    name: NAME,
+    usual_base: Some("https://discord.com/api/v10"),
+    keys: &[PUBLIC_KEY],
+    has_groups: false,
+    example_channel: "1200000000000000001",
+    is_user_id: |id| id.parse::<u64>().is_ok(),
+    check: |account, _| public_key(account).map(drop),
+    connect: |account| Ok(Arc::new(Discord::new(account)?)),
+};
+const PUBLIC_KEY: Key = Key { name: "public_key", form: Form::Secret, question: None };
+
+fn public_key(account: &Account) -> std::result::Result<Option<[u8; 32]>, String> {
+    let key = account.secret(&PUBLIC_KEY).map(|key| hex::FromHex::from_hex(key.expose_secret()));
+    key.transpose()
+        .map_err(|_| "chat.discord.public_key must be the application's 64 hex digits".into())
+}
+
 pub struct Discord {
     api: Api,
     token: SecretString,
@@ -45,15 +63,12 @@ pub struct Discord {
 }
 
 impl Discord {
-    pub fn new(
-        account: &Account,
-        own: &DiscordConnection,
-    ) -> std::result::Result<Self, ConfigError> {
+    fn new(account: &Account) -> std::result::Result<Self, String> {
         let authorization = format!("Bot {}", account.bot_token.expose_secret());
         Ok(Self {
             api: Api::new("Discord", account.api_base.clone(), Some(authorization))?,
             token: account.bot_token.clone(),
-            public_key: own.public_key,
+            public_key: public_key(account)?,
             directs: Memo::default(),
             places: Memo::default(),
         })

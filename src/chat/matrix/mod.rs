@@ -4,6 +4,7 @@ mod draw;
 mod rooms;
 mod sync;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -16,14 +17,31 @@ pub use self::draw::DIALECT;
 use super::api::{Answer, Api, Loose, Memo, segment, short_key, with};
 use super::message::Card;
 use super::{
-    ChatMessage, Checked, Content, Dialect, Ear, Earlier, Platform, PostError, Result, Span, Upload,
+    Account, ChatMessage, Checked, Content, Dialect, Ear, Earlier, Platform, PlatformKind,
+    PostError, Result, Span, Upload,
 };
-use crate::config::{Account, ConfigError};
 use crate::domain::Address;
 
 const NAME: &str = "matrix";
 const LONGEST_ID: usize = 255;
 const TYPING: Duration = Duration::from_secs(30);
+
+pub const KIND: PlatformKind = PlatformKind {
+    name: NAME,
+    usual_base: None,
+    keys: &[],
+    has_groups: false,
+    example_channel: "!abc:example.org",
+    is_user_id: |id| id.starts_with('@') && id.contains(':'),
+    check: check_table,
+    connect: |account| Ok(Arc::new(Matrix::new(account)?)),
+};
+
+fn check_table(_account: &Account, rooms: &[&str]) -> std::result::Result<(), String> {
+    rooms.iter().find(|id| !id.starts_with('!')).map_or(Ok(()), |id| {
+        Err(format!("chat.matrix.channels: `{id}` is no room id. One begins with `!`, and is in the room's advanced settings"))
+    })
+}
 
 pub struct Matrix {
     api: Api,
@@ -36,7 +54,7 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    pub fn new(account: &Account) -> std::result::Result<Self, ConfigError> {
+    fn new(account: &Account) -> std::result::Result<Self, String> {
         let base = format!("{}/_matrix", account.api_base.trim_end_matches("/_matrix/client/v3"));
         let bearer = format!("Bearer {}", account.bot_token.expose_secret());
         let api = Api::new("Matrix", base, Some(bearer))?;

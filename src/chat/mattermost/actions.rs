@@ -36,7 +36,7 @@ impl Mattermost {
                 "type": "button",
                 "name": label,
                 "style": style,
-                "integration": {"url": self.own.callback_url, "context": context},
+                "integration": {"url": self.callback_url, "context": context},
             })
         };
         card.buttons.iter().map(action).collect()
@@ -69,12 +69,7 @@ impl Mattermost {
         ear: &dyn Ear,
     ) -> Result<Value, Rejection> {
         let given = form.text("/token").as_bytes();
-        if !self
-            .own
-            .command_tokens
-            .iter()
-            .any(|it| it.expose_secret().as_bytes().ct_eq(given).into())
-        {
+        if !self.command_tokens.iter().any(|it| it.expose_secret().as_bytes().ct_eq(given).into()) {
             return Err(Rejection::NotAuthentic("the token is not among command_tokens"));
         }
         let at = Address::new(NAME, form.text("/channel_id"), "");

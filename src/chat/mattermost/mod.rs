@@ -3,6 +3,7 @@
 mod actions;
 mod events;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,10 +15,9 @@ use serde_json::{Value, json};
 use super::api::{Api, EVERYTHING, Loose, Memo, file_part, segment, short_key, with};
 use super::dialect::{bare_id, named};
 use super::{
-    Block, Callback, ChatMessage, Checked, Content, Dialect, Ear, Earlier, Platform, PostError,
-    Rejection, Result, Span, Upload,
+    Account, Block, Callback, ChatMessage, Checked, Content, Dialect, Ear, Earlier, Form, Key,
+    Platform, PlatformKind, PostError, Rejection, Result, Span, Upload,
 };
-use crate::config::{Account, ConfigError, MattermostConnection};
 use crate::domain::{Address, Time};
 
 const NAME: &str = "mattermost";
@@ -32,10 +32,29 @@ pub const DIALECT: Dialect = Dialect {
     ..Dialect::MARKDOWN
 };
 
+pub const KIND: PlatformKind = PlatformKind {
+    name: NAME,
+    usual_base: None,
+    keys: &[CALLBACK_URL, COMMAND_TOKENS],
+    has_groups: false,
+    example_channel: "4xp9fdt77pncbef59f4k1qe83o",
+    is_user_id: |id| id.len() == ID_LENGTH,
+    check: |_, _| Ok(()),
+    connect: |account| Ok(Arc::new(Mattermost::new(account)?)),
+};
+const ID_LENGTH: usize = 26;
+const CALLBACK_URL: Key = Key {
+    name: "callback_url",
+    form: Form::Url("/chat/mattermost/actions"),
+    question: Some("Layby's URL as Mattermost reaches it, or Enter for none"),
+};
+const COMMAND_TOKENS: Key = Key { name: "command_tokens", form: Form::Secrets, question: None };
+
 pub struct Mattermost {
     api: Api,
     token: SecretString,
-    own: MattermostConnection,
+    callback_url: Option<String>,
+    command_tokens: Vec<SecretString>,
     dialect: Dialect,
     /// By id, and ourselves as `me`.
     users: Memo<User>,
@@ -51,17 +70,15 @@ struct User {
 }
 
 impl Mattermost {
-    pub fn new(
-        account: &Account,
-        own: &MattermostConnection,
-    ) -> std::result::Result<Self, ConfigError> {
+    fn new(account: &Account) -> std::result::Result<Self, String> {
         let base = format!("{}/api/v4", account.api_base.trim_end_matches("/api/v4"));
         let bearer = format!("Bearer {}", account.bot_token.expose_secret());
         Ok(Self {
             api: Api::new("Mattermost", base, Some(bearer))?,
             token: account.bot_token.clone(),
-            dialect: Dialect { has_buttons: own.callback_url.is_some(), ..DIALECT },
-            own: own.clone(),
+            dialect: Dialect { has_buttons: account.url(&CALLBACK_URL).is_some(), ..DIALECT },
+            callback_url: account.url(&CALLBACK_URL),
+            command_tokens: account.secrets(&COMMAND_TOKENS),
             users: Memo::default(),
             directs: Memo::default(),
         })

@@ -5,6 +5,7 @@ mod inbound;
 mod socket_mode;
 mod web;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -17,10 +18,9 @@ pub use self::blocks::DIALECT;
 pub use self::{blocks::message, inbound::verify};
 use super::api::{Api, Loose, Memo, with};
 use super::{
-    Callback, ChatMessage, Checked, Content, Dialect, Ear, Earlier, Platform, PostError, Rejection,
-    Result, Span, Upload,
+    Account, Callback, ChatMessage, Checked, Content, Dialect, Ear, Earlier, Form, Key, Platform,
+    PlatformKind, PostError, Rejection, Result, Span, Upload,
 };
-use crate::config::{Account, ConfigError, SlackConnection};
 use crate::domain::{Address, Time, limits};
 
 const NAME: &str = "slack";
@@ -40,6 +40,32 @@ const SCOPES: [(&str, &str); 8] = [
     ("files:write", "attachments"),
 ];
 
+pub const KIND: PlatformKind = PlatformKind {
+    name: NAME,
+    usual_base: Some("https://slack.com/api"),
+    keys: &[APP_TOKEN, SIGNING_SECRET],
+    has_groups: true,
+    example_channel: "C0123456789",
+    is_user_id: |id| {
+        id.starts_with(['U', 'W', 'u', 'w']) && id.contains(|it: char| it.is_ascii_digit())
+    },
+    check: check_table,
+    connect: |account| Ok(Arc::new(Slack::new(account)?)),
+};
+const APP_TOKEN: Key = Key {
+    name: "app_token",
+    form: Form::Secret,
+    question: Some("The app token for Socket Mode, or Enter for the Events API"),
+};
+const SIGNING_SECRET: Key =
+    Key { name: "signing_secret", form: Form::Secret, question: Some("The signing secret") };
+
+fn check_table(account: &Account, _channels: &[&str]) -> std::result::Result<(), String> {
+    let problem =
+        "chat.slack needs `app_token` for Socket Mode, or `signing_secret` for the Events API";
+    account.secret(&APP_TOKEN).or(account.secret(&SIGNING_SECRET)).map(drop).ok_or(problem.into())
+}
+
 pub struct Slack {
     api: Api,
     signing_secret: Option<SecretString>,
@@ -55,15 +81,15 @@ pub struct Slack {
 }
 
 impl Slack {
-    pub fn new(account: &Account, own: &SlackConnection) -> std::result::Result<Self, ConfigError> {
+    fn new(account: &Account) -> std::result::Result<Self, String> {
         let api = |token: &SecretString| {
             let bearer = format!("Bearer {}", token.expose_secret());
             Api::new("Slack", account.api_base.clone(), Some(bearer))
         };
         Ok(Self {
             api: api(&account.bot_token)?,
-            signing_secret: own.signing_secret.clone(),
-            app: own.app_token.as_ref().map(api).transpose()?,
+            signing_secret: account.secret(&SIGNING_SECRET),
+            app: account.secret(&APP_TOKEN).as_ref().map(api).transpose()?,
             directs: Memo::default(),
             latest: Memo::default(),
             marked: Memo::default(),

@@ -2,6 +2,7 @@
 
 mod updates;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -15,9 +16,9 @@ use super::api::{Api, Loose, Memo, file_part, segment, with};
 use super::dialect::{bare_id, utf16_units};
 use super::message::Button;
 use super::{
-    Callback, Checked, Content, Dialect, Ear, Platform, PostError, Rejection, Result, Upload,
+    Account, Callback, Checked, Content, Dialect, Ear, Form, Key, Platform, PlatformKind,
+    PostError, Rejection, Result, Upload,
 };
-use crate::config::{Account, ConfigError, TelegramConnection};
 use crate::domain::{Address, Time};
 
 const NAME: &str = "telegram";
@@ -46,23 +47,45 @@ fn visible_units(html: &str) -> usize {
     texts.map(|text| utf16_units(text).saturating_sub(excess(text))).sum()
 }
 
+pub const KIND: PlatformKind = PlatformKind {
+    name: NAME,
+    usual_base: Some("https://api.telegram.org"),
+    keys: &[WEBHOOK_SECRET, WEBHOOK_URL],
+    has_groups: false,
+    example_channel: "-1001234567890",
+    is_user_id: |id| id.parse::<u64>().is_ok(),
+    check: check_table,
+    connect: |account| Ok(Arc::new(Telegram::new(account)?)),
+};
+const WEBHOOK_SECRET: Key = Key { name: "webhook_secret", form: Form::Secret, question: None };
+const WEBHOOK_URL: Key =
+    Key { name: "webhook_url", form: Form::Url("/chat/telegram"), question: None };
+
+fn check_table(account: &Account, _channels: &[&str]) -> std::result::Result<(), String> {
+    if account.url(&WEBHOOK_URL).is_some() && account.secret(&WEBHOOK_SECRET).is_none() {
+        return Err(
+            "chat.telegram.webhook_url needs `webhook_secret`, or anyone could post to it".into()
+        );
+    }
+    Ok(())
+}
+
 pub struct Telegram {
     api: Api,
     token: secrecy::SecretString,
-    own: TelegramConnection,
+    webhook_secret: Option<secrecy::SecretString>,
+    webhook_url: Option<String>,
     /// Ours, under the empty key.
     username: Memo<String>,
 }
 
 impl Telegram {
-    pub fn new(
-        account: &Account,
-        own: &TelegramConnection,
-    ) -> std::result::Result<Self, ConfigError> {
+    fn new(account: &Account) -> std::result::Result<Self, String> {
         Ok(Self {
             api: Api::new("Telegram", account.api_base.clone(), None)?,
             token: account.bot_token.clone(),
-            own: own.clone(),
+            webhook_secret: account.secret(&WEBHOOK_SECRET),
+            webhook_url: account.url(&WEBHOOK_URL),
             username: Memo::default(),
         })
     }
@@ -102,10 +125,10 @@ impl Telegram {
 
     async fn check_delivery(&self) -> Checked {
         let hook = self.call("getWebhookInfo", &json!({})).await.map_err(|it| it.to_string())?;
-        match (hook.some("/url"), &self.own.webhook_secret, hook.some("/last_error_message")) {
+        match (hook.some("/url"), &self.webhook_secret, hook.some("/last_error_message")) {
             (None, None, _) => Ok("it polls".into()),
             (Some(_), None, _) => Err("a webhook is set, so polling gets nothing; set webhook_secret, or call deleteWebhook".into()),
-            (None, Some(_), _) if self.own.webhook_url.is_none() => Err("no webhook is set; set webhook_url".into()),
+            (None, Some(_), _) if self.webhook_url.is_none() => Err("no webhook is set; set webhook_url".into()),
             (_, _, Some(error)) if hook.number("/pending_update_count") > 0 => Err(format!("its webhook fails: {error}")),
             _ => Ok("it has a webhook".into()),
         }
@@ -152,7 +175,7 @@ impl Platform for Telegram {
         _: Time,
         ear: &dyn Ear,
     ) -> std::result::Result<Option<Value>, Rejection> {
-        let secret = self.own.webhook_secret.as_ref().filter(|_| callback.endpoint.is_empty());
+        let secret = self.webhook_secret.as_ref().filter(|_| callback.endpoint.is_empty());
         let secret = secret.ok_or(Rejection::NoSuchEndpoint)?.expose_secret();
         let given = callback.proof("x-telegram-bot-api-secret-token")?;
         if !bool::from(secret.as_bytes().ct_eq(given.as_bytes())) {
@@ -163,10 +186,10 @@ impl Platform for Telegram {
     }
 
     async fn listen(&self, ear: &dyn Ear) -> Result<()> {
-        let Some(secret) = &self.own.webhook_secret else {
+        let Some(secret) = &self.webhook_secret else {
             return self.poll(ear).await;
         };
-        if let Some(url) = &self.own.webhook_url {
+        if let Some(url) = &self.webhook_url {
             let hook = json!({"url": url, "secret_token": secret.expose_secret(), "allowed_updates": updates::WANTED});
             self.call("setWebhook", &hook).await?;
             ear.connected();

@@ -9,6 +9,7 @@ use crate::cli::Fault;
 use crate::config::{Config, Home};
 use crate::domain::{Casting, Context, Plan, Purpose, Setup, Shown};
 use crate::model::Models;
+use crate::provider::{PROVIDERS, openai};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const INSTRUCTION: &str = "This is a test of the connection.";
@@ -16,21 +17,18 @@ const GREETING: &str = "Reply with one word: ready";
 
 pub fn ask(home: &Home, config: &Config) -> Result<Vec<Setting>, Fault> {
     let current = &config.models.main().id;
-    let mut options = vec![
-        ("anthropic", "Anthropic's API"),
-        ("openai", "OpenAI's API"),
-        ("server", "one that speaks OpenAI's protocol, such as Ollama or vLLM"),
-    ];
+    let mut options = Vec::from_iter(PROVIDERS.iter().map(|kind| (kind.name, kind.title)));
+    options.sort();
+    options.push(("server", "one that speaks OpenAI's protocol, such as Ollama or vLLM"));
     match config.models.is_tour() {
         true => options.push(("none", "for now, a scripted tour plays")),
         false => options.insert(0, ("keep", current)),
     }
     let chosen = ask::choice("Which model is to answer?", &options)?;
-    let (kind, usual_model, variable) = match chosen {
-        "anthropic" => ("anthropic", Some("claude-sonnet-5-5"), Some("ANTHROPIC_API_KEY")),
-        "openai" => ("openai", Some("gpt-4.1"), Some("OPENAI_API_KEY")),
-        "server" => ("openai", None, None),
-        _ => return Ok(Vec::new()),
+    let (kind, usual_model, variable) = match PROVIDERS.iter().find(|kind| kind.name == chosen) {
+        Some(kind) => (kind.name, Some(kind.usual_model), Some(kind.key_variable)),
+        None if chosen == "server" => (openai::KIND.name, None, None),
+        None => return Ok(Vec::new()),
     };
     let name = edit::free_provider_name(home, chosen)?;
     let path = |key: &str| format!("providers.{name}.{key}");

@@ -4,29 +4,24 @@ use toml_edit::InlineTable;
 
 use super::edit::Setting;
 use super::{Checked, ask};
+use crate::chat::{Form, PLATFORMS, PlatformKind};
 use crate::cli::{Fault, doctor};
 use crate::config::Config;
 
-/// Each with the usual address of its API, and an example of a channel's id.
-const PLATFORMS: [(&str, Option<&str>, &str); 5] = [
-    ("slack", Some("https://slack.com/api"), "C0123456789"),
-    ("discord", Some("https://discord.com/api/v10"), "1200000000000000001"),
-    ("telegram", Some("https://api.telegram.org"), "-1001234567890"),
-    ("mattermost", None, "4xp9fdt77pncbef59f4k1qe83o"),
-    ("matrix", None, "!abc:example.org"),
-];
-
 pub fn ask(config: &Config) -> Result<Vec<Setting>, Fault> {
-    let present = config.chat.iter().map(|it| it.name).collect::<Vec<_>>().join(", ");
+    let present = config.chat.iter().map(|it| it.kind.name).collect::<Vec<_>>().join(", ");
     let first = match present.as_str() {
         "" => ("none", "the terminal and the console only"),
         present => ("keep", present),
     };
     // One that is set up is never replaced.
-    let absent = PLATFORMS.iter().filter(|it| config.chat(it.0).is_none()).map(|it| (it.0, ""));
+    let absent =
+        PLATFORMS.iter().filter(|it| config.chat(it.name).is_none()).map(|it| (it.name, ""));
     let options: Vec<_> = [first].into_iter().chain(absent).collect();
     let chosen = ask::choice("Which chat platform is to be added?", &options)?;
-    let Some((name, usual_base, example)) = PLATFORMS.into_iter().find(|it| it.0 == chosen) else {
+    let Some(&PlatformKind { name, usual_base, keys, example_channel: example, .. }) =
+        PLATFORMS.iter().find(|it| it.name == chosen)
+    else {
         return Ok(Vec::new());
     };
     ask::tell(&format!("docs/chat/{name}.md tells how to make the bot."));
@@ -37,15 +32,14 @@ pub fn ask(config: &Config) -> Result<Vec<Setting>, Fault> {
         settings.push(Setting::plain(path("api_base"), base));
     }
     settings.push(Setting::secret(path("bot_token"), ask::secret("The bot's token")?));
-    if name == "slack" {
-        let token = ask::secret("The app token for Socket Mode, or Enter for the Events API")?;
-        settings.push(match token.is_empty() {
-            true => Setting::secret(path("signing_secret"), ask::secret("The signing secret")?),
-            false => Setting::secret(path("app_token"), token),
-        });
-    } else if name == "mattermost" {
-        let url = ask::words("Layby's URL as Mattermost reaches it, or Enter for none", Some(""))?;
-        settings.extend((!url.is_empty()).then(|| Setting::plain(path("callback_url"), url)));
+    for (key, question) in keys.iter().filter_map(|key| Some((key, key.question?))) {
+        let is_url = matches!(key.form, Form::Url(_));
+        let answer = if is_url { ask::words(question, Some(""))? } else { ask::secret(question)? };
+        if !answer.is_empty() {
+            let setting = if is_url { Setting::plain } else { Setting::secret };
+            settings.push(setting(path(key.name), answer));
+            break;
+        }
     }
     ask::tell("Anyone in the channel can talk to the agent, under the team policy.");
     let channel = ask::words(&format!("The channel's id, such as {example}"), None)?;

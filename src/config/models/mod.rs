@@ -10,9 +10,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use self::environment::Environment;
-pub use self::provider::{ModelConfig, Protocol, Remote, Source};
+pub use self::provider::{ModelConfig, Source};
 use self::provider::{Overrides, Provider};
-pub use self::schema::{AgentSection, Dialect, ModelsSection, Price, ProviderSection};
+pub use self::schema::{AgentSection, ModelsSection, ProviderSection};
 pub use self::watchdogs::{Watchdogs, WatchdogsSection};
 use super::{Home, Secrets, base_url};
 use crate::domain::{Agent, Casting, Purpose, Thinking};

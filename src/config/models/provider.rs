@@ -3,23 +3,13 @@
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 
-use secrecy::{ExposeSecret, SecretString};
-use url::Url;
+use secrecy::SecretString;
 
 use super::environment::Environment;
-use super::schema::{
-    Dialect, ModelSection, OpenAiApi, Price, ProviderKind, ProviderSection, TokenField,
-};
+use super::schema::{Kind, ModelSection, ProviderSection};
 use crate::config::{Home, Secrets, base_url};
-
-const OPENAI_URL: &str = "https://api.openai.com/v1";
-const ANTHROPIC_URL: &str = "https://api.anthropic.com/v1";
-const OLLAMA_PORT: u16 = 11434;
-
-const WINDOW: u64 = 128_000;
-const ANTHROPIC_WINDOW: u64 = 200_000;
-/// What Ollama gives a model on most machines, unless its owner has set more.
-const OLLAMA_WINDOW: u64 = 4_096;
+use crate::domain::Price;
+use crate::provider::{ProviderKind, Remote, Tuning, USUAL_WINDOW};
 
 #[derive(Clone, PartialEq)]
 pub struct ModelConfig {
@@ -38,44 +28,9 @@ pub enum Source {
     Tour,
 }
 
-#[derive(Clone, PartialEq)]
-pub struct Remote {
-    pub protocol: Protocol,
-    pub base_url: String,
-    pub api_key: Option<ApiKey>,
-    pub model: String,
-    pub max_tokens: Option<u32>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Protocol {
-    Chat { dialect: Dialect, cap: TokenField },
-    Responses,
-    Anthropic { adaptive_thinking: bool },
-}
-
-#[derive(Clone)]
-pub struct ApiKey(pub SecretString);
-
-impl PartialEq for ApiKey {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.expose_secret() == other.0.expose_secret()
-    }
-}
-
-impl Protocol {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Chat { .. } => "Chat Completions",
-            Self::Responses => "Responses",
-            Self::Anthropic { .. } => "Anthropic Messages",
-        }
-    }
-}
-
 impl ModelConfig {
     pub(super) fn tour() -> Self {
-        Self { id: "script/tour".into(), window: WINDOW, price: None, source: Source::Tour }
+        Self { id: "script/tour".into(), window: USUAL_WINDOW, price: None, source: Source::Tour }
     }
 }
 
@@ -126,23 +81,19 @@ impl Provider {
     pub fn model(&self, model: &str, own: Overrides) -> Result<ModelConfig, String> {
         let Self { name, section, .. } = self;
         let listed = section.models.get(&model.to_ascii_lowercase()).copied().unwrap_or_default();
-        let source = match self.script() {
-            Some(_) if own.base_url.is_some() || matches!(own.api_key, Some(Some(_))) => {
+        let source = match section.kind {
+            Kind::Script if own.base_url.is_some() || matches!(own.api_key, Some(Some(_))) => {
                 return Err(format!("{name} is a script, which has no base_url or api_key"));
             }
-            Some(file) => Source::Script(file.clone()),
-            None if model.is_empty() => {
+            Kind::Script => Source::Script(section.file.clone().unwrap_or_default()),
+            Kind::Served(_) if model.is_empty() => {
                 return Err(format!("name the model too, as \"{name}/<model>\""));
             }
-            None => Source::Remote(self.remote(model, listed, own)?),
+            Kind::Served(kind) => Source::Remote(self.remote(kind, model, listed, own)?),
         };
         let usual_window = match &source {
-            Source::Remote(remote) => match remote.protocol {
-                Protocol::Anthropic { .. } => ANTHROPIC_WINDOW,
-                Protocol::Chat { dialect: Dialect::Ollama, .. } => OLLAMA_WINDOW,
-                _ => WINDOW,
-            },
-            _ => WINDOW,
+            Source::Remote(remote) => remote.protocol.usual_window(),
+            _ => USUAL_WINDOW,
         };
         let window = listed.context_window.or(section.context_window);
         Ok(ModelConfig {
@@ -153,26 +104,23 @@ impl Provider {
         })
     }
 
-    fn remote(&self, model: &str, listed: ModelSection, own: Overrides) -> Result<Remote, String> {
+    fn remote(
+        &self,
+        kind: &ProviderKind,
+        model: &str,
+        listed: ModelSection,
+        own: Overrides,
+    ) -> Result<Remote, String> {
         let Self { name, section, .. } = self;
-        let is_anthropic = section.kind == ProviderKind::Anthropic;
-        let url = own.base_url.as_ref().or(section.base_url.as_ref()).map(String::as_str);
-        let url = url.unwrap_or(if is_anthropic { ANTHROPIC_URL } else { OPENAI_URL });
-        let mut base_url = base_url(&format!("providers.{name}.base_url"), url)?;
-        let protocol = if is_anthropic {
-            // Anthropic's own clients take the URL without it.
-            if !base_url.ends_with("/v1") {
-                base_url.push_str("/v1");
-            }
-            let adaptive_thinking = listed.adaptive_thinking.unwrap_or(!needs_a_budget(model));
-            Protocol::Anthropic { adaptive_thinking }
-        } else {
-            openai_protocol(section, &base_url)
-        };
+        let url = own.base_url.as_deref().or(section.base_url.as_deref()).unwrap_or(kind.usual_url);
+        let base_url = base_url(&format!("providers.{name}.base_url"), url)?;
+        let ProviderSection { api, dialect, max_tokens_field, .. } = *section;
+        let tuning =
+            Tuning { api, dialect, max_tokens_field, adaptive_thinking: listed.adaptive_thinking };
         Ok(Remote {
-            protocol,
+            protocol: (kind.protocol)(&base_url, model, tuning),
             base_url,
-            api_key: own.api_key.map_or_else(|| self.api_key.clone(), Ok)?.map(ApiKey),
+            api_key: own.api_key.map_or_else(|| self.api_key.clone(), Ok)?,
             model: model.to_owned(),
             max_tokens: listed.max_tokens.or(section.max_tokens).map(NonZeroU32::get),
         })
@@ -181,51 +129,28 @@ impl Provider {
 
 /// A key that its kind would ignore is a mistake.
 fn check_keys(name: &str, section: &ProviderSection) -> Result<(), String> {
-    use ProviderKind::{Anthropic, OpenAi, Script};
-    let adaptive = section.models.values().any(|model| model.adaptive_thinking.is_some());
-    let keys: [(_, _, &[_]); 7] = [
-        ("base_url", section.base_url.is_some(), &[OpenAi, Anthropic]),
-        ("api_key", section.api_key.is_some(), &[OpenAi, Anthropic]),
-        ("api", section.api.is_some(), &[OpenAi]),
-        ("dialect", section.dialect.is_some(), &[OpenAi]),
-        ("max_tokens_field", section.max_tokens_field.is_some(), &[OpenAi]),
-        ("adaptive_thinking", adaptive, &[Anthropic]),
-        ("file", section.file.is_some(), &[Script]),
+    let keys = [
+        ("base_url", section.base_url.is_some()),
+        ("api_key", section.api_key.is_some()),
+        ("api", section.api.is_some()),
+        ("dialect", section.dialect.is_some()),
+        ("max_tokens_field", section.max_tokens_field.is_some()),
+        ("adaptive_thinking", section.models.values().any(|it| it.adaptive_thinking.is_some())),
+        ("file", section.file.is_some()),
     ];
-    let kind = section.kind;
-    match keys.iter().find(|(_, is_set, kinds)| *is_set && !kinds.contains(&kind)) {
-        Some((key, ..)) => {
-            Err(format!("[providers.{name}] is of kind {kind}, which has no `{key}`"))
-        }
-        None if kind == Script && section.file.is_none() => {
+    let known = match section.kind {
+        Kind::Served(kind) => [&["base_url", "api_key"], kind.keys].concat(),
+        Kind::Script => vec!["file"],
+    };
+    match keys.iter().find(|(key, is_set)| *is_set && !known.contains(key)) {
+        Some((key, _)) => Err(format!(
+            "[providers.{name}] is of kind {}, which has no `{key}`",
+            section.kind.name()
+        )),
+        None if matches!(section.kind, Kind::Script) && section.file.is_none() => {
             Err(format!("[providers.{name}] needs a `file`"))
         }
         None if name.contains('/') => Err(format!("the provider's name {name} cannot hold a `/`")),
         None => Ok(()),
     }
-}
-
-fn openai_protocol(section: &ProviderSection, base_url: &str) -> Protocol {
-    let url = Url::parse(base_url).ok();
-    let host = url.as_ref().and_then(Url::host_str).unwrap_or_default();
-    let is_openai = host == "api.openai.com";
-    if section.api.map_or(is_openai, |api| api == OpenAiApi::Responses) {
-        return Protocol::Responses;
-    }
-    let dialect = section.dialect.unwrap_or(match host {
-        "openrouter.ai" => Dialect::OpenRouter,
-        "generativelanguage.googleapis.com" => Dialect::Gemini,
-        "api.deepseek.com" => Dialect::DeepSeek,
-        _ if url.as_ref().and_then(Url::port) == Some(OLLAMA_PORT) => Dialect::Ollama,
-        _ => Dialect::Generic,
-    });
-    let usual_cap = if is_openai { TokenField::MaxCompletionTokens } else { TokenField::MaxTokens };
-    Protocol::Chat { dialect, cap: section.max_tokens_field.unwrap_or(usual_cap) }
-}
-
-/// Claude models before 4.6, whose names go `claude-3-7-sonnet` or `claude-opus-4-5-20251101`.
-fn needs_a_budget(model: &str) -> bool {
-    let mut version = model.split(['-', '.']).filter_map(|part| part.parse::<u8>().ok());
-    model.contains("claude")
-        && version.next().is_some_and(|major| (major, version.next().unwrap_or(0)) < (4, 6))
 }

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use crate::domain::{Money, Thinking, keywords};
+use crate::domain::{Price, Thinking, described_as};
+use crate::provider::openai::{Dialect, OpenAiApi, TokenField};
+use crate::provider::{PROVIDERS, ProviderKind};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -33,7 +35,7 @@ pub struct AgentSection {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ProviderSection {
-    pub kind: ProviderKind,
+    pub kind: Kind,
     pub base_url: Option<String>,
     pub api_key: Option<String>,
     pub api: Option<OpenAiApi>,
@@ -50,7 +52,7 @@ pub struct ProviderSection {
 }
 
 impl ProviderSection {
-    pub fn new(kind: ProviderKind, base_url: Option<String>) -> Self {
+    pub fn new(kind: Kind, base_url: Option<String>) -> Self {
         Self {
             kind,
             base_url,
@@ -76,38 +78,34 @@ pub struct ModelSection {
     pub adaptive_thinking: Option<bool>,
 }
 
-/// Of a million tokens.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Price {
-    pub input: Money,
-    pub output: Money,
-    pub cached_input: Option<Money>,
-    pub cache_write: Option<Money>,
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Kind {
+    Served(&'static ProviderKind),
+    Script,
 }
 
-keywords! {
-    ProviderKind { OpenAi = "openai", Anthropic = "anthropic", Script = "script" }
-}
+impl Kind {
+    fn all() -> impl Iterator<Item = Self> {
+        PROVIDERS.iter().map(Self::Served).chain([Self::Script])
+    }
 
-keywords! {
-    OpenAiApi { Chat = "chat", Responses = "responses" }
-}
+    fn names() -> Vec<&'static str> {
+        Self::all().map(Self::name).collect()
+    }
 
-keywords! {
-    /// Servers of Chat Completions differ in what a request must hold.
-    Dialect {
-        Generic = "generic",
-        LlamaCpp = "llama.cpp",
-        Ollama = "ollama",
-        Vllm = "vllm",
-        OpenRouter = "openrouter",
-        Gemini = "gemini",
-        DeepSeek = "deepseek",
+    pub fn name(self) -> &'static str {
+        if let Self::Served(kind) = self { kind.name } else { "script" }
     }
 }
 
-keywords! {
-    /// Servers disagree on the name of the output cap.
-    TokenField { MaxTokens = "max_tokens", MaxCompletionTokens = "max_completion_tokens" }
+impl TryFrom<String> for Kind {
+    type Error = String;
+
+    fn try_from(word: String) -> Result<Self, String> {
+        let found = Self::all().find(|it| it.name().eq_ignore_ascii_case(word.trim()));
+        found.ok_or_else(|| format!("`{word}` is not one of: {}", Self::names().join(", ")))
+    }
 }
+
+described_as!(Kind, {"type": "string", "enum": Kind::names()});

@@ -1,10 +1,8 @@
-use secrecy::ExposeSecret;
-
-use super::schema::TokenField;
 use super::*;
 use crate::config::parse_toml;
 use crate::config::schema::ConfigFile;
 use crate::domain::Plan;
+use crate::provider::Remote;
 
 const PROVIDERS: &str = "
 [providers.a]
@@ -44,7 +42,7 @@ fn remote(model: &ModelConfig) -> &Remote {
 }
 
 fn key(model: &ModelConfig) -> &str {
-    remote(model).api_key.as_ref().map_or("", |key| key.0.expose_secret())
+    remote(model).key().unwrap_or_default()
 }
 
 #[test]
@@ -84,25 +82,21 @@ fn the_environment_picks_a_model_and_each_key_goes_only_to_its_vendor() {
 
 #[test]
 fn the_protocol_follows_from_the_url_and_the_models_name() {
-    let chat = |dialect| Protocol::Chat { dialect, cap: TokenField::MaxTokens };
-    let claude = |adaptive_thinking| Protocol::Anthropic { adaptive_thinking };
+    let chat = |dialect| format!("Chat {{ dialect: {dialect}, cap: MaxTokens }}");
+    let claude = |is_adaptive| format!("Anthropic {{ adaptive_thinking: {is_adaptive} }}");
     let at = |url| format!("kind = 'openai', base_url = '{url}'");
     let anthropic = || "kind = 'anthropic'".to_owned();
     for (settings, name, protocol) in [
-        ("kind = 'openai'".to_owned(), "m", Protocol::Responses),
+        ("kind = 'openai'".to_owned(), "m", "Responses".to_owned()),
         (
             "kind = 'openai', api = 'chat'".to_owned(),
             "m",
-            Protocol::Chat { dialect: Dialect::Generic, cap: TokenField::MaxCompletionTokens },
+            "Chat { dialect: Generic, cap: MaxCompletionTokens }".to_owned(),
         ),
-        (at("http://localhost:11434/v1"), "m", chat(Dialect::Ollama)),
-        (at("https://openrouter.ai/api/v1"), "m", chat(Dialect::OpenRouter)),
-        (at("https://api.deepseek.com"), "m", chat(Dialect::DeepSeek)),
-        (
-            at("https://generativelanguage.googleapis.com/v1beta/openai/"),
-            "m",
-            chat(Dialect::Gemini),
-        ),
+        (at("http://localhost:11434/v1"), "m", chat("Ollama")),
+        (at("https://openrouter.ai/api/v1"), "m", chat("OpenRouter")),
+        (at("https://api.deepseek.com"), "m", chat("DeepSeek")),
+        (at("https://generativelanguage.googleapis.com/v1beta/openai/"), "m", chat("Gemini")),
         (anthropic(), "claude-3-7-sonnet-latest", claude(false)),
         (anthropic(), "claude-sonnet-4-20250514", claude(false)),
         (anthropic(), "claude-opus-4-5-20251101", claude(false)),
@@ -112,7 +106,7 @@ fn the_protocol_follows_from_the_url_and_the_models_name() {
         let config =
             load(&format!("providers.p = {{ {settings} }}\nmodels.main = 'p/{name}'"), &[])
                 .unwrap();
-        assert_eq!(remote(config.main()).protocol, protocol, "{settings} {name}");
+        assert_eq!(format!("{:?}", remote(config.main()).protocol), protocol, "{settings} {name}");
     }
 }
 

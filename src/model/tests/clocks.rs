@@ -6,18 +6,18 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
 use super::*;
-use crate::config::{Protocol, Watchdogs, WatchdogsSection};
+use crate::config::{Watchdogs, WatchdogsSection};
+use crate::model::backoff;
 use crate::model::stream::Reader;
-use crate::model::tally::Tally;
 use crate::model::watchdog::Watch;
-use crate::model::{backoff, wire};
+use crate::provider::tally::Tally;
 
 /// After these seconds, these bytes.
 type Piece = (u64, String);
 
 /// How the read ends, and after how many seconds. Past the last piece the server stays silent.
 async fn outcome(
-    protocol: Protocol,
+    protocol: &dyn Protocol,
     pieces: impl IntoIterator<Item = Piece>,
 ) -> (&'static str, u64) {
     let limits: Watchdogs = WatchdogsSection::default().resolve().unwrap();
@@ -26,7 +26,7 @@ async fn outcome(
         Ok(bytes)
     });
     let (began, mut tally) = (Instant::now(), Tally::default());
-    let reader = Reader::new(wire::decoder(protocol), &mut tally);
+    let reader = Reader::new(protocol.decoder(), &mut tally);
     let read = reader.read(body.chain(stream::pending()), Watch::start(limits), &()).await;
     (read.map_or_else(fate, |_| "replied"), began.elapsed().as_secs())
 }
@@ -40,11 +40,9 @@ async fn each_clock_runs_out_in_each_protocol() {
     let block = |kind| json!({"type": "content_block_start", "content_block": {"type": kind}});
     let add = |kind: &str, piece| json!({"type": "content_block_delta", "delta": {"type": format!("{kind}_delta"), kind: piece}});
     let item = |kind, piece| json!({"type": format!("response.{kind}.delta"), "delta": piece});
-    let chat =
-        Protocol::Chat { dialect: "generic".parse().unwrap(), cap: "max_tokens".parse().unwrap() };
     for (protocol, pieces) in [
         (
-            chat,
+            dialect(Dialect::Generic),
             [
                 vec![delta(json!({"role": "assistant", "content": "", "reasoning": ""}))],
                 vec![delta(json!({"content": "a"}))],
@@ -54,7 +52,7 @@ async fn each_clock_runs_out_in_each_protocol() {
             ],
         ),
         (
-            Protocol::Anthropic { adaptive_thinking: true },
+            anthropic(true),
             [
                 vec![json!({"type": "message_start"}), json!({"type": "ping"})],
                 vec![block("text"), add("text", "a")],
@@ -67,7 +65,7 @@ async fn each_clock_runs_out_in_each_protocol() {
             ],
         ),
         (
-            Protocol::Responses,
+            Arc::new(Responses),
             [
                 vec![json!({"type": "response.in_progress"})],
                 vec![item("output_text", "a")],
@@ -112,7 +110,11 @@ async fn each_clock_runs_out_in_each_protocol() {
             ),
             ("a slow reply", vec![every(599, 20, &word), once(0, &end)], ("replied", 11_980)),
         ] {
-            assert_eq!(outcome(protocol, pieces.concat()).await, expected, "{what}, {protocol:?}");
+            assert_eq!(
+                outcome(&*protocol, pieces.concat()).await,
+                expected,
+                "{what}, {protocol:?}"
+            );
         }
     }
 }

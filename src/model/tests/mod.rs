@@ -8,20 +8,24 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::chat::Chunks;
-use super::completion::Completion;
-use super::error::ProviderError;
 use super::properties::{self, Read};
-use super::stream::Decoder;
 use crate::domain::{Context, Setup, Shown};
+use crate::provider::Protocol;
+use crate::provider::anthropic::Anthropic;
+use crate::provider::completion::Completion;
+use crate::provider::error::ProviderError;
+use crate::provider::openai::chat::{Chat, Chunks};
+use crate::provider::openai::responses::Responses;
+use crate::provider::openai::{Dialect, TokenField};
+use crate::provider::wire::Decoder;
 
 /// Reads the stream whole, a byte at a time and split in two at every byte, which must all agree.
-fn read<Protocol: Decoder + Default + 'static>(stream: &str) -> Read {
+fn read<Events: Decoder + Default + 'static>(stream: &str) -> Read {
     let bytes = stream.as_bytes();
-    let whole = properties::read::<Protocol>([bytes]);
-    assert_eq!(properties::read::<Protocol>(bytes.chunks(1)), whole);
+    let whole = properties::read::<Events>([bytes]);
+    assert_eq!(properties::read::<Events>(bytes.chunks(1)), whole);
     for at in 0..bytes.len() {
-        assert_eq!(properties::read::<Protocol>([&bytes[..at], &bytes[at..]]), whole, "at {at}");
+        assert_eq!(properties::read::<Events>([&bytes[..at], &bytes[at..]]), whole, "at {at}");
     }
     whole
 }
@@ -64,4 +68,12 @@ fn context(entries: Vec<Shown>) -> Context {
 
 fn user(words: &str) -> Shown {
     Shown::User(words.into())
+}
+
+fn dialect(dialect: Dialect) -> Arc<dyn Protocol> {
+    Arc::new(Chat { dialect, cap: TokenField::MaxTokens })
+}
+
+fn anthropic(adaptive_thinking: bool) -> Arc<dyn Protocol> {
+    Arc::new(Anthropic { adaptive_thinking })
 }

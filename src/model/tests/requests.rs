@@ -1,18 +1,11 @@
 use super::*;
-use crate::config::{Dialect, Protocol, Remote};
 use crate::domain::{ModelName, Purpose, Thinking, ToolResult, Usage};
-use crate::model::completion::{Answer, RawCall, Slot, Stop};
-use crate::model::history::History;
-use crate::model::wire::{Options, Request};
+use crate::provider::Remote;
+use crate::provider::completion::{Answer, RawCall, Slot, Stop};
+use crate::provider::history::History;
+use crate::provider::wire::{Options, Request};
 
-const ADAPTIVE: Protocol = Protocol::Anthropic { adaptive_thinking: true };
-const BUDGETED: Protocol = Protocol::Anthropic { adaptive_thinking: false };
-
-fn dialect(dialect: Dialect) -> Protocol {
-    Protocol::Chat { dialect, cap: "max_tokens".parse().unwrap() }
-}
-
-fn remote(protocol: Protocol) -> Remote {
+fn remote(protocol: Arc<dyn Protocol>) -> Remote {
     Remote {
         protocol,
         base_url: "http://a.test".into(),
@@ -25,7 +18,13 @@ fn remote(protocol: Protocol) -> Remote {
 fn body(remote: &Remote, context: &Context, thinking: Option<Thinking>) -> Value {
     let (history, options) =
         (History::new(context, remote, true), Options { thinking, replay: true });
-    Request { remote, history, purpose: Purpose::Reply, options, begun: None }.body()
+    remote.protocol.body(&Request {
+        remote,
+        history,
+        purpose: Purpose::Reply,
+        options,
+        begun: None,
+    })
 }
 
 /// The conversation after that model has given this reply to "go".
@@ -81,17 +80,20 @@ fn one_level_becomes_each_providers_own_setting() {
             dialect(Dialect::DeepSeek),
             (disabled(), json!({"thinking": {"type": "enabled"}, "reasoning_effort": "high"})),
         ),
-        (Protocol::Responses, nested()),
+        (Arc::new(Responses), nested()),
         (
-            ADAPTIVE,
+            anthropic(true),
             (
                 disabled(),
                 json!({"thinking": {"type": "adaptive"}, "output_config": {"effort": "high"}}),
             ),
         ),
-        (BUDGETED, (disabled(), json!({"thinking": {"type": "enabled", "budget_tokens": 3000}}))),
+        (
+            anthropic(false),
+            (disabled(), json!({"thinking": {"type": "enabled", "budget_tokens": 3000}})),
+        ),
     ] {
-        let (remote, context) = (remote(protocol), context(vec![user("go")]));
+        let (remote, context) = (remote(protocol.clone()), context(vec![user("go")]));
         let unset = body(&remote, &context, None);
         let added = |level| {
             let mut body = body(&remote, &context, Some(level));
@@ -99,7 +101,7 @@ fn one_level_becomes_each_providers_own_setting() {
             body
         };
         assert_eq!((added(Thinking::Off), added(Thinking::High)), (off, high), "{protocol:?}");
-        let cap = if protocol == Protocol::Responses { "max_output_tokens" } else { "max_tokens" };
+        let cap = if protocol.name() == "Responses" { "max_output_tokens" } else { "max_tokens" };
         assert_eq!(
             (&unset[cap], unset.get("tools"), unset.get("tool_choice")),
             (&json!(4000), None, None)
@@ -109,7 +111,7 @@ fn one_level_becomes_each_providers_own_setting() {
 
 #[test]
 fn parts_go_back_in_their_order_and_only_after_the_same_conversation() {
-    let own = remote(ADAPTIVE);
+    let own = remote(anthropic(true));
     let mut context = after(&own, interleaved());
     assert_eq!(blocks(&own, &context), "one Ä t two B t");
     let others = [
@@ -136,14 +138,14 @@ fn parts_go_back_in_their_order_and_only_after_the_same_conversation() {
 
 #[test]
 fn a_truncated_reply_keeps_its_calls_and_loses_its_thinking() {
-    let own = remote(ADAPTIVE);
+    let own = remote(anthropic(true));
     let context = after(&own, Completion { stop: Stop::Truncated, ..interleaved() });
     assert_eq!(blocks(&own, &context), "ÄB t t");
 }
 
 #[test]
 fn a_message_keeps_its_phase_and_reasoning_never_comes_last() {
-    let (own, mut completion) = (remote(Protocol::Responses), interleaved());
+    let (own, mut completion) = (remote(Arc::new(Responses)), interleaved());
     completion.layout.push(Slot::Opaque(json!({"type": "reasoning"})));
     let input = body(&own, &after(&own, completion), None)["input"].take();
     assert_eq!(

@@ -1,14 +1,14 @@
 use super::*;
 use crate::domain::limits;
-use crate::model::anthropic::Blocks;
-use crate::model::completion::{Slot, Stop};
-use crate::model::responses::Items;
+use crate::provider::anthropic::Blocks;
+use crate::provider::completion::{Slot, Stop};
+use crate::provider::openai::responses::Items;
 
 fn capture(name: &str) -> String {
     std::fs::read_to_string(format!("{}/tests/data/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
-fn captures<Protocol: Decoder + Default + 'static>(protocol: &str) {
+fn captures<Events: Decoder + Default + 'static>(protocol: &str) {
     for (name, text, arguments, stop) in [
         ("text", "The capital of France is Paris.", None, Stop::Finished),
         ("tool-call", "", Some(r#"{"command": "echo hello"}"#), Stop::Finished),
@@ -17,7 +17,7 @@ fn captures<Protocol: Decoder + Default + 'static>(protocol: &str) {
         ("tool-call-cut", "", Some(r#"{"command": "echo"#), Stop::Truncated),
     ] {
         let stream = capture(&format!("{protocol}-{name}.sse"));
-        let (completion, tokens) = read::<Protocol>(&stream);
+        let (completion, tokens) = read::<Events>(&stream);
         let completion = completion.unwrap();
         assert_eq!((completion.text.as_str(), completion.stop), (text, stop), "{name}");
         assert_eq!(calls(&completion), Vec::from_iter(arguments.map(|it| ("shell", it))));
@@ -25,7 +25,7 @@ fn captures<Protocol: Decoder + Default + 'static>(protocol: &str) {
 
         let end = stream.find("event: message_stop").or(stream.find(r#""finish_reason":""#));
         for cut in (0..end.unwrap()).step_by(7) {
-            let (unfinished, _) = properties::read::<Protocol>([&stream.as_bytes()[..cut]]);
+            let (unfinished, _) = properties::read::<Events>([&stream.as_bytes()[..cut]]);
             assert_eq!(fate(unfinished.unwrap_err()), "retried", "{name} cut at {cut}");
         }
     }
@@ -150,9 +150,9 @@ fn responses_end_in_each_of_their_ways() {
 
 #[test]
 fn a_stream_without_end_is_refused_at_the_limit() {
-    fn endless<Protocol: Decoder + Default + 'static>(piece: &str) {
+    fn endless<Events: Decoder + Default + 'static>(piece: &str) {
         let pieces = std::iter::repeat_n(piece.as_bytes(), 2 * limits::MODEL_REPLY / piece.len());
-        let error = properties::read::<Protocol>(pieces).0.unwrap_err();
+        let error = properties::read::<Events>(pieces).0.unwrap_err();
         assert!(format!("{error:?}").contains("past the limit"), "{error:?}");
     }
     let much = "x".repeat(1 << 20);

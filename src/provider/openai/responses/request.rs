@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
 
-use crate::model::history::{Entry, Exchange, Part};
-use crate::model::wire::{Request, effort, merged, unless_empty};
+use crate::provider::history::{Entry, Exchange, Part};
+use crate::provider::openai::effort;
+use crate::provider::wire::{Request, merged, unless_empty};
 
 /// They do not reason, and have refused requests for encrypted reasoning.
 const OLDER_MODELS: [&str; 2] = ["gpt-3", "gpt-4"];

@@ -1,10 +1,10 @@
 use serde_json::{Value, json};
 
 use super::SIGNED;
-use crate::config::Dialect;
 use crate::domain::Thinking;
-use crate::model::history::{Entry, Exchange};
-use crate::model::wire::{Request, effort, merged, unless_empty};
+use crate::provider::history::{Entry, Exchange};
+use crate::provider::openai::{Dialect, effort};
+use crate::provider::wire::{Request, merged, unless_empty};
 
 /// What Gemini takes in place of a signature, for a call that it did not make.
 const UNSIGNED: &str = "skip_thought_signature_validator";

@@ -1,14 +1,14 @@
 use serde_json::{Value, json};
 
 use crate::domain::{CallStatus, Purpose, Thinking};
-use crate::model::history::{Call, Entry, Exchange, Part};
-use crate::model::wire::{Request, merged, text_at, unless_empty};
+use crate::provider::history::{Call, Entry, Exchange, Part};
+use crate::provider::wire::{Request, merged, text_at, unless_empty};
 
 /// The protocol needs a cap.
 const MAX_TOKENS: u32 = 16_384;
 const LEAST_BUDGET: u32 = 1_024;
 /// Stands in where the protocol refuses blank text.
-const BLANK: &str = include_str!("../wording/blank.md");
+const BLANK: &str = include_str!("blank.md");
 
 /// Messages whose roles alternate.
 #[derive(Default)]

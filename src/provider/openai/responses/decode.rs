@@ -3,11 +3,10 @@
 
 use serde_json::{Map, Value};
 
-use crate::model::completion::{Completion, RawCall, Slot, Stop};
-use crate::model::error::ProviderError;
-use crate::model::stream::{Decoder, Flow};
-use crate::model::tally::{Sign, Tally, Tokens};
-use crate::model::wire::{count_at, text_at};
+use crate::provider::completion::{Completion, RawCall, Slot, Stop};
+use crate::provider::error::ProviderError;
+use crate::provider::tally::{Sign, Tally, Tokens};
+use crate::provider::wire::{Decoder, Flow, count_at, text_at};
 
 #[derive(Default)]
 pub struct Items {

@@ -1,7 +1,6 @@
 //! What one response has brought so far: for the watchdogs, the size limit and the bill.
 
-use crate::config::Price;
-use crate::domain::{Context, Money, Usage};
+use crate::domain::{Context, Money, Price, Usage};
 
 const PRICED_TOKENS: u128 = 1_000_000;
 

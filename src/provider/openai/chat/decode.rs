@@ -6,11 +6,10 @@ use serde_json::{Map, Value};
 
 use super::SIGNED;
 use crate::domain::limits;
-use crate::model::completion::{Completion, RawCall, Stop};
-use crate::model::error::ProviderError;
-use crate::model::stream::{Decoder, Flow, unreadable};
-use crate::model::tally::{Sign, Tally, Tokens};
-use crate::model::wire::count_at;
+use crate::provider::completion::{Completion, RawCall, Stop};
+use crate::provider::error::ProviderError;
+use crate::provider::tally::{Sign, Tally, Tokens};
+use crate::provider::wire::{Decoder, Flow, count_at, unreadable};
 
 /// Parts of a reply that some servers want back with the next request.
 const REPLAYED: [&str; 4] = ["reasoning_content", "reasoning", "reasoning_details", SIGNED];

@@ -10,8 +10,8 @@ use std::collections::HashSet;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::Remote;
 use super::completion::{Completion, LAYOUT, Slot};
-use crate::config::Remote;
 use crate::domain::{Context, Digest, Reply, Setup, Shown, ToolCall, ToolResult, text};
 
 const LONGEST_ID: usize = 40;
