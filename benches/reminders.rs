@@ -100,7 +100,7 @@ fn main() {
     let during: Vec<_> =
         std::iter::from_fn(|| (fired() < BURST).then(|| person(&service))).collect();
     let burst_s = began.elapsed().as_secs_f64();
-    assert_eq!((fired(), service.audit("fired").len()), (BURST, BURST), "each fires once");
+    assert_eq!((fired(), service.audit("job_fired").len()), (BURST, BURST), "each fires once");
     let figures = json!({
         "reminders": count,
         "idle_with_none": with_none,

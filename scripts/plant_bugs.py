@@ -83,7 +83,7 @@ BUGS = [
     Bug(
         "leave a withdrawal out of the audit",
         "src/machine/run/end.rs",
-        "self.ledger.audit(Fact::Withdrawn { approval, why: why.clone() });",
+        "self.ledger.audit(Fact::ApprovalWithdrawn { approval, why: why.clone() });",
         "",
     ),
     Bug(

@@ -26,13 +26,13 @@ pub struct PlatformKind {
 
 pub struct Key {
     pub name: &'static str,
-    pub form: Form,
+    pub form: KeyForm,
     /// `layby init` asks these in order, until one is answered.
     pub question: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Form {
+pub enum KeyForm {
     Secret,
     Secrets,
     /// The service's own address, which gets this route unless it has it.

@@ -30,7 +30,7 @@ pub use self::action::Action;
 pub use self::card::{Prompt, Resolution};
 pub use self::dialect::Dialect;
 pub use self::inbound::{Callback, ChatMessage, Click, Ear, Earlier, Rejection, Upload};
-pub use self::kind::{Account, Form, Key, PlatformKind};
+pub use self::kind::{Account, Key, KeyForm, PlatformKind};
 pub use self::markdown::markdown;
 pub use self::message::{Block, Content, Mention, Span, verbatim};
 use crate::domain::{Address, Time};

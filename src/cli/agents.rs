@@ -11,9 +11,7 @@ use crate::config::{ConfigError, Home};
 use crate::domain::{Agents, Audience, Person, PersonId, text};
 use crate::http::view::AgentView;
 use crate::policy::Caller;
-use crate::runtime::Program;
-
-const DESCRIPTION_SHOWN: usize = 60;
+use crate::runtime::Extensions;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -30,11 +28,11 @@ pub enum Command {
 
 pub fn run(
     home: &Home,
-    program: &Program,
+    extensions: &Extensions,
     command: Command,
     output: Output,
 ) -> Result<(), ConfigError> {
-    let (Command::List { audience, project }, desk) = (command, Desk::open(home, program)?);
+    let (Command::List { audience, project }, desk) = (command, Desk::open(home, extensions)?);
     let project = match project {
         Some(path) => path.canonicalize().map_err(|error| ConfigError::in_file(&path, error))?,
         None => {
@@ -45,7 +43,7 @@ pub fn run(
     let catalog = desk.library().catalog(&desk.outline.agent_sources, &project);
     let agents = Agents { catalog, passed: &[] };
     let items: Vec<_> =
-        agents.listed().map(|agent| AgentView::new(agent, program.toolbox.infos())).collect();
+        agents.listed().map(|agent| AgentView::new(agent, extensions.toolbox.infos())).collect();
     let skipped = agents.skipped();
     output.show(&json!({"items": items, "skipped": skipped}), || {
         let table = output::table(["NAME", "FROM", "DESCRIPTION", "TOOLS"], items.iter().map(row));
@@ -66,7 +64,7 @@ fn row(item: &AgentView) -> [String; 4] {
         Some(tools) => tools.join(" "),
     };
     let denied: String = item.disallowed_tools.iter().map(|tool| format!(" -{tool}")).collect();
-    let cut = if item.description.len() > DESCRIPTION_SHOWN { "…" } else { "" };
-    let description = format!("{}{cut}", text::head(&item.description, DESCRIPTION_SHOWN));
+    let cut = if item.description.len() > output::CELL { "…" } else { "" };
+    let description = format!("{}{cut}", text::head(&item.description, output::CELL));
     [item.name.clone(), item.level.to_string(), description, tools + &denied]
 }

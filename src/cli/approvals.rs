@@ -7,8 +7,6 @@ use super::{Client, Fault};
 use crate::domain::{ApprovalId, ApprovalState, AskUser, Choice, RequestKind, Scope, text};
 use crate::http::view::{AnswerBody, ApprovalView};
 
-const ARGUMENTS_LISTED: usize = 60;
-
 #[derive(Subcommand)]
 pub enum Command {
     /// List open requests, oldest first
@@ -18,9 +16,13 @@ pub enum Command {
         all: bool,
     },
     /// Show one request, with its whole call
-    Show { id: ShortId },
+    Show {
+        /// The request's id, or its end
+        id: ShortId,
+    },
     /// Let the call run: once, unless told otherwise
     Approve {
+        /// The request's id, or its end
         id: ShortId,
         /// Also grant such calls for the rest of the session or, if a job asks, to that job
         #[arg(long, visible_alias = "job", conflicts_with = "always")]
@@ -34,12 +36,14 @@ pub enum Command {
     },
     /// Answer a question
     Answer {
+        /// The request's id, or its end
         id: ShortId,
         /// Your words, or the number of an option
         text: String,
     },
     /// Refuse the call, or decline a question
     Deny {
+        /// The request's id, or its end
         id: ShortId,
         /// For the model, such as what to do instead
         #[arg(long)]
@@ -138,7 +142,7 @@ pub fn table(requests: &[ApprovalView]) -> String {
     let row = |it: &ApprovalView| {
         let arguments =
             it.question.clone().unwrap_or_else(|| text::describe_arguments(&it.arguments));
-        let start = text::head(&arguments, ARGUMENTS_LISTED);
+        let start = text::head(&arguments, output::CELL);
         let call = format!(
             "{}: {start}{}",
             if it.question.is_some() { it.kind.as_str() } else { &it.tool },

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::catalog;
 use crate::config::ConfigError;
 use crate::domain::Agent;
-use crate::runtime::Program;
+use crate::runtime::Extensions;
 use crate::tools::custom::Tool;
 use crate::tools::{Toolbox, supervisor};
 
@@ -78,31 +78,31 @@ impl Layby {
     /// a tool or an agent is invalid or has a name that is taken, it prints why and returns 2.
     #[must_use]
     pub fn main(self) -> ExitCode {
-        super::command_line(self.program())
+        super::command_line(self.extensions())
     }
 
-    fn program(self) -> Result<Program, ConfigError> {
+    fn extensions(self) -> Result<Extensions, ConfigError> {
         if tokio::runtime::Handle::try_current().is_ok() {
             let problem = "it starts a runtime of its own; call it from a plain `fn main`";
             return Err(ConfigError::new("Layby::main", problem));
         }
-        let mut program = Program { toolbox: Toolbox::new(), agents: Vec::new() };
+        let mut extensions = Extensions { toolbox: Toolbox::new(), agents: Vec::new() };
         for tool in self.tools {
             let name = tool.name().to_owned();
-            let added = program.toolbox.add_custom(tool).and_then(|()| check_listable(&name));
+            let added = extensions.toolbox.add_custom(tool).and_then(|()| check_listable(&name));
             added.map_err(|why| ConfigError::new(format!("the program's tool `{name}`"), why))?;
         }
         for (name, definition) in self.agents {
             let refuse = |why| ConfigError::new(format!("the program's agent `{name}`"), why);
             let (agent, warnings) = catalog::from_json(&name, &definition).map_err(refuse)?;
-            if program.agents.iter().any(|it| Agent::key(&it.name) == Agent::key(&agent.name)) {
+            if extensions.agents.iter().any(|it| Agent::key(&it.name) == Agent::key(&agent.name)) {
                 return Err(refuse("there is an agent of that name already".into()));
             }
             let agent = Agent { warnings, ..agent };
-            let warnings = agent.warnings_among(program.toolbox.infos());
-            program.agents.push(Agent { warnings, ..agent });
+            let warnings = agent.warnings_among(extensions.toolbox.infos());
+            extensions.agents.push(Agent { warnings, ..agent });
         }
-        Ok(program)
+        Ok(extensions)
     }
 }
 

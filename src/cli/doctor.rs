@@ -18,7 +18,7 @@ use crate::domain::{Audience, text};
 use crate::http::view::StatusView;
 use crate::model::Models;
 use crate::net;
-use crate::runtime::Program;
+use crate::runtime::Extensions;
 use crate::store::{Location, barrier};
 use crate::tools::sandbox;
 
@@ -55,7 +55,7 @@ struct Line {
     detail: String,
 }
 
-pub async fn run(home: &Home, program: &Program, output: Output) -> ExitCode {
+pub async fn run(home: &Home, extensions: &Extensions, output: Output) -> ExitCode {
     let config = Config::preview(home);
     let mut findings = vec![
         ("home", folder(home)),
@@ -63,7 +63,7 @@ pub async fn run(home: &Home, program: &Program, output: Output) -> ExitCode {
         ("config", settings(home, &config)),
         ("policies", policies(home, config.as_ref().ok())),
         ("model", model(config.as_ref().ok())),
-        ("agents", agents(home, program)),
+        ("agents", agents(home, extensions)),
         ("sandbox", sandbox()),
         ("syncs", syncs()),
         ("service", service(home).await),
@@ -207,8 +207,8 @@ fn model(config: Option<&Config>) -> Finding {
     good(config.secrets.redact(config.models.in_use().map(describe).collect::<Vec<_>>().join("; ")))
 }
 
-fn agents(home: &Home, program: &Program) -> Finding {
-    let Ok(desk) = Desk::open(home, program) else {
+fn agents(home: &Home, extensions: &Extensions) -> Finding {
+    let Ok(desk) = Desk::open(home, extensions) else {
         return warning("not checked, since the config does not load");
     };
     let (library, projects) = (desk.library(), desk.projects());

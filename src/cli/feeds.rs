@@ -21,6 +21,7 @@ pub enum Command {
     Build {
         /// Holds agents/ and skills/, or agent files and skills' folders
         dir: PathBuf,
+        /// The folder to write it to
         out: PathBuf,
         /// Where it will be served, for clients that need absolute URLs
         #[arg(long, value_name = "URL")]

@@ -34,7 +34,7 @@ pub async fn history(
         }
         let row = |it: &FiringView| {
             let delivery = it.delivery.as_ref().map_or("-", |delivery| delivery.state.as_str());
-            let at = output::when(it.due.unwrap_or(it.at));
+            let at = output::when(it.due_at.unwrap_or(it.at));
             let id = if is_listed { short_id::shown(it.id) } else { it.id.to_string() };
             [id, at, status(it), delivery.to_owned(), remark(it)]
         };
@@ -45,7 +45,10 @@ pub async fn history(
         // A job is often refused the same call each time.
         let mut refused: Vec<&RefusedView> = Vec::new();
         for one in list.items.iter().flat_map(|it| &it.refused) {
-            if !refused.iter().any(|seen| (&seen.tool, &seen.call) == (&one.tool, &one.call)) {
+            if !refused
+                .iter()
+                .any(|seen| (&seen.tool, &seen.arguments) == (&one.tool, &one.arguments))
+            {
                 refused.push(one);
             }
         }
@@ -129,7 +132,12 @@ fn refusal(it: &RefusedView) -> String {
         }
         None => "No grant can cover it. Only a change of the policy or the config can.".to_owned(),
     };
-    format!("{}: {}\n  By {}.\n  {remedy}", text::one_line(&it.tool), it.call, it.rules.join(", "))
+    format!(
+        "{}: {}\n  By {}.\n  {remedy}",
+        text::one_line(&it.tool),
+        it.arguments,
+        it.rules.join(", ")
+    )
 }
 
 pub fn details(it: &FiringView) -> String {
@@ -147,7 +155,7 @@ pub fn details(it: &FiringView) -> String {
         ("Firing", Some(it.id.to_string())),
         ("Job", Some(format!("{} ({})", it.title, it.job))),
         ("At", Some(output::moment(it.at))),
-        ("Due", it.due.map(output::time)),
+        ("Due", it.due_at.map(output::time)),
         ("By", it.by.as_ref().map(ToString::to_string)),
         ("Event", it.event.clone()),
         ("Sent as", it.delivery_id.clone()),

@@ -14,6 +14,7 @@ use crate::runtime::NewGrant;
 pub enum Command {
     /// List grants, oldest first
     List {
+        /// Only those of this audience
         #[arg(long)]
         audience: Option<Audience>,
         /// Expired ones too
@@ -24,6 +25,7 @@ pub enum Command {
     Add {
         /// A shell command, in quotes, such as "git push"
         command: Option<String>,
+        /// Whose runs it covers [default: the job's]
         #[arg(long, required_unless_present_any = ["job", "refused"])]
         audience: Option<Audience>,
         /// Only for the runs of reminder:<id> or hook:<route>
@@ -46,7 +48,10 @@ pub enum Command {
         expires: Option<Span>,
     },
     /// End a grant. A call that has not started will ask
-    Revoke { id: ShortId },
+    Revoke {
+        /// The grant's id, or its end
+        id: ShortId,
+    },
 }
 
 pub async fn run(client: &Client, command: Command, output: Output) -> Result<(), Fault> {

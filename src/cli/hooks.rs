@@ -18,14 +18,19 @@ pub enum Command {
     List,
     /// Show a route's deliveries, how they went and what was refused, newest first
     History {
+        /// Its name under [hooks]
         route: String,
         #[command(flatten)]
         latest: Latest,
     },
     /// Show one entry of a history, with its payload and output
-    Firing { id: ShortId },
+    Firing {
+        /// The firing's id, or its end
+        id: ShortId,
+    },
     /// Sign a sample as the route's sender would, and deliver it. It starts a real run
     Test {
+        /// Its name under [hooks]
         route: String,
         /// The payload, as JSON
         file: PathBuf,
@@ -41,6 +46,7 @@ pub enum Command {
     },
     /// Run a stored delivery again, whatever the route's filters say
     Replay {
+        /// The firing's id, or its end
         firing: ShortId,
         /// Wait until its run has ended or parked
         #[arg(long)]
@@ -114,7 +120,7 @@ fn table(routes: &[HookView]) -> String {
         let (age, why) = (output::age(last.at), text::one_line(&last.why));
         Some(format!("{} refused a delivery {age} ago: {why}", it.name))
     };
-    let troubles = routes.iter().filter_map(|it| it.off.clone().or_else(|| refusal(it)));
+    let troubles = routes.iter().filter_map(|it| it.problem.clone().or_else(|| refusal(it)));
     let table = match routes {
         [] => "No routes. A [hooks.<name>] table in layby.toml makes one.".to_owned(),
         _ => output::table(

@@ -1,21 +1,24 @@
 //! Running the service in this process.
 
+use std::io::{IsTerminal, Write};
 use std::net::{SocketAddr, TcpListener};
 
 use actix_web::dev::ServerHandle;
+use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::Fault;
+use super::output::Output;
+use super::{Fault, login_link};
 use crate::catalog::STARTER_AGENTS;
-use crate::config::{ConfigError, Home, HomeLock};
+use crate::config::{ConfigError, Home, HomeLock, Listen};
 use crate::domain::Audience;
 use crate::http;
 use crate::http::view::Tenure;
 use crate::policy::Sandbox;
-use crate::runtime::{Edges, Program, Service, StartError};
+use crate::runtime::{Edges, Extensions, Service, StartError};
 use crate::store::Location;
 use crate::tools::sandbox;
 
@@ -29,7 +32,7 @@ pub struct Host {
 impl Host {
     pub async fn start(
         home: &Home,
-        program: &Program,
+        extensions: &Extensions,
         listen: Option<SocketAddr>,
         tenure: Tenure,
     ) -> Result<Self, Fault> {
@@ -37,7 +40,7 @@ impl Host {
         require_key_of_other_nodes(home).await?;
         // Caught, so that a limit on file size is a failed write like any other and does not kill us.
         let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()));
-        let edges = Edges::new(home.prepare(&lock, STARTER_AGENTS)?, program)?;
+        let edges = Edges::new(home.prepare(&lock, STARTER_AGENTS)?, extensions)?;
         let settings = edges.settings();
         if settings.models.main().scripted {
             tracing::info!("replies come from a {}, not from a model", settings.models.main().name);
@@ -157,4 +160,31 @@ pub fn log_to_stderr_as(format: LogFormat, level: Level) {
         LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
     };
     let _ = tracing_subscriber::registry().with(lines).with(targets).try_init();
+}
+
+pub async fn serve(
+    home: &Home,
+    extensions: &Extensions,
+    listen: Option<Listen>,
+    log_format: LogFormat,
+    output: Output,
+) -> Result<(), Fault> {
+    log_to_stderr_as(log_format, Level::INFO);
+    let mut signals = Signals::new()?;
+    let host =
+        Host::start(home, extensions, listen.map(|listen| listen.0), Tenure::Lasting).await?;
+    let url = format!("http://{}", host.address);
+    output.show(&json!({"listening": url}), || format!("listening on {url}"));
+    // Whatever is no terminal may be a log.
+    if std::io::stdout().is_terminal()
+        && !output.json
+        && let Ok(link) = login_link(home, None).await
+    {
+        let _ =
+            writeln!(std::io::stdout(), "Open the console (this link works once): {}", link.url);
+    }
+    signals.next().await;
+    tracing::info!("stopping; a second signal cuts the grace time short");
+    host.stop(&mut signals).await;
+    Ok(())
 }

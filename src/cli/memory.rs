@@ -13,9 +13,15 @@ pub enum Command {
     /// List notes and candidates, oldest first
     List,
     /// Show all of one
-    Show { id: ShortId },
+    Show {
+        /// The note's id, or its end
+        id: ShortId,
+    },
     /// Remove one
-    Forget { id: ShortId },
+    Forget {
+        /// The note's id, or its end
+        id: ShortId,
+    },
 }
 
 pub async fn run(client: &Client, command: Command, output: Output) -> Result<(), Fault> {

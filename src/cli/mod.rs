@@ -1,4 +1,4 @@
-//! The commands. All but `serve` go through the same API as any other client.
+//! The commands. Those that need a running service go through the same API as any other client.
 
 mod agents;
 mod approvals;
@@ -14,7 +14,6 @@ mod grants;
 mod hooks;
 mod host;
 mod init;
-mod lists;
 mod memory;
 mod meter;
 mod output;
@@ -23,39 +22,42 @@ mod reminders;
 mod runs;
 mod screen;
 mod short_id;
+mod skills;
 mod status;
+#[cfg(test)]
+mod tests;
 mod tint;
+mod tools;
 mod tty;
 mod usage;
 
-use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use serde_json::json;
-use tracing::Level;
 
 pub use self::builder::Layby;
 use self::client::Client;
-use self::host::{Host, Signals};
 use self::output::Output;
 use crate::config::{ConfigError, Home, Listen};
 use crate::domain::text;
-use crate::http::view::{LoginLink, StatusView, Tenure};
-use crate::runtime::Program;
+use crate::http::view::{LoginLink, StatusView};
+use crate::runtime::Extensions;
 use crate::store::StoreError;
 use crate::store::backup::Summary;
 
 /// The exit code for a job that is done in part.
 const PARTIAL: u8 = 3;
 
+const ACTING_AS: &str = "Commands act as `admin`, or as the person whose token is in LAYBY_TOKEN.";
+
 /// An agent service whose runs park on disk for approval and survive any restart.
 #[derive(Parser)]
-#[command(name = "layby", version)]
+#[command(name = "layby", version, after_help = ACTING_AS)]
 struct Arguments {
     /// The folder with the config and all data [default: ~/.layby]
-    #[arg(long, global = true, env = "LAYBY_HOME", value_name = "DIR")]
+    #[arg(long, global = true, env = "LAYBY_HOME", hide_env_values = true, value_name = "DIR")]
     home: Option<PathBuf>,
     /// Print JSON
     #[arg(long, global = true)]
@@ -75,6 +77,7 @@ enum Command {
         #[arg(
             long,
             env = "LAYBY_LOG_FORMAT",
+            hide_env_values = true,
             value_name = "FORMAT",
             default_value = "text",
             ignore_case = true
@@ -110,10 +113,10 @@ enum Command {
     Agents(agents::Command),
     /// See the skills
     #[command(subcommand)]
-    Skills(lists::Command),
+    Skills(skills::Command),
     /// See the tools, those of MCP servers too, and which policies offer them
     #[command(subcommand)]
-    Tools(lists::Command),
+    Tools(tools::Command),
     /// See and remove the notes that sessions have saved
     #[command(subcommand)]
     Memory(memory::Command),
@@ -140,13 +143,22 @@ enum Command {
     #[command(subcommand)]
     Audit(audit::Command),
     /// Write a backup of the store, whether or not the service runs
-    Export { file: PathBuf },
+    Export {
+        /// The backup to write
+        file: PathBuf,
+    },
     /// Restore a backup into a home that has no store
-    Import { file: PathBuf },
+    Import {
+        /// A backup from `layby export`
+        file: PathBuf,
+    },
     /// Check the home, the config and what this machine offers; changes nothing
     Doctor,
     /// Print a script that makes a shell complete these commands
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Why a command did not succeed, which sets its exit code.
@@ -162,8 +174,26 @@ enum Fault {
 }
 
 impl Fault {
+    fn code(&self) -> &str {
+        match self {
+            Self::Failed(_) => "failed",
+            Self::Config(_) => "bad_config",
+            Self::Refused(problem) => {
+                problem.get("code").and_then(|it| it.as_str()).unwrap_or("failed")
+            }
+        }
+    }
+
     fn has_code(&self, code: &str) -> bool {
-        matches!(self, Self::Refused(problem) if problem.get("code").is_some_and(|it| it == code))
+        self.code() == code
+    }
+
+    /// Whether we find it or the service does.
+    fn is_wrong_usage(&self) -> bool {
+        match self {
+            Self::Refused(problem) => problem.get("status").is_some_and(|status| status == 400),
+            other => matches!(other, Self::Config(_)),
+        }
     }
 }
 
@@ -178,29 +208,35 @@ pub fn main() -> ExitCode {
     Layby::new().main()
 }
 
-fn command_line(program: Result<Program, ConfigError>) -> ExitCode {
+fn command_line(extensions: Result<Extensions, ConfigError>) -> ExitCode {
     let arguments = Arguments::parse();
     let output = Output { json: arguments.json };
-    let ran = program.map_err(Fault::from);
+    let ran = extensions.map_err(Fault::from);
     let ran = ran.and_then(|it| actix::System::new().block_on(run(arguments, &it, output)));
     ran.unwrap_or_else(|fault| {
         output.aside(&format!("layby: {}", text::visible(&fault.to_string())));
         match (&fault, output.json) {
             (Fault::Refused(problem), true) => output.json_line(problem),
-            (_, true) => output.json_line(&json!({"detail": fault.to_string()})),
+            (_, true) => {
+                output.json_line(&json!({"code": fault.code(), "detail": fault.to_string()}))
+            }
             (_, false) => {}
         }
-        ExitCode::from(if matches!(fault, Fault::Config(_)) { 2 } else { 1 })
+        ExitCode::from(if fault.is_wrong_usage() { 2 } else { 1 })
     })
 }
 
-async fn run(arguments: Arguments, program: &Program, output: Output) -> Result<ExitCode, Fault> {
+async fn run(
+    arguments: Arguments,
+    extensions: &Extensions,
+    output: Output,
+) -> Result<ExitCode, Fault> {
     let home = Home::at(arguments.home)?;
     match arguments.command {
         Command::Serve { listen, log_format } => {
-            serve(&home, program, listen, log_format, output).await?
+            host::serve(&home, extensions, listen, log_format, output).await?
         }
-        Command::Chat(options) => return chat::run(&home, program, options, output).await,
+        Command::Chat(options) => return chat::run(&home, extensions, options, output).await,
         Command::Login { person } => {
             let link = login_link(&home, person).await?;
             output.show(&link, || link.url.clone());
@@ -208,7 +244,7 @@ async fn run(arguments: Arguments, program: &Program, output: Output) -> Result<
         Command::Init => return init::run(&home, output).await,
         Command::Status => status::run(&home, output).await?,
         Command::Completions { shell } => completions(shell, output),
-        Command::Doctor => return Ok(doctor::run(&home, program, output).await),
+        Command::Doctor => return Ok(doctor::run(&home, extensions, output).await),
         Command::Export { file } => {
             return Ok(completeness(backup::export(&home, &file, output).await?, output));
         }
@@ -217,13 +253,13 @@ async fn run(arguments: Arguments, program: &Program, output: Output) -> Result<
             let holds = audit::check_import(&home, output).await?;
             return Ok(if holds { code } else { ExitCode::from(PARTIAL) });
         }
-        Command::Agents(command) => agents::run(&home, program, command, output)?,
-        Command::Skills(_) => lists::skills(&home, program, output)?,
-        Command::Tools(_) => lists::tools(&Client::new(&home)?, output).await?,
+        Command::Agents(command) => agents::run(&home, extensions, command, output)?,
+        Command::Skills(_) => skills::list(&home, extensions, output)?,
+        Command::Tools(_) => tools::list(&Client::new(&home)?, output).await?,
         Command::Memory(command) => memory::run(&Client::new(&home)?, command, output).await?,
         Command::Feeds(command) => return feeds::run(&home, command, output).await,
         Command::Audit(command) => return audit::run(&home, command, output).await,
-        Command::Policy(command) => return policy::run(&home, program, command, output).await,
+        Command::Policy(command) => return policy::run(&home, extensions, command, output).await,
         Command::Approvals(command) => {
             approvals::run(&Client::new(&home)?, command, output).await?
         }
@@ -275,30 +311,4 @@ fn completeness(summary: Summary, output: Output) -> ExitCode {
         summary.damaged
     ));
     ExitCode::from(PARTIAL)
-}
-
-async fn serve(
-    home: &Home,
-    program: &Program,
-    listen: Option<Listen>,
-    log_format: host::LogFormat,
-    output: Output,
-) -> Result<(), Fault> {
-    host::log_to_stderr_as(log_format, Level::INFO);
-    let mut signals = Signals::new()?;
-    let host = Host::start(home, program, listen.map(|listen| listen.0), Tenure::Lasting).await?;
-    let url = format!("http://{}", host.address);
-    output.show(&json!({"listening": url}), || format!("listening on {url}"));
-    // Whatever is no terminal may be a log.
-    if std::io::stdout().is_terminal()
-        && !output.json
-        && let Ok(link) = login_link(home, None).await
-    {
-        let _ =
-            writeln!(std::io::stdout(), "Open the console (this link works once): {}", link.url);
-    }
-    signals.next().await;
-    tracing::info!("stopping; a second signal cuts the grace time short");
-    host.stop(&mut signals).await;
-    Ok(())
 }

@@ -10,6 +10,9 @@ use super::screen;
 use super::tint::Tinted;
 use crate::domain::{Pause, Time, text, to_json};
 
+/// How much of a long text a table shows.
+pub const CELL: usize = 60;
+
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,

@@ -24,37 +24,56 @@ pub enum Command {
         all: bool,
     },
     /// Show one reminder
-    Show { id: ShortId },
+    Show {
+        /// The reminder's id, or its end
+        id: ShortId,
+    },
     /// Fire it now, whatever its schedule
     Run {
+        /// The reminder's id, or its end
         id: ShortId,
         /// Wait until its run has ended or parked
         #[arg(long)]
         wait: bool,
     },
     /// Keep it from firing
-    Pause { id: ShortId },
+    Pause {
+        /// The reminder's id, or its end
+        id: ShortId,
+    },
     /// Let it fire again
-    Resume { id: ShortId },
+    Resume {
+        /// The reminder's id, or its end
+        id: ShortId,
+    },
     /// Remove it and its grants; its history stays
-    Delete { id: ShortId },
+    Delete {
+        /// The reminder's id, or its end
+        id: ShortId,
+    },
     /// Show when it fired, how that went and what was refused, newest first
     History {
+        /// The reminder's id, or its end
         id: ShortId,
         #[command(flatten)]
         latest: Latest,
     },
     /// Show one entry of a history, with its output
-    Firing { id: ShortId },
+    Firing {
+        /// The firing's id, or its end
+        id: ShortId,
+    },
     /// Print the next times of a schedule; needs no service
     Preview {
+        /// As for `create`
         schedule: String,
-        /// [default: the config's, or UTC]
+        /// An IANA time zone [default: the config's, or UTC]
         #[arg(long)]
         zone: Option<Zone>,
         /// Times after this one [default: now]
         #[arg(long, value_name = "TIME")]
         from: Option<String>,
+        /// How many times to print
         #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..=limits::PAGE_ITEMS as i64))]
         count: u16,
     },
@@ -66,6 +85,7 @@ pub struct New {
     schedule: String,
     /// What to do when it fires
     prompt: String,
+    /// For lists and prompts [default: the start of the prompt]
     #[arg(long)]
     name: Option<String>,
     /// An IANA time zone [default: the config's, or UTC]
@@ -74,7 +94,7 @@ pub struct New {
     /// Such as 30d, or a date [default: never]
     #[arg(long, value_name = "TIME")]
     expires: Option<String>,
-    /// [default: the session's, or personal]
+    /// Whose policy its runs have [default: the session's, or personal]
     #[arg(long)]
     audience: Option<Audience>,
     /// The session that it belongs to
@@ -97,15 +117,15 @@ pub struct New {
     timeout: Option<Span>,
     /// For each run, with its children
     #[arg(long, value_name = "N")]
-    max_tokens: Option<u64>,
+    budget_tokens: Option<u64>,
     /// For each run, with its children
     #[arg(long, value_name = "AMOUNT", value_parser = |text: &str| serde_json::from_str::<Money>(text).map_err(|_| "it is no amount such as 0.50"))]
-    max_cost: Option<Money>,
+    budget_cost: Option<Money>,
 }
 
 impl New {
     async fn into_request(self, client: &Client) -> Result<NewReminder, Fault> {
-        let (tokens, cost) = (self.max_tokens, self.max_cost);
+        let (tokens, cost) = (self.budget_tokens, self.budget_cost);
         let session = match self.session {
             Some(id) => Some(id.session(client).await?),
             None => None,
@@ -216,7 +236,7 @@ async fn list(client: &Client, all: bool, output: Output) -> Result<(), Fault> {
             text::excerpt(it.name.as_ref().unwrap_or(&it.prompt), limits::LABEL / 2),
             it.schedule.clone(),
             it.state.to_string(),
-            it.next.map_or("-".to_owned(), |next| output::when_or(next, |at| it.zone.show(at))),
+            it.next_at.map_or("-".to_owned(), |next| output::when_or(next, |at| it.zone.show(at))),
             firings::last(it.last.as_ref()),
         ]
     };
@@ -232,7 +252,7 @@ async fn list(client: &Client, all: bool, output: Output) -> Result<(), Fault> {
 
 fn details(it: &ReminderView) -> String {
     let paused = it
-        .paused
+        .pause_reason
         .as_ref()
         .map(|why| format!(": {}", text::one_line(why.trim_start_matches("paused "))));
     let held = (it.state == ReminderState::Held).then(|| {
@@ -252,7 +272,7 @@ fn details(it: &ReminderView) -> String {
         ("Name", it.name.as_deref().map(text::one_line)),
         ("State", Some(format!("{}{}", it.state, paused.or(held).unwrap_or_default()))),
         ("Schedule", Some(format!("{} ({})", it.schedule, it.zone))),
-        ("Next", it.next.map(|next| it.zone.show(next))),
+        ("Next", it.next_at.map(|next| it.zone.show(next))),
         ("Expires", it.expires_at.map(|end| it.zone.show(end))),
         ("If late", Some(it.late.to_string())),
         ("Creator", Some(format!("{} ({})", it.creator, it.audience))),

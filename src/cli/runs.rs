@@ -19,9 +19,15 @@ pub enum Command {
         state: Option<RunState>,
     },
     /// Show one run, with its output
-    Show { id: ShortId },
+    Show {
+        /// The run's id, or its end
+        id: ShortId,
+    },
     /// Stop a run and its children, and withdraw their requests
-    Cancel { id: ShortId },
+    Cancel {
+        /// The run's id, or its end
+        id: ShortId,
+    },
 }
 
 pub async fn run(client: &Client, command: Command, output: Output) -> Result<(), Fault> {

@@ -64,8 +64,8 @@ pub async fn run(home: &Home, output: Output) -> Result<(), Fault> {
         async |state: RunState| Sample::fetch(client, &format!("/v1/runs?state={state}")).await;
     let service = client.get("/v1/status").await?;
     let mut reminders = client.list::<ReminderView>("/v1/reminders").await?.items;
-    reminders.retain(|it| it.next.is_some());
-    reminders.sort_by_key(|it| it.next);
+    reminders.retain(|it| it.next_at.is_some());
+    reminders.sort_by_key(|it| it.next_at);
     let glance = Glance {
         url: home.service_address().map(|address| format!("http://{address}")),
         service,
@@ -116,7 +116,7 @@ fn sections(glance: &Glance) -> Vec<Tinted> {
 fn upcoming(reminders: &[ReminderView]) -> String {
     let row = |it: &ReminderView| {
         let name = text::excerpt(it.name.as_ref().unwrap_or(&it.prompt), NAME_SHOWN);
-        [short_id::shown(it.id), it.next.map(output::when).unwrap_or_default(), name]
+        [short_id::shown(it.id), it.next_at.map(output::when).unwrap_or_default(), name]
     };
     output::table(["ID", "NEXT", "NAME"], reminders.iter().map(row))
 }

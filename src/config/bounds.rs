@@ -1,5 +1,6 @@
 //! `[runs]` and `[budgets]`: how long and how far runs may go.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::domain::{Audience, Bounds, Budget, Budgets, Panel, Plan, Roster, Span};
@@ -7,14 +8,14 @@ use crate::domain::{Audience, Bounds, Budget, Budgets, Panel, Plan, Roster, Span
 /// Enough for hours of honest work, and an end to a loop that the loop guard cannot see.
 const DEFAULT_RUN_TOKENS: u64 = 50_000_000;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RunsSection {
     max_turns: Option<u32>,
     timeout: Option<Span>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct BudgetsSection {
     run: Option<Budget>,
@@ -25,7 +26,7 @@ pub struct BudgetsSection {
     public: AudienceBudgets,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct AudienceBudgets {
     run: Option<Budget>,

@@ -7,56 +7,13 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 
-use super::links::{LONGEST_PATH, real_path, real_path_from};
-use super::{Home, Secrets};
-use crate::domain::{Audience, limits};
-use crate::policy::{Files, Layout};
+use super::Secrets;
+use super::links::{LONGEST_PATH, real_path_from};
+use crate::domain::limits;
+use crate::policy::Files;
 
 /// With no secrets, it can tell only where paths lead.
 pub struct RealFiles<'a>(pub Option<&'a Secrets>);
-
-impl Home {
-    /// What no tool may read.
-    pub fn closed(&self, secret_files: &[PathBuf]) -> Vec<PathBuf> {
-        let own = [
-            self.config(),
-            self.token_file(),
-            self.audit_key(),
-            self.store(),
-            self.scratch(),
-            self.mcp(),
-            self.address_file(),
-            self.chat_history(),
-        ];
-        own.iter().chain(secret_files).cloned().collect()
-    }
-
-    /// What tells models and the gate what to do, and so no tool may write.
-    pub fn instructions(&self) -> Vec<PathBuf> {
-        let policy_files = Audience::ALL.iter().map(|audience| self.policy(*audience));
-        let others = [
-            self.policies(),
-            self.agents(),
-            self.skills(),
-            self.conventions(),
-            self.tool_notes(),
-            self.persona(),
-        ];
-        others.into_iter().chain(policy_files).collect()
-    }
-
-    pub fn layout(&self, secret_files: &[PathBuf], agent_folders: Vec<PathBuf>) -> Layout {
-        let real = |paths: Vec<PathBuf>| paths.iter().map(|path| real_path(path)).collect();
-        Layout {
-            home: real_path(self.root()),
-            user_home: real_path(&std::env::home_dir().unwrap_or_else(|| "/nonexistent".into())),
-            sessions: real_path(&self.sessions()),
-            skills: Some(real_path(&self.skills())),
-            closed: real(self.closed(secret_files)),
-            read_only: real([self.instructions(), agent_folders].concat()),
-        }
-    }
-}
 
 impl Files for RealFiles<'_> {
     fn real_from(&self, folder: &Path, path: &Path) -> PathBuf {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
@@ -17,7 +18,7 @@ const CREDENTIALS: [&str; 5] = ["authorization", "key", "token", "secret", "pass
 const SHORTEST_CREDENTIAL: usize = 8;
 const LONGEST_NAME: usize = 32;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct McpSection {
     command: Option<Vec<String>>,

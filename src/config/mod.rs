@@ -4,9 +4,12 @@ mod agents;
 mod bounds;
 mod chat;
 mod database;
+mod feeds;
 mod files;
 mod home;
+mod hooks;
 mod jobs;
+mod layout;
 mod links;
 mod mcp;
 mod models;
@@ -38,9 +41,11 @@ pub use self::agents::AgentSources;
 use self::bounds::AllBounds;
 pub use self::chat::ChatConfig;
 pub use self::database::DatabaseConfig;
+pub use self::feeds::Feed;
 pub use self::files::RealFiles;
 pub use self::home::{Home, HomeLock, default_policy};
-pub use self::jobs::{Condition, JobsConfig, Route, Verify, WebhookConfig};
+pub use self::hooks::{Condition, Route, Verify};
+pub use self::jobs::{JobsConfig, WebhookConfig};
 pub use self::links::{real_path, trail};
 pub use self::mcp::{Launch, McpConfig, Transport};
 #[cfg(test)]
@@ -57,7 +62,7 @@ pub use self::secret::Secrets;
 pub use self::text::{decode as decode_text, read_opened, read_text};
 pub use self::toml_file::{lines_of_keys, parse_toml, read_toml};
 pub use self::watch::Stamp;
-pub use self::web::{Feed, SearchEngine};
+pub use self::web::SearchEngine;
 use crate::domain::{Delegation, Retention, Span};
 
 /// Something that the operator has to mend.
@@ -195,7 +200,7 @@ impl Config {
                 .collect::<Result<_, _>>()?,
             database: store.resolve(home, &mut secrets)?,
             search: web.resolve(&mut secrets)?,
-            feeds: web::feeds(&feeds, &mut secrets)?,
+            feeds: feeds::feeds(&feeds, &mut secrets)?,
             listen: server.listen.0,
             public_url: server.public_url.as_deref().map(public_origin).transpose()?,
             shutdown_grace: server.shutdown_grace.0,

@@ -44,7 +44,7 @@ impl Outline {
         let keys = providers.values().filter_map(|provider| provider.api_key.as_ref());
         let keys = keys.chain(agents.values().filter_map(|agent| agent.api_key.as_ref()));
         let keys =
-            keys.chain(mcp.values().flat_map(|it| it.written_secrets())).chain(&web.brave_key);
+            keys.chain(mcp.values().flat_map(|it| it.written_secrets())).chain(&web.brave_api_key);
         let keys = keys.chain(feeds.iter().flat_map(|feed| &feed.api_key)).chain(&store.url);
         let of_chat = chat.written_secrets();
         let of_jobs = super::jobs::written_secrets(hooks, webhooks);

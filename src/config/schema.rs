@@ -5,14 +5,16 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::chat::ChatSection;
-use super::jobs::{HookSection, RemindersSection, WebhookSection};
+use super::hooks::HookSection;
+use super::jobs::{RemindersSection, WebhookSection};
 use super::models::{AgentSection, ModelsSection, ProviderSection, WatchdogsSection};
-use crate::domain::Span;
+use crate::domain::{Span, described_as};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ConfigFile {
     pub server: ServerSection,
@@ -34,10 +36,10 @@ pub struct ConfigFile {
     pub webhooks: BTreeMap<String, WebhookSection>,
     pub mcp: BTreeMap<String, super::mcp::McpSection>,
     pub web: super::web::WebSection,
-    pub feeds: Vec<super::web::FeedSection>,
+    pub feeds: Vec<super::feeds::FeedSection>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerSection {
     pub listen: Listen,
@@ -57,7 +59,7 @@ impl Default for ServerSection {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ToolsSection {
     pub shell_timeout: Span,
@@ -85,7 +87,7 @@ impl Default for ToolsSection {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RetentionSection {
     pub sessions: Option<Span>,
@@ -93,7 +95,7 @@ pub struct RetentionSection {
     pub firings: Option<Span>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PersonSection {
     pub ids: Vec<String>,
@@ -111,5 +113,23 @@ impl TryFrom<String> for Listen {
     fn try_from(text: String) -> Result<Self, String> {
         let address = text.trim().to_ascii_lowercase().replace("localhost:", "127.0.0.1:").parse();
         address.map(Self).map_err(|_| format!("`{text}` is not an address such as 127.0.0.1:7411"))
+    }
+}
+
+described_as!(Listen, {"type": "string", "examples": ["127.0.0.1:7411"]});
+
+#[cfg(test)]
+mod tests {
+    use expect_test::expect_file;
+    use schemars::schema_for;
+
+    #[test]
+    fn the_files_that_people_write_have_the_keys_that_were_released() {
+        let (config, policy) =
+            (schema_for!(super::ConfigFile), schema_for!(crate::policy::PolicyFile));
+        expect_file!["../../tests/snapshots/config.schema.json"]
+            .assert_eq(&format!("{:#}\n", config.to_value()));
+        expect_file!["../../tests/snapshots/policy.schema.json"]
+            .assert_eq(&format!("{:#}\n", policy.to_value()));
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::models::AgentSection;
@@ -13,7 +14,7 @@ use crate::domain::{Delegation, Isolation, Span, limits};
 const USUAL_CONCURRENT: usize = 8;
 const USUAL_MANAGED: &str = "/etc/layby/agents";
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SubagentsSection {
     pub model: Option<String>,
@@ -62,7 +63,7 @@ impl SubagentsSection {
     pub fn sources(
         &self,
         tables: &BTreeMap<String, AgentSection>,
-        feeds: &[super::web::FeedSection],
+        feeds: &[super::feeds::FeedSection],
         home: &Home,
     ) -> Result<AgentSources, String> {
         let absolute = |key: &str, path: &Path| match path.as_os_str().is_empty() {
@@ -75,7 +76,7 @@ impl SubagentsSection {
         Ok(AgentSources {
             managed: absolute("managed_folder", managed)?,
             extra: folders.chain(plugins).collect::<Result<_, _>>()?,
-            feeds: super::web::feed_names(feeds)?,
+            feeds: super::feeds::feed_names(feeds)?,
             general_purpose: self.general_purpose.unwrap_or(true),
             tables: tables.keys().cloned().collect(),
         })

@@ -78,7 +78,7 @@ impl Record {
             Self::Receipt(receipt) => Change::Receipt(receipt),
             Self::Mark(mark) => Change::Mark(mark),
             Self::Meter(account, meter) => Change::Charge(account, meter),
-            Self::Usage(line) => Change::Report(line),
+            Self::Usage(line) => Change::Usage(line),
             Self::Note(note) => Change::Note(note),
             Self::Firing(firing) => Change::Firing(firing),
             Self::Payload(firing, payload) => Change::Payload(firing, payload),

@@ -5,10 +5,10 @@ use uuid::Uuid;
 
 use super::{
     Account, ActorId, Address, Agent, Answer, Approval, ApprovalId, AuditRecord, Bookmark,
-    CallStatus, CommitId, Digest, Epoch, Errand, Event, Firing, FiringId, HistoryEntry, Mark,
-    Marked, Message, Meter, Note, NoteId, Order, OrderKey, Payload, Reminder, ReminderId, Run,
-    RunId, RunMail, Sequel, Session, SessionId, SessionMail, Settlement, Setup, Time, ToolOutput,
-    UsageLine,
+    CallStatus, CommitId, Digest, Epoch, Errand, Event, Firing, FiringId, FiringUpdate,
+    HistoryEntry, Mark, Marked, Message, Meter, Note, NoteId, Order, OrderKey, Payload, Reminder,
+    ReminderId, Run, RunId, RunMail, Session, SessionId, SessionMail, Settlement, Setup, Time,
+    ToolOutput, UsageLine,
 };
 
 /// Changes that are stored together or not at all.
@@ -87,7 +87,7 @@ pub enum Change {
     /// Budgets count from where the account's meter stands at this commit.
     Excuse(Account),
     /// Is merged into the line with the same heading.
-    Report(UsageLine),
+    Usage(UsageLine),
     Audit(AuditRecord),
     Event(SessionId, Event),
     Errand(Errand),
@@ -110,7 +110,7 @@ pub enum Change {
     /// Is forgotten with its firing.
     Payload(FiringId, Payload),
     /// Is dropped if the firing cannot be read.
-    Sequel(FiringId, Box<Sequel>),
+    FiringUpdate(FiringId, Box<FiringUpdate>),
     Note(Box<Note>),
     /// Needs the note to be there.
     ForgetNote(NoteId),

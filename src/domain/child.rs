@@ -99,7 +99,6 @@ pub struct Child {
     pub depth: u8,
     pub role: Role,
     pub cleanup: Cleanup,
-    #[serde(default)]
     pub workplace: Box<Workplace>,
     /// How many children that call spawned.
     pub batch_len: usize,
@@ -131,7 +130,6 @@ pub struct Report {
     /// With its descendants'.
     pub usage: Usage,
     /// Likewise.
-    #[serde(default)]
     pub tally: Tally,
     pub cleanup: Cleanup,
     /// All of its session was stopped, so no model need hear of it.

@@ -31,10 +31,8 @@ pub enum EventKind {
         /// The children whose notice opens it.
         notice_of: Vec<RunId>,
         /// It waits until another child of its batch ends.
-        #[serde(default)]
         held: bool,
         /// Its message is a command, so its output is no model's.
-        #[serde(default)]
         command: bool,
     },
     #[serde(rename = "run.cancelling")]
@@ -51,8 +49,8 @@ pub enum EventKind {
     #[serde(rename = "run.waiting")]
     RunWaiting,
     /// It no longer waits for children.
-    #[serde(rename = "run.resumed")]
-    RunResumed,
+    #[serde(rename = "run.joined")]
+    RunJoined,
     /// Its owner has taken in its outcome.
     #[serde(rename = "run.delivered")]
     RunDelivered,
@@ -71,13 +69,13 @@ pub enum EventKind {
     /// A yes that leaves the quorum short.
     #[serde(rename = "approval.voted")]
     ApprovalVoted { approval: ApprovalId, by: PersonId },
-    #[serde(rename = "approval.reminder")]
-    ApprovalReminder { approval: ApprovalId },
+    #[serde(rename = "approval.still_open")]
+    ApprovalStillOpen { approval: ApprovalId },
     #[serde(rename = "approval.settled")]
     ApprovalSettled { approval: ApprovalId, state: ApprovalState, by: Option<PersonId> },
     /// From a job that ran elsewhere.
     #[serde(rename = "job.output")]
     JobOutput { output: String, footer: String },
-    #[serde(rename = "delivery.failed")]
-    DeliveryFailed { cause: String },
+    #[serde(rename = "post.failed")]
+    PostFailed { detail: String },
 }

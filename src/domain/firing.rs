@@ -72,7 +72,7 @@ impl From<Outcome> for FiringStatus {
 pub struct Refused {
     pub tool: String,
     /// The start of its arguments.
-    pub call: String,
+    pub arguments: String,
     pub rules: Vec<String>,
     /// The grants that would let it run; none if no grant can.
     pub offers: Vec<Offer>,
@@ -124,7 +124,7 @@ impl Delivery {
 /// Something learnt of a firing. It is merged in, so that no run's commit can conflict over it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Sequel {
+pub enum FiringUpdate {
     Refused(Refused),
     Ended { status: FiringStatus, ending: Ending, tally: Tally, scripted: bool },
     Delivery(Delivery),
@@ -169,18 +169,18 @@ impl Firing {
         [Change::Firing(Box::new(self)), mark]
     }
 
-    pub fn take(&mut self, sequel: Sequel) {
-        match sequel {
-            Sequel::Refused(refused) => {
+    pub fn take(&mut self, update: FiringUpdate) {
+        match update {
+            FiringUpdate::Refused(refused) => {
                 if self.refused.len() < limits::REFUSALS_KEPT && !self.refused.contains(&refused) {
                     self.refused.push(refused);
                 }
             }
-            Sequel::Ended { status, ending, tally, scripted } => {
+            FiringUpdate::Ended { status, ending, tally, scripted } => {
                 (self.status, self.ending) = (status, Some(ending));
                 (self.tally, self.scripted) = (tally, scripted);
             }
-            Sequel::Delivery(delivery) => self.delivery = Some(delivery),
+            FiringUpdate::Delivery(delivery) => self.delivery = Some(delivery),
         }
     }
 

@@ -70,6 +70,7 @@ impl CommitId {
 
 /// Something that has an inbox and, while it has work, an actor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ActorId {
     Session(SessionId),
     Run(RunId),

@@ -126,7 +126,6 @@ pub struct Cause {
     pub firing: FiringId,
     pub title: String,
     pub at: Time,
-    #[serde(default)]
     pub zone: Zone,
     /// The start of a reminder's prompt or of a payload. It is untrusted.
     pub about: String,

@@ -2,15 +2,11 @@
 
 mod agent;
 mod approval;
-mod audit;
-mod audit_filter;
-pub mod audit_words;
+pub mod audit;
 mod backup;
 mod budget;
 mod builtin;
-mod chain;
 mod change;
-mod checkpoint;
 mod child;
 mod confinement;
 mod digest;
@@ -24,7 +20,9 @@ mod id;
 mod job;
 pub mod limits;
 mod loop_guard;
+mod macros;
 mod mail;
+mod mark;
 mod memory;
 mod message;
 mod model;
@@ -44,25 +42,20 @@ mod session;
 mod skill;
 mod slash;
 mod span;
-pub mod story;
 mod terms;
 pub mod text;
 mod tool;
 mod usage;
-pub mod verify;
 mod view;
 mod worktree;
 
 pub use agent::*;
 pub use approval::*;
 pub use audit::*;
-pub use audit_filter::*;
 pub use backup::*;
 pub use budget::*;
 pub use builtin::*;
-pub use chain::*;
 pub use change::*;
-pub use checkpoint::*;
 pub use child::*;
 pub use confinement::*;
 pub use digest::*;
@@ -75,7 +68,10 @@ pub use horizon::*;
 pub use id::*;
 pub use job::*;
 pub use loop_guard::*;
+use macros::written_as_text;
+pub(crate) use macros::{described_as, keywords};
 pub use mail::*;
+pub use mark::*;
 pub use memory::*;
 pub use message::*;
 pub use model::*;
@@ -100,95 +96,3 @@ pub use view::*;
 pub use worktree::*;
 
 pub type Time = chrono::DateTime<chrono::Utc>;
-
-/// Defines an enum whose variants have one spelling in JSON, TOML, URLs and messages.
-/// Reading ignores letter case.
-macro_rules! keywords {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum $name {
-            $($(#[$variant_doc])* $variant),+
-        }
-
-        impl $name {
-            pub const ALL: &[Self] = &[$(Self::$variant),+];
-
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word),+
-                }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = String;
-
-            fn from_str(word: &str) -> Result<Self, String> {
-                let found = Self::ALL.iter().find(|it| it.as_str().eq_ignore_ascii_case(word.trim()));
-                found.copied().ok_or_else(|| format!("`{word}` is not one of: {}", [$($word),+].join(", ")))
-            }
-        }
-
-        impl serde::Serialize for $name {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.serialize_str(self.as_str())
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-            }
-        }
-
-        $crate::domain::described_as!($name, {"type": "string", "enum": $name::ALL});
-    };
-}
-pub(crate) use keywords;
-
-/// The JSON Schema of a type that is read and written by hand.
-macro_rules! described_as {
-    ($name:ty, $schema:tt) => {
-        impl schemars::JsonSchema for $name {
-            fn schema_name() -> std::borrow::Cow<'static, str> {
-                stringify!($name).into()
-            }
-
-            fn schema_id() -> std::borrow::Cow<'static, str> {
-                concat!(module_path!(), "::", stringify!($name)).into()
-            }
-
-            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-                schemars::json_schema!($schema)
-            }
-        }
-    };
-}
-pub(crate) use described_as;
-
-/// Stores a type as the text that people write for it.
-macro_rules! written_as_text {
-    ($name:ty, $form:literal) => {
-        $crate::domain::described_as!($name, {"type": "string", "description": $form});
-
-        impl serde::Serialize for $name {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-            }
-        }
-    };
-}
-use written_as_text;

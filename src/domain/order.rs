@@ -32,6 +32,7 @@ pub struct OrderKey {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum OrderName {
     Pause,
     Policy(Audience),

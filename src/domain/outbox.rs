@@ -26,6 +26,7 @@ pub enum Errand {
 
 /// The errands of one lane are carried out in their order.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Lane {
     Thread(Address),
     Folder(SessionId),
@@ -54,13 +55,12 @@ pub enum Post {
     /// Post this request's prompt or, if it is posted, redraw it.
     Prompt(ApprovalId),
     /// Tell its approvers that this request still waits.
-    Reminder { approval: ApprovalId, due: Time },
+    StillOpen { approval: ApprovalId, due: Time },
     /// Redraw a message whose buttons lead to no open request.
     StalePrompt { message: String, approval: Option<ApprovalId> },
     /// Words for one user's eyes, which end by naming `person`.
     Private {
         /// Tells it from others with the same words.
-        #[serde(default)]
         key: String,
         user: String,
         text: String,
@@ -72,11 +72,11 @@ pub enum Post {
     File { run: RunId, call: CallId, name: String },
 }
 
-/// Names something that is remembered of a chat platform. No backup holds it, since it would be
+/// Names something that is remembered of a chat platform or of the service itself. No backup holds it, since it would be
 /// stale by the restore: an old cursor would have messages heard a second time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Bookmark {
-    /// A stream's cursor, or a group's members.
+    /// A stream's cursor, a group's members, the latest starts or a sign-out.
     Named(Digest),
     /// A session's message on the children at work. It is forgotten with the session.
     Status(SessionId),

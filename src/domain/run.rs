@@ -40,7 +40,6 @@ pub struct Run {
     /// What they have used.
     pub usage_below: Usage,
     /// Of the children that have reported to it, and of theirs.
-    #[serde(default)]
     pub tally_below: Tally,
     /// Budgets that spawns have set for it and for its ancestors.
     pub caps: Vec<(RunId, Budget)>,

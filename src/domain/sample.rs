@@ -166,7 +166,7 @@ pub fn audit_key() -> AuditKey {
 }
 
 pub fn audit_entry() -> AuditEntry {
-    let fact = Fact::Resumed { person: PersonId("alice".into()) };
+    let fact = Fact::ServiceResumed { person: PersonId("alice".into()) };
     AuditEntry::of_the_chain(id(7), Time::UNIX_EPOCH, fact)
 }
 

@@ -102,7 +102,7 @@ pub struct Schedule {
 
 /// The occurrences from one that is due up to some later moment.
 #[derive(Debug, PartialEq)]
-pub struct Backlog {
+pub struct Missed {
     pub latest: Time,
     /// How many came before that. For cron it stops at [`limits::OCCURRENCES_COUNTED`].
     pub earlier: u64,
@@ -164,13 +164,13 @@ impl Schedule {
     }
 
     /// Its cost is bounded however long ago `first` was.
-    pub fn backlog(&self, first: Time, now: Time) -> Backlog {
+    pub fn backlog(&self, first: Time, now: Time) -> Missed {
         let end = self.expires_at.map_or(now, |end| end.min(now));
         let found = match &self.rhythm {
             Rhythm::Once(_) => None,
             Rhythm::Every { period, .. } => {
                 let earlier = whole_periods(first, *period, end);
-                periods(first, *period, earlier).map(|latest| Backlog { latest, earlier })
+                periods(first, *period, earlier).map(|latest| Missed { latest, earlier })
             }
             Rhythm::Cron(pattern) => cron(pattern).ok().and_then(|cron| {
                 let next = |at: &Time| self.cron_after(&cron, *at).filter(|next| *next <= end);
@@ -181,10 +181,10 @@ impl Schedule {
                     let end = self.zone.local(end.trunc_subsecs(0));
                     latest = cron.find_previous_occurrence(&end, true).ok()?.to_utc();
                 }
-                Some(Backlog { latest, earlier })
+                Some(Missed { latest, earlier })
             }),
         };
-        found.unwrap_or(Backlog { latest: first, earlier: 0 })
+        found.unwrap_or(Missed { latest: first, earlier: 0 })
     }
 
     /// The least time between two occurrences, as far as the form tells it.

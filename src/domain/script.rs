@@ -53,12 +53,12 @@ pub struct Script {
 
 /// What a script asks for.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
-pub struct Wish {
+pub struct ScriptCall {
     pub tool: String,
     pub arguments: Value,
 }
 
-impl Wish {
+impl ScriptCall {
     pub fn of(call: &ToolCall) -> Self {
         Self { tool: call.tool.clone(), arguments: call.arguments.clone() }
     }

@@ -29,14 +29,11 @@ pub struct Session {
     /// The definition that its turns follow, if any.
     pub agent: Option<String>,
     /// What its commands call its children and its open requests.
-    #[serde(default)]
     pub child_numbers: Numbering,
-    #[serde(default)]
     pub request_numbers: Numbering,
     /// It is closed, and this one has its thread.
     pub successor: Option<SessionId>,
     /// It has taken that one's thread over.
-    #[serde(default)]
     pub predecessor: Option<SessionId>,
 }
 

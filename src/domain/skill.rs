@@ -3,15 +3,14 @@
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::{Level, limits};
 
-#[derive(Debug, Clone, PartialEq, Default, Serialize)]
+#[derive(Debug, Clone, PartialEq, Default)]
 pub struct Skill {
     pub name: String,
     pub description: String,
-    #[serde(skip)]
     pub body: String,
     pub level: Level,
     /// `None` for a built-in one.

@@ -134,3 +134,8 @@ impl Terms {
         Some(text::exact(&format!("{label}: {}{lasts}", grants.join("; ")).replace('\n', "\\n")))
     }
 }
+
+super::keywords! {
+    /// What a policy says of a call, from the most lenient to the strictest.
+    Permission { Allow = "allow", Ask = "ask", Deny = "deny" }
+}

@@ -12,6 +12,7 @@ use super::{
 };
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Run")]
 pub struct RunView {
     pub id: RunId,
     pub session: SessionId,
@@ -86,6 +87,7 @@ impl RunView {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Approval")]
 pub struct ApprovalView {
     pub id: ApprovalId,
     pub kind: RequestKind,
@@ -172,13 +174,14 @@ impl From<Approval> for ApprovalView {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Firing")]
 pub struct FiringView {
     pub id: FiringId,
     pub job: JobId,
     pub title: String,
     pub at: Time,
     pub status: FiringStatus,
-    pub due: Option<Time>,
+    pub due_at: Option<Time>,
     pub skipped: u64,
     pub delivery_id: Option<String>,
     pub event: Option<String>,
@@ -203,9 +206,11 @@ pub struct FiringView {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "RefusedCall")]
 pub struct RefusedView {
     pub tool: String,
-    pub call: String,
+    /// Their start.
+    pub arguments: String,
     pub rules: Vec<String>,
     /// The command that would grant it, if a grant can.
     pub grant: Option<String>,
@@ -218,7 +223,7 @@ impl FiringView {
         let failure = firing.ending.as_ref().and_then(|ending| ending.failure.clone());
         let refused = |(number, it): (usize, &Refused)| RefusedView {
             tool: it.tool.clone(),
-            call: it.call.clone(),
+            arguments: it.arguments.clone(),
             rules: it.rules.clone(),
             grant: (!it.offers.is_empty())
                 .then(|| format!("layby grants add --refused {}/{number}", firing.id)),
@@ -242,7 +247,7 @@ impl FiringView {
             title: firing.title,
             at: firing.at,
             status: firing.status,
-            due: firing.due,
+            due_at: firing.due,
             skipped: firing.skipped,
             delivery_id: firing.delivery_id,
             event: firing.event,

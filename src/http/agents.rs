@@ -9,6 +9,7 @@ use super::view::{AgentView, List};
 use crate::domain::{Agent, Agents, Audience, SessionId, Skipped, limits};
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListQuery {
     audience: Option<Audience>,
     /// With the definitions that were passed to it.
@@ -28,7 +29,7 @@ pub async fn list(
     query: Query<ListQuery>,
     paging: Paging<String>,
 ) -> JsonReply<AgentList> {
-    let (ListQuery { audience, session }, window) = (query.read(&call)?, paging.read(&call)?);
+    let (ListQuery { audience, session }, window) = paging.read_with(&query, &call)?;
     let (audience, passed) = match session {
         None => (audience.unwrap_or(Audience::Personal), Vec::new()),
         Some(id) => {

@@ -7,10 +7,11 @@ use super::problem::Problem;
 use super::request::{self, Call};
 use super::view::{AnswerBody, ApprovalView, List};
 use crate::domain::{Approval, ApprovalId, ApprovalState, Choice, Claim, RequestKind, limits};
-use crate::machine::Verdict;
+use crate::machine::NewAnswer;
 use crate::policy::panel;
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListQuery {
     state: Option<ApprovalState>,
 }
@@ -20,7 +21,8 @@ pub async fn list(
     query: Query<ListQuery>,
     paging: Paging<ApprovalId>,
 ) -> JsonReply<List<ApprovalView>> {
-    let page = call.hub.store.approvals(query.read(&call)?.state, paging.read(&call)?).await?;
+    let (ListQuery { state }, window) = paging.read_with(&query, &call)?;
+    let page = call.hub.store.approvals(state, window).await?;
     let mut items = Vec::new();
     for approval in page.items {
         items.extend(visible(&call, approval).await?.map(ApprovalView::from));
@@ -75,7 +77,7 @@ pub async fn give(
             "`all` goes only with `once` or `deny`: a grant is given where it is shown",
         ));
     }
-    let verdict = Verdict { choice, scope, note: request::note(call, note)? };
+    let verdict = NewAnswer { choice, scope, note: request::note(call, note)? };
     Ok(call.hub.clone().answer(id, call.person.clone(), verdict, all, claim).await?)
 }
 

@@ -41,6 +41,7 @@ struct Parameters {
 
 #[derive(JsonSchema)]
 #[serde(untagged)]
+#[schemars(rename = "AuditRecord")]
 #[expect(dead_code, reason = "only its schema is used")]
 enum StoredRecord {
     Whole {
@@ -94,6 +95,7 @@ pub async fn list(
     })
 }
 
+/// In one page, whatever its length, since they have to be of one moment.
 pub async fn heads(call: Call) -> JsonReply<List<AuditHead>> {
     call.require_sight_of_all()?;
     Ok(Json(List { items: call.hub.store.audit_heads().await?, next: None }))

@@ -4,11 +4,10 @@
 use std::sync::Arc;
 
 use actix_web::HttpRequest;
-use actix_web::http::StatusCode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::problem::Problem;
+use super::problem::{Code, Problem};
 use crate::domain::limits;
 
 #[derive(Clone)]
@@ -48,11 +47,7 @@ impl Capacity {
     /// For an event stream or a long poll.
     pub fn waiter(request: &HttpRequest) -> Result<OwnedSemaphorePermit, Problem> {
         let full = |_| {
-            Problem::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                "too_many_waiters",
-                "too many event streams and long polls are open",
-            )
+            Problem::new(Code::TooManyWaiters, "too many event streams and long polls are open")
         };
         Self::of(request)?.waiters.clone().try_acquire_owned().map_err(full)
     }
@@ -61,13 +56,7 @@ impl Capacity {
         request: &HttpRequest,
         bytes: usize,
     ) -> Result<OwnedSemaphorePermit, Problem> {
-        let full = |_| {
-            Problem::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "overloaded",
-                "too many large bodies are being received",
-            )
-        };
+        let full = |_| Problem::new(Code::Overloaded, "too many large bodies are being received");
         Self::of(request)?
             .body_bytes
             .clone()

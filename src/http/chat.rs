@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse};
 use chrono::Utc;
 use serde_json::json;
@@ -10,7 +9,7 @@ use serde_json::json;
 use super::input::SignedBody;
 use super::openapi::{Described, Operation};
 use super::output::{OK, RawReply};
-use super::problem::Problem;
+use super::problem::{Code, Problem};
 use super::request;
 use crate::chat::{Callback, Rejection};
 use crate::runtime::chat::Listener;
@@ -42,15 +41,13 @@ pub async fn receive(request: HttpRequest, payload: SignedBody) -> RawReply<Ackn
         body: &body,
     };
     let ear = Listener { hub, platform: platform.clone() };
-    let unavailable = |why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", why);
+    let unavailable = |why| Problem::new(Code::Unavailable, why);
     let reply = tokio::time::timeout(DEADLINE, platform.receive(&callback, Utc::now(), &ear)).await;
     match reply.map_err(|_| unavailable("it is not stored yet".to_owned()))? {
         Ok(Some(reply)) => Ok(HttpResponse::Ok().json(reply).into()),
         Ok(None) => Ok(HttpResponse::Ok().finish().into()),
         Err(Rejection::NoSuchEndpoint) => Err(Problem::not_found("route")),
-        Err(Rejection::NotAuthentic(why)) => {
-            Err(Problem::new(StatusCode::UNAUTHORIZED, "bad_signature", why))
-        }
+        Err(Rejection::NotAuthentic(why)) => Err(Problem::new(Code::BadSignature, why)),
         Err(Rejection::NotTaken(error)) => Err(unavailable(error.to_string())),
         Err(malformed @ Rejection::Malformed(_)) => Err(Problem::bad_request(malformed)),
     }

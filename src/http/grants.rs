@@ -12,6 +12,7 @@ use crate::runtime::NewGrant;
 use crate::store::Window;
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListQuery {
     audience: Option<Audience>,
     /// Expired ones too.
@@ -24,9 +25,9 @@ pub async fn list(
     query: Query<ListQuery>,
     paging: Paging<GrantId>,
 ) -> JsonReply<List<GrantView>> {
-    let ListQuery { audience, all } = query.read(&call)?;
+    let (ListQuery { audience, all }, window) = paging.read_with(&query, &call)?;
     call.hub.fresh_standing().await?;
-    Ok(Json(page(&call, audience, all, paging.read(&call)?)))
+    Ok(Json(page(&call, audience, all, window)))
 }
 
 pub fn page(
@@ -37,20 +38,15 @@ pub fn page(
 ) -> List<GrantView> {
     let (standing, now) = (call.hub.standing(), Utc::now());
     let wanted = |grant: &&Grant| {
-        Some(grant.id) > window.after
-            && audience.is_none_or(|audience| audience == grant.audience)
+        audience.is_none_or(|audience| audience == grant.audience)
             && (all || grant.is_live(now))
             && call.person.may_see(&grant.given_by)
     };
-    let mut grants: Vec<_> = standing.grants().filter(wanted).collect();
-    grants.sort_by_key(|grant| grant.id);
-    let next =
-        grants.get(window.limit).and(grants.get(window.limit - 1)).map(|it| it.id.to_string());
-    let items = grants.into_iter().take(window.limit).cloned().map(GrantView::from).collect();
-    List { items, next }
+    let List { items, next } = List::within(standing.grants().filter(wanted), window, |it| it.id);
+    List { items: items.into_iter().cloned().map(GrantView::from).collect(), next }
 }
 
-pub async fn add(call: Call, body: Body<NewGrant>) -> JsonReply<GrantView, CREATED> {
+pub async fn create(call: Call, body: Body<NewGrant>) -> JsonReply<GrantView, CREATED> {
     call.require_admin()?;
     let (new, claim) = body.read(&call).await?;
     let id = call.hub.clone().give_grant(new, call.person, claim).await?;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use actix_web::HttpRequest;
-use actix_web::http::StatusCode;
 use chrono::Utc;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,7 +11,7 @@ use uuid::Uuid;
 use super::firings;
 use super::input::{Paging, Query, SignedBody};
 use super::output::{ACCEPTED, Json, JsonReply};
-use super::problem::Problem;
+use super::problem::{Code, Problem};
 use super::request::{self, Call};
 use super::view::{FiringView, HookAnswer, HookStatus, HookView, List};
 use crate::config::Route;
@@ -35,7 +34,7 @@ pub async fn receive(request: HttpRequest, payload: SignedBody) -> Taken {
     let hub = request::hub(&request)?;
     let name = route(&hub.edges.settings(), &request)?.name.clone();
     let reply = deliver(hub.clone(), &request, payload).await;
-    reply.inspect_err(|problem| hub.doorway.note_rebuff(&name, problem.to_string()))
+    reply.inspect_err(|problem| hub.hook_intake.note_refusal(&name, problem.to_string()))
 }
 
 async fn deliver(hub: Arc<Hub>, request: &HttpRequest, payload: SignedBody) -> Taken {
@@ -50,7 +49,7 @@ async fn deliver(hub: Arc<Hub>, request: &HttpRequest, payload: SignedBody) -> T
 }
 
 async fn take(hub: Arc<Hub>, route: &Route, request: &Request) -> Taken {
-    let unproven = |why| Problem::new(StatusCode::UNAUTHORIZED, "bad_signature", why);
+    let unproven = |why| Problem::new(Code::BadSignature, why);
     hooks::verify(route, request, Utc::now()).map_err(unproven)?;
     let arrival = Arrival::read(route, request).map_err(Problem::bad_request)?;
     let received = hub.clone().receive_hook(route.name.clone(), arrival).await?;
@@ -72,6 +71,7 @@ fn own_route<'a>(call: &Call, settings: &'a Settings) -> Result<&'a Route, Probl
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct TestQuery {
     event: Option<String>,
     id: Option<String>,
@@ -103,8 +103,8 @@ pub async fn test(call: Call, query: Query<TestQuery>, payload: SignedBody) -> T
     take(call.hub.clone(), route, &signed).await
 }
 
-pub async fn list(call: Call) -> JsonReply<List<HookView>> {
-    Ok(Json(List { items: all(&call).await?, next: None }))
+pub async fn list(call: Call, paging: Paging<String>) -> JsonReply<List<HookView>> {
+    Ok(Json(List::within(all(&call).await?, paging.read(&call)?, |it| it.name.clone())))
 }
 
 pub async fn all(call: &Call) -> Result<Vec<HookView>, Problem> {
@@ -112,7 +112,7 @@ pub async fn all(call: &Call) -> Result<Vec<HookView>, Problem> {
     for route in settings.config.jobs.routes.values().filter(|it| call.person.may_see(&it.owner)) {
         let (job, latest) = (JobId::Hook(route.name.clone()), Window { after: None, limit: 1 });
         let last = firings::page(call, &job, latest).await?.items.pop();
-        items.push(HookView::new(route, last, call.hub.doorway.last_rebuff(&route.name)));
+        items.push(HookView::new(route, last, call.hub.hook_intake.last_refusal(&route.name)));
     }
     Ok(items)
 }

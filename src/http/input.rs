@@ -47,6 +47,15 @@ impl<Cursor: DeserializeOwned> Paging<Cursor> {
     pub fn read(&self, call: &Call) -> Result<Window<Cursor>, Problem> {
         call.window()
     }
+
+    /// Also reads the list's filters, which are the rest of the query.
+    pub fn read_with<Fields: DeserializeOwned>(
+        &self,
+        _: &Query<Fields>,
+        call: &Call,
+    ) -> Result<(Fields, Window<Cursor>), Problem> {
+        Ok((call.query_without(&["after", "limit"])?, call.window()?))
+    }
 }
 
 impl<Fields: DeserializeOwned> Body<Fields> {

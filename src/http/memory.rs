@@ -10,8 +10,7 @@ use crate::domain::{Note, NoteId};
 
 pub async fn list(call: Call, paging: Paging<NoteId>) -> JsonReply<List<Note>> {
     let page = call.hub.store.notes(paging.read(&call)?).await?;
-    let items = page.items.into_iter().filter(|note| call.person.may_see(&note.by)).collect();
-    Ok(Json(List { items, next: page.next.map(|next| next.to_string()) }))
+    Ok(Json(List::of(page, |note| call.person.may_see(&note.by).then_some(note))))
 }
 
 pub async fn show(call: Call) -> JsonReply<Note> {

@@ -5,6 +5,7 @@ mod approvals;
 mod audit;
 mod capacity;
 mod chat;
+mod code;
 mod console;
 mod events;
 mod firings;
@@ -23,6 +24,7 @@ mod routes;
 mod runs;
 mod service;
 mod sessions;
+mod tools;
 mod usage;
 pub mod view;
 

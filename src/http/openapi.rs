@@ -218,3 +218,14 @@ fn operation(route: &Route, written: &mut SchemaGenerator) -> Value {
     }
     described
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_description_is_as_released() {
+        let mut document = super::document();
+        document["info"]["version"] = "any".into();
+        expect_test::expect_file!["../../tests/snapshots/openapi.json"]
+            .assert_eq(&format!("{document:#}\n"));
+    }
+}

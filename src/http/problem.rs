@@ -6,6 +6,7 @@ use actix_web::{HttpResponse, ResponseError};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use super::code::Code;
 use crate::domain::{ApprovalState, PersonId, SessionId, Settlement};
 use crate::machine::AnswerRefusal;
 use crate::runtime::Refusal;
@@ -16,8 +17,7 @@ pub const MEDIA_TYPE: &str = "application/problem+json";
 #[derive(Debug, thiserror::Error)]
 #[error("{detail}")]
 pub struct Problem {
-    status: StatusCode,
-    code: &'static str,
+    code: Code,
     detail: String,
     more: Particulars,
     /// In seconds.
@@ -31,8 +31,8 @@ pub struct Document {
     r#type: &'static str,
     title: &'static str,
     status: u16,
-    /// Stable, for programs.
-    code: &'static str,
+    /// For programs. A later release can add others.
+    code: Code,
     /// The cause, for people.
     detail: String,
     #[serde(flatten)]
@@ -52,22 +52,16 @@ struct Particulars {
 }
 
 impl Problem {
-    pub fn new(status: StatusCode, code: &'static str, detail: impl ToString) -> Self {
-        Self {
-            status,
-            code,
-            detail: detail.to_string(),
-            more: Particulars::default(),
-            retry_after: 1,
-        }
+    pub fn new(code: Code, detail: impl ToString) -> Self {
+        Self { code, detail: detail.to_string(), more: Particulars::default(), retry_after: 1 }
     }
 
     pub fn bad_request(detail: impl ToString) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, "bad_request", detail)
+        Self::new(Code::BadRequest, detail)
     }
 
     pub fn forbidden(detail: impl ToString) -> Self {
-        Self::new(StatusCode::FORBIDDEN, "forbidden", detail)
+        Self::new(Code::Forbidden, detail)
     }
 
     pub fn not_found(what: &'static str) -> Self {
@@ -76,11 +70,7 @@ impl Problem {
 }
 
 pub fn method_not_allowed(allowed: &str) -> HttpResponse {
-    let problem = Problem::new(
-        StatusCode::METHOD_NOT_ALLOWED,
-        "method_not_allowed",
-        format!("this route takes {allowed}"),
-    );
+    let problem = Problem::new(Code::MethodNotAllowed, format!("this route takes {allowed}"));
     let mut response = problem.error_response();
     if let Ok(allowed) = HeaderValue::from_str(allowed) {
         response.headers_mut().insert(header::ALLOW, allowed);
@@ -90,20 +80,20 @@ pub fn method_not_allowed(allowed: &str) -> HttpResponse {
 
 impl ResponseError for Problem {
     fn status_code(&self) -> StatusCode {
-        self.status
+        self.code.status()
     }
 
     fn error_response(&self) -> HttpResponse {
         let document = Document {
             r#type: "about:blank",
-            title: self.status.canonical_reason().unwrap_or_default(),
-            status: self.status.as_u16(),
+            title: self.code.status().canonical_reason().unwrap_or_default(),
+            status: self.code.status().as_u16(),
             code: self.code,
             detail: self.detail.clone(),
             more: self.more.clone(),
         };
-        let mut response = HttpResponse::build(self.status);
-        match self.status {
+        let mut response = HttpResponse::build(self.code.status());
+        match self.code.status() {
             StatusCode::UNAUTHORIZED => {
                 response.insert_header((header::WWW_AUTHENTICATE, "Bearer"))
             }
@@ -118,32 +108,30 @@ impl ResponseError for Problem {
 
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
-        let (status, code) = match &refusal {
-            Refusal::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
-            Refusal::NotGrantable(_) => (StatusCode::BAD_REQUEST, "not_grantable"),
+        let code = match &refusal {
+            Refusal::NotFound(_) => Code::NotFound,
+            Refusal::NotGrantable(_) => Code::NotGrantable,
             Refusal::Answer(AnswerRefusal::NotOffered(_) | AnswerRefusal::NeedsText) => {
-                (StatusCode::BAD_REQUEST, "not_offered")
+                Code::NotOffered
             }
-            Refusal::Answer(AnswerRefusal::Voted(_)) => (StatusCode::CONFLICT, "already_voted"),
+            Refusal::Answer(AnswerRefusal::Voted(_)) => Code::AlreadyVoted,
             Refusal::Answer(AnswerRefusal::NotEntitled(_) | AnswerRefusal::AlwaysNotTheirs(_)) => {
-                (StatusCode::FORBIDDEN, "not_entitled")
+                Code::NotEntitled
             }
-            Refusal::Answer(AnswerRefusal::Settled(_)) => (StatusCode::CONFLICT, "already_settled"),
-            Refusal::Answer(AnswerRefusal::Damaged) => (StatusCode::CONFLICT, "park_damaged"),
-            Refusal::BadReminder(_) => (StatusCode::BAD_REQUEST, "bad_reminder"),
-            Refusal::CannotFire(_) => (StatusCode::CONFLICT, "cannot_fire"),
-            Refusal::TooFast { .. } => (StatusCode::TOO_MANY_REQUESTS, "rate_limited"),
-            Refusal::RunEnded => (StatusCode::CONFLICT, "run_ended"),
-            Refusal::Closed(_) => (StatusCode::CONFLICT, "session_closed"),
-            Refusal::QueueFull(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
-            Refusal::Overloaded(_) => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
-            Refusal::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused"),
-            Refusal::Store(StoreError::Damaged(_)) => {
-                (StatusCode::INTERNAL_SERVER_ERROR, "record_damaged")
-            }
-            Refusal::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
+            Refusal::Answer(AnswerRefusal::Settled(_)) => Code::AlreadySettled,
+            Refusal::Answer(AnswerRefusal::Damaged) => Code::ParkDamaged,
+            Refusal::BadReminder(_) => Code::BadReminder,
+            Refusal::CannotFire(_) => Code::CannotFire,
+            Refusal::TooFast { .. } => Code::RateLimited,
+            Refusal::RunEnded => Code::RunEnded,
+            Refusal::Closed(_) => Code::SessionClosed,
+            Refusal::QueueFull(_) => Code::QueueFull,
+            Refusal::Overloaded(_) => Code::Overloaded,
+            Refusal::KeyReused => Code::IdempotencyKeyReused,
+            Refusal::Store(StoreError::Damaged(_)) => Code::RecordDamaged,
+            Refusal::Store(_) => Code::Unavailable,
         };
-        let mut problem = Self::new(status, code, &refusal);
+        let mut problem = Self::new(code, &refusal);
         if let Refusal::TooFast { pause, .. } = &refusal {
             problem.retry_after += pause.as_secs();
         }

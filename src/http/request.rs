@@ -4,7 +4,6 @@ use std::future::{Ready, ready};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use actix_web::http::StatusCode;
 use actix_web::{FromRequest, HttpMessage, HttpRequest, dev, web};
 use futures_util::StreamExt;
 use schemars::JsonSchema;
@@ -12,7 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::capacity::Capacity;
-use super::problem::Problem;
+use super::problem::{Code, Problem};
 use crate::domain::{Address, Audience, Claim, Digest, Person, Session, SessionId, limits};
 use crate::runtime::{Hub, Service};
 use crate::store::Window;
@@ -57,7 +56,7 @@ fn caller(hub: &Hub, request: &HttpRequest) -> Result<Person, Problem> {
 }
 
 fn unauthorized(detail: &str) -> Problem {
-    Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail)
+    Problem::new(Code::Unauthorized, detail)
 }
 
 impl Call {
@@ -117,10 +116,17 @@ impl Call {
             .ok_or_else(|| Problem::not_found("session"))
     }
 
-    /// A parameter with no value counts as absent.
     pub fn query<Query: DeserializeOwned>(&self) -> Result<Query, Problem> {
-        let has_value = |pair: &&str| !matches!(pair.split_once('='), Some((_, "")));
-        let given: Vec<_> = self.request.query_string().split('&').filter(has_value).collect();
+        self.query_without(&[])
+    }
+
+    /// A parameter with no value counts as absent.
+    pub fn query_without<Query: DeserializeOwned>(&self, names: &[&str]) -> Result<Query, Problem> {
+        let counts = |pair: &&str| {
+            pair.split_once('=')
+                .is_none_or(|(name, value)| !value.is_empty() && !names.contains(&name))
+        };
+        let given: Vec<_> = self.request.query_string().split('&').filter(counts).collect();
         serde_urlencoded::from_str(&given.join("&"))
             .map_err(|error| Problem::bad_request(format!("the query: {error}")))
     }
@@ -187,13 +193,8 @@ pub async fn body_up_to(
     mut payload: web::Payload,
     most: usize,
 ) -> Result<Vec<u8>, Problem> {
-    let too_large = || {
-        Problem::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            "body_too_large",
-            format!("a body can have at most {most} bytes"),
-        )
-    };
+    let too_large =
+        || Problem::new(Code::BodyTooLarge, format!("a body can have at most {most} bytes"));
     if header(request, "content-length").and_then(|length| length.parse::<usize>().ok())
         > Some(most)
     {
@@ -217,8 +218,7 @@ pub async fn body_up_to(
     };
     let too_slow = |_| {
         Problem::new(
-            StatusCode::REQUEST_TIMEOUT,
-            "body_too_slow",
+            Code::BodyTooSlow,
             format!("a body must arrive within {:?}", limits::BODY_TIME),
         )
     };

@@ -6,7 +6,7 @@ use actix_web::{FromRequest, Handler, Responder, web};
 use super::openapi::{self, Described, Operation};
 use super::{
     agents, approvals, audit, chat, events, firings, grants, hooks, logins, memory, metrics,
-    problem, reminders, runs, service, sessions, usage,
+    problem, reminders, runs, service, sessions, tools, usage,
 };
 
 pub struct Route {
@@ -54,10 +54,10 @@ routes! {
     POST "/v1/pause" => service::pause [403] "Let no tool start; admins only";
     POST "/v1/resume" => service::resume [403] "Lift a pause; admins only";
     GET "/v1/grants" => grants::list [] "List grants";
-    POST "/v1/grants" => grants::add [403, 404] "Give a grant; admins only";
+    POST "/v1/grants" => grants::create [403, 404] "Give a grant; admins only";
     POST "/v1/grants/{id}/revoke" => grants::revoke [403] "Revoke a grant";
     GET "/v1/agents" => agents::list [404] "List agent definitions";
-    GET "/v1/tools" => service::tools [403] "List tools; admins and auditors only";
+    GET "/v1/tools" => tools::list [403] "List tools; admins and auditors only";
     GET "/v1/memory" => memory::list [] "List notes and candidates";
     GET "/v1/memory/{id}" => memory::show [] "Show a note";
     POST "/v1/memory/{id}/forget" => memory::forget [403] "Forget a note";

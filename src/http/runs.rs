@@ -14,6 +14,7 @@ use crate::domain::{Account, RunId, RunState, RunStatus, SessionId, Span, limits
 use crate::store::RunFilter;
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListQuery {
     session: Option<SessionId>,
     state: Option<RunState>,
@@ -24,8 +25,8 @@ pub async fn list(
     query: Query<ListQuery>,
     paging: Paging<RunId>,
 ) -> JsonReply<List<RunView>> {
-    let ListQuery { session, state } = query.read(&call)?;
-    let page = call.hub.store.runs(RunFilter { session, state }, paging.read(&call)?).await?;
+    let (ListQuery { session, state }, window) = paging.read_with(&query, &call)?;
+    let page = call.hub.store.runs(RunFilter { session, state }, window).await?;
     let mut items = Vec::new();
     for status in page.items.into_iter().filter_map(|status| visible(&call, status)) {
         items.push(view(&call, status).await?);
@@ -34,6 +35,7 @@ pub async fn list(
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ShowQuery {
     /// Such as `10s`: answer when the run is parked or ended, or after this long.
     wait: Option<Span>,

@@ -8,15 +8,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::input::{Body, NoBody, Paging};
+use super::input::{Body, NoBody};
 use super::openapi::{Described, Operation};
 use super::output::{JSON_LINES, Json, JsonReply, OK, RawReply};
 use super::request::{self, Call};
 use super::view::{ConfigStatus, PolicyStatus, StatusView, Tenure};
-use super::view::{List, ToolView};
-use crate::domain::ToolInfo;
 use crate::domain::{Audience, Pause};
-use crate::policy::Caller;
 use crate::store::backup;
 
 #[derive(Serialize, JsonSchema)]
@@ -94,36 +91,4 @@ pub async fn export(mut call: Call) -> RawReply<Backup> {
         .try_filter(|chunk| std::future::ready(!chunk.is_empty()))
         .inspect_err(|error| tracing::error!("an export failed: {error}"));
     Ok(HttpResponse::Ok().content_type(JSON_LINES).streaming(chunks).into())
-}
-
-/// With the audiences whose policies offer each one to the caller's own turns.
-pub async fn tools(call: Call, paging: Paging<String>) -> JsonReply<List<ToolView>> {
-    call.require_sight_of_all()?;
-    let (edges, window) = (&call.hub.edges, paging.read(&call)?);
-    let policies = Audience::ALL
-        .iter()
-        .map(|it| (edges.policy(*it), Caller::direct(*it, call.person.clone())));
-    let policies: Vec<_> = policies.collect();
-    let mut items: Vec<_> = edges.with_site(&edges.settings(), |site| {
-        let view = |tool: &ToolInfo| {
-            let offering = policies
-                .iter()
-                .filter(|(policy, caller)| policy.bar(&tool.spec.name, caller, &site).is_none());
-            let (name, description) = (tool.spec.name.clone(), tool.spec.description.clone());
-            ToolView {
-                name,
-                description,
-                audiences: offering.map(|(_, caller)| caller.audience).collect(),
-            }
-        };
-        site.tools
-            .iter()
-            .filter(|it| Some(&it.spec.name) > window.after.as_ref())
-            .map(view)
-            .collect()
-    });
-    items.sort_by(|one, other| one.name.cmp(&other.name));
-    let next = items.get(window.limit).and(items.get(window.limit - 1)).map(|it| it.name.clone());
-    items.truncate(window.limit);
-    Ok(Json(List { items, next }))
 }

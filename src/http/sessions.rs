@@ -1,11 +1,10 @@
-use actix_web::http::StatusCode;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::input::Body;
 use super::output::{ACCEPTED, CREATED, Json, JsonReply};
-use super::problem::Problem;
+use super::problem::{Code, Problem};
 use super::request::Call;
 use super::view::{Accepted, SessionCreated};
 use crate::catalog::Passed;
@@ -28,9 +27,8 @@ pub struct SessionBody {
 pub async fn create(call: Call, body: Body<SessionBody>) -> JsonReply<SessionCreated, CREATED> {
     call.require_say()?;
     let (SessionBody { audience, agents, agent }, claim) = body.read(&call).await?;
-    let Passed { mut agents, mut warnings } = Passed::read(&agents).map_err(|problem| {
-        Problem::new(StatusCode::BAD_REQUEST, "bad_agent", format!("`agents`: {problem}"))
-    })?;
+    let Passed { mut agents, mut warnings } = Passed::read(&agents)
+        .map_err(|problem| Problem::new(Code::BadAgent, format!("`agents`: {problem}")))?;
     let settings = call.hub.edges.settings();
     for Agent { description, prompt, initial_prompt, .. } in &mut agents {
         let texts = [description, prompt].into_iter().chain(initial_prompt);
@@ -59,7 +57,7 @@ fn find<'a>(agents: &'a Agents, name: &str) -> Result<&'a Agent, Problem> {
         let hint = why.or(meant.map(|it| format!(". Did you mean `{it}`?"))).unwrap_or_default();
         let name = text::head(name, limits::AGENT_NAME);
         let detail = format!("there is no agent `{name}`{hint}");
-        Problem::new(StatusCode::BAD_REQUEST, "unknown_agent", detail)
+        Problem::new(Code::UnknownAgent, detail)
     })
 }
 

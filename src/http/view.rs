@@ -18,7 +18,7 @@ pub use crate::domain::{ApprovalView, FiringView, RunView};
 use crate::domain::{
     Audience, Choice, Digest, Grant, ModelName, Pause, PersonId, RunId, Scope, SessionId, keywords,
 };
-use crate::store::Page;
+use crate::store::{Page, Window};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "{Item}List")]
@@ -29,6 +29,19 @@ pub struct List<Item> {
 }
 
 impl<Item> List<Item> {
+    /// One page of a list that is all in memory.
+    pub fn within<Key: Ord + ToString>(
+        all: impl IntoIterator<Item = Item>,
+        Window { after, limit }: Window<Key>,
+        key: impl Fn(&Item) -> Key,
+    ) -> Self {
+        let mut items = Vec::from_iter(all.into_iter().filter(|it| Some(key(it)) > after));
+        items.sort_by_cached_key(&key);
+        let goes_on = items.len() > limit;
+        items.truncate(limit);
+        Self { next: items.last().filter(|_| goes_on).map(|it| key(it).to_string()), items }
+    }
+
     pub fn of<Stored>(
         page: Page<Stored, impl ToString>,
         view: impl FnMut(Stored) -> Option<Item>,
@@ -50,6 +63,7 @@ pub fn audit_json(sequence: u64, line: Option<&crate::domain::AuditLine>) -> Cow
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Status")]
 pub struct StatusView {
     pub version: String,
     pub person: PersonId,
@@ -65,6 +79,7 @@ pub struct StatusView {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Tool")]
 pub struct ToolView {
     pub name: String,
     pub description: String,
@@ -136,6 +151,7 @@ impl AnswerBody {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "StandingGrant")]
 pub struct GrantView {
     #[serde(flatten)]
     pub grant: Grant,

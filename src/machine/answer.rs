@@ -11,14 +11,14 @@ use crate::policy::{Call, Caller, Decision, panel};
 
 /// What a person says to a request.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Verdict {
+pub struct NewAnswer {
     pub choice: Choice,
     /// For `always`; the narrowest if left out.
     pub scope: Option<Scope>,
     pub note: Option<String>,
 }
 
-impl From<Choice> for Verdict {
+impl From<Choice> for NewAnswer {
     fn from(choice: Choice) -> Self {
         Self { choice, scope: None, note: None }
     }
@@ -48,7 +48,7 @@ pub fn answer(
     approval: &Approval,
     others: &[Approval],
     person: &Person,
-    verdict: &Verdict,
+    verdict: &NewAnswer,
     env: &Env,
 ) -> (Result<(), AnswerRefusal>, Vec<Change>) {
     let ledger = Ledger::of_request(env.now, approval);
@@ -69,7 +69,7 @@ pub fn answer(
 pub fn acknowledgement(
     approval: &Approval,
     person: &Person,
-    verdict: &Verdict,
+    verdict: &NewAnswer,
     changes: &[Change],
     env: &Env,
 ) -> String {
@@ -147,8 +147,8 @@ pub fn meet_deadline(mark: Mark, approval: Option<&Approval>, now: Time) -> Vec<
     let mut ledger = Ledger::of_request(now, approval);
     ledger.push(Change::Unmark(mark));
     if expire_if_due(approval, &mut ledger, now).is_none() {
-        ledger.event(EventKind::ApprovalReminder { approval: approval.id });
-        let reminder = Post::Reminder { approval: approval.id, due: mark.since };
+        ledger.event(EventKind::ApprovalStillOpen { approval: approval.id });
+        let reminder = Post::StillOpen { approval: approval.id, due: mark.since };
         ledger.post_also(reminder, &approval.terms.post_to);
         ledger.changes.extend(next_deadline(approval, now));
     }
@@ -163,7 +163,7 @@ pub(super) fn next_deadline(approval: &Approval, now: Time) -> Option<Change> {
 fn expire_if_due(approval: &Approval, ledger: &mut Ledger, now: Time) -> Option<Settlement> {
     let expired = Settlement::Expired { at: approval.expires_at().filter(|end| *end <= now)? };
     let (call, tool) = (approval.call.id, approval.call.tool.clone());
-    ledger.audit(Fact::Expired { approval: approval.id, call, tool });
+    ledger.audit(Fact::ApprovalExpired { approval: approval.id, call, tool });
     ledger.settle(approval.id, expired.clone(), &approval.terms.post_to);
     ledger.push(Change::MailRun(approval.run, RunMail::Expired(approval.id)));
     Some(expired)
@@ -172,7 +172,7 @@ fn expire_if_due(approval: &Approval, ledger: &mut Ledger, now: Time) -> Option<
 struct Answering<'a> {
     ledger: Ledger,
     person: &'a Person,
-    verdict: &'a Verdict,
+    verdict: &'a NewAnswer,
     env: &'a Env<'a>,
 }
 
@@ -187,8 +187,8 @@ impl Answering<'_> {
                 why: refusal.to_string(),
             })
         })?;
-        let (Verdict { choice, note, .. }, by) = (self.verdict.clone(), self.person.id.clone());
-        self.ledger.audit(Fact::Answer {
+        let (NewAnswer { choice, note, .. }, by) = (self.verdict.clone(), self.person.id.clone());
+        self.ledger.audit(Fact::ApprovalAnswered {
             approval: approval.id,
             call: approval.call.id,
             tool: approval.call.tool.clone(),

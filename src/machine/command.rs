@@ -10,10 +10,10 @@ use crate::policy::Policy;
 
 /// `None` if the run has ended.
 pub fn cancel(run: &Run, by: &PersonId, now: Time) -> Option<Vec<Change>> {
-    cancel_so(run, by, false, now)
+    cancel_with(run, by, false, now)
 }
 
-pub(super) fn cancel_so(
+pub(super) fn cancel_with(
     run: &Run,
     by: &PersonId,
     is_quiet: bool,
@@ -45,16 +45,16 @@ pub fn forget_note(note: NoteId, by: &PersonId, now: Time) -> Vec<Change> {
 
 pub fn pause(pause: Pause) -> Vec<Change> {
     let (at, fact) =
-        (pause.at, Fact::Paused { person: pause.by.clone(), note: pause.note.clone() });
+        (pause.at, Fact::ServicePaused { person: pause.by.clone(), note: pause.note.clone() });
     recorded(Change::Stand(Order::Pause(pause)), at, None, fact)
 }
 
 pub fn resume(by: &PersonId, now: Time) -> Vec<Change> {
-    recorded(Change::Lift(OrderKey::PAUSE), now, None, Fact::Resumed { person: by.clone() })
+    recorded(Change::Lift(OrderKey::PAUSE), now, None, Fact::ServiceResumed { person: by.clone() })
 }
 
 pub fn adopt_policy(audience: Audience, policy: &Policy, now: Time) -> Vec<Change> {
-    let fact = Fact::Policy { policy: policy.digest, text: policy.text.clone() };
+    let fact = Fact::PolicyAdopted { policy: policy.digest, text: policy.text.clone() };
     recorded(Change::Stand(Order::Policy(audience, policy.digest)), now, Some(audience), fact)
 }
 

@@ -21,7 +21,9 @@ mod setup;
 mod skills;
 mod wording;
 
-pub use answer::{AnswerRefusal, Verdict, acknowledgement, answer, meet_deadline, terms_in_force};
+pub use answer::{
+    AnswerRefusal, NewAnswer, acknowledgement, answer, meet_deadline, terms_in_force,
+};
 pub use command::{adopt_policy, cancel, forget_note, give_grant, pause, resume, revoke_grant};
 pub use compaction::{Compaction, Summariser};
 pub use context::{Conversation, Past, Sources, assemble};

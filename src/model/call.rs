@@ -20,7 +20,7 @@ const ABOUT_REPLAY: [&str; 4] =
     ["signature", "encrypted", "bound to a different", "cannot be modified"];
 const ABOUT_LEVEL: [&str; 3] = ["think", "reasoning", "effort"];
 
-pub struct Call<'a> {
+pub struct Asking<'a> {
     pub model: &'a ModelConfig,
     pub remote: &'a Remote,
     pub client: Client,
@@ -30,7 +30,7 @@ pub struct Call<'a> {
     pub listener: &'a dyn Listener,
 }
 
-impl Call<'_> {
+impl Asking<'_> {
     /// Adds to `used` what each request used.
     pub async fn answer(
         &self,

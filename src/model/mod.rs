@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use reqwest::Client;
 
-use self::call::Call;
+use self::call::Asking;
 use self::script::Script;
 pub use self::stream::Listener;
 use crate::config::{Config, ConfigError, ModelConfig, ModelsConfig, Source, Watchdogs};
@@ -119,7 +119,7 @@ impl Models {
             Source::Remote(remote) => {
                 let set = self.config.watchdogs;
                 let first_token = casting.plan.first_token.map_or(set.first_token, |span| span.0);
-                let call = Call {
+                let call = Asking {
                     client: self.client(&remote.base_url)?,
                     watchdogs: Watchdogs { first_token, ..set },
                     purpose: casting.purpose,

@@ -24,7 +24,7 @@ use std::path::PathBuf;
 
 pub use self::compile::Flaw;
 pub use self::decide::{Decision, Finding};
-pub use self::file::{PolicyFile, Sandbox};
+pub use self::file::{List, PolicyFile, Sandbox};
 pub use self::part::{Call, Caller, grantable_shapes};
 use self::pattern::PathPatterns;
 use self::rule::Rule;

@@ -41,7 +41,7 @@ impl Addend {
             Change::Audit(AuditRecord { fact: Fact::RunEnded { reason, .. }, .. }) => {
                 Some(Self::Ended(*reason))
             }
-            Change::Report(line) => {
+            Change::Usage(line) => {
                 Some(Self::Used((line.heading.model.clone(), line.heading.audience), line.usage))
             }
             _ => None,

@@ -59,7 +59,7 @@ impl Hub {
     }
 
     /// Runs until the store fails or is closed.
-    pub(super) async fn keep_company(self: Arc<Self>) -> Result<()> {
+    pub(super) async fn follow_cluster(self: Arc<Self>) -> Result<()> {
         let Some(cluster) = self.store.cluster() else {
             return Ok(());
         };

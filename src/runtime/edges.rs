@@ -12,12 +12,12 @@ use crate::tools::{Toolbox, sandbox};
 
 /// What the program itself brings, whatever the home holds.
 #[derive(Clone)]
-pub struct Program {
+pub struct Extensions {
     pub toolbox: Toolbox,
     pub agents: Vec<Agent>,
 }
 
-impl Program {
+impl Extensions {
     pub fn library(&self, home: &Home) -> Library {
         Library::load(home).with_agents(self.agents.clone())
     }
@@ -34,14 +34,14 @@ pub struct Edges {
 }
 
 impl Edges {
-    pub fn new(home: Home, program: &Program) -> Result<Self, ConfigError> {
+    pub fn new(home: Home, extensions: &Extensions) -> Result<Self, ConfigError> {
         let audit_secret = home.audit_secret()?;
         let settings =
             Reloading::new(home.config(), || Settings::load(&home, &audit_secret, None))?;
         Ok(Self {
             policies: Policies::load(&home, &settings.as_last_read().layout)?,
-            library: program.library(&home),
-            toolbox: program.toolbox.clone(),
+            library: extensions.library(&home),
+            toolbox: extensions.toolbox.clone(),
             audit_secret,
             settings,
             home,

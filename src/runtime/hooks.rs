@@ -22,34 +22,34 @@ use crate::machine::{Assignment, Env, NewSession, Occasion};
 const MINUTE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub struct Doorway {
+pub struct HookIntake {
     /// When each route began the runs of the last minute.
     begun: Mutex<HashMap<String, VecDeque<Instant>>>,
     /// Each route's latest refusal, and when one was last logged.
-    refused: Mutex<HashMap<String, (Rebuff, Instant)>>,
+    refused: Mutex<HashMap<String, (HookRefusal, Instant)>>,
     /// Held from finding a group's session to storing it, so that a group has one.
     grouping: tokio::sync::Mutex<()>,
 }
 
 /// A delivery that was turned away. Nothing is stored of it, since anyone can send one.
 #[derive(Clone, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-pub struct Rebuff {
+pub struct HookRefusal {
     pub at: Time,
     pub why: String,
 }
 
-impl Doorway {
-    pub fn note_rebuff(&self, route: &str, why: String) {
+impl HookIntake {
+    pub fn note_refusal(&self, route: &str, why: String) {
         let mut refused = self.refused.lock().unwrap_or_else(PoisonError::into_inner);
         let logged = refused.get(route).map(|(_, at)| *at).filter(|at| at.elapsed() < MINUTE);
         if logged.is_none() {
             tracing::warn!("hooks.{route} refused a delivery: {}", text::one_line(&why));
         }
-        let rebuff = Rebuff { at: Utc::now(), why };
+        let rebuff = HookRefusal { at: Utc::now(), why };
         refused.insert(route.to_owned(), (rebuff, logged.unwrap_or_else(Instant::now)));
     }
 
-    pub fn last_rebuff(&self, route: &str) -> Option<Rebuff> {
+    pub fn last_refusal(&self, route: &str) -> Option<HookRefusal> {
         let refused = self.refused.lock().unwrap_or_else(PoisonError::into_inner);
         refused.get(route).map(|(rebuff, _)| rebuff.clone())
     }
@@ -59,8 +59,10 @@ impl Doorway {
         let mut begun = self.begun.lock().unwrap_or_else(PoisonError::into_inner);
         let recent = begun.entry(route.name.clone()).or_default();
         while recent.pop_front_if(|at| at.elapsed() >= MINUTE).is_some() {}
-        let oldest =
-            recent.len().checked_sub(route.rate).and_then(|over| recent.get(over).copied());
+        let oldest = recent
+            .len()
+            .checked_sub(route.max_per_minute)
+            .and_then(|over| recent.get(over).copied());
         recent.extend(oldest.is_none().then(Instant::now));
         oldest.map(|oldest| MINUTE.saturating_sub(oldest.elapsed()))
     }
@@ -165,15 +167,16 @@ impl Hub {
         fire: impl Future<Output = Result<(), Refusal>>,
     ) -> Result<(), Refusal> {
         let pause = match self.store.cluster() {
-            Some(cluster) => cluster.admit(&route.name, route.rate).await?,
-            None => self.doorway.admit(route),
+            Some(cluster) => cluster.admit(&route.name, route.max_per_minute).await?,
+            None => self.hook_intake.admit(route),
         };
-        pause.map_or(Ok(()), |pause| Err(Refusal::TooFast { rate: route.rate, pause }))?;
+        pause
+            .map_or(Ok(()), |pause| Err(Refusal::TooFast { rate: route.max_per_minute, pause }))?;
         let fired = fire.await;
         match self.store.cluster() {
             _ if fired.is_ok() => {}
             Some(cluster) => cluster.take_back(&route.name).await?,
-            None => self.doorway.take_back(route),
+            None => self.hook_intake.take_back(route),
         }
         fired
     }
@@ -224,7 +227,7 @@ impl Hub {
         });
         let (mut session, mut _grouping) = (None, None);
         if let Some(key) = group {
-            _grouping = Some(self.doorway.grouping.lock().await);
+            _grouping = Some(self.hook_intake.grouping.lock().await);
             if let Some(known) = self.store.receipt(key).await? {
                 session = load::open_session(&*self.store, SessionId(known.subject)).await?;
                 changes.extend(session.is_none().then_some(Change::ForgetReceipt(key)));

@@ -1,7 +1,7 @@
 //! What all actors of one epoch share, and the one way in which anything is committed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::activity::{Activity, Addend};
 use super::directory::Directory;
 use super::drafts::Drafts;
-use super::hooks::Doorway;
+use super::hooks::HookIntake;
 use super::load::Recent;
 use super::logging::Milestone;
 use super::signal::Signal;
@@ -50,7 +50,7 @@ pub struct Hub {
     pub(super) new_errands: Notify,
     pub(super) new_deadlines: Notify,
     pub(super) new_reminders: Notify,
-    pub doorway: Doorway,
+    pub hook_intake: HookIntake,
     pub troubles: Troubles,
     pub activity: Activity,
     pub drafts: Drafts,
@@ -59,11 +59,11 @@ pub struct Hub {
     /// Held from reading an order to replacing it, so that it is replaced once.
     pub(super) ordering: Mutex<()>,
     /// A step takes its own handle, so a slow one holds up no pause.
-    standing: RwLock<Arc<Standing>>,
+    pub(super) standing: RwLock<Arc<Standing>>,
     /// Held from storing an order to copying it, so that the copy follows the store in its order.
-    copying: Mutex<()>,
+    pub(super) copying: Mutex<()>,
     /// The copy has the other nodes' orders up to this version.
-    orders_version: AtomicU64,
+    pub(super) orders_version: AtomicU64,
     /// The versions that this node knows to be on record.
     pub(super) recorded_policies: RwLock<BTreeMap<Audience, Digest>>,
     /// Requests in hand that bring new work.
@@ -89,7 +89,7 @@ impl Hub {
             recorded_policies: RwLock::default(),
             new_deadlines: Notify::new(),
             new_reminders: Notify::new(),
-            doorway: Doorway::default(),
+            hook_intake: HookIntake::default(),
             troubles: Troubles::default(),
             activity: Activity::default(),
             drafts: Drafts::default(),
@@ -120,7 +120,7 @@ impl Hub {
         actix::spawn(hub.clone().meet_deadlines());
         actix::spawn(hub.clone().fire_reminders());
         actix::spawn(hub.clone().look_for_work());
-        actix::spawn(hub.clone().keep_company());
+        actix::spawn(hub.clone().follow_cluster());
         actix::spawn(hub.clone().listen_to_chats());
         actix::spawn(hub.clone().follow_groups());
         actix::spawn(outbox::drain(hub.clone()));
@@ -169,43 +169,6 @@ impl Hub {
         Ok(())
     }
 
-    pub fn standing(&self) -> Arc<Standing> {
-        self.standing.read().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    /// With all that other nodes have ordered by now.
-    pub async fn fresh_standing(self: &Arc<Self>) -> Result<Arc<Standing>> {
-        self.follow_orders(None).await.map(|()| self.standing())
-    }
-
-    /// Copies the orders again if other nodes can make them, unless the copy has this version or, with none, the latest.
-    pub(super) async fn follow_orders(self: &Arc<Self>, version: Option<u64>) -> Result<()> {
-        let version = match (self.store.cluster(), version) {
-            (None, _) => return Ok(()),
-            (Some(_), Some(version)) => version,
-            (Some(cluster), None) => cluster.orders_version().await?,
-        };
-        let is_known = || version <= self.orders_version.load(Ordering::Acquire);
-        if is_known() {
-            return Ok(());
-        }
-        let copying = self.copying.lock().await;
-        if is_known() {
-            return Ok(());
-        }
-        let fresh = Arc::new(self.store.orders().await?.into_iter().collect::<Standing>());
-        let was_resumed = self.standing().pause().is_some() && fresh.pause().is_none();
-        *self.standing.write().unwrap_or_else(PoisonError::into_inner) = fresh;
-        self.orders_version.fetch_max(version, Ordering::Release);
-        drop(copying);
-        if was_resumed {
-            // Apart, since the caller may be dropped.
-            let hub = self.clone();
-            actix::spawn(async move { hub.wake_all_with_work().await });
-        }
-        Ok(())
-    }
-
     pub(super) async fn with_env<T>(
         self: &Arc<Self>,
         audience: Audience,
@@ -245,8 +208,9 @@ impl Hub {
         let signals: BTreeSet<_> = changes.iter().filter_map(Signal::of).collect();
         let orders: Vec<_> =
             changes.iter().filter(|it| Standing::is_changed_by(it)).cloned().collect();
-        let is_order = orders.iter().any(|it| matches!(it, Change::Stand(_) | Change::Lift(_)));
-        let _copying = if is_order { Some(self.copying.lock().await) } else { None };
+        let stands_or_lifts =
+            orders.iter().any(|it| matches!(it, Change::Stand(_) | Change::Lift(_)));
+        let _copying = if stands_or_lifts { Some(self.copying.lock().await) } else { None };
         let addends = changes.iter().filter_map(Addend::of).collect();
         let milestones: Vec<_> = changes.iter().filter_map(Milestone::of).collect();
         let began = Instant::now();
@@ -259,7 +223,7 @@ impl Hub {
             let mut standing = self.standing.write().unwrap_or_else(PoisonError::into_inner);
             Arc::make_mut(&mut standing).apply(change);
         }
-        if is_order {
+        if stands_or_lifts {
             self.tell_others(News::Orders);
         }
         for signal in signals {

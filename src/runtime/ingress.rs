@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::session_actor::Hear;
 use super::{Hub, load};
 use crate::domain::{Approval, ApprovalId, Change, Claim, Person, Run, RunId, SessionId, Slash};
-use crate::machine::{self, AnswerRefusal, Env, NewSession, QueueFull, Said, Verdict};
+use crate::machine::{self, AnswerRefusal, Env, NewAnswer, NewSession, QueueFull, Said};
 use crate::store::StoreError;
 
 /// A conflict means that a rival has won, and only the voters of a quorum can win in turn.
@@ -58,6 +58,26 @@ impl Door {
 }
 
 impl Hub {
+    /// For an admin, or whoever wrote it.
+    pub async fn forget_note(
+        self: Arc<Self>,
+        id: crate::domain::NoteId,
+        by: Person,
+        claim: Option<Claim>,
+    ) -> Result<(), Refusal> {
+        let attempt = async move |hub: &Arc<Self>| {
+            hub.store
+                .note(id)
+                .await?
+                .filter(|note| by.may_see(&note.by))
+                .ok_or(Refusal::NotFound("note"))?;
+            let forgotten = machine::forget_note(id, &by.id, Utc::now());
+            hub.commit(forgotten.into_iter().chain(receipt(claim, id.0)).collect()).await?;
+            Ok(id.0)
+        };
+        self.once(Door::Control, claim, attempt).await.map(drop)
+    }
+
     pub async fn create_session(
         self: Arc<Self>,
         new: NewSession,
@@ -82,7 +102,7 @@ impl Hub {
         self: Arc<Self>,
         id: ApprovalId,
         by: Person,
-        verdict: Verdict,
+        verdict: NewAnswer,
         whole_park: bool,
         claim: Option<Claim>,
     ) -> Result<(), Refusal> {

@@ -32,7 +32,7 @@ pub fn errand_span(errand: &Errand) -> Span {
             | Post::Said { run, .. }
             | Post::Status { child: run, .. }
             | Post::File { run, .. } => (None, Some(run), None),
-            Post::Prompt(approval) | Post::Reminder { approval, .. } => {
+            Post::Prompt(approval) | Post::StillOpen { approval, .. } => {
                 (None, None, Some(approval))
             }
             Post::StalePrompt { .. } | Post::Private { .. } => return Span::none(),
@@ -76,10 +76,10 @@ impl Milestone {
             _ => return None,
         };
         let (call, kind) = match &record.fact {
-            Fact::Asked { approval, call, tool, .. } => {
+            Fact::ApprovalOpened { approval, call, tool, .. } => {
                 (Some(*call), Kind::Asked { approval: *approval, tool: tool.clone() })
             }
-            Fact::Answer { approval, call, choice, .. } => {
+            Fact::ApprovalAnswered { approval, call, choice, .. } => {
                 (Some(*call), Kind::Answered { approval: *approval, choice: *choice })
             }
             Fact::CallStarted { call, tool, .. } => {

@@ -9,7 +9,7 @@ use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
 use super::Hub;
-use crate::domain::{Claim, CommitId, Digest, PersonId, Time, limits, to_json};
+use crate::domain::{Bookmark, Change, Claim, CommitId, Digest, PersonId, Time, limits, to_json};
 use crate::store::{Result, StoreError};
 
 /// Seals a code's id for a person.
@@ -33,7 +33,20 @@ fn claim(code: &str) -> Claim {
     Claim { key, request: key }
 }
 
+fn sign_out(person: &PersonId) -> Bookmark {
+    Bookmark::Named(Digest::of(&("signed out", person)))
+}
+
 impl Hub {
+    /// Sign-ins from before this time no longer hold.
+    pub async fn signed_out(&self, person: &PersonId) -> Result<Option<Time>> {
+        Ok(self.store.bookmark(sign_out(person)).await?.and_then(|time| time.parse().ok()))
+    }
+
+    pub async fn sign_out(self: Arc<Self>, person: &PersonId) -> Result<()> {
+        self.commit(vec![Change::Bookmark(sign_out(person), Utc::now().to_rfc3339())]).await
+    }
+
     /// It covers their token and `admin`'s, so `audit.key` alone, which an auditor may have, signs nobody in.
     pub fn seal_for(&self, person: &PersonId, what: impl Serialize) -> Digest {
         let tokens = self.edges.settings().config.people.tokens_behind(person);

@@ -46,7 +46,7 @@ pub async fn prepare(store: &dyn Store, asker: &Asker<'_>, window: u64) -> Resul
 
 pub(super) async fn call(hub: &Arc<Hub>, asker: &Asker<'_>, settings: &Settings) -> Result<Input> {
     let (models, secrets) = (&settings.models, &settings.config.secrets);
-    let mut caller = Caller { hub, run: asker.run, models, secrets, spent: Vec::new() };
+    let mut caller = ModelCaller { hub, run: asker.run, models, secrets, spent: Vec::new() };
     let window = models.window(caller.casting(Purpose::Reply));
     Ok(match prepare(&*hub.store, asker, window).await? {
         Next::Take(input) => input,
@@ -62,7 +62,7 @@ pub(super) async fn call(hub: &Arc<Hub>, asker: &Asker<'_>, settings: &Settings)
     })
 }
 
-struct Caller<'a> {
+struct ModelCaller<'a> {
     hub: &'a Arc<Hub>,
     run: &'a Run,
     models: &'a Models,
@@ -72,7 +72,7 @@ struct Caller<'a> {
 }
 
 /// A call that is dropped midway is charged here, or cancelling would be a way round every budget.
-impl Drop for Caller<'_> {
+impl Drop for ModelCaller<'_> {
     fn drop(&mut self) {
         let charges = |spend| machine::charges(self.run, spend, Utc::now());
         let changes: Vec<_> = self.spent.drain(..).flat_map(charges).collect();
@@ -83,18 +83,14 @@ impl Drop for Caller<'_> {
     }
 }
 
-impl<'a> Caller<'a> {
+impl<'a> ModelCaller<'a> {
     fn casting(&self, purpose: Purpose) -> Casting<'a> {
         let of_session = || self.run.turn()?.agent.as_deref();
         Casting { agent: self.run.agent().or_else(of_session), plan: &self.run.plan, purpose }
     }
 
     /// From here a call goes to the audit, to approvers and to a tool, and a cut reply to a file.
-    async fn ask(
-        &mut self,
-        purpose: Purpose,
-        context: &Context,
-    ) -> std::result::Result<Reply, Failure> {
+    async fn ask(&mut self, purpose: Purpose, context: &Context) -> Result<Reply, Failure> {
         self.spent.push(self.models.estimate(self.casting(purpose), context));
         let is_shown = purpose == Purpose::Reply && self.run.turn().is_some();
         let pen = is_shown.then(|| self.hub.drafts.pen(self.run));
@@ -115,7 +111,7 @@ impl<'a> Caller<'a> {
         attempt.reply
     }
 
-    async fn summarise(&mut self, hidden: String) -> std::result::Result<String, Failure> {
+    async fn summarise(&mut self, hidden: String) -> Result<String, Failure> {
         let mut summariser =
             Summariser::new(hidden, self.models.window(self.casting(Purpose::Summary)));
 

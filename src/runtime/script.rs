@@ -6,7 +6,8 @@ use tokio::sync::watch;
 
 use super::Hub;
 use crate::domain::{
-    CallId, CallStatus, ExecuteCode, JournalEntry, Run, Script, Setup, ToolCall, ToolResult, Wish,
+    CallId, CallStatus, ExecuteCode, JournalEntry, Run, Script, ScriptCall, Setup, ToolCall,
+    ToolResult,
 };
 use crate::machine::{Input, divergence};
 use crate::policy::Caller;
@@ -17,7 +18,7 @@ use crate::tools::script::{ScriptProcess, Start, Turn};
 pub struct Waiting {
     pub call: CallId,
     process: ScriptProcess,
-    wish: Wish,
+    wish: ScriptCall,
     /// How many results it has had.
     answered: u32,
 }
@@ -69,7 +70,7 @@ impl Stretch {
         }
     }
 
-    async fn start(&self, script: &Script) -> std::result::Result<ScriptProcess, ToolResult> {
+    async fn start(&self, script: &Script) -> Result<ScriptProcess, ToolResult> {
         let (edges, ExecuteCode { code }) =
             (&self.hub.edges, self.call.parse().map_err(ToolResult::error)?);
         let settings = edges.settings();

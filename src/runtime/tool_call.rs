@@ -18,7 +18,7 @@ use crate::domain::{
 use crate::machine::{Chore, Tended};
 use crate::policy::{Call, Caller, Policy};
 use crate::tools::web::{Hosts, WebFetch};
-use crate::tools::{Scope, sandbox, worktree};
+use crate::tools::{Reach, sandbox, worktree};
 
 pub async fn run(
     edges: &Arc<Edges>,
@@ -50,11 +50,11 @@ pub async fn run(
         ),
         _ => Default::default(),
     };
-    let scope =
-        Scope { agent_folders, ..scope(edges, &settings, &run, call.id, confinement, stop) };
+    let reach =
+        Reach { agent_folders, ..scope(edges, &settings, &run, call.id, confinement, stop) };
     let mut result = match server {
-        Some(server) => server.call(&call, scope).await,
-        None => edges.toolbox.run(&call, scope).await,
+        Some(server) => server.call(&call, reach).await,
+        None => edges.toolbox.run(&call, reach).await,
     };
     // The present ones include those that the call began with.
     result.text = edges.settings().config.secrets.redact(result.text);
@@ -64,8 +64,8 @@ pub async fn run(
 pub async fn tend(edges: &Arc<Edges>, run: Run, chore: Chore) -> Tended {
     let Chore { worktree, task, confinement } = chore;
     let (_never, stop) = watch::channel(false);
-    let scope = scope(edges, &edges.settings(), &run, Uuid::now_v7().into(), confinement, stop);
-    worktree::tend(&worktree, &task, scope).await
+    let reach = scope(edges, &edges.settings(), &run, Uuid::now_v7().into(), confinement, stop);
+    worktree::tend(&worktree, &task, reach).await
 }
 
 fn scope(
@@ -75,8 +75,8 @@ fn scope(
     call: CallId,
     confinement: Confinement,
     stop: watch::Receiver<bool>,
-) -> Scope {
-    Scope {
+) -> Reach {
+    Reach {
         call,
         requester: run.authority.requester.clone(),
         is_guarded: guard(edges.clone(), settings.clone(), run, confinement.clone()),

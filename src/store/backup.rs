@@ -146,7 +146,7 @@ pub enum Item {
     End(Summary),
 }
 
-type Decoded<T> = std::result::Result<T, String>;
+type Decoded<T> = Result<T, String>;
 
 impl<Source: BufRead> Decoder<Source> {
     pub fn new(source: Source) -> Decoded<Self> {

@@ -28,7 +28,7 @@ impl Location {
         database.map_or_else(|| Self::Folder(home.store()), |it| Self::Database(Box::new(it)))
     }
 
-    pub fn of(home: &Home) -> std::result::Result<Self, ConfigError> {
+    pub fn of(home: &Home) -> Result<Self, ConfigError> {
         Ok(Self::new(home, DatabaseConfig::load(home)?))
     }
 
@@ -70,8 +70,8 @@ impl Location {
     pub async fn create<T, E: From<StoreError>>(
         &self,
         key: AuditKey,
-        fill: impl AsyncFnOnce(&dyn Store) -> std::result::Result<T, E>,
-    ) -> std::result::Result<T, E> {
+        fill: impl AsyncFnOnce(&dyn Store) -> Result<T, E>,
+    ) -> Result<T, E> {
         match self {
             Self::Folder(folder) => SledStore::create(folder, key, fill).await,
             Self::Database(database) => PostgresStore::create(database, key, fill).await,

@@ -1,7 +1,5 @@
 //! Durable state, behind a trait that speaks the domain.
 
-#[cfg(test)]
-pub mod audit_conformance;
 pub mod backup;
 mod chains;
 mod cluster;
@@ -46,10 +44,10 @@ pub enum StoreError {
     Unavailable(String),
 }
 
-pub type Result<T> = std::result::Result<T, StoreError>;
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 /// Turns damage into absence, for a reader that can do without the record.
-fn unless_damaged<T>(loaded: Result<Option<T>>) -> Result<Option<T>> {
+pub fn unless_damaged<T>(loaded: Result<Option<T>>) -> Result<Option<T>> {
     match loaded {
         Err(damage @ StoreError::Damaged(_)) => {
             tracing::error!("{damage}");

@@ -5,7 +5,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Scope, Tool, blocking};
+use super::{Reach, Tool, blocking};
 use crate::domain::{ATTACH_FILE, Access, Subject, ToolKind, ToolResult, limits};
 
 /// It only sets a copy aside. The post is owed in the commit that stores its result, so it may run again.
@@ -22,11 +22,11 @@ impl Tool for AttachFile {
     const KIND: ToolKind = ToolKind::ReadOnly;
     const SUBJECT: Subject = Subject::Path(Access::Read);
 
-    async fn run(self, scope: Scope) -> ToolResult {
+    async fn run(self, reach: Reach) -> ToolResult {
         blocking(move || {
             let fault = |problem: &dyn std::fmt::Display| format!("{}: {problem}", self.path);
-            let (place, mut bytes) = (scope.place(&self.path, Access::Read)?, Vec::new());
-            if (scope.is_guarded)(&place.real) {
+            let (place, mut bytes) = (reach.place(&self.path, Access::Read)?, Vec::new());
+            if (reach.is_guarded)(&place.real) {
                 return Err(fault(&"a rule guards it from being read, so it is not sent"));
             }
             let most = limits::ATTACHMENT as u64 + 1;
@@ -38,10 +38,10 @@ impl Tool for AttachFile {
                 return Err(fault(&format!("a file must have 1 to {} bytes", limits::ATTACHMENT)));
             }
             let text = String::from_utf8_lossy(&bytes).into_owned();
-            if scope.secrets.redact(text.clone()) != text {
+            if reach.secrets.redact(text.clone()) != text {
                 return Err(fault(&"it holds a secret, so it is not sent"));
             }
-            keep(&scope.attachment, &bytes).map_err(|error| fault(&error))?;
+            keep(&reach.attachment, &bytes).map_err(|error| fault(&error))?;
             Ok(ToolResult::ok(format!(
                 "{} bytes will be posted in this conversation.",
                 bytes.len()

@@ -10,7 +10,7 @@ use cap_std::ambient_authority;
 use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
 
-use super::Scope;
+use super::Reach;
 use crate::config::real_path;
 use crate::domain::Access;
 use crate::policy::Barrier;
@@ -23,7 +23,7 @@ pub struct Place {
     pub real: PathBuf,
 }
 
-impl Scope {
+impl Reach {
     pub(super) fn place(&self, written: &str, access: Access) -> Result<Place, String> {
         let fault = |problem: &dyn std::fmt::Display| format!("{written}: {problem}");
         let real = real_path(&self.confinement.directory.join(written));

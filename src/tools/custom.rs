@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::{Scope, failure, rationale_schema};
+use super::{Reach, failure, rationale_schema};
 use crate::domain::{
     CallStatus, MCP_PREFIX, RATIONALE, Subject, ToolCall, ToolInfo, ToolKind, ToolResult, ToolSpec,
     limits, text,
@@ -137,8 +137,8 @@ impl Tool {
         })
     }
 
-    pub(super) async fn run(&self, made: &ToolCall, mut scope: Scope) -> ToolResult {
-        let call = Call { id: made.id.to_string(), requester: scope.requester.to_string() };
+    pub(super) async fn run(&self, made: &ToolCall, mut reach: Reach) -> ToolResult {
+        let call = Call { id: made.id.to_string(), requester: reach.requester.to_string() };
         let (body, made, runtime) = (self.body.clone(), made.clone(), Handle::current());
         let (mut answer, answered) = oneshot::channel();
         // Not `spawn_blocking`, for which a service that is stopping would wait.
@@ -161,7 +161,7 @@ impl Tool {
         let ended = tokio::select! {
             biased;
             ended = answered => ended.unwrap_or_else(|_| Err("the tool broke off".to_owned())),
-            _ = scope.stop.wait_for(|stop| *stop) => Err("stopped before it finished".to_owned()),
+            _ = reach.stop.wait_for(|stop| *stop) => Err("stopped before it finished".to_owned()),
         };
         let result = match (ended, self.info.kind) {
             (Ok(Ok(text)), _) => ToolResult::ok(text),

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use uuid::Uuid;
 
 use super::bounds::Place;
-use super::{Scope, Tool, blocking};
+use super::{Reach, Tool, blocking};
 use crate::domain::{Access, Rewrite, Subject, ToolKind, ToolResult, limits};
 
 #[derive(Deserialize, JsonSchema)]
@@ -31,8 +31,8 @@ impl Tool for FileWrite {
         Some(kind(self.content))
     }
 
-    async fn run(self, scope: Scope) -> ToolResult {
-        blocking(move || change(&scope, &self.path, |place| self.write(place))).await
+    async fn run(self, reach: Reach) -> ToolResult {
+        blocking(move || change(&reach, &self.path, |place| self.write(place))).await
     }
 }
 
@@ -77,8 +77,8 @@ impl Tool for FileEdit {
         self.apply(text).ok().map(|(edited, _)| Rewrite::Replace(edited))
     }
 
-    async fn run(self, scope: Scope) -> ToolResult {
-        blocking(move || change(&scope, &self.path, |place| self.edit(place))).await
+    async fn run(self, reach: Reach) -> ToolResult {
+        blocking(move || change(&reach, &self.path, |place| self.edit(place))).await
     }
 }
 
@@ -124,13 +124,13 @@ fn too_large() -> io::Error {
 }
 
 fn change(
-    scope: &Scope,
+    reach: &Reach,
     path: &str,
     write: impl FnOnce(&Place) -> io::Result<String>,
 ) -> Result<ToolResult, String> {
-    let place = scope.place(path, Access::Write)?;
+    let place = reach.place(path, Access::Write)?;
     let done = write(&place).map_err(|error| format!("{path}: {error}"))?;
-    let shown = scope.shown(&place.real);
+    let shown = reach.shown(&place.real);
     Ok(ToolResult {
         changed_file: Some(shown.clone()),
         ..ToolResult::ok(format!("{shown}: {done}"))

@@ -8,6 +8,7 @@ pub mod mcp;
 mod process;
 mod read;
 pub mod sandbox;
+mod schema;
 pub mod script;
 mod search;
 mod shell;
@@ -22,17 +23,16 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
 pub use self::sandbox::Sandbox;
+use self::schema::{rationale_schema, schema};
 use crate::config::{SearchEngine, Secrets};
 use crate::domain::{
-    AgentsList, AskUser, CallId, CallStatus, CheckAgentRun, Confinement, PersonId, RATIONALE,
-    ReportFailure, Rewrite, RunHistory, SendToAgent, SpawnAgent, Subject, ToolCall, ToolInfo,
-    ToolKind, ToolOutputRead, ToolResult, ToolSpec,
+    AgentsList, AskUser, CallId, CallStatus, CheckAgentRun, Confinement, PersonId, ReportFailure,
+    Rewrite, RunHistory, SendToAgent, SpawnAgent, Subject, ToolCall, ToolInfo, ToolKind,
+    ToolOutputRead, ToolResult, ToolSpec,
 };
 use crate::domain::{
     ExecuteCode, LoadTool, NewReminder, ReminderList, ReminderManage, SearchTools, UseMemory,
@@ -52,11 +52,11 @@ trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
         None
     }
 
-    fn run(self, scope: Scope) -> impl Future<Output = ToolResult> + Send;
+    fn run(self, reach: Reach) -> impl Future<Output = ToolResult> + Send;
 }
 
 /// What one call may reach.
-pub struct Scope {
+pub struct Reach {
     pub call: CallId,
     pub requester: PersonId,
     pub confinement: Confinement,
@@ -78,7 +78,7 @@ pub struct Scope {
     pub stop: watch::Receiver<bool>,
 }
 
-type Runner = fn(&ToolCall, Scope) -> BoxFuture<'static, ToolResult>;
+type Runner = fn(&ToolCall, Reach) -> BoxFuture<'static, ToolResult>;
 
 #[derive(Clone)]
 pub struct Toolbox {
@@ -143,8 +143,8 @@ impl Toolbox {
             rewrite: |call, text| call.parse::<T>().ok()?.rewrite(text),
             ..info::<T>(T::NAME, T::DESCRIPTION, T::KIND)
         });
-        self.runners.push((T::NAME, |call, scope| match call.parse::<T>() {
-            Ok(tool) => tool.run(scope).boxed(),
+        self.runners.push((T::NAME, |call, reach| match call.parse::<T>() {
+            Ok(tool) => tool.run(reach).boxed(),
             Err(problem) => std::future::ready(failure(problem)).boxed(),
         }));
     }
@@ -163,12 +163,12 @@ impl Toolbox {
         &self.infos
     }
 
-    pub async fn run(&self, call: &ToolCall, scope: Scope) -> ToolResult {
+    pub async fn run(&self, call: &ToolCall, reach: Reach) -> ToolResult {
         if let Some(tool) = self.custom.iter().find(|tool| tool.name() == call.tool) {
-            return tool.run(call, scope).await;
+            return tool.run(call, reach).await;
         }
         match self.runners.iter().find(|(name, _)| *name == call.tool) {
-            Some((_, run)) => run(call, scope).await,
+            Some((_, run)) => run(call, reach).await,
             None => failure(format!("there is no tool `{}`", call.tool)),
         }
     }
@@ -192,33 +192,6 @@ fn info<Arguments: DeserializeOwned + JsonSchema>(
         rewrite: |_, _| None,
         version: None,
     }
-}
-
-fn schema<Arguments: JsonSchema>() -> Value {
-    let settings = SchemaSettings::openapi3().with(|it| it.inline_subschemas = true);
-    let full = settings.into_generator().into_root_schema_for::<Arguments>();
-    let mut properties = plain_properties(full.as_value());
-    properties.insert(RATIONALE.to_owned(), rationale_schema());
-    json!({"type": "object", "properties": properties, "required": full.get("required").unwrap_or(&json!([]))})
-}
-
-fn rationale_schema() -> Value {
-    json!({"type": "string", "description": include_str!("descriptions/rationale.md").trim()})
-}
-
-fn plain_properties(schema: &Value) -> Map<String, Value> {
-    let declared = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
-    declared.map(|(name, property)| (name.clone(), plain(property))).collect()
-}
-
-/// Only the plainest JSON Schema, which every provider and grammar takes.
-fn plain(schema: &Value) -> Value {
-    let kept = ["type", "description", "enum", "required"].into_iter();
-    let kept = kept.filter_map(|key| Some((key, schema.get(key)?.clone())));
-    let items = schema.get("items").map(|items| ("items", plain(items)));
-    let properties =
-        schema.get("properties").map(|_| ("properties", plain_properties(schema).into()));
-    kept.chain(items).chain(properties).collect()
 }
 
 fn failure(problem: impl std::fmt::Display) -> ToolResult {

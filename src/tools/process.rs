@@ -12,7 +12,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::spawn_blocking;
 
 use super::sandbox::Plan;
-use super::{Scope, supervisor};
+use super::{Reach, supervisor};
 use crate::domain::{CallId, limits};
 
 /// How long to read on after the supervisor is gone. It matters only if that was killed.
@@ -29,18 +29,18 @@ pub enum End {
 pub async fn run(
     command: String,
     limit: Duration,
-    scope: &mut Scope,
+    reach: &mut Reach,
     output: &mut Output,
 ) -> io::Result<End> {
-    let (sandbox, call) = (scope.sandbox.clone(), scope.call);
-    let (confinement, linked_agents) = (scope.confinement.clone(), scope.linked_agents.clone());
+    let (sandbox, call) = (reach.sandbox.clone(), reach.call);
+    let (confinement, linked_agents) = (reach.confinement.clone(), reach.linked_agents.clone());
     let planned = spawn_blocking(move || sandbox.plan(call, command, &confinement, &linked_agents));
-    let plan = planned.await?.map_err(io::Error::other)?.keeping(scope.agent_folders.clone());
+    let plan = planned.await?.map_err(io::Error::other)?.keeping(reach.agent_folders.clone());
     let mut process = Supervised::start(plan, call, Stdio::null()).await?;
     let end = tokio::select! {
         exit = process.wait(output) => End::Exited(exit?),
         () = tokio::time::sleep(limit) => End::TimedOut(limit),
-        _ = scope.stop.wait_for(|stop| *stop) => End::Stopped,
+        _ = reach.stop.wait_for(|stop| *stop) => End::Stopped,
     };
     process.end(output).await.map(|()| end)
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::bounds::Place;
-use super::{Scope, Tool, blocking};
+use super::{Reach, Tool, blocking};
 use crate::domain::{Access, Subject, ToolKind, ToolResult, limits, text};
 
 #[derive(Deserialize, JsonSchema)]
@@ -22,9 +22,9 @@ impl Tool for FileRead {
     const KIND: ToolKind = ToolKind::ReadOnly;
     const SUBJECT: Subject = Subject::Path(Access::Read);
 
-    async fn run(self, scope: Scope) -> ToolResult {
+    async fn run(self, reach: Reach) -> ToolResult {
         blocking(move || {
-            let place = scope.place(&self.path, Access::Read)?;
+            let place = reach.place(&self.path, Access::Read)?;
             let text = read_from(&place, self.offset.unwrap_or(1).max(1));
             text.map(ToolResult::ok).map_err(|error| format!("{}: {error}", self.path))
         })
@@ -67,10 +67,10 @@ impl Tool for FileList {
     const KIND: ToolKind = ToolKind::ReadOnly;
     const SUBJECT: Subject = Subject::Path(Access::Read);
 
-    async fn run(self, scope: Scope) -> ToolResult {
+    async fn run(self, reach: Reach) -> ToolResult {
         blocking(move || {
             let path = self.path.as_deref().unwrap_or(".");
-            list(&scope.place(path, Access::Read)?)
+            list(&reach.place(path, Access::Read)?)
                 .map(ToolResult::ok)
                 .map_err(|error| format!("{path}: {error}"))
         })

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::bounds::Place;
-use super::{Scope, Tool, blocking};
+use super::{Reach, Tool, blocking};
 use crate::domain::{Access, Subject, ToolKind, ToolResult, limits, text};
 
 const LINE_SHOWN: usize = 300;
@@ -31,10 +31,10 @@ impl Tool for FileSearch {
     const KIND: ToolKind = ToolKind::ReadOnly;
     const SUBJECT: Subject = Subject::Path(Access::Read);
 
-    async fn run(self, scope: Scope) -> ToolResult {
+    async fn run(self, reach: Reach) -> ToolResult {
         blocking(move || {
             let path = self.path.as_deref().unwrap_or(".");
-            let place = scope.place(path, Access::Read)?;
+            let place = reach.place(path, Access::Read)?;
             let is_folder = place
                 .root
                 .metadata(&place.path)
@@ -48,7 +48,7 @@ impl Tool for FileSearch {
             let pattern = Regex::new(&self.pattern).map_err(|error| error.to_string())?;
             let glob = glob.map(|glob| glob.compile_matcher());
             Ok(ToolResult::ok(
-                Search { scope, place, pattern, glob, found: String::new() }.walk(is_folder),
+                Search { reach, place, pattern, glob, found: String::new() }.walk(is_folder),
             ))
         })
         .await
@@ -56,7 +56,7 @@ impl Tool for FileSearch {
 }
 
 struct Search {
-    scope: Scope,
+    reach: Reach,
     place: Place,
     pattern: Regex,
     glob: Option<GlobMatcher>,
@@ -74,15 +74,15 @@ impl Search {
             walked += 1;
             if walked > limits::FILES_WALKED
                 || self.found.len() > limits::FILE_OUTPUT
-                || *self.scope.stop.borrow()
+                || *self.reach.stop.borrow()
             {
                 return self.found + "[cut: narrow the search]";
             }
             let real = below(&self.place.real, &path);
-            match self.scope.root_of(&real, Access::Read) {
+            match self.reach.root_of(&real, Access::Read) {
                 Err(_) => {}
                 Ok(_) if is_folder => pending.extend(self.entries(&path)),
-                Ok(_) if (self.scope.is_guarded)(&real) => {}
+                Ok(_) if (self.reach.is_guarded)(&real) => {}
                 Ok(_) => self.search_file(&path, &real),
             }
         }
@@ -122,13 +122,13 @@ impl Search {
         {
             return;
         }
-        let shown = self.scope.shown(real);
+        let shown = self.reach.shown(real);
         let content = String::from_utf8_lossy(&bytes);
         for (number, line) in
             (1..).zip(content.lines()).filter(|(_, line)| self.pattern.is_match(line))
         {
             // Before the cut, which could leave the start of a secret.
-            let line = self.scope.secrets.redact(line.to_owned());
+            let line = self.reach.secrets.redact(line.to_owned());
             let _ = writeln!(self.found, "{shown}:{number}: {}", text::head(&line, LINE_SHOWN));
             if self.found.len() > limits::FILE_OUTPUT {
                 let _ = writeln!(self.found, "[cut: there may be more in {shown}]");

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::process::{self, End, Output};
-use super::{Scope, Tool, failure};
+use super::{Reach, Tool, failure};
 use crate::domain::{CallStatus, Subject, ToolKind, ToolResult, limits};
 
 #[derive(Deserialize, JsonSchema)]
@@ -22,15 +22,15 @@ impl Tool for Shell {
     const KIND: ToolKind = ToolKind::SideEffects;
     const SUBJECT: Subject = Subject::Command;
 
-    async fn run(self, mut scope: Scope) -> ToolResult {
+    async fn run(self, mut reach: Reach) -> ToolResult {
         if self.command.len() > limits::SHELL_COMMAND {
             return failure(format!("a command can have at most {} bytes", limits::SHELL_COMMAND));
         }
         let asked = self
             .timeout_seconds
             .map(|seconds| Duration::from_secs(seconds.max(1)).min(limits::SHELL_TIME));
-        let (limit, mut output) = (asked.unwrap_or(scope.shell_timeout), Output::default());
-        let end = match process::run(self.command, limit, &mut scope, &mut output).await {
+        let (limit, mut output) = (asked.unwrap_or(reach.shell_timeout), Output::default());
+        let end = match process::run(self.command, limit, &mut reach, &mut output).await {
             Ok(end) => end,
             Err(error) => return failure(format!("the command could not be run: {error}")),
         };

@@ -8,7 +8,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::Scope;
+use super::Reach;
 use super::process::{self, End, Output};
 use crate::config::real_path;
 use crate::domain::{Remains, Worktree, command_line, text};
@@ -18,10 +18,10 @@ const SCRIPT: &str = include_str!("worktree.sh");
 /// The most of git's words that go into a result.
 const WORDS: usize = 300;
 
-pub async fn tend(worktree: &Worktree, task: &Task, mut scope: Scope) -> Tended {
+pub async fn tend(worktree: &Worktree, task: &Task, mut reach: Reach) -> Tended {
     // The worktree may not be there.
-    scope.confinement.directory = "/".into();
-    let mut git = Git { worktree, task, scope };
+    reach.confinement.directory = "/".into();
+    let mut git = Git { worktree, task, reach };
     match task {
         Task::Open { .. } => Tended::Opened(git.open().await),
         Task::Close { .. } => Tended::Closed(git.close().await.unwrap_or_else(Remains::Unknown)),
@@ -31,7 +31,7 @@ pub async fn tend(worktree: &Worktree, task: &Task, mut scope: Scope) -> Tended 
 struct Git<'a> {
     worktree: &'a Worktree,
     task: &'a Task,
-    scope: Scope,
+    reach: Reach,
 }
 
 impl Git<'_> {
@@ -40,10 +40,10 @@ impl Git<'_> {
         if origin.join(".git").symlink_metadata().is_err() {
             return Err(format!("{} is not the top of a git repository", origin.display()));
         }
-        if !self.scope.confinement.writable.contains(path) {
+        if !self.reach.confinement.writable.contains(path) {
             return Err(format!("the policy does not let it write to {}", origin.display()));
         }
-        if real_path(path) != *path || !path.starts_with(&self.scope.layout.home) {
+        if real_path(path) != *path || !path.starts_with(&self.reach.layout.home) {
             return Err(format!(
                 "{} is behind a symbolic link or outside the home",
                 path.display()
@@ -85,10 +85,10 @@ impl Git<'_> {
 
     /// Gives the last line of what the function printed.
     async fn run(&mut self, function: &str) -> Result<String, String> {
-        let (script, limit) = (self.script(function), self.scope.shell_timeout);
+        let (script, limit) = (self.script(function), self.reach.shell_timeout);
         let mut output = Output::default();
-        let end = process::run(script, limit, &mut self.scope, &mut output).await;
-        let printed = self.scope.secrets.redact(output.text());
+        let end = process::run(script, limit, &mut self.reach, &mut output).await;
+        let printed = self.reach.secrets.redact(output.text());
         let last = printed.lines().next_back().unwrap_or_default();
         match end.map_err(|error| format!("git could not be run: {error}"))? {
             End::Exited(exit) if exit.success() => Ok(text::head(last, WORDS).to_owned()),
@@ -124,9 +124,9 @@ impl Git<'_> {
 
     /// Without the folders in which a run could have put a `git` of its own.
     fn search_path(&self) -> String {
-        let open = || self.scope.confinement.writable.iter().chain([&self.worktree.origin]);
+        let open = || self.reach.confinement.writable.iter().chain([&self.worktree.origin]);
         let is_open = |path: &Path| open().any(|root| path.starts_with(root));
-        let folders = self.scope.sandbox.search_path().iter();
+        let folders = self.reach.sandbox.search_path().iter();
         let safe = folders.filter(|it| !is_open(it) && !is_open(&real_path(it)));
         let joined = std::env::join_paths(safe).ok().filter(|it| !it.is_empty());
         // An empty one would mean the current folder.

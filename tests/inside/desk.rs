@@ -12,7 +12,7 @@ use crate::config::parse_policy;
 use crate::domain::sample::id;
 use crate::domain::*;
 use crate::machine::{
-    self, Effect, Env, Input, NewSession, RunMachine, Said, SessionMachine, Verdict,
+    self, Effect, Env, Input, NewAnswer, NewSession, RunMachine, Said, SessionMachine,
 };
 use crate::policy::{Files, Policy, Site};
 use crate::runtime::load::{self, Asker};
@@ -266,7 +266,7 @@ impl Desk {
             .cloned()
             .unwrap();
         let requester = Person::unlisted(request.authority.requester.clone());
-        let verdict = Verdict { note: note.map(str::to_owned), ..choice.into() };
+        let verdict = NewAnswer { note: note.map(str::to_owned), ..choice.into() };
         let (_, changes) =
             self.with_env(|env| machine::answer(&request, &[], &requester, &verdict, env));
         self.commit(changes);

@@ -290,7 +290,7 @@ fn a_cancel_drops_a_model_call_and_waits_for_a_tool() {
     desk.reply(parked, "", &[shell("a")]);
     cancel(&mut desk, parked);
     assert!(desk.facts().iter().any(
-        |fact| matches!(fact, Fact::Withdrawn { why, .. } if why == "the run was cancelled by bob")
+        |fact| matches!(fact, Fact::ApprovalWithdrawn { why, .. } if why == "the run was cancelled by bob")
     ));
 }
 

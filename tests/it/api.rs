@@ -112,7 +112,7 @@ fn a_post_with_an_idempotency_key_happens_once_even_across_a_crash() {
     assert_eq!(
         (
             service.items("/v1/runs").len(),
-            service.audit("answer").len(),
+            service.audit("approval_answered").len(),
             service.audit("cancel_requested").len()
         ),
         (1, 1, 1)
@@ -171,7 +171,15 @@ fn events_resume_from_the_last_id_after_a_crash_and_the_audit_tells_the_calls_st
     let kinds: Vec<_> = audit.iter().map(|record| text(&record["kind"])).collect();
     assert_eq!(
         kinds,
-        ["decision", "asked", "answer", "decision", "call_started", "call_ended", "run_ended"]
+        [
+            "decision",
+            "approval_opened",
+            "approval_answered",
+            "decision",
+            "call_started",
+            "call_ended",
+            "run_ended"
+        ]
     );
     assert_eq!(
         (&audit[0]["arguments"], &audit[2]["person"]),
@@ -181,4 +189,17 @@ fn events_resume_from_the_last_id_after_a_crash_and_the_audit_tells_the_calls_st
         (&audit[0]["commit"], &audit[3]["commit"]),
         (&audit[1]["commit"], &audit[4]["commit"])
     );
+}
+
+#[test]
+fn a_misspelt_filter_is_refused_and_routes_are_paged() {
+    let routes = ["a", "b"].map(|name| github_route(name, "Look.", "")).join("\n");
+    let home = Home::scripted("[[turn]]\nsteps = [{ say = 'hi' }]", &routes);
+    let service = home.serve();
+    for list in ["runs", "approvals", "grants", "agents", "audit", "usage"] {
+        let refusal = expect(400, service.get(&format!("/v1/{list}?limit=1&sate=open")));
+        assert_has(&text(&refusal["detail"]), &["sate"]);
+    }
+    assert_eq!(service.get("/v1/hooks?limit=1").1["next"], "a");
+    assert_eq!(service.get("/v1/hooks?after=a").1["items"][0]["name"], "b");
 }

@@ -131,7 +131,7 @@ fn a_request_expires_also_while_the_service_is_down_and_a_late_click_leaves_the_
     assert_eq!(expect(409, office.answer("alice", &first, json!("once")))["state"], "expired");
     assert_eq!(office.admin().items("/v1/approvals?state=open")[0]["expires_at"], Value::Null);
     assert!(!office.exists("a") && !office.exists("b"));
-    assert_eq!(office.admin().audit("expired").len(), 1);
+    assert_eq!(office.admin().audit("approval_expired").len(), 1);
 }
 
 #[test]

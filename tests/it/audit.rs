@@ -44,11 +44,11 @@ fn filters_give_the_same_with_the_service_running_and_stopped() {
     let (session, other) = service.start("go");
     expect(200, service.answer(&service.parked(&other)[0], "deny"));
     service.completed(&other);
-    let call = text(&service.audit("asked")[0]["call"]);
+    let call = text(&service.audit("approval_opened")[0]["call"]);
     let today = text(&service.audit("run_ended")[1]["at"])[..10].to_owned();
     let cases: [(&[&str], &str); 11] = [
         (&["--person", "BOB"], "answer_refused"),
-        (&["--person", "alice", "--kind", "answer"], "answer"),
+        (&["--person", "alice", "--kind", "approval_answered"], "approval_answered"),
         (&["--session", &session, "--tool", "shell"], "decision asked answer call_ended"),
         (&["--effect", "allow", "--audience", "team", "--since", "1h"], "decision"),
         (&["--run", &run, "--kind", "run_ended", "--until", &today], "run_ended"),
@@ -174,7 +174,7 @@ fn a_calls_story_is_told_after_its_run_is_gone() {
     let home = Home::with(&model, "");
     let service = home.serve();
     let (run, request) = approved_call(&service);
-    let call = text(&service.audit("asked")[0]["call"]);
+    let call = text(&service.audit("approval_opened")[0]["call"]);
     let story = printed(&home, &["explain", &call]);
     let mut rest = story.as_str();
     for part in [

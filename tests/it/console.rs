@@ -43,9 +43,10 @@ fn every_page_keeps_hostile_text_as_text_changes_nothing_and_needs_a_sign_in() {
     assert_has(response.headers()["content-disposition"].to_str().unwrap(), &["attachment"]);
     assert_eq!(response.text().unwrap(), "<b>Found</b>");
     assert_eq!(admin.get(&(found(&artifact, "(.*=)") + "../task.md")).0, 404);
-    let exported =
-        status_and_text(office.admin().request(Method::GET, "/v1/audit?format=jsonl&kind=answer"));
-    assert_eq!(admin.get("/audit/export?kind=answer&tool="), exported);
+    let exported = status_and_text(
+        office.admin().request(Method::GET, "/v1/audit?format=jsonl&kind=approval_answered"),
+    );
+    assert_eq!(admin.get("/audit/export?kind=approval_answered&tool="), exported);
 
     // Bob has no part in any of it.
     let bob = Tab::of(office.admin(), "bob");

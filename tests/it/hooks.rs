@@ -106,7 +106,7 @@ fn a_delivery_runs_once_across_a_crash_and_whatever_id_its_body_comes_with() {
 
 #[test]
 fn what_is_refused_stores_nothing_and_uses_no_allowance() {
-    let (_model, _home, service) = triage("rate = 2\nmax_bytes = 100");
+    let (_model, _home, service) = triage("max_per_minute = 2\nmax_bytes = 100");
     let send = |route, id, body: &str| service.github_request(route, id, "issues", body);
     let audit = service.items("/v1/audit");
     for _ in 0..3 {

@@ -37,6 +37,8 @@ mod hooks;
 #[cfg(target_os = "linux")]
 mod loans;
 mod logs;
+#[cfg(target_os = "linux")]
+mod manual;
 mod mcp;
 mod memory;
 mod metrics;

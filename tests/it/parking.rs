@@ -16,7 +16,7 @@ fn other_calls_finish_first_and_parked_ones_run_in_order_after_the_last_answer()
     let (_, run) = service.start("go");
     let [a, b, c] = service.parked(&run).try_into().unwrap();
     let commits: Vec<_> =
-        service.audit("asked").iter().map(|record| text(&record["commit"])).collect();
+        service.audit("approval_opened").iter().map(|record| text(&record["commit"])).collect();
     assert_eq!(commits, [commits[0].as_str(); 3]);
 
     service.approve(&c);

@@ -29,7 +29,10 @@ fn a_pause_holds_every_start_through_a_crash_and_the_calls_are_judged_when_it_en
     assert_eq!(office.admin().completed(&doomed)["denied_calls"], 1);
     assert!(office.exists("a") && office.exists("b"));
     assert_eq!(
-        (office.admin().audit("paused").len(), office.admin().audit("resumed").len()),
+        (
+            office.admin().audit("service_paused").len(),
+            office.admin().audit("service_resumed").len()
+        ),
         (1, 1)
     );
 }

@@ -68,7 +68,7 @@ fn the_commands_make_fire_and_remove_a_reminder() {
     assert_has(&says(&["history", &id]), &["completed", "(script) All well."]);
     assert_eq!(home.run(&["reminders", "show", &id]).code, 1);
     let counts =
-        ["reminder_created", "reminder_changed", "fired"].map(|it| service.audit(it).len());
+        ["reminder_created", "reminder_changed", "job_fired"].map(|it| service.audit(it).len());
     assert_eq!(counts, [2, 3, 2]);
 }
 
@@ -141,7 +141,7 @@ fn an_occurrence_that_overlaps_is_recorded_and_a_timeout_ends_the_run() {
     assert_eq!(service.items("/v1/runs").len(), 2);
     gate.open();
     let [first, second] = service.await_history(&reminder, "completed", 2).try_into().unwrap();
-    assert!(time(&second["due"]) - time(&first["due"]) >= TimeDelta::seconds(3));
+    assert!(time(&second["due_at"]) - time(&first["due_at"]) >= TimeDelta::seconds(3));
 }
 
 #[test]
@@ -188,7 +188,7 @@ fn it_stops_when_its_creator_loses_access() {
     service.await_history(&reminder, "completed", 1);
     let config = home.read("layby.toml").unwrap();
     home.write("layby.toml", config.split("[people.bob]").next().unwrap());
-    assert_has(&text(&await_state(&service, &reminder, "paused")["paused"]), &["bob"]);
+    assert_has(&text(&await_state(&service, &reminder, "paused")["pause_reason"]), &["bob"]);
     until_true("a warning", || home.log().contains("is paused"));
     expect(409, act(&service, &reminder, "resume"));
     expect(409, act(&service, &reminder, "run"));

@@ -62,7 +62,7 @@ fn an_edit_governs_the_next_call_a_broken_one_changes_nothing_and_every_version_
     assert_has(&office.goes(shell("touch three")), &["denied"]);
     assert_eq!(office.admin().get("/v1/status").1["policies"][1]["problem"], Value::Null);
 
-    let versions = office.admin().items("/v1/audit?kind=policy&audience=team");
+    let versions = office.admin().items("/v1/audit?kind=policy_adopted&audience=team");
     assert_eq!(text(&versions[1]["text"]), office.home.read("policies/team.toml").unwrap());
     let made_by = |record: &Value| (record["policy"].clone(), record["rules"][0].clone());
     assert_eq!(
@@ -77,9 +77,9 @@ fn an_edit_governs_the_next_call_a_broken_one_changes_nothing_and_every_version_
 fn an_edit_is_recorded_although_no_call_comes_and_a_restart_records_nothing() {
     let mut office = Office::open("shell = 'allow'");
     office.home.team_policy("shell = 'ask'");
-    until_true("the new version", || office.admin().audit("policy").len() == 4);
+    until_true("the new version", || office.admin().audit("policy_adopted").len() == 4);
     office.crash();
-    assert_eq!(office.admin().audit("policy").len(), 4);
+    assert_eq!(office.admin().audit("policy_adopted").len(), 4);
 }
 
 #[test]

@@ -59,7 +59,10 @@ fn the_main_job_delegate_park_crash_click_resume_report() {
     assert_eq!(service.all_ended(&session, 3)[2]["requester"], "alice");
     assert_eq!(model.seen(NOTICE).len(), 1);
     assert_eq!(slack.workspace().messages.len(), 4);
-    assert_eq!((service.audit("answer").len(), service.audit("answer_refused").len()), (1, 2));
+    assert_eq!(
+        (service.audit("approval_answered").len(), service.audit("answer_refused").len()),
+        (1, 2)
+    );
 }
 
 #[test]
@@ -187,7 +190,7 @@ fn a_post_that_slack_will_never_take_is_reported_and_blocks_nothing() {
     slack.await_words("second reply");
     let session = text(&service.items("/v1/runs")[0]["session"]);
     let (_, failure) =
-        service.events(&session, "").find(|(_, event)| event["type"] == "delivery.failed").unwrap();
+        service.events(&session, "").find(|(_, event)| event["type"] == "post.failed").unwrap();
     assert_has(&text(&failure["cause"]), &["is_archived"]);
 }
 

@@ -47,8 +47,8 @@ fn check_occurrences(first: i64, history: &[Value]) {
     let count = |it: &Value| it["skipped"].as_i64().unwrap() + i64::from(it["run"].is_string());
     let mut met: Vec<_> = history
         .iter()
-        .filter(|it| it["due"].is_string())
-        .flat_map(|it| (0..count(it)).map(|later| millis(&it["due"]) + later * PERIOD_MS))
+        .filter(|it| it["due_at"].is_string())
+        .flat_map(|it| (0..count(it)).map(|later| millis(&it["due_at"]) + later * PERIOD_MS))
         .collect();
     met.sort_unstable();
     let due: Vec<_> = (0..).map(|nth| first + nth * PERIOD_MS).take(met.len().max(1)).collect();
@@ -58,7 +58,7 @@ fn check_occurrences(first: i64, history: &[Value]) {
 /// Returns how many runs of reminders, deliveries that came in, and effects there were.
 fn sweep(kills: u64, seed: u64) -> [usize; 3] {
     let (slack, receiver) = (FakeSlack::start(), Receiver::start());
-    let route = "rate = 100000\ngroup_by = 'group'\ndeliver = 'webhook:pager'";
+    let route = "max_per_minute = 100000\ngroup_by = 'group'\ndeliver = 'webhook:pager'";
     let config = [
         "[reminders]\nmin_interval = '1s'\n",
         &slack.config(),

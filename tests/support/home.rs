@@ -37,8 +37,12 @@ pub struct Printed {
 impl Home {
     /// On the build's own disk, since `/tmp` is often memory, where a sync does nothing.
     pub fn empty() -> Self {
+        Self::under(env!("CARGO_TARGET_TMPDIR"))
+    }
+
+    pub fn under(parent: &str) -> Self {
         Self {
-            folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
+            folder: TempDir::new_in(parent).unwrap(),
             env: Vec::new(),
             program: env!("CARGO_BIN_EXE_layby").to_owned(),
         }

@@ -19,8 +19,8 @@ pub use self::draw::DIALECT;
 pub use self::inbound::verify;
 use super::api::{Answer, Api, Loose, Memo, file_part, segment, short_key, with};
 use super::{
-    Account, Callback, ChatMessage, Checked, Content, Dialect, Ear, Earlier, Form, Key, Platform,
-    PlatformKind, PostError, Rejection, Result, Upload,
+    Account, Callback, ChatMessage, Checked, Content, Dialect, Ear, Earlier, Key, KeyForm,
+    Platform, PlatformKind, PostError, Rejection, Result, Upload,
 };
 use crate::domain::{Address, Time, text};
 
@@ -44,7 +44,7 @@ pub const KIND: PlatformKind = PlatformKind {
     check: |account, _| public_key(account).map(drop),
     connect: |account| Ok(Arc::new(Discord::new(account)?)),
 };
-const PUBLIC_KEY: Key = Key { name: "public_key", form: Form::Secret, question: None };
+const PUBLIC_KEY: Key = Key { name: "public_key", form: KeyForm::Secret, question: None };
 
 fn public_key(account: &Account) -> std::result::Result<Option<[u8; 32]>, String> {
     let key = account.secret(&PUBLIC_KEY).map(|key| hex::FromHex::from_hex(key.expose_secret()));

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::api::{Api, EVERYTHING, Loose, Memo, file_part, segment, short_key, with};
 use super::dialect::{bare_id, named};
 use super::{
-    Account, Block, Callback, ChatMessage, Checked, Content, Dialect, Ear, Earlier, Form, Key,
+    Account, Block, Callback, ChatMessage, Checked, Content, Dialect, Ear, Earlier, Key, KeyForm,
     Platform, PlatformKind, PostError, Rejection, Result, Span, Upload,
 };
 use crate::domain::{Address, Time};
@@ -45,10 +45,10 @@ pub const KIND: PlatformKind = PlatformKind {
 const ID_LENGTH: usize = 26;
 const CALLBACK_URL: Key = Key {
     name: "callback_url",
-    form: Form::Url("/chat/mattermost/actions"),
+    form: KeyForm::Url("/chat/mattermost/actions"),
     question: Some("Layby's URL as Mattermost reaches it, or Enter for none"),
 };
-const COMMAND_TOKENS: Key = Key { name: "command_tokens", form: Form::Secrets, question: None };
+const COMMAND_TOKENS: Key = Key { name: "command_tokens", form: KeyForm::Secrets, question: None };
 
 pub struct Mattermost {
     api: Api,

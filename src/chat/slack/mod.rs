@@ -18,8 +18,8 @@ pub use self::blocks::DIALECT;
 pub use self::{blocks::message, inbound::verify};
 use super::api::{Api, Loose, Memo, with};
 use super::{
-    Account, Callback, ChatMessage, Checked, Content, Dialect, Ear, Earlier, Form, Key, Platform,
-    PlatformKind, PostError, Rejection, Result, Span, Upload,
+    Account, Callback, ChatMessage, Checked, Content, Dialect, Ear, Earlier, Key, KeyForm,
+    Platform, PlatformKind, PostError, Rejection, Result, Span, Upload,
 };
 use crate::domain::{Address, Time, limits};
 
@@ -54,11 +54,11 @@ pub const KIND: PlatformKind = PlatformKind {
 };
 const APP_TOKEN: Key = Key {
     name: "app_token",
-    form: Form::Secret,
+    form: KeyForm::Secret,
     question: Some("The app token for Socket Mode, or Enter for the Events API"),
 };
 const SIGNING_SECRET: Key =
-    Key { name: "signing_secret", form: Form::Secret, question: Some("The signing secret") };
+    Key { name: "signing_secret", form: KeyForm::Secret, question: Some("The signing secret") };
 
 fn check_table(account: &Account, _channels: &[&str]) -> std::result::Result<(), String> {
     let problem =

@@ -16,7 +16,7 @@ use super::api::{Api, Loose, Memo, file_part, segment, with};
 use super::dialect::{bare_id, utf16_units};
 use super::message::Button;
 use super::{
-    Account, Callback, Checked, Content, Dialect, Ear, Form, Key, Platform, PlatformKind,
+    Account, Callback, Checked, Content, Dialect, Ear, Key, KeyForm, Platform, PlatformKind,
     PostError, Rejection, Result, Upload,
 };
 use crate::domain::{Address, Time};
@@ -57,9 +57,9 @@ pub const KIND: PlatformKind = PlatformKind {
     check: check_table,
     connect: |account| Ok(Arc::new(Telegram::new(account)?)),
 };
-const WEBHOOK_SECRET: Key = Key { name: "webhook_secret", form: Form::Secret, question: None };
+const WEBHOOK_SECRET: Key = Key { name: "webhook_secret", form: KeyForm::Secret, question: None };
 const WEBHOOK_URL: Key =
-    Key { name: "webhook_url", form: Form::Url("/chat/telegram"), question: None };
+    Key { name: "webhook_url", form: KeyForm::Url("/chat/telegram"), question: None };
 
 fn check_table(account: &Account, _channels: &[&str]) -> std::result::Result<(), String> {
     if account.url(&WEBHOOK_URL).is_some() && account.secret(&WEBHOOK_SECRET).is_none() {

@@ -6,7 +6,7 @@ use super::Trail;
 use crate::cli::short_id::ShortId;
 use crate::cli::{Fault, Output, output};
 use crate::domain::AuditRecord;
-use crate::domain::story::{Evidence, Step};
+use crate::domain::story::{Evidence, StoryLine};
 
 pub async fn run(trail: &Trail, id: &ShortId, output: Output) -> Result<ExitCode, Fault> {
     let ids_in = |AuditRecord { fact, .. }: &AuditRecord| {
@@ -19,7 +19,7 @@ pub async fn run(trail: &Trail, id: &ShortId, output: Output) -> Result<ExitCode
     }
     let story = evidence.story().map_err(Fault::Failed)?;
     output.show(&story, || {
-        let row = |step: &Step| {
+        let row = |step: &StoryLine| {
             let at = step.record.at.format("%F %T").to_string();
             [step.sequence.to_string(), at, step.summary.clone()]
         };

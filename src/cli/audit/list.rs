@@ -11,14 +11,13 @@ use uuid::Uuid;
 use super::Trail;
 use crate::cli::short_id::{self, ShortId};
 use crate::cli::{Fault, Output, output};
-use crate::domain::audit_words as words;
+use crate::domain::words;
 use crate::domain::{
     Audience, AuditFilter, AuditLine, AuditRecord, Fact, FactKind, Permission, Time, limits,
     rationale, text,
 };
 use crate::http::view::audit_json;
 
-const ARGUMENTS_LISTED: usize = 60;
 const CSV_COLUMNS: [&str; 16] = [
     "sequence",
     "at",
@@ -79,7 +78,7 @@ pub struct Options {
     /// Only records with a higher number
     #[arg(long, value_name = "SEQUENCE", default_value_t = 0, hide_default_value = true)]
     after: u64,
-    /// [default: table]
+    /// How to print them [default: table]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
 }
@@ -214,7 +213,7 @@ fn table_row(sequence: u64, line: Option<&AuditLine>) -> [String; 7] {
         return [&sequence.to_string(), "-", "-", "-", "-", "-", "This record is damaged"]
             .map(str::to_owned);
     };
-    let shortened = |whole: &str| match text::head(whole, ARGUMENTS_LISTED) {
+    let shortened = |whole: &str| match text::head(whole, crate::cli::output::CELL) {
         start if start.len() < whole.len() => format!("{start} [cut]"),
         _ => whole.to_owned(),
     };

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Trail;
 use crate::cli::{Fault, Output};
 use crate::config::{ConfigError, Home, read_text};
-use crate::domain::verify::{Flaw, Report, Verifier};
+use crate::domain::verify::{Flaw, Verification, Verifier};
 use crate::domain::{AuditFilter, Checkpoint, limits};
 
 pub async fn run(
@@ -60,7 +60,7 @@ async fn examine_chain(
     home: &Home,
     trail: &Trail,
     checkpoints: Vec<Checkpoint>,
-) -> Result<Report, Fault> {
+) -> Result<Verification, Fault> {
     let mut verifier = Verifier::new(home.load_audit_key()?, &trail.heads().await?, &checkpoints);
     let everything = AuditFilter::default();
     let (mut pages, meter) = (trail.pages(&everything, 0), trail.meter("Verifying").await);

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::bookmark::Bookmark;
-use super::feed::{self, Draft, Feed, News};
+use super::events::{self, Draft, News, Stream};
 use super::progress::{Line, Progress};
 use super::{input, prompt, terminal};
 use crate::cli::tint::Tint;
@@ -44,7 +44,7 @@ pub struct Conversation<'a> {
     sent: Option<(RunId, RunId)>,
     /// A terminal shows a tree and drafts, and reads single keys.
     is_drawn: bool,
-    pub feed: Feed,
+    pub feed: Stream,
     /// When the last event came, or something was sent that will cause one.
     heard_at: Instant,
     pub progress: Progress,
@@ -79,7 +79,7 @@ impl<'a> Conversation<'a> {
             typed: stdin().is_terminal(),
             sent: None,
             is_drawn,
-            feed: feed::follow(client.clone(), session, is_drawn),
+            feed: events::follow(client.clone(), session, is_drawn),
             heard_at: Instant::now(),
             progress: Progress::default(),
             draft: None,
@@ -129,7 +129,7 @@ impl<'a> Conversation<'a> {
     /// Follows `/new`.
     fn move_to(&mut self, session: SessionId) {
         (self.session, self.feed) =
-            (session, feed::follow(self.client.clone(), session, self.is_drawn));
+            (session, events::follow(self.client.clone(), session, self.is_drawn));
         (self.sent, self.prompted, self.draft, self.shown) = (None, None, None, 0);
         let outcome = std::mem::take(&mut self.progress).outcome;
         self.progress.outcome = outcome;
@@ -252,7 +252,7 @@ impl<'a> Conversation<'a> {
     }
 
     /// The next news, or `None` when it is time to show a prompt. Safe to drop midway.
-    pub async fn wait(&mut self) -> Option<feed::Item> {
+    pub async fn wait(&mut self) -> Option<events::Item> {
         let prompt_is_due = self.prompt_is_due();
         tokio::select! {
             event = self.feed.recv() => Some(event.unwrap_or_else(|| Err(ended_early()))),
@@ -260,7 +260,7 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    pub async fn handle(&mut self, wakening: Option<feed::Item>) -> Result<(), Fault> {
+    pub async fn handle(&mut self, wakening: Option<events::Item>) -> Result<(), Fault> {
         match wakening.transpose()? {
             None => return self.prompt().await,
             Some(News::Draft(draft)) => self.draft = Some(draft),

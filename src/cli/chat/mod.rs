@@ -2,7 +2,7 @@
 
 mod bookmark;
 mod conversation;
-mod feed;
+mod events;
 mod input;
 mod progress;
 mod prompt;
@@ -29,7 +29,7 @@ use crate::catalog::Passed;
 use crate::config::{Home, read_text};
 use crate::domain::{Audience, ModelName, limits};
 use crate::http::view::{ApprovalView, List, StatusView, Tenure};
-use crate::runtime::Program;
+use crate::runtime::Extensions;
 
 /// How long a service may take to come back.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -67,7 +67,7 @@ fn definitions(given: &str) -> Result<Value, String> {
 
 pub async fn run(
     home: &Home,
-    program: &Program,
+    extensions: &Extensions,
     options: Options,
     output: Output,
 ) -> Result<ExitCode, Fault> {
@@ -76,14 +76,14 @@ pub async fn run(
     }
     host::log_to_stderr(Level::WARN);
     let mut signals = Signals::new()?;
-    let mut host = host_if_needed(home, program).await?;
+    let mut host = host_if_needed(home, extensions).await?;
     let client = Client::new(home)?.patient(PATIENCE);
     let chat = async {
         let status: StatusView = client.get("/v1/status").await?;
         let tenure = status.tenure;
         let ended = tokio::select! {
             ended = converse(&client, home, status, options, output) => ended,
-            fault = stand_by(home, program, &mut host), if tenure == Tenure::Temporary => Err(fault),
+            fault = stand_by(home, extensions, &mut host), if tenure == Tenure::Temporary => Err(fault),
         };
         if let Some(host) = &host
             && tokio::time::timeout(MOMENT, host.until_at_rest()).await.is_err()
@@ -109,11 +109,12 @@ pub async fn run(
     ended
 }
 
-async fn host_if_needed(home: &Home, program: &Program) -> Result<Option<Host>, Fault> {
+async fn host_if_needed(home: &Home, extensions: &Extensions) -> Result<Option<Host>, Fault> {
     if home.service_address().is_some() {
         return Ok(None);
     }
-    match Host::start(home, program, Some((Ipv4Addr::LOCALHOST, 0).into()), Tenure::Temporary).await
+    match Host::start(home, extensions, Some((Ipv4Addr::LOCALHOST, 0).into()), Tenure::Temporary)
+        .await
     {
         // Another process that started at the same moment got the home first.
         Err(Fault::Failed(_)) if home.service_address().is_some() => Ok(None),
@@ -123,10 +124,10 @@ async fn host_if_needed(home: &Home, program: &Program) -> Result<Option<Host>, 
 
 /// Takes over when the chat that hosts the service leaves. It never does so from `layby serve`,
 /// which could then not be started again.
-async fn stand_by(home: &Home, program: &Program, host: &mut Option<Host>) -> Fault {
+async fn stand_by(home: &Home, extensions: &Extensions, host: &mut Option<Host>) -> Fault {
     while host.is_none() {
         tokio::time::sleep(MOMENT).await;
-        match host_if_needed(home, program).await {
+        match host_if_needed(home, extensions).await {
             Ok(started) => *host = started,
             Err(fault) => return fault,
         }

@@ -175,7 +175,7 @@ impl Progress {
                 self.update(run, |it| it.is_waiting = true);
                 vec![Line::Step(format!("[{actor}waiting for children]"))]
             }
-            EventKind::RunResumed => {
+            EventKind::RunJoined => {
                 self.update(run, |it| it.is_waiting = false);
                 vec![Line::Step(format!("[{actor}going on]"))]
             }
@@ -256,8 +256,8 @@ impl Progress {
                 Vec::new()
             }
             EventKind::RunSaid { .. }
-            | EventKind::ApprovalReminder { .. }
-            | EventKind::DeliveryFailed { .. } => Vec::new(),
+            | EventKind::ApprovalStillOpen { .. }
+            | EventKind::PostFailed { .. } => Vec::new(),
         }
     }
 

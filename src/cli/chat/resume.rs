@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::bookmark::Bookmark;
 use super::conversation::{Conversation, Kind, ended_early};
-use super::feed::News;
+use super::events::News;
 use super::progress::Line;
 use crate::cli::short_id::{self, ShortId};
 use crate::cli::{Client, Fault, Output};

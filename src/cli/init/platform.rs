@@ -4,7 +4,7 @@ use toml_edit::InlineTable;
 
 use super::edit::Setting;
 use super::{Checked, ask};
-use crate::chat::{Form, PLATFORMS, PlatformKind};
+use crate::chat::{KeyForm, PLATFORMS, PlatformKind};
 use crate::cli::{Fault, doctor};
 use crate::config::Config;
 
@@ -33,7 +33,7 @@ pub fn ask(config: &Config) -> Result<Vec<Setting>, Fault> {
     }
     settings.push(Setting::secret(path("bot_token"), ask::secret("The bot's token")?));
     for (key, question) in keys.iter().filter_map(|key| Some((key, key.question?))) {
-        let is_url = matches!(key.form, Form::Url(_));
+        let is_url = matches!(key.form, KeyForm::Url(_));
         let answer = if is_url { ask::words(question, Some(""))? } else { ask::secret(question)? };
         if !answer.is_empty() {
             let setting = if is_url { Setting::plain } else { Setting::secret };

@@ -22,6 +22,7 @@ pub struct Options {
     command: Option<String>,
     #[arg(long, help = AUDIENCE_HELP)]
     audience: Option<Audience>,
+    /// The tool that is called [default: shell]
     #[arg(long, value_name = "NAME")]
     tool: Option<String>,
     /// A JSON object [default: {}]
@@ -33,7 +34,7 @@ pub struct Options {
     /// As a child that this agent runs
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
-    /// [default: 0, or 1 with --agent]
+    /// How deep a child it is [default: 0, or 1 with --agent]
     #[arg(long)]
     depth: Option<u8>,
     /// As a child that may spawn

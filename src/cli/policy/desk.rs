@@ -9,13 +9,13 @@ use crate::config::{
 use crate::domain::{Audience, text};
 use crate::policy::review::{Setting, Trial, Version};
 use crate::policy::{Layout, Policy, Site};
-use crate::runtime::Program;
+use crate::runtime::Extensions;
 
 pub struct Desk {
     pub home: Home,
     pub outline: Outline,
     pub layout: Layout,
-    program: Program,
+    extensions: Extensions,
 }
 
 pub struct Loaded {
@@ -27,22 +27,22 @@ pub struct Loaded {
 }
 
 impl Desk {
-    pub fn open(home: &Home, program: &Program) -> Result<Self, ConfigError> {
+    pub fn open(home: &Home, extensions: &Extensions) -> Result<Self, ConfigError> {
         home.check_policy_names()?;
         let outline = Outline::load(home)?;
         let layout = home.layout(&outline.secret_files, outline.agent_sources.folders());
-        Ok(Self { home: home.clone(), outline, layout, program: program.clone() })
+        Ok(Self { home: home.clone(), outline, layout, extensions: extensions.clone() })
     }
 
     pub fn library(&self) -> Library {
-        self.program.library(&self.home)
+        self.extensions.library(&self.home)
     }
 
     pub fn setting(&self) -> Setting<'_> {
         let site = Site {
             layout: &self.layout,
             files: &RealFiles(None),
-            tools: self.program.toolbox.infos(),
+            tools: self.extensions.toolbox.infos(),
         };
         Setting { site, roster: &self.outline.roster, delegation: self.outline.delegation }
     }

@@ -31,9 +31,10 @@ impl History<'_> {
         &mut self,
         hash: &str,
     ) -> Result<BTreeMap<Audience, StoredPolicy>, Fault> {
-        let (filter, mut last) = (self.filter(FactKind::Policy), BTreeMap::new());
+        let (filter, mut last) = (self.filter(FactKind::PolicyAdopted), BTreeMap::new());
         let unreadable = self.trail.each(&filter, |_, record| {
-            if let (Some(audience), Fact::Policy { policy, text }) = (record.audience, record.fact)
+            if let (Some(audience), Fact::PolicyAdopted { policy, text }) =
+                (record.audience, record.fact)
                 && hex::encode(policy.0).starts_with(hash)
                 && last.get(&audience).is_none_or(|it: &StoredPolicy| it.since <= record.at)
             {

@@ -20,7 +20,7 @@ use super::{Fault, Output};
 use crate::config::Home;
 use crate::domain::{Audience, Digest, text};
 use crate::policy::review::Ruling;
-use crate::runtime::Program;
+use crate::runtime::Extensions;
 
 const AUDIENCE_HELP: &str = "personal, team or public [default: from the file's name, else team]";
 const HASH_SHOWN: usize = 12;
@@ -40,7 +40,7 @@ pub enum Command {
     },
     /// Find dead rules, unknown names and other slips; exits 1 if there are any
     Lint {
-        /// [default: the home's policies]
+        /// Policy files [default: the home's]
         files: Vec<PathBuf>,
         #[arg(long, help = AUDIENCE_HELP)]
         audience: Option<Audience>,
@@ -49,6 +49,7 @@ pub enum Command {
     Diff {
         /// A policy file, or a folder of them
         old: PathBuf,
+        /// The same, after the edit
         new: PathBuf,
         #[arg(long, help = AUDIENCE_HELP)]
         audience: Option<Audience>,
@@ -59,11 +60,11 @@ pub enum Command {
 
 pub async fn run(
     home: &Home,
-    program: &Program,
+    extensions: &Extensions,
     command: Command,
     output: Output,
 ) -> Result<ExitCode, Fault> {
-    let desk = &Desk::open(home, program)?;
+    let desk = &Desk::open(home, extensions)?;
     let passes = match command {
         Command::Show(options) => show::run(desk, options, output).await.map(|()| true),
         Command::Check(options) => check::run(desk, *options, output).await.map(|()| true),

@@ -12,8 +12,6 @@ use crate::cli::{Fault, Output, output};
 use crate::domain::{Audience, AuditFilter, FactKind, Time, text};
 use crate::policy::review::{Changed, Replay, Replayed};
 
-const ARGUMENTS_LISTED: usize = 60;
-
 #[derive(Args)]
 pub struct Options {
     /// The policy file to try
@@ -59,7 +57,7 @@ pub async fn run(desk: &Desk, options: Options, output: Output) -> Result<bool, 
 fn words(report: &Replayed, audience: Audience, since: Time) -> String {
     let row = |item: &Changed| {
         let whole = text::one_line(&text::describe_arguments(&item.arguments));
-        let shown = text::head(&whole, ARGUMENTS_LISTED);
+        let shown = text::head(&whole, crate::cli::output::CELL);
         let call =
             format!("{} {shown}{}", item.tool, if shown.len() < whole.len() { "…" } else { "" });
         [

@@ -8,7 +8,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::{Map, Value, json};
 
 use super::ChatConfig;
-use crate::chat::{Account, Form, Key, PLATFORMS, PlatformKind};
+use crate::chat::{Account, Key, KeyForm, PLATFORMS, PlatformKind};
 use crate::config::{People, Secrets, base_url};
 use crate::domain::{Audience, described_as};
 
@@ -72,8 +72,8 @@ impl Table {
         };
         for (key, values) in &self.own {
             let read = |written: &String| match key.form {
-                Form::Secret | Form::Secrets => secrets.resolve(&path(key.name), written),
-                Form::Url(route) => base_url(&path(key.name), written).map(|url| {
+                KeyForm::Secret | KeyForm::Secrets => secrets.resolve(&path(key.name), written),
+                KeyForm::Url(route) => base_url(&path(key.name), written).map(|url| {
                     format!("{}{route}", url.strip_suffix(route).unwrap_or(&url)).into()
                 }),
             };
@@ -97,8 +97,8 @@ fn keys_of(kind: &PlatformKind) -> Vec<(&'static str, Value)> {
         ("direct", table_of(audience)),
     ];
     let own = kind.keys.iter().map(|key| match key.form {
-        Form::Secrets => (key.name, json!({"type": "array", "items": text()})),
-        Form::Secret | Form::Url(_) => (key.name, text()),
+        KeyForm::Secrets => (key.name, json!({"type": "array", "items": text()})),
+        KeyForm::Secret | KeyForm::Url(_) => (key.name, text()),
     });
     shared
         .into_iter()
@@ -183,7 +183,9 @@ impl<'de> Visitor<'de> for TableOf {
         let (mut channels, mut direct, mut roles) = Default::default();
         while let Some(name) = map.next_key_seed(OneOf(&names))? {
             match (name.as_str(), kind.keys.iter().find(|key| key.name == name)) {
-                (_, Some(key)) if key.form == Form::Secrets => own.push((key, map.next_value()?)),
+                (_, Some(key)) if key.form == KeyForm::Secrets => {
+                    own.push((key, map.next_value()?))
+                }
                 (_, Some(key)) => own.push((key, vec![map.next_value()?])),
                 ("bot_token", _) => bot_token = Some(map.next_value()?),
                 ("api_base", _) => api_base = Some(map.next_value()?),

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::domain::{Price, Thinking, described_as};
 use crate::provider::openai::{Dialect, OpenAiApi, TokenField};
 use crate::provider::{PROVIDERS, ProviderKind};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelsSection {
     pub main: Option<String>,
@@ -21,7 +22,7 @@ pub struct ModelsSection {
     pub thinking: Option<Thinking>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentSection {
     pub model: Option<String>,
@@ -32,7 +33,7 @@ pub struct AgentSection {
     pub children_model: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ProviderSection {
     pub kind: Kind,
@@ -69,7 +70,7 @@ impl ProviderSection {
     }
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelSection {
     pub context_window: Option<NonZeroU64>,

@@ -86,7 +86,7 @@ fn a_backlog_ends_at_the_latest_occurrence_and_at_the_expiry() {
     let backlog = |written, expires_at, now| {
         let schedule = Schedule::parse(written, Zone::default(), start).unwrap();
         let schedule = Schedule { expires_at, ..schedule };
-        let Backlog { latest, earlier } =
+        let Missed { latest, earlier } =
             schedule.backlog(schedule.after(start).unwrap(), time(now));
         (latest, earlier)
     };

@@ -14,11 +14,11 @@ use super::visitor::Visitor;
 use crate::domain::story::Evidence;
 use crate::domain::verify::{Flaw, Verifier};
 use crate::domain::{
-    Audience, AuditFilter, AuditLine, AuditRecord, CallStatus, Fact, FactKind, Permission,
-    audit_words, limits, text,
+    Audience, AuditFilter, AuditLine, AuditRecord, CallStatus, Fact, FactKind, Permission, limits,
+    text, words,
 };
 use crate::http::audit::read_query;
-use crate::http::problem::Problem;
+use crate::http::problem::{Code, Problem};
 use crate::http::view::audit_json;
 use crate::store::{Result, StoreError, Window};
 
@@ -55,8 +55,8 @@ pub fn rows(records: Vec<(u64, Option<AuditLine>)>) -> Markup {
         let sentence = html! {
             @if let Some(effect) = fact.effect() { (badge(effect)) " " }
             @if let Fact::CallEnded { status: status @ CallStatus::Uncertain, .. } = &fact { (badge(status)) " " }
-            (text::excerpt(&audit_words::sentence(&fact), 3 * EXCERPT))
-            @if let Fact::Decision { arguments: Some(arguments), .. } = &fact { br; code { (text::excerpt(&audit_words::arguments(arguments), EXCERPT)) } }
+            (text::excerpt(&words::sentence(&fact), 3 * EXCERPT))
+            @if let Fact::Decision { arguments: Some(arguments), .. } = &fact { br; code { (text::excerpt(&words::arguments(arguments), EXCERPT)) } }
         };
         let tool = html! {
             @if let Some(call) = fact.call() { a href={ "/audit/calls/" (call) } { (line(fact.tool().unwrap_or("call"))) } }
@@ -122,8 +122,7 @@ pub async fn story(visitor: Visitor) -> Page {
         };
         each(&visitor, &filter, keep).await?;
     }
-    let story =
-        evidence.story().map_err(|why| Problem::new(StatusCode::NOT_FOUND, "not_found", why))?;
+    let story = evidence.story().map_err(|why| Problem::new(Code::NotFound, why))?;
     let summary =
         story.summary().into_iter().map(|(label, value)| (label, value.map(|it| prose(&it))));
     let steps = story

@@ -33,14 +33,14 @@ pub async fn list(visitor: Visitor) -> Page {
         [
             html! { a href={ "/jobs/reminders/" (it.id) } { (text::excerpt(it.name.as_ref().unwrap_or(&it.prompt), EXCERPT)) } },
             line(&it.schedule),
-            it.next.map_or_else(|| badge(it.state), when),
+            it.next_at.map_or_else(|| badge(it.state), when),
             last(it.last.as_ref()),
             line(&it.creator.0),
         ]
     };
     let route = |it: &HookView| {
         [
-            html! { a href={ "/jobs/hooks/" (it.name) } { code { (it.path) } } @if it.off.is_some() { " " (badge("off")) } },
+            html! { a href={ "/jobs/hooks/" (it.name) } { code { (it.path) } } @if it.problem.is_some() { " " (badge("off")) } },
             line(it.verify.as_str()),
             line(it.audience.as_str()),
             last(it.last.as_ref()),
@@ -68,7 +68,7 @@ async fn history(visitor: &Visitor, job: JobId) -> Result<Markup, Problem> {
             @for words in words.into_iter().flatten().filter(|it| !it.is_empty()) { p { (text::excerpt(words, 2 * EXCERPT)) } }
             @if it.scripted { (badge("a script, not a model")) }
             @for refused in &it.refused {
-                p { (badge("denied")) " " code { (line(&format!("{} {}", refused.tool, refused.call))) } }
+                p { (badge("denied")) " " code { (line(&format!("{} {}", refused.tool, refused.arguments))) } }
                 @if let Some(command) = &refused.grant { (code(command)) }
             }
         };
@@ -110,7 +110,7 @@ pub async fn hook(visitor: Visitor) -> Page {
     let content = html! {
         (heading(&it.path, html! { "A webhook route of " (line(&it.owner.0)) }))
         section.card { (facts([
-            ("Off", it.off.as_deref().map(prose)),
+            ("Off", it.problem.as_deref().map(prose)),
             ("Prompt", Some(prose(&it.prompt))),
             ("Events", it.events.as_ref().map(|all| line(&all.join(", ")))),
             ("Output to", Some(line(&it.deliver.to_string()))),

@@ -11,9 +11,7 @@ use super::parts::{
 };
 use super::visitor::{Form, Visitor};
 use crate::config::parse_policy;
-use crate::domain::{
-    Audience, AuditFilter, AuditLine, Fact, FactKind, Permission, audit_words, text,
-};
+use crate::domain::{Audience, AuditFilter, AuditLine, Fact, FactKind, Permission, text, words};
 use crate::http::grants;
 use crate::http::view::GrantView;
 use crate::policy::review::{Difference, Ruling, Setting, Trial, Version, diff};
@@ -191,20 +189,23 @@ pub fn differences(mut all: Vec<Difference>) -> Markup {
         ul.changes { @for it in &all { li {
             (badge(it.direction)) " " strong { (line(&it.subject)) }
             @for shift in it.shifts.iter().filter(|it| it.what != "effect") { p { (line(&format!("{}: {} → {}", shift.what, shift.old, shift.new))) } }
-            @if let Some(example) = &it.example { p { span.dim { "For example " } code { (line(&example.call.tool)) " " (text::exact(&audit_words::arguments(&example.call.arguments))) } (caller(&example.call)) ": " (ruling(&example.old)) " → " (ruling(&example.new)) } }
+            @if let Some(example) = &it.example { p { span.dim { "For example " } code { (line(&example.call.tool)) " " (text::exact(&words::arguments(&example.call.arguments))) } (caller(&example.call)) ": " (ruling(&example.old)) " → " (ruling(&example.new)) } }
         } } }
     }
 }
 
 pub async fn versions(visitor: Visitor) -> Page {
     visitor.require_sight_of_all()?;
-    let of =
-        |audience| AuditFilter { audience, kind: Some(FactKind::Policy), ..AuditFilter::default() };
+    let of = |audience| AuditFilter {
+        audience,
+        kind: Some(FactKind::PolicyAdopted),
+        ..AuditFilter::default()
+    };
     let (store, layout) = (&visitor.hub.store, &visitor.hub.edges.settings().layout);
     let found = store.latest_audit(&of(None), window(&visitor, VERSIONS)?).await?;
     let read = |line: Option<AuditLine>| {
         record(line).and_then(|it| match it.fact {
-            Fact::Policy { policy, text } => Some((it.at, it.audience?, policy, text)),
+            Fact::PolicyAdopted { policy, text } => Some((it.at, it.audience?, policy, text)),
             _ => None,
         })
     };
@@ -230,7 +231,7 @@ pub async fn versions(visitor: Visitor) -> Page {
         cards.push(html! {
             section.card {
                 h2 {
-                    (audience) " " code { (audit_words::short(digest)) } span.dim { " from " (moment(at)) " UTC " }
+                    (audience) " " code { (words::short(digest)) } span.dim { " from " (moment(at)) " UTC " }
                     @if visitor.hub.edges.policy(audience).digest == digest { (badge("in force")) }
                 }
                 (changes)

@@ -46,7 +46,7 @@ fn stretches(began: Time, events: &[Event], now: Time) -> Vec<Stretch> {
             EventKind::RunParked { approvals } => asked.extend(approvals),
             EventKind::ApprovalSettled { approval, .. } => drop(asked.remove(approval)),
             EventKind::RunWaiting => waits_for_children = true,
-            EventKind::RunResumed => waits_for_children = false,
+            EventKind::RunJoined => waits_for_children = false,
             EventKind::RunEnded { .. } => {
                 last.to = *at;
                 break;

@@ -120,7 +120,7 @@ fn said(run: &Run, reply: Option<&Reply>, words: &str) -> Markup {
 }
 
 fn call(call: &ToolCall, result: Option<&ToolResult>) -> Markup {
-    let arguments = crate::domain::audit_words::arguments(&call.arguments);
+    let arguments = crate::domain::words::arguments(&call.arguments);
     let is_uncertain = result.is_some_and(|it| it.status == CallStatus::Uncertain);
     html! {
         details.call.uncertain[is_uncertain] id={ "call-" (call.id) } open[is_uncertain] {

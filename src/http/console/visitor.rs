@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 use std::ops::Deref;
 
-use actix_web::http::StatusCode;
 use actix_web::{FromRequest, HttpRequest, dev, web};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -14,7 +13,7 @@ use subtle::ConstantTimeEq;
 
 use super::frame::Sorry;
 use crate::domain::{PersonId, Time, limits, text, to_json};
-use crate::http::problem::Problem;
+use crate::http::problem::{Code, Problem};
 use crate::http::request::{self, Call, header};
 use crate::runtime::Hub;
 
@@ -46,7 +45,7 @@ impl Visitor {
     pub async fn of(request: HttpRequest) -> Result<Self, Sorry> {
         let hub = request::hub(&request)?;
         check_host(&hub, &request)?;
-        let nobody = || Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", "sign in first");
+        let nobody = || Problem::new(Code::Unauthorized, "sign in first");
         let (id, since) = read_cookie(&hub, &request).ok_or_else(nobody)?;
         let person = hub.edges.settings().config.people.roster().find(&id).ok_or_else(nobody)?;
         let is_fresh = (Utc::now() - since).to_std().unwrap_or_default() < limits::SIGNED_IN;
@@ -146,7 +145,7 @@ pub fn check_host(hub: &Hub, request: &HttpRequest) -> Result<(), Problem> {
         let given = text::excerpt(given, limits::LABEL);
         let detail =
             format!("the console does not answer as `{given}`; set `public_url` under [server]");
-        Problem::new(StatusCode::MISDIRECTED_REQUEST, "wrong_host", detail)
+        Problem::new(Code::WrongHost, detail)
     })
 }
 

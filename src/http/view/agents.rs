@@ -5,6 +5,7 @@ use crate::catalog::is_known_tool;
 use crate::domain::{Agent, Level, Mode, ToolInfo, is_listed};
 
 #[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Agent")]
 pub struct AgentView {
     pub name: String,
     pub description: String,

@@ -6,9 +6,10 @@ use crate::domain::{
     Allowance, Audience, FiringId, FiringView, Late, PersonId, Recipient, Reminder, ReminderId,
     ReminderState, RunId, SessionId, Span, Time, Zone, keywords,
 };
-use crate::runtime::Rebuff;
+use crate::runtime::HookRefusal;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Reminder")]
 pub struct ReminderView {
     pub id: ReminderId,
     pub name: Option<String>,
@@ -17,9 +18,8 @@ pub struct ReminderView {
     pub zone: Zone,
     pub expires_at: Option<Time>,
     pub state: ReminderState,
-    pub next: Option<Time>,
-    /// Why it is paused.
-    pub paused: Option<String>,
+    pub next_at: Option<Time>,
+    pub pause_reason: Option<String>,
     /// In a row.
     pub failures: u8,
     pub creator: PersonId,
@@ -41,14 +41,14 @@ impl ReminderView {
     pub fn new(reminder: Reminder, last: Option<FiringView>) -> Self {
         Self {
             state: reminder.state(),
-            next: reminder.upcoming(),
+            next_at: reminder.upcoming(),
             id: reminder.id,
             name: reminder.name,
             prompt: reminder.prompt,
             schedule: reminder.schedule.to_string(),
             zone: reminder.schedule.zone,
             expires_at: reminder.schedule.expires_at,
-            paused: reminder.paused,
+            pause_reason: reminder.paused,
             failures: reminder.failures,
             creator: reminder.creator,
             audience: reminder.audience,
@@ -66,6 +66,7 @@ impl ReminderView {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Hook")]
 pub struct HookView {
     pub name: String,
     pub path: String,
@@ -76,16 +77,16 @@ pub struct HookView {
     pub deliver: Recipient,
     pub events: Option<Vec<String>>,
     pub max_bytes: usize,
-    pub rate: usize,
+    pub max_per_minute: usize,
     /// Why it takes no deliveries.
-    pub off: Option<String>,
+    pub problem: Option<String>,
     /// Since the service started.
-    pub last_refusal: Option<Rebuff>,
+    pub last_refusal: Option<HookRefusal>,
     pub last: Option<FiringView>,
 }
 
 impl HookView {
-    pub fn new(route: &Route, last: Option<FiringView>, last_refusal: Option<Rebuff>) -> Self {
+    pub fn new(route: &Route, last: Option<FiringView>, last_refusal: Option<HookRefusal>) -> Self {
         Self {
             name: route.name.clone(),
             path: format!("/hooks/{}", route.name),
@@ -96,8 +97,8 @@ impl HookView {
             deliver: route.deliver.clone(),
             events: route.events.clone(),
             max_bytes: route.max_bytes,
-            rate: route.rate,
-            off: route.off.clone(),
+            max_per_minute: route.max_per_minute,
+            problem: route.off.clone(),
             last_refusal,
             last,
         }

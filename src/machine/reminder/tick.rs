@@ -4,8 +4,8 @@ use std::mem;
 
 use super::ReminderMachine;
 use crate::domain::{
-    ApprovalId, Backlog, Change, Delivery, Fact, Firing, FiringStatus, Late, Mark, Parcel,
-    PersonId, Recipient, ReminderAction, Span, Time, limits,
+    ApprovalId, Change, Delivery, Fact, Firing, FiringStatus, Late, Mark, Missed, Parcel, PersonId,
+    Recipient, ReminderAction, Span, Time, limits,
 };
 use crate::machine::{Assignment, Env, NewSession, Occasion, QueueFull, SessionMachine};
 
@@ -58,7 +58,7 @@ impl ReminderMachine {
             reminder.is_held = true;
             return self.changes.push(Change::Hold(approval, reminder.id));
         }
-        let Backlog { latest, earlier } = reminder.schedule.backlog(first, env.now);
+        let Missed { latest, earlier } = reminder.schedule.backlog(first, env.now);
         reminder.next = reminder.schedule.after(env.now);
         let was_held = mem::take(&mut reminder.is_held);
         let is_stale = Span(limits::LATENESS).after(latest).is_some_and(|end| end < env.now);

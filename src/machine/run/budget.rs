@@ -17,7 +17,7 @@ pub fn charges(run: &Run, Spend { model, usage }: Spend, now: Time) -> Vec<Chang
     let (person, agent) = (run.authority.requester.clone(), run.agent().map(str::to_owned));
     let heading = UsageHeading { day, audience, person, agent, model };
     let line = UsageLine { heading, calls: 1, unpriced_calls: usage.cost.is_none().into(), usage };
-    accounts.map(charge).chain([Change::Report(line)]).collect()
+    accounts.map(charge).chain([Change::Usage(line)]).collect()
 }
 
 impl Transition<'_> {

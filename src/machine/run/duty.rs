@@ -3,8 +3,8 @@
 use super::Transition;
 use crate::domain::{
     Address, CallStatus, Change, Check, Choice, Delivery, Duty, Ending, Failure, FiringStatus,
-    JobId, Mark, Marked, Parcel, Reason, Refused, Sequel, Terms, ToolCall, ToolResult, limits,
-    text,
+    FiringUpdate, JobId, Mark, Marked, Parcel, Reason, Refused, Terms, ToolCall, ToolResult,
+    limits, text,
 };
 use crate::policy::{Decision, panel};
 
@@ -38,12 +38,13 @@ impl Transition<'_> {
         let grantable = grantable.filter(|it| it.choices.contains(&Choice::Always) && !is_doubted);
         let refused = Refused {
             tool: call.tool.clone(),
-            call: text::excerpt(&text::describe_arguments(&call.arguments), limits::JOB_ABOUT),
+            arguments: text::excerpt(&text::describe_arguments(&call.arguments), limits::JOB_ABOUT),
             rules: decision.rules.clone(),
             offers: grantable.map(|terms| terms.offers.clone()).unwrap_or_default(),
             grant_expires: grantable.and_then(|terms| terms.grant_expires),
         };
-        self.ledger.push(Change::Sequel(cause.firing, Box::new(Sequel::Refused(refused))));
+        self.ledger
+            .push(Change::FiringUpdate(cause.firing, Box::new(FiringUpdate::Refused(refused))));
     }
 
     /// Nobody watches a job's session, so its requests go to those who can answer them.
@@ -80,10 +81,10 @@ impl Transition<'_> {
             !output.is_empty() || ending.failure.is_some() || tally.counts().next().is_some();
         let scripted = run.model.as_ref().is_some_and(|model| model.scripted);
         let ending = Ending { output, ..ending.clone() };
-        let learn = |sequel| Change::Sequel(cause.firing, Box::new(sequel));
-        self.ledger.push(learn(Sequel::Ended { status, ending, tally, scripted }));
+        let learn = |update| Change::FiringUpdate(cause.firing, Box::new(update));
+        self.ledger.push(learn(FiringUpdate::Ended { status, ending, tally, scripted }));
         if duty.delivers && has_news {
-            self.ledger.push(learn(Sequel::Delivery(Delivery::PENDING)));
+            self.ledger.push(learn(FiringUpdate::Delivery(Delivery::PENDING)));
             self.ledger.push(Parcel::Output(cause.firing).send(now));
         }
         if let JobId::Reminder(id) = cause.job {

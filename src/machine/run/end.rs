@@ -78,7 +78,7 @@ impl Transition<'_> {
             _ => failure.to_string(),
         };
         for approval in mem::take(&mut self.machine.open) {
-            self.ledger.audit(Fact::Withdrawn { approval, why: why.clone() });
+            self.ledger.audit(Fact::ApprovalWithdrawn { approval, why: why.clone() });
             let withdrawn = Settlement::Withdrawn { at: self.env.now, why: why.clone() };
             self.ledger.settle(approval, withdrawn, &self.posted_elsewhere(approval));
         }

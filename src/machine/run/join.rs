@@ -26,7 +26,7 @@ impl Transition<'_> {
         if !goes_on {
             return Moved::No;
         }
-        self.ledger.event(EventKind::RunResumed);
+        self.ledger.event(EventKind::RunJoined);
         self.go_on()
     }
 

@@ -2,8 +2,8 @@
 
 mod budget;
 mod call;
+mod children;
 mod clock;
-mod control;
 mod duty;
 mod end;
 mod gate;
@@ -38,8 +38,8 @@ use super::Env;
 use super::ledger::Ledger;
 use crate::domain::{
     ActorId, ApprovalId, Attempt, Batch, CallId, Change, Confinement, EventKind, Failure, Letter,
-    Message, Overdraft, Phase, Plan, Reason, Role, Run, RunKind, RunMail, RunStatus, Setup, Stage,
-    Time, ToolCall, ToolResult, Turn, Wish,
+    Message, Overdraft, Phase, Plan, Reason, Role, Run, RunKind, RunMail, RunStatus, ScriptCall,
+    Setup, Stage, Time, ToolCall, ToolResult, Turn,
 };
 use crate::policy::Caller;
 
@@ -56,7 +56,7 @@ pub enum Input {
     OverBudget(Overdraft),
     ToolEnded(CallId, ToolResult),
     /// The script asks for a call that is not in its journal, and waits.
-    Wished(Wish),
+    Wished(ScriptCall),
     Found(Found),
     Tended(Tended),
     /// The deadline of the last step has come.

@@ -60,7 +60,7 @@ impl Transition<'_> {
     }
 
     fn ask(&mut self, request: Approval) {
-        self.ledger.audit(Fact::Asked {
+        self.ledger.audit(Fact::ApprovalOpened {
             approval: request.id,
             call: request.call.id,
             tool: request.call.tool.clone(),

@@ -49,7 +49,7 @@ impl Transition<'_> {
     /// Whatever a backup shows as still to come may have run after it was taken. An open
     /// request stays open, and its prompt warns of this.
     pub(super) fn doubt_pending_calls(&mut self) {
-        self.ledger.audit(Fact::Restored);
+        self.ledger.audit(Fact::RunRestored);
         let is_parked = |index| {
             self.stages().into_iter().any(|it| matches!(it, (at, Stage::Asked(_)) if at == index))
         };

@@ -5,8 +5,8 @@ use serde_json::{Map, json};
 
 use super::{Effect, Moved, Transition, Work};
 use crate::domain::{
-    CallStatus, Change, ExecuteCode, JournalEntry, RATIONALE, Script, Stage, ToolCall, ToolKind,
-    ToolOutput, ToolResult, Wish, limits, rationale, text,
+    CallStatus, Change, ExecuteCode, JournalEntry, RATIONALE, Script, ScriptCall, Stage, ToolCall,
+    ToolKind, ToolOutput, ToolResult, limits, rationale, text,
 };
 use crate::machine::wording::{self, fill};
 
@@ -71,13 +71,13 @@ impl Transition<'_> {
     }
 
     /// The script has got past its journal, and waits.
-    pub(super) fn take_wish(&mut self, wish: Wish) {
+    pub(super) fn take_wish(&mut self, wish: ScriptCall) {
         let Some(script) = self.script().filter(|_| self.machine.run.goes_on()).cloned() else {
             return;
         };
         self.machine.script_is_waiting = true;
         match &script.pending {
-            Some(pending) if Wish::of(pending).digest() == wish.digest() => {}
+            Some(pending) if ScriptCall::of(pending).digest() == wish.digest() => {}
             Some(_) => self.end_call(script.index, divergence(script.journalled, &script)),
             None if script.journalled >= limits::SCRIPT_CALLS => self.end_call(
                 script.index,
@@ -87,7 +87,7 @@ impl Transition<'_> {
         }
     }
 
-    fn add_call(&mut self, script: usize, Wish { tool, mut arguments }: Wish) {
+    fn add_call(&mut self, script: usize, ScriptCall { tool, mut arguments }: ScriptCall) {
         let reason = self.machine.calls.get(script).and_then(|call| rationale(&call.arguments));
         if let Some((fields, reason)) = arguments.as_object_mut().zip(reason) {
             fields.entry(RATIONALE).or_insert(reason.into());
@@ -120,7 +120,7 @@ impl Transition<'_> {
         else {
             return;
         };
-        let entry = JournalEntry { wish: Wish::of(&call).digest(), status, text };
+        let entry = JournalEntry { wish: ScriptCall::of(&call).digest(), status, text };
         let key = JournalEntry::key(own.id, script.journalled);
         self.ledger.push(Change::Output(ToolOutput {
             call: key,

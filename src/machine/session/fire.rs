@@ -93,7 +93,8 @@ impl SessionMachine {
 
         let Firing { id: firing, due, .. } = job.firing;
         let (delivery_id, person) = (job.firing.delivery_id.clone(), job.firing.by.clone());
-        let fired = Fact::Fired { job: job.firing.job.clone(), firing, due, delivery_id, person };
+        let fired =
+            Fact::JobFired { job: job.firing.job.clone(), firing, due, delivery_id, person };
         self.changes.push(Change::Audit(AuditRecord::new(env.now, run, &turn.authority, fired)));
         self.changes.extend(match check {
             None => turn.into_changes(env),

@@ -14,7 +14,7 @@ use crate::domain::{
 };
 use crate::machine::context::show_past;
 use crate::machine::wording::{self, fill};
-use crate::machine::{Env, Past, Verdict, acknowledgement, answer, command, terms_in_force};
+use crate::machine::{Env, NewAnswer, Past, acknowledgement, answer, command, terms_in_force};
 use crate::policy::panel;
 
 const REVIEWER: &str = "reviewer";
@@ -145,7 +145,7 @@ impl SessionMachine {
                 self.answer(question.as_deref(), text, person, facts, env)
             }
             Slash::Decide { request, choice, note } => {
-                let verdict = Verdict { note: note.clone(), ..(*choice).into() };
+                let verdict = NewAnswer { note: note.clone(), ..(*choice).into() };
                 self.decide(request, &verdict, person, facts, env)
             }
             Slash::New { confirmed } => return self.close(*confirmed, person, facts, env),
@@ -206,7 +206,7 @@ impl SessionMachine {
         env: &Env,
     ) -> String {
         let (own, others) = share_out(runs, person);
-        let cancel = |it: &&RunStatus| command::cancel_so(&it.run, &person.id, is_quiet, env.now);
+        let cancel = |it: &&RunStatus| command::cancel_with(&it.run, &person.id, is_quiet, env.now);
         self.changes.extend(own.iter().filter_map(cancel).flatten());
         let stopped = match own.is_empty() {
             true if others.is_empty() => "Nothing is under way.".to_owned(),
@@ -260,7 +260,7 @@ impl SessionMachine {
     fn decide(
         &mut self,
         name: &str,
-        verdict: &Verdict,
+        verdict: &NewAnswer,
         person: &Person,
         facts: &Facts,
         env: &Env,
@@ -311,7 +311,7 @@ impl SessionMachine {
             return "That is no question: use /approve or /deny.".to_owned();
         };
         let words = AskUser::meant(&options, typed);
-        let verdict = Verdict { note: Some(words.to_owned()), ..Choice::Once.into() };
+        let verdict = NewAnswer { note: Some(words.to_owned()), ..Choice::Once.into() };
         let (outcome, changes) = answer(request, &[], person, &verdict, env);
         self.changes.extend(changes);
         match outcome {

@@ -12,7 +12,7 @@ use crate::domain::{
     Address, Approval, AskUser, Audience, Change, Claim, Person, PersonId, Post, Settlement,
     limits, text,
 };
-use crate::machine::{self, AnswerRefusal, Env, Verdict};
+use crate::machine::{self, AnswerRefusal, Env, NewAnswer};
 use crate::runtime::ingress::{Door, receipt};
 use crate::runtime::{Hub, Refusal, load};
 use crate::store::{Store, StoreError};
@@ -123,7 +123,7 @@ impl<'a> Clicked<'a> {
             _ => return (unchanged(&"that is no answer to this request", None), Vec::new(), false),
         };
         let typed = self.click.note.as_ref().map(|note| text::head(note, limits::NOTE).to_owned());
-        let verdict = Verdict { choice, scope, note: picked.or(typed) };
+        let verdict = NewAnswer { choice, scope, note: picked.or(typed) };
         let (outcome, changes) = machine::answer(approval, &self.others, person, &verdict, env);
         let is_stale = approval.settlement.is_some()
             || matches!(outcome, Ok(()) | Err(AnswerRefusal::Settled(_)));

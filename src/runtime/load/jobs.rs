@@ -2,18 +2,7 @@
 
 use crate::domain::{Firing, FiringStatus, FiringView, Reminder, SessionId};
 use crate::machine::{Look, SessionMachine};
-use crate::store::{Result, Store, StoreError};
-
-/// What cannot be read must not stop a job for good.
-fn unless_damaged<T>(read: Result<Option<T>>) -> Result<Option<T>> {
-    match read {
-        Err(damage @ StoreError::Damaged(_)) => {
-            tracing::error!("{damage}");
-            Ok(None)
-        }
-        read => read,
-    }
-}
+use crate::store::{Result, Store, unless_damaged};
 
 /// The session in which that conversation now goes on, if it is still there.
 pub async fn open_session(store: &dyn Store, mut id: SessionId) -> Result<Option<SessionMachine>> {

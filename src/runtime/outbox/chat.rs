@@ -109,7 +109,7 @@ impl<'a> Thread<'a> {
                 at: now,
                 run,
                 spawn_call: None,
-                kind: EventKind::DeliveryFailed { cause },
+                kind: EventKind::PostFailed { detail: cause },
             };
             self.subject.map(|(session, run)| Change::Event(session, event(run)))
         };
@@ -157,7 +157,7 @@ impl<'a> Thread<'a> {
                 }
             }
             Post::Prompt(approval) => return self.post_prompt(*approval).await,
-            Post::Reminder { approval, due } => self.remind(*approval, *due).await?,
+            Post::StillOpen { approval, due } => self.remind(*approval, *due).await?,
             Post::StalePrompt { message, approval } => {
                 self.redraw_prompt(*approval, message).await?
             }

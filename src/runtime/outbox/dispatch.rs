@@ -12,7 +12,7 @@ use crate::chat::{Platform, PostError};
 use crate::config::People;
 use crate::domain::{
     Account, Address, ApprovalView, Audience, Change, Delivery, DeliveryState, Digest, Dispatch,
-    Firing, FiringView, Mark, Marked, Parcel, Recipient, RunId, RunView, Sequel, Session,
+    Firing, FiringUpdate, FiringView, Mark, Marked, Parcel, Recipient, RunId, RunView, Session,
     SessionMail, Time, Topic, to_json,
 };
 use crate::hooks::{Undelivered, Webhook};
@@ -100,7 +100,7 @@ impl Courier<'_> {
             }
         };
         if let Parcel::Output(firing) = parcel {
-            changes.push(Change::Sequel(firing, Box::new(Sequel::Delivery(delivery))));
+            changes.push(Change::FiringUpdate(firing, Box::new(FiringUpdate::Delivery(delivery))));
         }
         Ok(changes)
     }

@@ -134,27 +134,27 @@ pub async fn firings_come_newest_first_and_by_job(store: &dyn Store) {
     assert_eq!(history(store, hook("c")).await, [0; 0]);
 }
 
-pub async fn a_firing_gathers_its_sequels_and_takes_its_payload_with_it(store: &dyn Store) {
+pub async fn a_firing_gathers_its_updates_and_takes_its_payload_with_it(store: &dyn Store) {
     let refused = Refused {
         tool: "shell".into(),
-        call: "deploy".into(),
+        arguments: "deploy".into(),
         rules: vec!["a rule".into()],
         offers: Vec::new(),
         grant_expires: None,
     };
     let ending = Ending { at: Time::UNIX_EPOCH, failure: None, output: "out".into(), footer: None };
     let (status, tally) = (FiringStatus::Completed, Tally::default());
-    let sequels = [
-        Sequel::Refused(refused.clone()),
-        Sequel::Refused(refused.clone()),
-        Sequel::Ended { status, ending: ending.clone(), tally, scripted: false },
-        Sequel::Delivery(Delivery::PENDING),
+    let updates = [
+        FiringUpdate::Refused(refused.clone()),
+        FiringUpdate::Refused(refused.clone()),
+        FiringUpdate::Ended { status, ending: ending.clone(), tally, scripted: false },
+        FiringUpdate::Delivery(Delivery::PENDING),
     ]
-    .map(|sequel| Change::Sequel(id(1), Box::new(sequel)));
+    .map(|update| Change::FiringUpdate(id(1), Box::new(update)));
     commit(store, [fired(1, hook("ci")), Change::Payload(id(1), payload()), fired(2, hook("ci"))])
         .await
         .unwrap();
-    let verdicts = join_all(sequels.clone().map(|sequel| commit(store, [sequel]))).await;
+    let verdicts = join_all(updates.clone().map(|update| commit(store, [update]))).await;
     assert!(verdicts.iter().all(Result::is_ok));
     let (ending, refused, delivery) = (Some(ending), vec![refused], Some(Delivery::PENDING));
     let whole = Firing { status, ending, refused, delivery, ..firing(1, hook("ci")) };
@@ -164,7 +164,7 @@ pub async fn a_firing_gathers_its_sequels_and_takes_its_payload_with_it(store: &
 
     commit(store, [Change::ForgetFiring(id(1))]).await.unwrap();
     // A child may outlive the firing, and its commits must not fail for that.
-    commit(store, sequels.into_iter().chain([Change::ForgetFiring(id(1))])).await.unwrap();
+    commit(store, updates.into_iter().chain([Change::ForgetFiring(id(1))])).await.unwrap();
     assert_eq!((store.firing(id(1)).await, store.payload(id(1)).await), (Ok(None), Ok(None)));
     assert_eq!(history(store, hook("ci")).await, [2]);
 }
@@ -210,7 +210,7 @@ pub async fn jobs_are_exported_and_restored(from: &dyn Store, to: &dyn Store) {
         fired(4, hook("ci")),
         fired(5, hook("ci")),
         Change::Payload(id(5), payload()),
-        Change::Sequel(id(5), Box::new(Sequel::Delivery(Delivery::PENDING))),
+        Change::FiringUpdate(id(5), Box::new(FiringUpdate::Delivery(Delivery::PENDING))),
         Change::Mark(retry),
     ];
     commit(from, changes).await.unwrap();

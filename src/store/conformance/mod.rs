@@ -1,10 +1,12 @@
 //! What every store must do. `conforms!` makes each case a test of one implementation,
 //! with the attribute that it is given.
 
+mod audit;
 mod census;
 mod children;
 mod forgetting;
 mod jobs;
+mod marks;
 mod orders;
 mod requests;
 mod transcripts;
@@ -12,15 +14,16 @@ mod usage;
 
 use futures_util::future::join_all;
 
+pub use self::audit::*;
 pub use self::census::*;
 pub use self::children::*;
 pub use self::forgetting::*;
 pub use self::jobs::*;
+pub use self::marks::*;
 pub use self::orders::*;
 pub use self::requests::*;
 pub use self::transcripts::*;
 pub use self::usage::*;
-pub use super::audit_conformance::*;
 use super::*;
 use crate::domain::sample::{self, id};
 use crate::domain::{
@@ -66,7 +69,7 @@ macro_rules! conforms {
             a_reminder_is_forgotten_at_its_revision_and_stays_so,
             reminders_are_listed_by_age_and_by_creator_until_done,
             firings_come_newest_first_and_by_job,
-            a_firing_gathers_its_sequels_and_takes_its_payload_with_it,
+            a_firing_gathers_its_updates_and_takes_its_payload_with_it,
             only_an_open_request_holds_a_reminder_and_its_end_wakes_that,
             a_jobs_output_needs_its_session,
             audit_filters_equal_a_plain_filter,
@@ -463,24 +466,4 @@ pub async fn an_export_is_of_one_moment_and_restores_to_the_same(from: &dyn Stor
         1
     );
     assert_eq!(to.audit(&AuditFilter::default(), first(9)).await.unwrap().items[2].0, 3);
-}
-
-pub async fn marks_come_oldest_first_and_by_kind(store: &dyn Store) {
-    let at = |seconds| Time::from_timestamp(seconds, 0).unwrap();
-    let child = |seconds, number| Mark { since: at(seconds), subject: Marked::Child(id(number)) };
-    let session = Mark { since: at(1), subject: Marked::Session(id(1)) };
-    commit(
-        store,
-        [child(300, 1), child(2, 2), child(1, 3), child(301, 4), session].map(Change::Mark),
-    )
-    .await
-    .unwrap();
-    let meet = || [Change::StillMarked(child(2, 2)), Change::Unmark(child(2, 2))];
-    commit(store, meet()).await.unwrap();
-    assert!(is_refused(store, meet()).await);
-    assert_eq!(
-        store.marks(MarkKind::Child, at(300), 9).await.unwrap(),
-        [child(1, 3), child(300, 1)]
-    );
-    assert_eq!(store.marks(MarkKind::Child, at(300), 1).await.unwrap(), [child(1, 3)]);
 }

@@ -49,7 +49,7 @@ async fn all_lines(store: &dyn Store) -> Vec<UsageLine> {
 
 pub async fn charges_and_reports_merge_in_any_order_and_only_with_their_commit(store: &dyn Store) {
     let account = Account::Day(Audience::Team, day(0));
-    let once = [Change::Charge(account, meter(1)), Change::Report(line(0, "alice", 1))];
+    let once = [Change::Charge(account, meter(1)), Change::Usage(line(0, "alice", 1))];
     assert!(is_refused(store, [&once[..], &[Change::Lift(OrderKey::PAUSE)]].concat()).await);
     assert_eq!(
         (store.meter(account).await, all_lines(store).await),
@@ -68,7 +68,7 @@ pub async fn charges_and_reports_merge_in_any_order_and_only_with_their_commit(s
     let more = [
         Change::Charge(account, excused(guess, 9, 1)),
         Change::Charge(account, excused(Usage::default(), 2, 5)),
-        Change::Report(UsageLine { usage: guess, ..line(0, "alice", 1) }),
+        Change::Usage(UsageLine { usage: guess, ..line(0, "alice", 1) }),
     ];
     commit(store, more).await.unwrap();
     let sum = Usage { input_tokens: 4007, estimated: true, ..used(40) };
@@ -86,7 +86,7 @@ pub async fn charges_and_reports_merge_in_any_order_and_only_with_their_commit(s
     ];
     let mut lines = vec![line(0, "alice", 1); differences.len()];
     lines.iter_mut().zip(differences).for_each(|(line, differ)| differ(&mut line.heading));
-    commit(store, lines.iter().cloned().map(Change::Report)).await.unwrap();
+    commit(store, lines.iter().cloned().map(Change::Usage)).await.unwrap();
     lines.push(UsageLine { usage: sum, ..line(0, "alice", 41) });
     assert_eq!(all_lines(store).await, sorted(lines));
 }
@@ -104,7 +104,7 @@ pub async fn usage_comes_by_day_however_many_lines_a_day_has(store: &dyn Store) 
     let sizes = [(300, 1), (4, limits::PAGE_ITEMS + 1), (0, 2), (3, limits::PAGE_ITEMS), (6, 3)];
     let of_day = |(day, count)| (0..count).map(move |person| line(day, &format!("p{person}"), 1));
     let lines: Vec<_> = sizes.into_iter().flat_map(of_day).collect();
-    commit(store, lines.iter().cloned().map(Change::Report)).await.unwrap();
+    commit(store, lines.iter().cloned().map(Change::Usage)).await.unwrap();
     for (first, last) in
         [(0, 300), (0, 0), (3, 3), (3, 4), (4, 6), (1, 2), (5, 299), (301, 400), (4, 3)]
     {
@@ -126,7 +126,7 @@ async fn charged(store: &dyn Store) -> [Account; 5] {
         Account::Day(Audience::Team, day(0)),
     ];
     let runs = [2, 3].map(|number| put(&Run { phase: sample::ended(""), ..sample::run(number) }));
-    let others = [Change::Session(sample::session(1)), Change::Report(line(0, "alice", 1))];
+    let others = [Change::Session(sample::session(1)), Change::Usage(line(0, "alice", 1))];
     let charges = accounts.map(|account| Change::Charge(account, meter(1)));
     commit(store, others.into_iter().chain(runs).chain(charges)).await.unwrap();
     accounts
@@ -155,7 +155,7 @@ pub async fn meters_and_usage_are_exported_as_of_one_moment_and_restored(
     let before = meters(from, accounts).await;
     let records = exported_while(from, async {
         let charges = accounts.map(|account| Change::Charge(account, meter(1)));
-        let reports = [line(0, "alice", 1), line(1, "bob", 1)].map(Change::Report);
+        let reports = [line(0, "alice", 1), line(1, "bob", 1)].map(Change::Usage);
         commit(from, charges.into_iter().chain(reports)).await.unwrap();
     });
     to.restore(records.await).await.unwrap();

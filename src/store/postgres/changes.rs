@@ -8,8 +8,8 @@ use uuid::Uuid;
 
 use super::columns::{self, hex_of, label, signed, time_text};
 use crate::domain::{
-    Account, ActorId, Approval, AuditEntry, Bookmark, Change, CommitId, Digest, Mark, Notebook,
-    Order, OrderKey, Record, Reminder, ReminderState, Run, Sequel, Session, SessionMail, Setup,
+    Account, ActorId, Approval, AuditEntry, Bookmark, Change, CommitId, Digest, FiringUpdate, Mark,
+    Notebook, Order, OrderKey, Record, Reminder, ReminderState, Run, Session, SessionMail, Setup,
     Usage, limits,
 };
 use crate::store::chains::Audited;
@@ -210,14 +210,14 @@ impl Write {
                 self.add("charge", None, with_usage(meter.used, fields), record(&account))
             }
             Change::Excuse(account) => self.add("excuse", None, Null, record(&account)),
-            Change::Report(line) => {
+            Change::Usage(line) => {
                 let fields = json!({
                     "day": line.heading.day,
                     "digest": Digest::of(&line.heading),
                     "calls": line.calls,
                     "unpriced_calls": line.unpriced_calls,
                 });
-                self.add("report", None, with_usage(line.usage, fields), record(&line.heading))
+                self.add("usage", None, with_usage(line.usage, fields), record(&line.heading))
             }
             Change::Audit(record) => {
                 self.audited.push(Audited::New(Box::new(AuditEntry { commit, record })))
@@ -261,13 +261,13 @@ impl Write {
                 record(&firing),
             ),
             Change::Payload(id, payload) => self.add("payload", id.0, Null, record(&payload)),
-            Change::Sequel(id, sequel) => {
-                let kind = match *sequel {
-                    Sequel::Refused(_) => "refusal",
-                    Sequel::Ended { .. } => "ending",
-                    Sequel::Delivery(_) => "delivery",
+            Change::FiringUpdate(id, update) => {
+                let kind = match *update {
+                    FiringUpdate::Refused(_) => "refusal",
+                    FiringUpdate::Ended { .. } => "ending",
+                    FiringUpdate::Delivery(_) => "delivery",
                 };
-                self.add_locked(kind, id.0, json!({"most": limits::REFUSALS_KEPT}), record(&sequel))
+                self.add_locked(kind, id.0, json!({"most": limits::REFUSALS_KEPT}), record(&update))
             }
             Change::ForgetFiring(id) => self.add_locked("forget_firing", id.0, Null, Nothing),
             Change::Note(note) => self.add_locked(

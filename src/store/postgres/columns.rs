@@ -143,8 +143,8 @@ pub fn order(row: &Row) -> Result<Order> {
 
 pub fn firing(row: &Row) -> Result<Firing> {
     let mut firing: Firing = record(row)?;
-    for sequel in column::<Vec<Option<&str>>>(row, 1)?.into_iter().flatten() {
-        firing.take(parse(sequel)?);
+    for update in column::<Vec<Option<&str>>>(row, 1)?.into_iter().flatten() {
+        firing.take(parse(update)?);
     }
     Ok(firing)
 }

@@ -26,7 +26,7 @@ select asked, case when w.subject in (select subject from taken) then $1
 from wanted w";
 const GIVE_BACK: &str = "delete from layby.leases where subject = any($2) and epoch = $1";
 
-pub enum Wish {
+pub enum LeaseRequest {
     Take(Uuid, oneshot::Sender<Tenancy>),
     GiveBack(Uuid),
 }
@@ -36,12 +36,12 @@ pub struct Leases {
     pub news: Arc<Newsroom>,
     pub epoch: i64,
     pub is_leaving: Arc<AtomicBool>,
-    pub wishes: mpsc::UnboundedSender<Wish>,
+    pub wishes: mpsc::UnboundedSender<LeaseRequest>,
 }
 
 impl Leases {
     /// Runs until the store fails or is closed.
-    pub async fn run(self, mut wishes: mpsc::UnboundedReceiver<Wish>) {
+    pub async fn run(self, mut wishes: mpsc::UnboundedReceiver<LeaseRequest>) {
         let work = async {
             let (mut shares, mut batch) = (BTreeMap::new(), Vec::new());
             while wishes.recv_many(&mut batch, limits::COMMIT_GROUP).await > 0 {
@@ -55,12 +55,18 @@ impl Leases {
     }
 
     /// `shares` counts those who hold each lease of ours.
-    async fn grant(&self, shares: &mut BTreeMap<Uuid, usize>, batch: Vec<Wish>) -> Result<()> {
+    async fn grant(
+        &self,
+        shares: &mut BTreeMap<Uuid, usize>,
+        batch: Vec<LeaseRequest>,
+    ) -> Result<()> {
         let (mut wanted, mut dropped) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
         for wish in batch {
             match wish {
-                Wish::Take(subject, reply) => wanted.entry(subject).or_default().push(reply),
-                Wish::GiveBack(subject) => {
+                LeaseRequest::Take(subject, reply) => {
+                    wanted.entry(subject).or_default().push(reply)
+                }
+                LeaseRequest::GiveBack(subject) => {
                     shares.entry(subject).and_modify(|count| *count -= 1);
                     dropped.insert(subject);
                 }
@@ -73,7 +79,7 @@ impl Leases {
                 let holder: Option<i64> = column(&row, 1)?;
                 for reply in wanted.remove(&asked).unwrap_or_default() {
                     match holder {
-                        None => drop(self.wishes.send(Wish::Take(subject, reply))),
+                        None => drop(self.wishes.send(LeaseRequest::Take(subject, reply))),
                         Some(holder) if holder == self.epoch => {
                             *shares.entry(subject).or_default() += 1;
                             let orders_version = number(&row, 2)?;
@@ -100,6 +106,6 @@ impl Leases {
 
     fn lease(&self, subject: Uuid) -> Lease {
         let wishes = self.wishes.clone();
-        Lease::new(move || drop(wishes.send(Wish::GiveBack(subject))))
+        Lease::new(move || drop(wishes.send(LeaseRequest::GiveBack(subject))))
     }
 }

@@ -125,9 +125,7 @@ impl Link {
     }
 
     /// One of the caller's own. The receiver ends with it.
-    pub async fn listen(
-        &self,
-    ) -> std::result::Result<(Client, mpsc::UnboundedReceiver<Notification>), Error> {
+    pub async fn listen(&self) -> Result<(Client, mpsc::UnboundedReceiver<Notification>), Error> {
         let (client, mut connection) = self.config.connect(self.tls.clone()).await?;
         let (heard, notifications) = mpsc::unbounded_channel();
         tokio::spawn(async move {
@@ -142,7 +140,7 @@ impl Link {
         Ok((client, notifications))
     }
 
-    pub async fn connect(&self) -> std::result::Result<Client, Error> {
+    pub async fn connect(&self) -> Result<Client, Error> {
         Ok(self.listen().await?.0)
     }
 
@@ -226,7 +224,7 @@ impl Link {
         parameters: Parameters<'_>,
         planning: Planning,
         most_bytes: usize,
-    ) -> std::result::Result<(Vec<Row>, bool), Fault> {
+    ) -> Result<(Vec<Row>, bool), Fault> {
         let client = self.pool.get().await?;
         let statement = match planning {
             Planning::Once => client.prepare_cached(sql).await?,

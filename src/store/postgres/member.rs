@@ -11,11 +11,11 @@ use uuid::Uuid;
 
 use super::changes::Write;
 use super::columns::{self, column, number, signed};
-use super::leases::{Leases, Wish};
+use super::leases::{LeaseRequest, Leases};
 use super::link::Link;
 use super::news::Newsroom;
 use super::node::{Node, lease_lost};
-use super::writer::{Job, Writer};
+use super::writer::{Writer, WriterTask};
 use crate::domain::{ActorId, Epoch, Mark, MarkKind, Time};
 use crate::store::chains::Chains;
 use crate::store::{
@@ -65,8 +65,8 @@ pub struct Member {
     link: Arc<Link>,
     node: Arc<Node>,
     news: Arc<Newsroom>,
-    jobs: mpsc::UnboundedSender<Job>,
-    wishes: mpsc::UnboundedSender<Wish>,
+    jobs: mpsc::UnboundedSender<WriterTask>,
+    wishes: mpsc::UnboundedSender<LeaseRequest>,
     is_leaving: Arc<AtomicBool>,
 }
 
@@ -106,7 +106,7 @@ impl Member {
     pub async fn write(&self, write: Write) -> Result<()> {
         let (reply, verdict) = oneshot::channel();
         // If the writer has stopped, the reply is dropped with the job.
-        let _ = self.jobs.send(Job { write, reply });
+        let _ = self.jobs.send(WriterTask { write, reply });
         match verdict.await {
             Ok(verdict) => verdict,
             Err(_) => Err(self.link.failure().await),
@@ -122,7 +122,7 @@ impl Member {
 impl Cluster for Member {
     async fn lease(&self, subject: Uuid) -> Result<Tenancy> {
         let (reply, tenancy) = oneshot::channel();
-        let _ = self.wishes.send(Wish::Take(subject, reply));
+        let _ = self.wishes.send(LeaseRequest::Take(subject, reply));
         match tenancy.await {
             Ok(tenancy) => Ok(tenancy),
             Err(_) => Err(self.link.failure().await),

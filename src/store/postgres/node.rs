@@ -130,7 +130,7 @@ impl Node {
         link: &Link,
         kept: &mut Option<Client>,
         news: &Newsroom,
-    ) -> std::result::Result<(), Fault> {
+    ) -> Result<(), Fault> {
         let client = match kept.take() {
             Some(client) => client,
             None => link.connect().await?,

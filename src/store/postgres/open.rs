@@ -53,8 +53,8 @@ impl PostgresStore {
     pub async fn create<T, E: From<StoreError>>(
         database: &DatabaseConfig,
         key: AuditKey,
-        fill: impl AsyncFnOnce(&dyn Store) -> std::result::Result<T, E>,
-    ) -> std::result::Result<T, E> {
+        fill: impl AsyncFnOnce(&dyn Store) -> Result<T, E>,
+    ) -> Result<T, E> {
         let store = Self::join(database, key, Purpose::Import).await?;
         let filled = fill(&store).await;
         store.close().await;

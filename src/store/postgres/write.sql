@@ -265,7 +265,7 @@ begin
             if found then perform pg_temp.refuse('there is mail to read'); end if;
         when 'history' then
             insert into layby.history values (subject, (op->'position')::bigint, body);
-        when 'report' then
+        when 'usage' then
             insert into layby.usage as t values ((op->>'day')::date, op->>'digest', own_chain,
                 (op->'calls')::numeric, (op->'unpriced_calls')::numeric, (op->'input')::numeric,
                 (op->'output')::numeric, (op->'cached')::numeric, (op->>'cost')::numeric,

@@ -26,7 +26,7 @@ const SETUP_MISSING: &str = "LB002";
 const GROUP_BYTES: usize = 32 << 20;
 const SETUPS_KNOWN: usize = 10_000;
 
-pub struct Job {
+pub struct WriterTask {
     pub write: Write,
     pub reply: oneshot::Sender<Result<()>>,
 }
@@ -48,7 +48,7 @@ enum Fate {
     Refused(usize, StoreError),
 }
 
-impl Job {
+impl WriterTask {
     fn bytes(&self) -> usize {
         let size = |body: &Body| if let Body::Text(text) = body { text.len() } else { 0 };
         self.write.operations.iter().map(|operation| size(&operation.body)).sum()
@@ -61,7 +61,7 @@ impl Writer {
     }
 
     /// Runs until the store fails or is closed.
-    pub async fn run(mut self, mut jobs: mpsc::UnboundedReceiver<Job>) {
+    pub async fn run(mut self, mut jobs: mpsc::UnboundedReceiver<WriterTask>) {
         let link = self.link.clone();
         let work = async {
             while let Some(first) = jobs.recv().await {
@@ -84,7 +84,7 @@ impl Writer {
 
     /// The records of the audit are numbered before they are sent, so a refusal fails its whole
     /// group. That is then sent in parts, and a commit is refused only when none is before it.
-    async fn write(&mut self, group: Vec<Job>) -> Result<()> {
+    async fn write(&mut self, group: Vec<WriterTask>) -> Result<()> {
         let mut parts = VecDeque::from([group]);
         while let Some(mut part) = parts.pop_front() {
             if part.is_empty() {
@@ -108,7 +108,7 @@ impl Writer {
         Ok(())
     }
 
-    async fn attempt(&mut self, group: &[Job]) -> Result<Fate> {
+    async fn attempt(&mut self, group: &[WriterTask]) -> Result<Fate> {
         let mut chains = self.chains.clone();
         let written = chains.take(group.iter().flat_map(|job| &job.write.audited));
         self.number += 1;
@@ -133,7 +133,7 @@ impl Writer {
         Ok(fate)
     }
 
-    fn read(&mut self, row: &Row, group: &[Job]) -> Result<Fate> {
+    fn read(&mut self, row: &Row, group: &[WriterTask]) -> Result<Fate> {
         let Some(operation) = column::<Option<i32>>(row, 0)? else {
             return Ok(Fate::Stored);
         };
@@ -157,7 +157,7 @@ impl Writer {
         Ok(if is_stored { Fate::Stored } else { Fate::NotStored })
     }
 
-    async fn send(&mut self, group: &[Job], written: &Written) -> std::result::Result<Row, Fault> {
+    async fn send(&mut self, group: &[WriterTask], written: &Written) -> Result<Row, Fault> {
         let (client, statement) = match self.connection.take().filter(|it| !it.0.is_closed()) {
             Some(connection) => connection,
             None => {

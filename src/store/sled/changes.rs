@@ -101,7 +101,7 @@ impl Draft<'_> {
             Change::NoMail(inbox) => {
                 ensure(self.has_none_under(&keys::inbox(inbox))?, "there is mail to read")?
             }
-            Change::Report(mut line) => {
+            Change::Usage(mut line) => {
                 let key = keys::usage(&line.heading);
                 unless_damaged(self.load(&key))?.iter().for_each(|stored| line.merge(stored));
                 self.put(key, &line)
@@ -132,7 +132,7 @@ impl Draft<'_> {
             }
             Change::Firing(firing) => self.firing(&firing)?,
             Change::Payload(firing, payload) => self.put(keys::payload(firing), &payload),
-            Change::Sequel(firing, sequel) => self.sequel(firing, *sequel)?,
+            Change::FiringUpdate(firing, update) => self.update(firing, *update)?,
             Change::ForgetReminder { id, revision } => self.forget_reminder(id, revision)?,
             Change::ForgetFiring(id) => self.forget_firing(id)?,
             Change::Mark(mark) => self.put(keys::mark(mark), &mark),

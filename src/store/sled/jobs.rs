@@ -7,7 +7,7 @@ use super::keys;
 use super::reader::Reader;
 use super::record::Source;
 use crate::domain::{
-    Firing, FiringId, JobId, PersonId, Reminder, ReminderId, ReminderState, Sequel, limits,
+    Firing, FiringId, FiringUpdate, JobId, PersonId, Reminder, ReminderId, ReminderState, limits,
 };
 use crate::store::{Page, Result, Window, unless_damaged};
 
@@ -51,11 +51,11 @@ impl Draft<'_> {
         self.insert(keys::firing(firing.id), firing, "firing")
     }
 
-    pub fn sequel(&mut self, id: FiringId, sequel: Sequel) -> Result<()> {
+    pub fn update(&mut self, id: FiringId, update: FiringUpdate) -> Result<()> {
         let Some(mut firing) = unless_damaged(self.load::<Firing>(&keys::firing(id)))? else {
             return Ok(());
         };
-        firing.take(sequel);
+        firing.take(update);
         self.put(keys::firing(id), &firing);
         Ok(())
     }

@@ -39,7 +39,7 @@ use self::draft::Draft;
 use self::reader::Reader;
 use self::record::Source;
 use self::shared::Shared;
-use self::writer::Job;
+use self::writer::WriterTask;
 use super::{
     Census, LogPage, Page, Result, RunFilter, RunSet, Store, StoreError, Window, unless_damaged,
 };
@@ -55,7 +55,7 @@ use crate::domain::{Firing, FiringId, JobId, Payload, PersonId, Reminder, Remind
 pub struct SledStore {
     epoch: Epoch,
     shared: Arc<Shared>,
-    jobs: mpsc::Sender<Job>,
+    jobs: mpsc::Sender<WriterTask>,
     failure: watch::Receiver<Option<StoreError>>,
     exporting: tokio::sync::Mutex<()>,
 }
@@ -109,8 +109,8 @@ impl SledStore {
     pub async fn create<T, E: From<StoreError>>(
         folder: &Path,
         key: AuditKey,
-        fill: impl AsyncFnOnce(&dyn Store) -> std::result::Result<T, E>,
-    ) -> std::result::Result<T, E> {
+        fill: impl AsyncFnOnce(&dyn Store) -> Result<T, E>,
+    ) -> Result<T, E> {
         let draft = folder.with_added_extension("partial");
         disk::remove_folder(&draft).map_err(StoreError::from)?;
         let store = Self::open(&draft, key)?;
@@ -129,7 +129,7 @@ impl SledStore {
     ) -> Result<()> {
         let (reply, verdict) = oneshot::channel();
         // If the writer has stopped, the reply is dropped with the job.
-        let _ = self.jobs.send(Job::Write(Box::new(write), reply));
+        let _ = self.jobs.send(WriterTask::Write(Box::new(write), reply));
         match verdict.await {
             Ok(verdict) => verdict,
             Err(_) => Err(self.failure().await),
@@ -163,7 +163,7 @@ impl Store for SledStore {
     }
 
     async fn close(&self) {
-        let _ = self.jobs.send(Job::Close);
+        let _ = self.jobs.send(WriterTask::Close);
         self.failure().await;
     }
 

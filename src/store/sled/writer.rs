@@ -12,7 +12,7 @@ use crate::store::{Result, StoreError};
 
 pub type Write = Box<dyn FnOnce(&mut Draft) -> Result<()> + Send>;
 
-pub enum Job {
+pub enum WriterTask {
     Write(Write, oneshot::Sender<Result<()>>),
     Close,
 }
@@ -21,7 +21,7 @@ pub enum Job {
 pub fn run(
     mut disk: Disk,
     mut scribe: Option<Scribe>,
-    jobs: mpsc::Receiver<Job>,
+    jobs: mpsc::Receiver<WriterTask>,
     failure: watch::Sender<Option<StoreError>>,
 ) {
     let cause = loop {
@@ -45,14 +45,14 @@ pub fn run(
 fn write_group(
     disk: &mut Disk,
     scribe: Option<&mut Scribe>,
-    jobs: impl Iterator<Item = Job>,
+    jobs: impl Iterator<Item = WriterTask>,
 ) -> Result<()> {
     let (mut verdicts, mut afterwards) = (Vec::new(), Ok(()));
     disk.write(|draft| {
         for job in jobs {
             match job {
-                Job::Close => afterwards = Err(closed()),
-                Job::Write(write, reply) => match draft.attempt(write) {
+                WriterTask::Close => afterwards = Err(closed()),
+                WriterTask::Write(write, reply) => match draft.attempt(write) {
                     Err(failure @ StoreError::Unavailable(_)) => return Err(failure),
                     verdict => verdicts.push((reply, verdict)),
                 },

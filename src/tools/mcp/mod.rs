@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use self::link::Link;
 pub use self::listing::Listing;
-use super::{Sandbox, Scope, failure};
+use super::{Reach, Sandbox, failure};
 use crate::config::{Home, McpConfig, Transport};
 use crate::domain::{CallStatus, ToolCall, ToolResult, limits, text, to_json};
 use crate::tools::sandbox::Definitions;
@@ -136,10 +136,10 @@ impl Server {
     }
 
     /// A server outlives its calls, so no mount can keep a project's agent folders from it.
-    pub async fn call(&self, call: &ToolCall, scope: Scope) -> ToolResult {
-        let definitions = Definitions { folders: scope.agent_folders.clone(), may_mount: false };
+    pub async fn call(&self, call: &ToolCall, reach: Reach) -> ToolResult {
+        let definitions = Definitions { folders: reach.agent_folders.clone(), may_mount: false };
         let before = definitions.lock();
-        let mut result = self.call_as_judged(call, scope).await;
+        let mut result = self.call_as_judged(call, reach).await;
         if result.status != CallStatus::Ok {
             result.text = self.without_url(result.text);
         }
@@ -154,16 +154,16 @@ impl Server {
 
     /// The list is read again first. That finds a dead link while nothing has been sent, and a
     /// tool that is no longer the one that the gate has judged.
-    async fn call_as_judged(&self, call: &ToolCall, mut scope: Scope) -> ToolResult {
+    async fn call_as_judged(&self, call: &ToolCall, mut reach: Reach) -> ToolResult {
         let link = tokio::select! {
-            link = self.reach(&scope.sandbox, &scope.linked_agents) => link,
-            _ = scope.stop.wait_for(|stop| *stop) => Err("its run was stopped".to_owned()),
+            link = self.reach(&reach.sandbox, &reach.linked_agents) => link,
+            _ = reach.stop.wait_for(|stop| *stop) => Err("its run was stopped".to_owned()),
         };
         let listing = self.listing().unwrap_or_default();
         let tool = listing
             .tools
             .get(&call.tool)
-            .filter(|(_, info)| info.version == scope.confinement.version);
+            .filter(|(_, info)| info.version == reach.confinement.version);
         match (link, tool, call.parse()) {
             (Err(why), ..) | (.., Err(why)) => {
                 failure(format!("the call was not made: the server `{}`: {why}", self.config.name))
@@ -172,7 +172,7 @@ impl Server {
                 failure("the call was not made: its server has just changed or removed this tool")
             }
             (Ok(link), Some((own, _)), Ok(arguments)) => {
-                link.call(own, arguments, self.config.timeout, &mut scope.stop).await
+                link.call(own, arguments, self.config.timeout, &mut reach.stop).await
             }
         }
     }

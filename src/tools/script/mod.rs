@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::process::{Output, Supervised};
 use super::{Sandbox, failure};
 use crate::domain::{
-    CallId, CallStatus, Digest, JournalEntry, Script, ToolResult, ToolSpec, Wish, limits,
+    CallId, CallStatus, Digest, JournalEntry, Script, ScriptCall, ToolResult, ToolSpec, limits,
 };
 
 const BOOT: &str = include_str!("boot.py");
@@ -39,7 +39,7 @@ pub struct ScriptProcess {
 }
 
 pub enum Turn {
-    Wished(Wish),
+    Wished(ScriptCall),
     /// With the line that ends its output, unless all went well.
     Ended(Option<String>),
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{address, bounded, readable};
 use crate::domain::{Permission, Subject, ToolKind, ToolResult, limits, text};
 use crate::net;
-use crate::tools::{Scope, Tool};
+use crate::tools::{Reach, Tool};
 
 const ACCEPT: &str = "text/markdown, text/html;q=0.9, text/*;q=0.8, */*;q=0.1";
 const URL_SHOWN: usize = 2000;
@@ -34,8 +34,8 @@ impl Tool for WebFetch {
     const KIND: ToolKind = ToolKind::ReadOnly;
     const SUBJECT: Subject = Subject::Opaque;
 
-    async fn run(self, scope: Scope) -> ToolResult {
-        bounded(&scope, fetch(&self.url, &*scope.hosts)).await
+    async fn run(self, reach: Reach) -> ToolResult {
+        bounded(&reach, fetch(&self.url, &*reach.hosts)).await
     }
 }
 

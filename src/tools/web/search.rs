@@ -7,7 +7,7 @@ use super::bounded;
 use crate::config::SearchEngine;
 use crate::domain::{Subject, ToolKind, ToolResult, limits, text};
 use crate::net;
-use crate::tools::{Scope, Tool};
+use crate::tools::{Reach, Tool};
 
 const USUAL_RESULTS: usize = 8;
 const FIELD: usize = 600;
@@ -26,8 +26,8 @@ impl Tool for WebSearch {
     const KIND: ToolKind = ToolKind::ReadOnly;
     const SUBJECT: Subject = Subject::Opaque;
 
-    async fn run(self, scope: Scope) -> ToolResult {
-        bounded(&scope, self.ask(scope.search.as_ref())).await
+    async fn run(self, reach: Reach) -> ToolResult {
+        bounded(&reach, self.ask(reach.search.as_ref())).await
     }
 }
 
@@ -35,13 +35,13 @@ impl WebSearch {
     pub const NAME: &str = <Self as Tool>::NAME;
 
     async fn ask(&self, engine: Option<&SearchEngine>) -> Result<String, String> {
-        let SearchEngine { url, brave_key } = engine.ok_or("no search engine is configured")?;
+        let SearchEngine { url, brave_api_key } = engine.ok_or("no search engine is configured")?;
         if self.query.trim().is_empty() || self.query.len() > limits::NOTE {
             return Err(format!("`query` must have 1 to {} bytes", limits::NOTE));
         }
         let count = self.count.unwrap_or(USUAL_RESULTS).clamp(1, limits::MATCHES_SHOWN);
         let client = net::client_for(url).build().map_err(net::explain)?;
-        let (request, results, summary) = match brave_key {
+        let (request, results, summary) = match brave_api_key {
             Some(key) => {
                 let request = client
                     .get(format!("{url}/res/v1/web/search"))
@@ -60,7 +60,7 @@ impl WebSearch {
         };
         let request = request.query(&[("q", &self.query)]).header("accept", "application/json");
         let response = request.send().await.map_err(net::explain)?;
-        match (response.status(), brave_key) {
+        match (response.status(), brave_api_key) {
             (status, _) if status.is_success() => {}
             (status, None) if status == 403 => {
                 return Err("SearXNG answered 403; its `search.formats` must include `json`".into());

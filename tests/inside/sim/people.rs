@@ -7,7 +7,7 @@ use super::staff::NAMES;
 use super::world::{World, at_once, trace};
 use crate::chat::{Action, Click};
 use crate::domain::*;
-use crate::machine::{self, Said, Verdict};
+use crate::machine::{self, NewAnswer, Said};
 use crate::policy::panel;
 use crate::runtime::chat::click::Clicked;
 use crate::runtime::load;
@@ -108,12 +108,12 @@ impl World {
         }
     }
 
-    fn some_verdict(&mut self) -> Verdict {
+    fn some_verdict(&mut self) -> NewAnswer {
         use Choice::{Always, Deny, Once, Session};
         let choice = self.pick([Once, Once, Once, Once, Session, Session, Always, Deny]).unwrap();
         let scope =
             self.pick(Scope::ALL.iter().copied()).filter(|_| choice == Always && self.rng.bool());
-        Verdict { choice, scope, note: self.chance(400).then(|| "this".into()) }
+        NewAnswer { choice, scope, note: self.chance(400).then(|| "this".into()) }
     }
 
     /// Mostly one of those whom the prompt calls on.
@@ -139,7 +139,7 @@ impl World {
     }
 
     /// False if it is refused.
-    pub fn answer(&mut self, approval: &Approval, who: Person, verdict: Verdict) -> bool {
+    pub fn answer(&mut self, approval: &Approval, who: Person, verdict: NewAnswer) -> bool {
         let (audience, whole_park) = (approval.authority.audience, self.chance(400));
         let mut others = at_once(load::rest_of_park(&*self.store, approval)).unwrap();
         others.retain(|_| whole_park);
@@ -171,7 +171,7 @@ impl World {
         for _ in 0..self.rng.u8(1..3) {
             let picked = self.pick(options.iter().flatten().cloned().enumerate());
             let (option, note) = picked.filter(|_| self.chance(800)).unzip();
-            let verdict = Verdict { note, ..self.some_verdict() };
+            let verdict = NewAnswer { note, ..self.some_verdict() };
             let whole_park = self.chance(400);
             let action =
                 Action { choice: verdict.choice, scope: verdict.scope, option, whole_park };
@@ -212,7 +212,7 @@ impl World {
         awaited.retain(|member| approval.approvers().all(|voter| voter != member));
         let voter = awaited.first().and_then(|id| self.person(&id.0));
         let note = (approval.kind == RequestKind::Question).then(|| "that".into());
-        let yes = Verdict { note, ..Choice::Once.into() };
+        let yes = NewAnswer { note, ..Choice::Once.into() };
         if !voter.is_some_and(|who| self.answer(&approval, who, yes)) {
             self.answer(&approval, self.person(Person::ADMIN).unwrap(), Choice::Deny.into());
         }

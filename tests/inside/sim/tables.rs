@@ -195,8 +195,8 @@ impl Tables {
             }
             Change::Firing(firing) => !self.firings.put(firing.id, *firing),
             Change::Payload(firing, payload) => always(self.payloads.put(firing, payload)),
-            Change::Sequel(id, sequel) => always(self.firings.update(id, |firing| {
-                firing.take(*sequel);
+            Change::FiringUpdate(id, update) => always(self.firings.update(id, |firing| {
+                firing.take(*update);
                 true
             })),
             Change::ForgetFiring(id) => {
@@ -231,7 +231,7 @@ impl Tables {
                 let meter = self.meters.get(&account).copied().unwrap_or_default();
                 self.change(commit, Change::Charge(account, meter.excuse()))
             }
-            Change::Report(mut line) => {
+            Change::Usage(mut line) => {
                 let key = Digest::of(&line.heading);
                 self.usage.get(&key).inspect(|stored| line.merge(stored));
                 always(self.usage.put(key, line))

@@ -36,7 +36,10 @@ pub fn a_child_parks_through_a_kill_and_only_the_right_click_counts_once(chat: F
     assert_has(&stage.redrawn(&prompt, "The call ran and succeeded.").text, &["Approved by alice"]);
     stage.redrawn(&status, "worker: completed");
     assert_eq!(stage.home.read("workspace/n.txt").unwrap(), "x\n");
-    assert_eq!((stage.model.seen(NOTICE).len(), stage.api().audit("answer").len()), (1, 1));
+    assert_eq!(
+        (stage.model.seen(NOTICE).len(), stage.api().audit("approval_answered").len()),
+        (1, 1)
+    );
     assert_eq!(stage.chat.posts_with("Children").len(), 1);
 }
 

@@ -227,7 +227,7 @@ fn a_slack_user_group_is_a_role_that_follows_its_members_and_outlasts_an_outage(
     stage.click(Olga, &prompt, "Approve");
     assert_eq!(stage.open_requests(), 1);
     stage.click(Stranger, &prompt, "Approve");
-    assert_eq!(stage.api().audit("answer").len(), 1);
+    assert_eq!(stage.api().audit("approval_answered").len(), 1);
     assert_eq!(stage.open_requests(), 0);
 }
 

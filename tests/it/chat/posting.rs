@@ -94,7 +94,7 @@ pub fn a_closed_channel_is_reported_and_blocks_no_other(chat: FakeChat) {
     let thread = stage.ask("go");
     let prompt = stage.prompt(&thread, "Approval needed");
     let session = text(&stage.api().items("/v1/runs")[0]["session"]);
-    stage.api().events(&session, "").find(|(_, event)| event["type"] == "delivery.failed").unwrap();
+    stage.api().events(&session, "").find(|(_, event)| event["type"] == "post.failed").unwrap();
     assert!(stage.api().get("/v1/status").1["troubles"][format!("{name}:{second}")].is_string());
     assert!(
         findings().iter().any(|it| it["status"] == "fail" && text(&it["detail"]).contains(&second))

@@ -13,7 +13,10 @@ fn the_same_click_on_all_nodes_runs_the_call_once() {
     let prompt = slack.await_prompt();
     at_once(&nodes, |node| node.slack_click("U01", &prompt, "once"));
     slack.await_words("worked");
-    assert_eq!((nodes[0].items("/v1/runs").len(), nodes[1].audit("answer").len()), (1, 1));
+    assert_eq!(
+        (nodes[0].items("/v1/runs").len(), nodes[1].audit("approval_answered").len()),
+        (1, 1)
+    );
 
     for _ in 0..10 {
         let (_, run) = nodes[0].start("gated");
@@ -24,9 +27,10 @@ fn the_same_click_on_all_nodes_runs_the_call_once() {
         nodes[2].completed(&run);
     }
     assert_eq!(cluster.effects(), "x\n".repeat(11));
-    let call = text(&nodes[0].audit("answer")[5]["call"]);
+    let call = text(&nodes[0].audit("approval_answered")[5]["call"]);
     assert_has(&cluster.homes[2].run(&["audit", "explain", &call]).out, &["admin", "echo x"]);
     assert_audit_intact(&cluster.homes[0], "in 3 chains");
+    examples("sql").iter().for_each(|it| assert_ne!(cluster.database.query(&it.text), ""));
 }
 
 #[test]
@@ -69,7 +73,7 @@ fn a_pause_and_a_grant_hold_on_every_node_at_once() {
 
 #[test]
 fn deliveries_rates_and_reminders_count_once_for_all_nodes() {
-    let route = github_route("triage", "Look.", "rate = 3");
+    let route = github_route("triage", "Look.", "max_per_minute = 3");
     let cluster = Cluster::new(&format!("[reminders]\nmin_interval = '1s'\n{route}"), "");
     let nodes = cluster.serve();
     let mut statuses =
@@ -89,7 +93,7 @@ fn deliveries_rates_and_reminders_count_once_for_all_nodes() {
     first.kill_9();
     let fired = second.await_history(&reminder, "completed", 5);
     let occurrences =
-        std::collections::HashSet::<_>::from_iter(fired.iter().map(|it| text(&it["due"])));
+        std::collections::HashSet::<_>::from_iter(fired.iter().map(|it| text(&it["due_at"])));
     assert_eq!(occurrences.len(), 5);
 }
 
@@ -126,7 +130,11 @@ fn a_node_with_another_policy_or_key_says_so() {
     assert_has(&cluster.homes[1].log(), &["ERROR", "All nodes need the same"]);
     assert_has(&cluster.homes[1].run(&["doctor"]).out, &["policies/team.toml", "holds a store"]);
     nodes.iter().cycle().take(6).for_each(|node| drop(node.completed(&node.start("hello").1)));
-    assert_eq!(nodes[0].audit("policy").len(), 4, "the nodes do not undo each other's record");
+    assert_eq!(
+        nodes[0].audit("policy_adopted").len(),
+        4,
+        "the nodes do not undo each other's record"
+    );
 }
 
 #[test]

@@ -133,18 +133,18 @@ pub struct Parameter<'a> {
 }
 
 /// Why the parser stopped, as a phrase for a person.
-pub type Refusal = &'static str;
-type Parsed<T> = Result<T, Refusal>;
+pub type SyntaxError = &'static str;
+type Parsed<T> = Result<T, SyntaxError>;
 
-const INVALID: Refusal = "its syntax is wrong or unusual";
-const UNCLOSED: Refusal = "a quote or a bracket is not closed";
-pub const TOO_DEEP: Refusal = "it is nested too deeply";
+const INVALID: SyntaxError = "its syntax is wrong or unusual";
+const UNCLOSED: SyntaxError = "a quote or a bracket is not closed";
+pub const TOO_DEEP: SyntaxError = "it is nested too deeply";
 
 pub struct Script<'a> {
     /// What bash reads and runs at a time: the commands up to a line break between them.
     pub lines: Vec<List<'a>>,
     /// What stopped the parser, and the text that `lines` does not cover.
-    pub refused: Option<(Refusal, &'a str)>,
+    pub refused: Option<(SyntaxError, &'a str)>,
     /// It uses a form that a plain `sh` would read in another way.
     pub needs_bash: bool,
 }
@@ -227,7 +227,7 @@ impl<'a> Parser<'a> {
         if self.eat(start) { Ok(()) } else { Err(self.stuck()) }
     }
 
-    fn stuck(&self) -> Refusal {
+    fn stuck(&self) -> SyntaxError {
         if self.rest.is_empty() { UNCLOSED } else { INVALID }
     }
 

@@ -3,9 +3,9 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use super::{INVALID, Parsed, Parser, Part, Redirection, Refusal};
+use super::{INVALID, Parsed, Parser, Part, Redirection, SyntaxError};
 
-const AMBIGUOUS: Refusal = "it is unclear where a here-document ends";
+const AMBIGUOUS: SyntaxError = "it is unclear where a here-document ends";
 /// An operator comes before those that are its start.
 const OPERATORS: [&str; 12] =
     ["<<<", "<<-", "<<", "<&", "<>", "<", ">>", ">&", ">|", ">", "&>>", "&>"];

@@ -3,12 +3,12 @@
 use std::mem::{replace, take};
 
 use super::{
-    INVALID, List, Parameter, Parsed, Parser, Part, Refusal, Text, UNCLOSED, assignment, ends_word,
-    in_name,
+    INVALID, List, Parameter, Parsed, Parser, Part, SyntaxError, Text, UNCLOSED, assignment,
+    ends_word, in_name,
 };
 
-const SPLIT: Refusal = "a word is split over two lines";
-const ODD_QUOTING: Refusal = "it has unusual quoting inside `${…}` or arithmetic";
+const SPLIT: SyntaxError = "a word is split over two lines";
+const ODD_QUOTING: SyntaxError = "it has unusual quoting inside `${…}` or arithmetic";
 
 fn begins_part(byte: u8) -> bool {
     matches!(byte, b'\\' | b'\'' | b'"' | b'$' | b'`')

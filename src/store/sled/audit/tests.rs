@@ -5,14 +5,14 @@ use tempfile::TempDir;
 use super::*;
 use crate::domain::sample::{self, audit_key};
 use crate::domain::{AuditFilter, AuditRecord, Change, Fact, FactKind, Record, Time, limits};
-use crate::store::audit_conformance::{numbers, verified};
 use crate::store::conformance::{commit, exported};
+use crate::store::conformance::{numbers, verified};
 use crate::store::{SledStore, Store, Window};
 
 const PAGE: Window<u64> = Window { after: None, limit: limits::PAGE_ITEMS };
 
 fn rare() -> AuditFilter {
-    AuditFilter { kind: Some(FactKind::Restored), ..AuditFilter::default() }
+    AuditFilter { kind: Some(FactKind::RunRestored), ..AuditFilter::default() }
 }
 
 /// Of which those with the listed numbers are rare.
@@ -20,7 +20,7 @@ async fn store_with(folder: &Path, count: u64, rare: &[u64]) -> SledStore {
     let store = SledStore::open(folder, audit_key()).unwrap();
     let first = store.audit_heads().await.unwrap()[0].end.sequence + 1;
     let change = |sequence| match rare.contains(&sequence) {
-        true => Change::Audit(AuditRecord::outside_runs(Time::UNIX_EPOCH, None, Fact::Restored)),
+        true => Change::Audit(AuditRecord::outside_runs(Time::UNIX_EPOCH, None, Fact::RunRestored)),
         false => sample::audited(),
     };
     commit(&store, (first..first + count).map(change)).await.unwrap();

@@ -113,7 +113,7 @@ impl Checker {
         Some(Given {
             approval: *approval,
             by: said.by.clone(),
-            verdict: Verdict {
+            verdict: NewAnswer {
                 note: Some(option.unwrap_or(text).to_owned()),
                 ..Choice::Once.into()
             },

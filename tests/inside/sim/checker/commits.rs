@@ -139,7 +139,7 @@ impl Checker {
                     self.took_answer(&seen, *approval, answer, false)
                 }
                 Change::Stand(Order::Grant(grant)) => self.granted(&seen, grant),
-                Change::Event(_, Event { kind: EventKind::ApprovalReminder { approval }, .. }) => {
+                Change::Event(_, Event { kind: EventKind::ApprovalStillOpen { approval }, .. }) => {
                     self.reminded(&seen, *approval, coverage)
                 }
                 Change::Audit(AuditRecord {

@@ -35,7 +35,7 @@ use super::disk::Disk;
 use super::policies::Rules;
 use super::staff::Staff;
 use crate::domain::*;
-use crate::machine::{Input, Said, Verdict};
+use crate::machine::{Input, NewAnswer, Said};
 
 /// How things really were when something was decided.
 #[derive(Clone)]
@@ -53,7 +53,7 @@ pub struct Moment {
 pub struct Given {
     pub approval: ApprovalId,
     pub by: PersonId,
-    pub verdict: Verdict,
+    pub verdict: NewAnswer,
     pub whole_park: bool,
     /// `None` for a click, which gets no reply.
     pub told_yes: Option<bool>,

@@ -32,7 +32,7 @@ impl Checker {
         coverage.count(ApprovalState::Open);
         seen.audits(
             "a request",
-            |it| matches!(it, Fact::Asked { approval: id, .. } if *id == approval.id),
+            |it| matches!(it, Fact::ApprovalOpened { approval: id, .. } if *id == approval.id),
         );
         let (at, terms) = (seen.moment(), &approval.terms);
         let leave = match approval.kind {
@@ -228,7 +228,7 @@ impl Checker {
         assert!(!request.is_overdue(at.now), "promise 1: a request is answered after its expiry");
         assert!(self.is_entitled(request, given), "promise 1: a stranger has answered");
         seen.audits("an answer", |fact| {
-            matches!(fact, Fact::Answer { approval, person, choice, settles: said, .. }
+            matches!(fact, Fact::ApprovalAnswered { approval, person, choice, settles: said, .. }
                 if (*approval, person, *choice, *said) == (id, &answer.by, verdict.choice, settles))
         });
         if verdict.choice == Choice::Deny {
@@ -275,7 +275,7 @@ impl Checker {
                 assert!(request.is_overdue(seen.now()), "promise 6: a request expires early");
                 seen.audits(
                     "an expiry",
-                    |it| matches!(it, Fact::Expired { approval, .. } if *approval == id),
+                    |it| matches!(it, Fact::ApprovalExpired { approval, .. } if *approval == id),
                 );
                 matches!(seen.author, Author::Answer(_))
                     .then(|| coverage.count(Rare::ExpiredByAnswer));
@@ -287,7 +287,7 @@ impl Checker {
                 );
                 seen.audits(
                     "a withdrawal",
-                    |it| matches!(it, Fact::Withdrawn { approval, .. } if *approval == id),
+                    |it| matches!(it, Fact::ApprovalWithdrawn { approval, .. } if *approval == id),
                 );
             }
         }

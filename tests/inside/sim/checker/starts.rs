@@ -130,8 +130,8 @@ impl Checker {
 
     pub(super) fn switched(&mut self, seen: &Seen, pauses: bool) {
         seen.audits("a pause or its end", |fact| match fact {
-            Fact::Paused { .. } => pauses,
-            Fact::Resumed { .. } => !pauses,
+            Fact::ServicePaused { .. } => pauses,
+            Fact::ServiceResumed { .. } => !pauses,
             _ => false,
         });
         self.paused = pauses;

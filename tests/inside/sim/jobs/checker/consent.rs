@@ -2,7 +2,7 @@
 
 use super::super::service::{Author, Write};
 use super::super::{ALLOWED, ESCALATED, Seen, owners_chat};
-use super::{Checker, Checking, KnownRequest, sequels};
+use super::{Checker, Checking, KnownRequest, updates};
 use crate::domain::*;
 use crate::machine::Effect;
 
@@ -73,7 +73,7 @@ impl Checker {
         };
         let run = &self.runs[&run];
         if let Some((_, firing)) = run.cause.filter(|_| write.changes.iter().any(is_denial)) {
-            let is_told = sequels(write, firing).any(|it| matches!(it, Sequel::Refused(_)));
+            let is_told = updates(write, firing).any(|it| matches!(it, FiringUpdate::Refused(_)));
             assert!(is_told, "a job's history does not show what was refused");
             self.coverage.count(if run.is_child { Seen::ChildDenied } else { Seen::Denied });
         }

@@ -30,7 +30,9 @@ impl Checker {
         }
         for change in &write.changes {
             match change {
-                Change::Sequel(firing, sequel) if matches!(**sequel, Sequel::Delivery(_)) => {
+                Change::FiringUpdate(firing, update)
+                    if matches!(**update, FiringUpdate::Delivery(_)) =>
+                {
                     let owed = self.owed.get_mut(firing).expect("a delivery that is not owed");
                     owed.tries += 1;
                     let is_letter = |it: &&Change| matches!(it, Change::MailSession(..));

@@ -113,11 +113,11 @@ impl Checker {
             }
             _ => ending.outcome().into(),
         };
-        let is_told = sequels(write, firing)
-            .any(|it| matches!(it, Sequel::Ended { status: told, .. } if *told == status));
+        let is_told = updates(write, firing)
+            .any(|it| matches!(it, FiringUpdate::Ended { status: told, .. } if *told == status));
         assert!(is_told, "a job's history does not get `{status}` with its run's end");
         let has_news = !ending.output.is_empty() || ending.failure.is_some();
-        let is_sent = sequels(write, firing).any(|it| matches!(it, Sequel::Delivery(_)));
+        let is_sent = updates(write, firing).any(|it| matches!(it, FiringUpdate::Delivery(_)));
         if has_news || is_sent {
             self.owe(firing, Some(run.id), self.reminders[&reminder].wish.deliver.clone());
         }
@@ -165,9 +165,9 @@ fn firings(write: &Write) -> impl Iterator<Item = &Firing> {
     })
 }
 
-fn sequels(write: &Write, of: FiringId) -> impl Iterator<Item = &Sequel> {
+fn updates(write: &Write, of: FiringId) -> impl Iterator<Item = &FiringUpdate> {
     write.changes.iter().filter_map(move |change| match change {
-        Change::Sequel(firing, sequel) if *firing == of => Some(&**sequel),
+        Change::FiringUpdate(firing, update) if *firing == of => Some(&**update),
         _ => None,
     })
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Flaw, Import, Report};
+use super::{Flaw, Import, Verification};
 use crate::domain::{
     AuditHead, AuditKey, AuditLine, Breach, Checkpoint, Digest, Fact, FactKind, Time,
 };
@@ -35,7 +35,7 @@ impl Strand {
         chain: u64,
         head: Option<AuditHead>,
         mut checkpoints: Vec<Checkpoint>,
-        report: &mut Report,
+        report: &mut Verification,
     ) -> Self {
         checkpoints.sort_by(|one, other| other.cmp(one));
         checkpoints.dedup();
@@ -51,7 +51,7 @@ impl Strand {
         key: Option<&AuditKey>,
         sequence: u64,
         line: Option<&AuditLine>,
-        report: &mut Report,
+        report: &mut Verification,
     ) {
         let expected = self.last.saturating_add(1);
         if sequence > expected {
@@ -73,7 +73,7 @@ impl Strand {
 
     /// A seal vouches for the hash of every record before it, so the question about records
     /// without one is only whether the next sealed record accounts for them.
-    fn check_seal(&mut self, line: &AuditLine, is_sealed: bool, report: &mut Report) {
+    fn check_seal(&mut self, line: &AuditLine, is_sealed: bool, report: &mut Verification) {
         let sequence = line.sequence();
         let is_accounted_for = match word_on_the_chain(line) {
             Some((at, Fact::ChainBroken { cause, .. })) => {
@@ -94,7 +94,7 @@ impl Strand {
         }
     }
 
-    fn reach(&mut self, place: Checkpoint, report: &mut Report) {
+    fn reach(&mut self, place: Checkpoint, report: &mut Verification) {
         let sequence = place.sequence;
         if self.head.is_some_and(|head| head.end.sequence == sequence && head.end != place) {
             report.add(sequence, sequence, Flaw::HeadDiffers);
@@ -114,7 +114,7 @@ impl Strand {
         key: Option<&AuditKey>,
         latest: Option<AuditHead>,
         is_new: bool,
-        report: &mut Report,
+        report: &mut Verification,
     ) {
         let Self { head: first, checkpoints, last, unsealed_from, .. } = self;
         let head = if is_new { latest } else { first };

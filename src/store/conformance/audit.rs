@@ -3,11 +3,11 @@
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::conformance::{commit, exported};
-use super::{Store, Window};
+use super::{commit, exported};
 use crate::domain::sample::{self, id};
-use crate::domain::verify::{Report, Verifier};
+use crate::domain::verify::{Verification, Verifier};
 use crate::domain::*;
+use crate::store::{Store, Window};
 
 const PEOPLE: [&str; 3] = ["alice", "Bob", "slack:U7"];
 const TOOLS: [&str; 3] = ["shell", "file_read", "shell2"];
@@ -46,7 +46,7 @@ pub async fn numbers(store: &dyn Store, filter: &AuditFilter) -> Vec<u64> {
     all.into_iter().map(|(sequence, _)| sequence).collect()
 }
 
-pub async fn verified(store: &dyn Store) -> Report {
+pub async fn verified(store: &dyn Store) -> Verification {
     let heads = store.audit_heads().await.unwrap();
     let mut verifier = Verifier::new(Some(sample::audit_key()), &heads, &[]);
     let all = read_all(store, &AuditFilter::default(), Window { after: None, limit: 1000 }).await;
@@ -61,8 +61,8 @@ fn random_record(random: &mut fastrand::Rng, place: usize) -> AuditRecord {
     let person = PersonId(PEOPLE[random.usize(..3)].into());
     let tool = TOOLS[random.usize(..3)].to_owned();
     let fact = match random.usize(..200) {
-        0 => Fact::Policy { policy: Digest::of(&place), text: "x".repeat(9000) },
-        1 => Fact::Resumed { person },
+        0 => Fact::PolicyAdopted { policy: Digest::of(&place), text: "x".repeat(9000) },
+        1 => Fact::ServiceResumed { person },
         2..40 => Fact::AnswerRefused { approval, person, choice: Choice::Once, why: String::new() },
         40..100 => Fact::CallEnded { call, tool, status: CallStatus::Ok },
         _ => Fact::Decision {
@@ -128,7 +128,11 @@ fn random_filter(random: &mut fastrand::Rng, records: &[AuditRecord]) -> AuditFi
             6 => filter.effect = like.fact.effect(),
             7 => filter.kind = Some(like.fact.kind()),
             8 => {
-                filter.kind = random.choice([FactKind::Policy, FactKind::Resumed, FactKind::Paused])
+                filter.kind = random.choice([
+                    FactKind::PolicyAdopted,
+                    FactKind::ServiceResumed,
+                    FactKind::ServicePaused,
+                ])
             }
             9 => filter.run = like.run,
             10 => filter.call = like.fact.call(),
@@ -195,6 +199,6 @@ pub async fn an_imported_audit_verifies_and_is_indexed(from: &dyn Store, to: &dy
     commit(to, [sample::audited()]).await.unwrap();
     let report = verified(to).await;
     assert_eq!((report.findings, report.imports[0].sequence), (vec![], 301));
-    let resumed = AuditFilter { kind: Some(FactKind::Resumed), ..AuditFilter::default() };
+    let resumed = AuditFilter { kind: Some(FactKind::ServiceResumed), ..AuditFilter::default() };
     assert_eq!(numbers(to, &resumed).await, (1..=300).chain([302]).collect::<Vec<_>>());
 }

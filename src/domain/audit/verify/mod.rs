@@ -7,7 +7,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-pub use self::report::{Flaw, Import, Report};
+pub use self::report::{Flaw, Import, Verification};
 use self::strand::Strand;
 use super::{AuditHead, AuditKey, AuditLine, Checkpoint};
 
@@ -16,12 +16,12 @@ pub struct Verifier {
     strands: BTreeMap<u64, Strand>,
     /// The chains after these have begun while the records were read.
     chains_at_start: u64,
-    report: Report,
+    report: Verification,
 }
 
 impl Verifier {
     pub fn new(key: Option<AuditKey>, heads: &[AuditHead], checkpoints: &[Checkpoint]) -> Self {
-        let mut report = Report::new(key.as_ref().map(AuditKey::id));
+        let mut report = Verification::new(key.as_ref().map(AuditKey::id));
         let mut known = BTreeMap::<u64, (_, Vec<_>)>::from([(0, (None, Vec::new()))]);
         heads.iter().for_each(|head| known.entry(head.end.chain()).or_default().0 = Some(*head));
         let chains_at_start = known.last_key_value().map_or(0, |(chain, _)| chain + 1);
@@ -42,7 +42,7 @@ impl Verifier {
     }
 
     /// `latest` are the heads after the last record was read, which commits may have moved on.
-    pub fn finish(self, latest: &[AuditHead]) -> Report {
+    pub fn finish(self, latest: &[AuditHead]) -> Verification {
         let Self { key, strands, chains_at_start, mut report } = self;
         let head_of = |chain| latest.iter().find(|head| head.end.chain() == chain).copied();
         let mut expected = 0;

@@ -3,7 +3,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Digest;
+use crate::domain::Digest;
 
 const PREFIX: &str = "layby-audit:";
 /// Each node writes a chain of its own, and a record's number tells which.

@@ -46,11 +46,11 @@ impl Log {
         let (count, head) = (self.lines.drain(from - 1..).count(), self.head);
         let mut chain = Chain::new(key("a guess"));
         chain.resume(None, self.last());
-        let forged = self.write(chain, vec![Fact::Restored; count]);
+        let forged = self.write(chain, vec![Fact::RunRestored; count]);
         Self { head: head.map(|head| AuditHead { end: forged.last(), ..head }), ..forged }
     }
 
-    fn report(&self, secret: &str, checkpoints: &[Checkpoint]) -> Report {
+    fn report(&self, secret: &str, checkpoints: &[Checkpoint]) -> Verification {
         let mut verifier = Verifier::new(Some(key(secret)), self.head.as_slice(), checkpoints);
         self.lines.iter().for_each(|line| verifier.take(line.sequence(), Some(line)));
         verifier.finish(self.head.as_slice())
@@ -160,7 +160,7 @@ fn chains_are_checked_together_in_any_order_and_none_goes_missing_unseen() {
     let logs = [0, 1, 2].map(|number| {
         let mut chain = Chain::new(key("a"));
         chain.begin(number);
-        Log { lines: Vec::new(), head: None }.write(chain, vec![Fact::Restored; 3])
+        Log { lines: Vec::new(), head: None }.write(chain, vec![Fact::RunRestored; 3])
     });
     let heads = logs.each_ref().map(|log| log.head.unwrap());
     let flaws = |chains: &[usize], first: &[AuditHead], kept: &[Checkpoint]| {

@@ -20,10 +20,10 @@ pub struct Draft {
 }
 
 pub type Item = Result<News, Fault>;
-pub type Feed = mpsc::Receiver<Item>;
+pub type Stream = mpsc::Receiver<Item>;
 
 /// All of a session's events with their ids, each once, through restarts of the service.
-pub fn follow(client: Client, session: SessionId, drafts: bool) -> Feed {
+pub fn follow(client: Client, session: SessionId, drafts: bool) -> Stream {
     let (events, feed) = mpsc::channel(BUFFERED);
     actix::spawn(async move {
         let mut follower = Follower { client, session, drafts, events, last: 0 };

@@ -2,16 +2,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
+use crate::domain::{
     ApprovalId, Audience, Authority, CallId, CallStatus, Choice, CommitId, Digest, FiringId, Grant,
-    GrantId, JobId, Origin, Outcome, PersonId, Reason, Recipient, ReminderAction, ReminderId,
-    RunId, SessionId, Time, Worktree,
+    GrantId, JobId, Origin, Outcome, Permission, PersonId, Reason, Recipient, ReminderAction,
+    ReminderId, RunId, SessionId, Time, Worktree,
 };
-
-super::keywords! {
-    /// What a policy says of a call, from the most lenient to the strictest.
-    Permission { Allow = "allow", Ask = "ask", Deny = "deny" }
-}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AuditRecord {
@@ -64,7 +59,7 @@ pub enum Fact {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         script: Option<CallId>,
     },
-    Asked {
+    ApprovalOpened {
         approval: ApprovalId,
         call: CallId,
         tool: String,
@@ -74,7 +69,7 @@ pub enum Fact {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         budget: Option<String>,
     },
-    Answer {
+    ApprovalAnswered {
         approval: ApprovalId,
         call: CallId,
         tool: String,
@@ -90,11 +85,11 @@ pub enum Fact {
         choice: Choice,
         why: String,
     },
-    Withdrawn {
+    ApprovalWithdrawn {
         approval: ApprovalId,
         why: String,
     },
-    Expired {
+    ApprovalExpired {
         approval: ApprovalId,
         call: CallId,
         tool: String,
@@ -112,7 +107,7 @@ pub enum Fact {
         status: CallStatus,
     },
     /// The run went on from a backup in which it had calls under way.
-    Restored,
+    RunRestored,
     CancelRequested {
         person: PersonId,
     },
@@ -128,15 +123,15 @@ pub enum Fact {
         person: PersonId,
     },
     /// This version of the audience's policy file came into force.
-    Policy {
+    PolicyAdopted {
         policy: Digest,
         text: String,
     },
-    Paused {
+    ServicePaused {
         person: PersonId,
         note: Option<String>,
     },
-    Resumed {
+    ServiceResumed {
         person: PersonId,
     },
     ReminderCreated {
@@ -156,11 +151,11 @@ pub enum Fact {
     },
     /// Outside any run.
     NoteForgotten {
-        note: super::NoteId,
+        note: crate::domain::NoteId,
         person: PersonId,
     },
     /// A job began the run.
-    Fired {
+    JobFired {
         job: JobId,
         firing: FiringId,
         due: Option<Time>,
@@ -170,12 +165,12 @@ pub enum Fact {
     },
     /// The records before this one came from a backup, whose head named that key.
     Imported {
-        previous_key: super::KeyId,
+        previous_key: crate::domain::KeyId,
     },
     /// The store was opened with a head that the key does not vouch for.
     ChainBroken {
-        cause: super::Breach,
-        previous_key: Option<super::KeyId>,
+        cause: crate::domain::Breach,
+        previous_key: Option<crate::domain::KeyId>,
     },
 }
 

@@ -1,4 +1,4 @@
-//! Keeping up with MCP servers and feeds.
+//! Keeping up with MCP servers.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +8,6 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Hub;
-use crate::catalog::feeds;
 use crate::domain::{Grant, PersonId, Shape, mcp_server_of};
 use crate::machine;
 use crate::tools::mcp::Server;
@@ -19,7 +18,6 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const LOOK_AT_TOOLS: Duration = Duration::from_secs(300);
 /// How long a start waits for a server whose tools have never been seen.
 const FIRST_LIST: Duration = Duration::from_secs(15);
-const LOOK_AT_FEEDS: Duration = Duration::from_secs(3600);
 /// Who the audit says revoked a grant that a changed tool has lost.
 const SERVICE: &str = "layby";
 
@@ -68,7 +66,8 @@ impl Hub {
             let instructions = self.edges.library.kept_elsewhere(&settings.config.agent_sources);
             let trouble = server.refresh(&settings.sandbox, &instructions).await.err();
             let is_up = trouble.is_none();
-            self.report(&place_of(&server), trouble.map(|it| settings.config.secrets.redact(it)));
+            self.troubles
+                .report(&place_of(&server), trouble.map(|it| settings.config.secrets.redact(it)));
             drop(settings);
             self.revoke_outdated(&server).await;
             // Or a server that dies at once, or reports changes without end, would keep a core busy.
@@ -100,53 +99,6 @@ impl Hub {
                 (self.clone(), machine::revoke_grant(grant, &PersonId(SERVICE.into()), Utc::now()));
             // Apart, since this task may be dropped in the middle of it.
             let _ = actix::spawn(async move { hub.commit(revoked).await }).await;
-        }
-    }
-
-    /// At the start, hourly, and when the list of feeds is edited.
-    pub(super) async fn follow_feeds(self: Arc<Self>) {
-        let (mut edits, mut known, mut due) = (self.edges.edits(), Vec::new(), Instant::now());
-        loop {
-            let wanted = self.edges.settings().config.feeds.clone();
-            let listed: Vec<_> =
-                wanted.iter().map(|feed| (feed.name.clone(), feed.url.clone())).collect();
-            if listed != known || Instant::now() >= due {
-                known
-                    .iter()
-                    .for_each(|(name, _)| drop(self.troubles.set(&format!("feed {name}"), None)));
-                (known, due) = (listed, Instant::now() + LOOK_AT_FEEDS);
-                for synced in feeds::sync_all(&wanted, &self.edges.home).await {
-                    let place = format!("feed {}", synced.feed);
-                    synced
-                        .installed
-                        .iter()
-                        .for_each(|it| tracing::info!("{place}: installed {it}"));
-                    synced.removed.iter().for_each(|it| tracing::info!("{place}: removed {it}"));
-                    let problems = &synced.problems;
-                    self.report(
-                        &place,
-                        problems
-                            .first()
-                            .map(|first| format!("{first} (problems: {})", problems.len())),
-                    );
-                }
-            }
-            tokio::select! {
-                () = tokio::time::sleep_until(due) => {}
-                () = edits.next() => {}
-                () = self.until_draining() => return,
-            }
-        }
-    }
-
-    fn report(&self, place: &str, trouble: Option<String>) {
-        if self.troubles.set(place, trouble.clone()) != trouble {
-            match trouble {
-                Some(trouble) => {
-                    tracing::warn!("{place}: {}", crate::domain::text::one_line(&trouble))
-                }
-                None => tracing::info!("{place} works again"),
-            }
         }
     }
 }

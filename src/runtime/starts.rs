@@ -1,4 +1,4 @@
-//! Moments that the console needs and that no backup should bring back.
+//! When the service started, for a run's timeline.
 
 use std::sync::Arc;
 
@@ -6,15 +6,11 @@ use chrono::Utc;
 use serde_json::json;
 
 use super::Hub;
-use crate::domain::{Bookmark, Change, Digest, PersonId, Time, limits};
+use crate::domain::{Bookmark, Change, Digest, Time, limits};
 use crate::store::Result;
 
 fn starts() -> Bookmark {
     Bookmark::Named(Digest::of(&"starts"))
-}
-
-fn sign_out(person: &PersonId) -> Bookmark {
-    Bookmark::Named(Digest::of(&("signed out", person)))
 }
 
 impl Hub {
@@ -29,14 +25,5 @@ impl Hub {
         times.push(Utc::now());
         times.drain(..times.len().saturating_sub(limits::STARTS_KEPT));
         self.commit(vec![Change::Bookmark(starts(), json!(times).to_string())]).await
-    }
-
-    /// Sign-ins from before this time no longer hold.
-    pub async fn signed_out(&self, person: &PersonId) -> Result<Option<Time>> {
-        Ok(self.store.bookmark(sign_out(person)).await?.and_then(|time| time.parse().ok()))
-    }
-
-    pub async fn sign_out(self: Arc<Self>, person: &PersonId) -> Result<()> {
-        self.commit(vec![Change::Bookmark(sign_out(person), Utc::now().to_rfc3339())]).await
     }
 }

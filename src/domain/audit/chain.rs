@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use uuid::Uuid;
 
-use super::{AuditEntry, AuditRecord, Checkpoint, Digest, Fact, Time};
+use crate::domain::{AuditEntry, AuditRecord, Checkpoint, Digest, Fact, Time};
 
 const BEFORE_SEQUENCE: &str = r#"{"sequence":"#;
 
@@ -168,7 +168,7 @@ fn hash(previous: Digest, sequence: u64, fields: &str) -> Digest {
     Digest(whole.finalize().into())
 }
 
-super::keywords! {
+crate::domain::keywords! {
     /// Why a stored head cannot be trusted.
     Breach {
         KeyChanged = "key_changed",

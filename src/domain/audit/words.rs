@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{AskUser, CallStatus, Choice, Digest, Fact, Grant, Permission, limits, text};
+use crate::domain::{AskUser, CallStatus, Choice, Digest, Fact, Grant, Permission, limits, text};
 
 /// Enough of a policy's hash to find its record by eye.
 const HASH_DIGITS: usize = 12;
@@ -23,14 +23,14 @@ pub fn sentence(fact: &Fact) -> String {
             };
             format!("{verdict} ({}; policy {})", rules_named(rules), short(*policy))
         }
-        Fact::Asked { approval, approvers, budget, .. } => {
+        Fact::ApprovalOpened { approval, approvers, budget, .. } => {
             let leave = budget.as_ref().map(|budget| format!(" for leave to go on: {budget}"));
             format!("Asked {approvers}{} (request {approval})", leave.unwrap_or_default())
         }
-        Fact::Answer { person, note: Some(words), .. } if answers_question(fact) => {
+        Fact::ApprovalAnswered { person, note: Some(words), .. } if answers_question(fact) => {
             format!("{person} answered {words:?}")
         }
-        Fact::Answer { person, choice, note, settles, .. } => {
+        Fact::ApprovalAnswered { person, choice, note, settles, .. } => {
             let answer = match (*choice == Choice::Deny, settles) {
                 (true, _) => "denied it".to_owned(),
                 (false, true) => format!("approved it ({choice})"),
@@ -41,13 +41,13 @@ pub fn sentence(fact: &Fact) -> String {
         Fact::AnswerRefused { person, choice, why, .. } => {
             format!("An answer from {person} ({choice}) was refused: {why}")
         }
-        Fact::Withdrawn { why, .. } => format!("The request was withdrawn: {why}"),
-        Fact::Expired { .. } => "The request expired".into(),
+        Fact::ApprovalWithdrawn { why, .. } => format!("The request was withdrawn: {why}"),
+        Fact::ApprovalExpired { .. } => "The request expired".into(),
         Fact::CallStarted { lent, .. } if lent.is_empty() => "Started".into(),
         Fact::CallStarted { lent, .. } => format!("Started, and was lent {}", listed(lent)),
         Fact::CallEnded { status, .. } => format!("Ended: {}", result(*status)),
         Fact::NoteForgotten { note, person } => format!("{person} removed the note {note}"),
-        Fact::Restored => "The run went on from a backup".into(),
+        Fact::RunRestored => "The run went on from a backup".into(),
         Fact::CancelRequested { person } => format!("{person} cancelled the run"),
         Fact::RunEnded { outcome, reason: None } => format!("The run ended: {outcome}"),
         Fact::RunEnded { outcome, reason: Some(reason) } => {
@@ -55,9 +55,9 @@ pub fn sentence(fact: &Fact) -> String {
         }
         Fact::GrantGiven { grant } => format!("{} granted {}", grant.given_by, granted(grant)),
         Fact::GrantRevoked { grant, person } => format!("{person} revoked {}", granted(grant)),
-        Fact::Policy { policy, .. } => format!("Policy {} came into force", short(*policy)),
-        Fact::Paused { person, note } => format!("{person} paused all tools{}", noted(note)),
-        Fact::Resumed { person } => format!("{person} ended the pause"),
+        Fact::PolicyAdopted { policy, .. } => format!("Policy {} came into force", short(*policy)),
+        Fact::ServicePaused { person, note } => format!("{person} paused all tools{}", noted(note)),
+        Fact::ServiceResumed { person } => format!("{person} ended the pause"),
         Fact::ReminderCreated { reminder, person, schedule, prompt, .. } => {
             let prompt = text::excerpt(prompt, limits::JOB_ABOUT);
             format!("{person} created reminder {reminder} ({schedule}): {prompt}")
@@ -66,7 +66,7 @@ pub fn sentence(fact: &Fact) -> String {
             let who = person.as_ref().map_or("The service", |person| &person.0);
             format!("{who} {action}d reminder {reminder}{}", noted(why))
         }
-        Fact::Fired { job, firing, person, .. } => {
+        Fact::JobFired { job, firing, person, .. } => {
             let by = person.as_ref().map(|person| format!(", set off by {person}"));
             format!("{job} fired{} (firing {firing})", by.unwrap_or_default())
         }
@@ -78,7 +78,7 @@ pub fn sentence(fact: &Fact) -> String {
 }
 
 pub fn answers_question(fact: &Fact) -> bool {
-    matches!(fact, Fact::Answer { tool, choice: Choice::Once, note: Some(_), .. } if tool == AskUser::NAME)
+    matches!(fact, Fact::ApprovalAnswered { tool, choice: Choice::Once, note: Some(_), .. } if tool == AskUser::NAME)
 }
 
 pub fn result(status: CallStatus) -> &'static str {

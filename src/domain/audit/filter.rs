@@ -3,33 +3,33 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{
+use crate::domain::{
     ApprovalId, Audience, AuditRecord, CallId, Fact, GrantId, Permission, PersonId, RunId,
     SessionId, Time,
 };
 
-super::keywords! {
+crate::domain::keywords! {
     FactKind {
         Decision = "decision",
-        Asked = "asked",
-        Answer = "answer",
+        ApprovalOpened = "approval_opened",
+        ApprovalAnswered = "approval_answered",
         AnswerRefused = "answer_refused",
-        Withdrawn = "withdrawn",
-        Expired = "expired",
+        ApprovalWithdrawn = "approval_withdrawn",
+        ApprovalExpired = "approval_expired",
         CallStarted = "call_started",
         CallEnded = "call_ended",
-        Restored = "restored",
+        RunRestored = "run_restored",
         CancelRequested = "cancel_requested",
         RunEnded = "run_ended",
         GrantGiven = "grant_given",
         GrantRevoked = "grant_revoked",
-        Policy = "policy",
-        Paused = "paused",
-        Resumed = "resumed",
+        PolicyAdopted = "policy_adopted",
+        ServicePaused = "service_paused",
+        ServiceResumed = "service_resumed",
         ReminderCreated = "reminder_created",
         ReminderChanged = "reminder_changed",
         NoteForgotten = "note_forgotten",
-        Fired = "fired",
+        JobFired = "job_fired",
         Imported = "imported",
         ChainBroken = "chain_broken",
     }
@@ -39,9 +39,9 @@ super::keywords! {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
 pub struct AuditFilter {
     /// Both ends count. A query has them like `30d`, `2026-01-31` or `2026-01-31T09:00:00Z`.
-    #[schemars(with = "Option<String>", pattern(super::MOMENT_START))]
+    #[schemars(with = "Option<String>", pattern(crate::domain::MOMENT_START))]
     pub since: Option<Time>,
-    #[schemars(with = "Option<String>", pattern(super::MOMENT_START))]
+    #[schemars(with = "Option<String>", pattern(crate::domain::MOMENT_START))]
     pub until: Option<Time>,
     /// The requester or the one who acted, in any letter case.
     pub person: Option<String>,
@@ -123,25 +123,25 @@ impl Fact {
     pub fn kind(&self) -> FactKind {
         match self {
             Self::Decision { .. } => FactKind::Decision,
-            Self::Asked { .. } => FactKind::Asked,
-            Self::Answer { .. } => FactKind::Answer,
+            Self::ApprovalOpened { .. } => FactKind::ApprovalOpened,
+            Self::ApprovalAnswered { .. } => FactKind::ApprovalAnswered,
             Self::AnswerRefused { .. } => FactKind::AnswerRefused,
-            Self::Withdrawn { .. } => FactKind::Withdrawn,
-            Self::Expired { .. } => FactKind::Expired,
+            Self::ApprovalWithdrawn { .. } => FactKind::ApprovalWithdrawn,
+            Self::ApprovalExpired { .. } => FactKind::ApprovalExpired,
             Self::CallStarted { .. } => FactKind::CallStarted,
             Self::CallEnded { .. } => FactKind::CallEnded,
-            Self::Restored => FactKind::Restored,
+            Self::RunRestored => FactKind::RunRestored,
             Self::CancelRequested { .. } => FactKind::CancelRequested,
             Self::RunEnded { .. } => FactKind::RunEnded,
             Self::GrantGiven { .. } => FactKind::GrantGiven,
             Self::GrantRevoked { .. } => FactKind::GrantRevoked,
-            Self::Policy { .. } => FactKind::Policy,
-            Self::Paused { .. } => FactKind::Paused,
-            Self::Resumed { .. } => FactKind::Resumed,
+            Self::PolicyAdopted { .. } => FactKind::PolicyAdopted,
+            Self::ServicePaused { .. } => FactKind::ServicePaused,
+            Self::ServiceResumed { .. } => FactKind::ServiceResumed,
             Self::ReminderCreated { .. } => FactKind::ReminderCreated,
             Self::NoteForgotten { .. } => FactKind::NoteForgotten,
             Self::ReminderChanged { .. } => FactKind::ReminderChanged,
-            Self::Fired { .. } => FactKind::Fired,
+            Self::JobFired { .. } => FactKind::JobFired,
             Self::Imported { .. } => FactKind::Imported,
             Self::ChainBroken { .. } => FactKind::ChainBroken,
         }
@@ -161,9 +161,9 @@ impl Fact {
     fn call_and_tool(&self) -> Option<(CallId, &str)> {
         match self {
             Self::Decision { call, tool, .. }
-            | Self::Asked { call, tool, .. }
-            | Self::Answer { call, tool, .. }
-            | Self::Expired { call, tool, .. }
+            | Self::ApprovalOpened { call, tool, .. }
+            | Self::ApprovalAnswered { call, tool, .. }
+            | Self::ApprovalExpired { call, tool, .. }
             | Self::CallStarted { call, tool, .. }
             | Self::CallEnded { call, tool, .. } => Some((*call, tool)),
             _ => None,
@@ -173,11 +173,11 @@ impl Fact {
     pub fn approval(&self) -> Option<ApprovalId> {
         match self {
             Self::Decision { approval, .. } | Self::CallStarted { approval, .. } => *approval,
-            Self::Asked { approval, .. }
-            | Self::Answer { approval, .. }
+            Self::ApprovalOpened { approval, .. }
+            | Self::ApprovalAnswered { approval, .. }
             | Self::AnswerRefused { approval, .. }
-            | Self::Withdrawn { approval, .. }
-            | Self::Expired { approval, .. } => Some(*approval),
+            | Self::ApprovalWithdrawn { approval, .. }
+            | Self::ApprovalExpired { approval, .. } => Some(*approval),
             Self::GrantGiven { grant } => grant.approval,
             _ => None,
         }
@@ -196,15 +196,15 @@ impl Fact {
     /// The person whose act it records.
     pub fn actor(&self) -> Option<&PersonId> {
         match self {
-            Self::Answer { person, .. }
+            Self::ApprovalAnswered { person, .. }
             | Self::AnswerRefused { person, .. }
             | Self::CancelRequested { person }
             | Self::GrantRevoked { person, .. }
-            | Self::Paused { person, .. }
+            | Self::ServicePaused { person, .. }
             | Self::ReminderCreated { person, .. }
-            | Self::Resumed { person } => Some(person),
+            | Self::ServiceResumed { person } => Some(person),
             Self::NoteForgotten { person, .. } => Some(person),
-            Self::ReminderChanged { person, .. } | Self::Fired { person, .. } => person.as_ref(),
+            Self::ReminderChanged { person, .. } | Self::JobFired { person, .. } => person.as_ref(),
             Self::GrantGiven { grant } => Some(&grant.given_by),
             _ => None,
         }

@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::audit_words as words;
-use super::{
+use crate::domain::words;
+use crate::domain::{
     ApprovalId, Audience, AuditFilter, AuditRecord, CallId, CallStatus, Checkpoint, Choice, Digest,
     Fact, FactKind, Grant, GrantId, Origin, Outcome, Permission, PersonId, RunId, SessionId,
     limits, rationale, text,
@@ -34,7 +34,7 @@ pub struct Story<'a> {
     lent: &'a [String],
     pub status: Option<CallStatus>,
     outcome: Option<Outcome>,
-    pub records: Vec<Step<'a>>,
+    pub records: Vec<StoryLine<'a>>,
     /// Records that may belong to it.
     damaged: &'a BTreeSet<u64>,
 }
@@ -55,7 +55,7 @@ struct GrantUsed<'a> {
 }
 
 #[derive(Serialize)]
-pub struct Step<'a> {
+pub struct StoryLine<'a> {
     pub sequence: u64,
     pub summary: String,
     #[serde(flatten)]
@@ -96,7 +96,7 @@ impl Evidence {
             })
         });
         let run = of_call().find_map(|record| record.run);
-        let of_run = [FactKind::Restored, FactKind::CancelRequested, FactKind::RunEnded]
+        let of_run = [FactKind::RunRestored, FactKind::CancelRequested, FactKind::RunEnded]
             .map(|kind| run.map(|_| AuditFilter { run, kind: Some(kind), ..any() }));
         let all = own.into_iter().chain(of_approvals).chain(of_grants);
         let next = all.chain(of_run.into_iter().flatten()).find(|it| !self.asked.contains(it))?;
@@ -129,7 +129,7 @@ impl Evidence {
     fn story_of(&self, call: CallId) -> Story<'_> {
         // A grant's record can come first, and be of someone else's run.
         let first = self.in_order().map(|it| it.1).find(|it| it.fact.call() == Some(call));
-        let steps = self.in_order().map(|(sequence, record)| Step {
+        let steps = self.in_order().map(|(sequence, record)| StoryLine {
             sequence,
             summary: words::sentence(&record.fact),
             record,
@@ -176,8 +176,8 @@ impl Evidence {
                         policy: *policy,
                     });
                 }
-                Fact::Asked { budget, .. } => story.budget = budget.as_deref(),
-                Fact::Answer { note, .. } if words::answers_question(fact) => {
+                Fact::ApprovalOpened { budget, .. } => story.budget = budget.as_deref(),
+                Fact::ApprovalAnswered { note, .. } if words::answers_question(fact) => {
                     story.answer = note.as_deref()
                 }
                 Fact::CallStarted { lent, .. } => story.lent = lent,
@@ -192,7 +192,9 @@ impl Evidence {
     /// A yes to an earlier request for the same call did not let it run.
     fn approvers(&self, request: Option<ApprovalId>) -> Vec<&PersonId> {
         let yeses = self.facts().filter_map(|fact| match fact {
-            Fact::Answer { approval, person, choice, .. } if Some(*approval) == request => {
+            Fact::ApprovalAnswered { approval, person, choice, .. }
+                if Some(*approval) == request =>
+            {
                 Some(person).filter(|_| *choice != Choice::Deny)
             }
             _ => None,
@@ -221,7 +223,9 @@ impl Story<'_> {
         let last_word = self.records.iter().rfind(|step| {
             matches!(
                 step.record.fact,
-                Fact::Answer { .. } | Fact::Withdrawn { .. } | Fact::Expired { .. }
+                Fact::ApprovalAnswered { .. }
+                    | Fact::ApprovalWithdrawn { .. }
+                    | Fact::ApprovalExpired { .. }
             )
         });
         let result = match last_word.filter(|_| !is_call) {
@@ -314,7 +318,7 @@ mod tests {
     fn yes(person: &str, approval: u128, settles: bool) -> Fact {
         let (approval, person) = (id(approval), PersonId(person.into()));
         let (tool, choice) = ("shell".into(), Choice::Once);
-        Fact::Answer { approval, call: id(1), tool, person, choice, note: None, settles }
+        Fact::ApprovalAnswered { approval, call: id(1), tool, person, choice, note: None, settles }
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::domain::{Breach, Checkpoint, KeyId, Time, limits};
 
 #[derive(Debug, Serialize)]
-pub struct Report {
+pub struct Verification {
     pub ok: bool,
     pub records: u64,
     /// As many as there have been nodes at once.
@@ -61,7 +61,7 @@ pub enum Flaw {
     Unindexed,
 }
 
-impl Report {
+impl Verification {
     pub(super) fn new(key: Option<KeyId>) -> Self {
         Self {
             ok: true,
@@ -182,7 +182,7 @@ impl fmt::Display for Import {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for Verification {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let chains =
             if self.chains > 1 { format!(" in {} chains", self.chains) } else { String::new() };
