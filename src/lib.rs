@@ -9,6 +9,7 @@
 #![cfg_attr(
     any(test, fuzzing),
     allow(
+        missing_docs,
         clippy::unwrap_used,
         clippy::expect_used,
         clippy::panic,
@@ -35,6 +36,10 @@ mod tools;
 
 pub use cli::{Layby, main};
 pub use tools::custom::{Call, Tool};
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/embedding.md")]
+struct EmbeddingPage;
 
 #[cfg(test)]
 #[path = "../tests/inside/mod.rs"]

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use actix_web::HttpResponse;
 use chrono::Utc;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::input::{Paging, Query};
@@ -101,10 +101,14 @@ pub async fn heads(call: Call) -> JsonReply<List<AuditHead>> {
     Ok(Json(List { items: call.hub.store.audit_heads().await?, next: None }))
 }
 
-pub async fn unindexed(call: Call, paging: Paging<u64>) -> JsonReply<List<u64>> {
+/// A record's number.
+#[derive(Serialize, JsonSchema)]
+pub struct Sequence(u64);
+
+pub async fn unindexed(call: Call, paging: Paging<u64>) -> JsonReply<List<Sequence>> {
     call.require_sight_of_all()?;
     let page = call.hub.store.audit_unindexed(paging.read(&call)?).await?;
-    Ok(Json(List::of(page, Some)))
+    Ok(Json(List::of(page, |it| Some(Sequence(it)))))
 }
 
 /// A filter that is misspelt or given twice is refused: ignored, it would answer another question.

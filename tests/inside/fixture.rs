@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use uuid::Uuid;
 
 use crate::domain::*;
-use crate::store::{RunSet, SledStore, Store, Window};
+use crate::store::{Location, RunSet, Window};
 
 #[tokio::test]
 #[ignore = "`scripts/make-fixture` runs it"]
 async fn post_a_fixtures_letters() {
     let folder = PathBuf::from(std::env::var("FIXTURE").unwrap()).join("store");
-    let store = SledStore::open(&folder, AuditKey::new(&"0".repeat(64))).unwrap();
+    let store = Location::Folder(folder).open(AuditKey::new(&"0".repeat(64))).await.unwrap();
     let latest = store.latest_runs(&RunSet::All, Window { after: None, limit: 1 }).await.unwrap();
     let run = &latest.items[0].run;
     let cancel = RunMail::Cancel { by: PersonId(Person::ADMIN.into()), is_quiet: false };

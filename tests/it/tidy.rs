@@ -21,7 +21,7 @@ const LAYERS: &[&[&str]] = &[
 const PURE_LAYERS: usize = 3;
 /// The crates that the pure layers may name, and the parts of them that they may not.
 const PURE_CRATES: &str = "std|serde|serde_json|schemars|sha2|hmac|hex|humantime|thiserror|uuid|chrono|chrono_tz|croner|globset|similar|strsim|url";
-const IMPURE: &str = r"\basync\b|\.await|\b(fs|io|net|process|thread|env|os)::|::(now|now_v7|new_v4)\b|\b(Instant|SystemTime|Mutex|RwLock|Atomic\w+|RandomState|HashMap|HashSet)\b|(^|\s)static\s+[A-Zm]|\b(e?print(ln)?|dbg)!|\.(exists|canonicalize|metadata|read_dir|is_dir|is_file)\(";
+const IMPURE: &str = r"\basync\b|\.await|\b(fs|io|net|process|thread|env|os)::|::(now|now_v7|new_v4)\b|\b(Instant|SystemTime|Mutex|RwLock|Atomic\w+|RandomState|HashMap|HashSet)\b|\bstatic\s+[A-Zm]|\b(e?print(ln)?|dbg)!|\.(exists|canonicalize|metadata|read_dir|is_dir|is_file)\(";
 const LONGEST_FILE: usize = 500;
 
 fn rust_files(path: &Path) -> Vec<PathBuf> {

@@ -26,7 +26,7 @@ fn copy_files(from: &Path, to: &Path) {
 fn furnish(home: Home, config: &str) -> Home {
     let models =
         "[providers.play]\nkind = 'script'\nfile = 'script.toml'\n[models]\nmain = 'play/any'";
-    let alice = "[people.alice]\nids = ['slack:U01']";
+    let alice = "[people.alice]\nids = ['slack:U01']\ntoken = 'alice-test-token'";
     home.write(
         "layby.toml",
         format!("{models}\n{alice}{}{config}", github_route("triage", "Look.", "")),
@@ -61,7 +61,11 @@ fn finish_runs(home: &Home) {
     let requests = until("the letter that cancels", || {
         Some(service.items("/v1/approvals?state=open")).filter(|open| open.len() == 3)
     });
-    requests.iter().for_each(|request| service.approve(&text(&request["id"])));
+    let alice = service.with_token(ALICE_TOKEN);
+    for request in &requests {
+        let requester = if request["requester"] == "alice" { &alice } else { &service.api };
+        requester.approve(&text(&request["id"]));
+    }
     let runs = until("every run to end", || {
         Some(service.items("/v1/runs"))
             .filter(|runs| runs.len() == 12 && runs.iter().all(|run| run["state"] == "ended"))

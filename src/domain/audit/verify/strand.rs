@@ -1,16 +1,10 @@
 //! The check of one chain.
 
-use std::sync::LazyLock;
-
 use super::{Flaw, Import, Verification};
-use crate::domain::{
-    AuditHead, AuditKey, AuditLine, Breach, Checkpoint, Digest, Fact, FactKind, Time,
-};
+use crate::domain::{AuditHead, AuditKey, AuditLine, Breach, Checkpoint, Digest, Fact, Time};
 
 /// Spares parsing every record to find the few that tell of the chain.
-static MARKS: LazyLock<[String; 2]> = LazyLock::new(|| {
-    [FactKind::Imported, FactKind::ChainBroken].map(|kind| format!(r#""kind":"{kind}""#))
-});
+const MARKS: [&str; 2] = [r#""kind":"imported""#, r#""kind":"chain_broken""#];
 
 pub struct Strand {
     /// As it was before the first record was read.
