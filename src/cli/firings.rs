@@ -80,7 +80,11 @@ pub async fn begun(
     }
     firing.payload = None;
     output.show(&firing, || details(&firing));
-    Ok(())
+    match firing.status {
+        FiringStatus::Partial if wait => Err(Fault::Shown(super::PARTIAL)),
+        FiringStatus::Failed if wait => Err(Fault::Shown(1)),
+        _ => Ok(()),
+    }
 }
 
 pub fn status(it: &FiringView) -> String {

@@ -171,12 +171,14 @@ enum Fault {
     /// The service said no, with this problem document.
     #[error("{}", .0.get("detail").and_then(|detail| detail.as_str()).unwrap_or("the service refused the request"))]
     Refused(serde_json::Value),
+    #[error("the output has said why")]
+    Shown(u8),
 }
 
 impl Fault {
     fn code(&self) -> &str {
         match self {
-            Self::Failed(_) => "failed",
+            Self::Failed(_) | Self::Shown(_) => "failed",
             Self::Config(_) => "bad_config",
             Self::Refused(problem) => {
                 problem.get("code").and_then(|it| it.as_str()).unwrap_or("failed")
@@ -214,6 +216,9 @@ fn command_line(extensions: Result<Extensions, ConfigError>) -> ExitCode {
     let ran = extensions.map_err(Fault::from);
     let ran = ran.and_then(|it| actix::System::new().block_on(run(arguments, &it, output)));
     ran.unwrap_or_else(|fault| {
+        if let Fault::Shown(code) = fault {
+            return code.into();
+        }
         output.aside(&format!("layby: {}", text::visible(&fault.to_string())));
         match (&fault, output.json) {
             (Fault::Refused(problem), true) => output.json_line(problem),

@@ -8,7 +8,7 @@ use super::short_id::{self, ShortId};
 use super::{Client, Fault};
 use crate::config::{ConfigError, Home, Outline};
 use crate::domain::{
-    Allowance, Audience, Budget, Late, Money, NewReminder, Recipient, ReminderAction,
+    Allowance, Audience, Budget, Late, Money, NewReminder, Recipient, ReminderAction, ReminderId,
     ReminderState, Schedule, Span, Zone, limits, text,
 };
 use crate::http::view::ReminderView;
@@ -25,36 +25,36 @@ pub enum Command {
     },
     /// Show one reminder
     Show {
-        /// The reminder's id, or its end
-        id: ShortId,
+        /// The reminder's name or id
+        id: String,
     },
     /// Fire it now, whatever its schedule
     Run {
-        /// The reminder's id, or its end
-        id: ShortId,
+        /// The reminder's name or id
+        id: String,
         /// Wait until its run has ended or parked
         #[arg(long)]
         wait: bool,
     },
     /// Keep it from firing
     Pause {
-        /// The reminder's id, or its end
-        id: ShortId,
+        /// The reminder's name or id
+        id: String,
     },
     /// Let it fire again
     Resume {
-        /// The reminder's id, or its end
-        id: ShortId,
+        /// The reminder's name or id
+        id: String,
     },
     /// Remove it and its grants; its history stays
     Delete {
-        /// The reminder's id, or its end
-        id: ShortId,
+        /// The reminder's name or id
+        id: String,
     },
     /// Show when it fired, how that went and what was refused, newest first
     History {
-        /// The reminder's id, or its end
-        id: ShortId,
+        /// The reminder's name or id
+        id: String,
         #[command(flatten)]
         latest: Latest,
     },
@@ -150,7 +150,7 @@ impl New {
 
 pub async fn run(home: &Home, command: Command, output: Output) -> Result<(), Fault> {
     let client = || Client::new(home);
-    let find = async |id: ShortId| id.reminder(&client()?).await;
+    let find = async |written: String| find(&client()?, &written).await;
     let path = async |id| find(id).await.map(|id| format!("/v1/reminders/{id}"));
     let change = async |id, action: ReminderAction| {
         let path = format!("{}/{action}", path(id).await?);
@@ -190,6 +190,28 @@ pub async fn run(home: &Home, command: Command, output: Output) -> Result<(), Fa
     };
     output.show(&reminder, || details(&reminder));
     Ok(())
+}
+
+/// Of several with one name, only those that are not done count. A whole id needs no search.
+async fn find(client: &Client, written: &str) -> Result<ReminderId, Fault> {
+    if let Ok(id) = written.trim().parse() {
+        return Ok(id);
+    }
+    let mut named = client.list::<ReminderView>("/v1/reminders").await?.items;
+    named.retain(|it| {
+        it.name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(written.trim()))
+    });
+    if named.iter().any(|it| it.state != ReminderState::Done) {
+        named.retain(|it| it.state != ReminderState::Done);
+    }
+    match (named.as_slice(), written.parse::<ShortId>()) {
+        ([only], _) => Ok(only.id),
+        ([], Ok(short)) => short.reminder(client).await,
+        ([], Err(_)) => Err(Fault::Failed(format!("no reminder is named `{written}`"))),
+        (_, _) => {
+            Err(ConfigError::new(written, "several reminders have that name; give an id").into())
+        }
+    }
 }
 
 fn preview(

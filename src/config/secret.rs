@@ -7,13 +7,7 @@ use serde_json::Value;
 
 use super::read_text;
 use super::redaction::Redactor;
-use crate::domain::limits;
-
-/// Variables that the sandbox sets, or that decide which code a command runs.
-const RESERVED: &str = "PATH HOME USER LANG TZ TMPDIR SHELL ENV IFS CDPATH PWD PS4 SHELLOPTS \
-    BASHOPTS GLOBIGNORE GCONV_PATH NODE_OPTIONS PYTHONPATH PYTHONHOME PERL5OPT PERL5LIB RUBYOPT \
-    JAVA_TOOL_OPTIONS TAR_OPTIONS GIT_EXEC_PATH GIT_OPTIONAL_LOCKS GIT_TERMINAL_PROMPT LAYBY_CALL_ID";
-const RESERVED_STARTS: [&str; 5] = ["LD_", "DYLD_", "LC_", "BASH_", "GIT_CONFIG"];
+use crate::domain::{check_lent_variable, limits};
 
 /// Reads secrets, and remembers them so that they can be kept out of what is stored and shown.
 #[derive(Clone)]
@@ -89,18 +83,7 @@ impl Secrets {
     /// An entry of `[secrets]`.
     pub fn add_lendable(&mut self, name: &str, written: &str) -> Result<(), String> {
         let key = format!("secrets.{name}");
-        if !name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
-            || !name.chars().all(|each| each.is_ascii_alphanumeric() || each == '_')
-        {
-            return Err(format!(
-                "{key}: the name must be a variable's: letters, digits and `_`, with no digit first"
-            ));
-        }
-        if RESERVED.split(' ').any(|reserved| reserved == name)
-            || RESERVED_STARTS.iter().any(|start| name.starts_with(start))
-        {
-            return Err(format!("{key}: that variable steers commands; choose another name"));
-        }
+        check_lent_variable(name).map_err(|problem| format!("{key}: {problem}"))?;
         let value = self.resolve(&key, written)?;
         self.lendable.insert(name.to_owned(), value);
         Ok(())

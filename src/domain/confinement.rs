@@ -1,10 +1,16 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Digest, Worktree};
+
+/// Variables that the sandbox sets, or that decide which code a command runs.
+const RESERVED: &str = "PATH HOME USER LANG TZ TMPDIR SHELL ENV IFS CDPATH PWD PS4 SHELLOPTS \
+    BASHOPTS GLOBIGNORE GCONV_PATH NODE_OPTIONS PYTHONPATH PYTHONHOME PERL5OPT PERL5LIB RUBYOPT \
+    JAVA_TOOL_OPTIONS TAR_OPTIONS GIT_EXEC_PATH GIT_OPTIONAL_LOCKS GIT_TERMINAL_PROMPT LAYBY_CALL_ID";
+const RESERVED_STARTS: [&str; 5] = ["LD_", "DYLD_", "LC_", "BASH_", "GIT_CONFIG"];
 
 /// What one call that has passed the gate may reach. All paths are absolute and real.
 #[derive(Debug, Clone, PartialEq, Default)]
@@ -37,6 +43,9 @@ impl Confinement {
 pub struct Loan {
     /// Names under `[secrets]` in the config. Each becomes the variable of that name.
     pub secrets: BTreeSet<String>,
+    /// Variables that are no secrets.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
     /// Readable.
     pub paths: BTreeSet<PathBuf>,
     /// Unix sockets.
@@ -50,6 +59,7 @@ impl Loan {
 
     pub fn is_within(&self, other: &Self) -> bool {
         self.secrets.is_subset(&other.secrets)
+            && self.env.iter().all(|(name, value)| other.env.get(name) == Some(value))
             && self.paths.is_subset(&other.paths)
             && self.sockets.is_subset(&other.sockets)
     }
@@ -59,6 +69,20 @@ impl Loan {
         let secrets = self.secrets.iter().map(|name| format!("the secret {name}"));
         let paths = self.paths.iter().map(|path| format!("{} (read-only)", path.display()));
         let sockets = self.sockets.iter().map(|path| format!("the socket {}", path.display()));
-        secrets.chain(paths).chain(sockets).collect()
+        let env = self.env.iter().map(|(name, value)| format!("{name}={value}"));
+        secrets.chain(env).chain(paths).chain(sockets).collect()
+    }
+}
+
+pub fn check_lent_variable(name: &str) -> Result<(), &'static str> {
+    let is_plain = |each: char| each.is_ascii_alphanumeric() || each == '_';
+    if !name.starts_with(|first: char| !first.is_ascii_digit()) || !name.chars().all(is_plain) {
+        Err("the name must be a variable's: letters, digits and `_`, with no digit first")
+    } else if RESERVED.split(' ').any(|reserved| reserved == name)
+        || RESERVED_STARTS.iter().any(|start| name.starts_with(start))
+    {
+        Err("that variable steers commands; choose another name")
+    } else {
+        Ok(())
     }
 }

@@ -203,6 +203,18 @@ impl Firing {
         }
     }
 
+    /// For a chat. A partial run's output is its calls and their results, which are for a model.
+    pub fn post(&self) -> String {
+        if self.status != FiringStatus::Partial {
+            return self.output();
+        }
+        let jobs = if matches!(self.job, JobId::Hook(_)) { "hooks" } else { "reminders" };
+        format!(
+            "It stopped before it was done. `layby {jobs} firing {}` shows what it had.",
+            self.id
+        )
+    }
+
     /// The runtime's words on how it went. Scripts read them, so the fields keep their order.
     pub fn footer(&self) -> String {
         let failure = self.ending.iter().filter_map(|it| it.failure.as_ref());

@@ -9,7 +9,7 @@ use super::rule::{Rule, includes_tool};
 use super::shell::{self, Surroundings, Word};
 use super::site::PERSON;
 use super::{Policy, PolicyFile, Site, ask};
-use crate::domain::{Access, Choice, Digest, Loan, Permission};
+use crate::domain::{Access, Choice, Digest, Loan, Permission, check_lent_variable};
 
 const DEFAULT_ROOT: &str = "workspace";
 
@@ -162,6 +162,15 @@ fn compile(position: usize, text: &RuleText, defaults: &Asking, site: &Site) -> 
         let name: &String = name;
         ArgumentPattern::new(name, value).map_err(|it| Flaw::new(name, it).under("arguments"))
     };
+    let variable = |(name, value): (&String, &String)| {
+        let flaw = |problem| Flaw::new("lend", format!("`{name}`: {problem}"));
+        check_lent_variable(name).map_err(flaw)?;
+        if value.contains(char::is_control) {
+            return Err(flaw("its value holds a control character"));
+        }
+        let below_home = value.strip_prefix("~/").map(|rest| site.layout.user_home.join(rest));
+        Ok((name.clone(), below_home.map_or(value.clone(), |path| path.display().to_string())))
+    };
     Ok(Rule {
         id,
         effect,
@@ -171,6 +180,7 @@ fn compile(position: usize, text: &RuleText, defaults: &Asking, site: &Site) -> 
         asking,
         loan: Loan {
             secrets: text.lend.secrets.clone(),
+            env: text.lend.env.iter().map(variable).collect::<Result<_, _>>()?,
             paths: opened("lend", &text.lend.paths, Access::Read, site)?.into_iter().collect(),
             sockets: opened("lend", &text.lend.sockets, Access::Read, site)?.into_iter().collect(),
         },

@@ -114,7 +114,15 @@ impl<'a> Judge<'a> {
         let writer = self.policy.baseline(WRITER).filter(|_| matches!(part, Part::Redirect(..)));
         let baseline = writer.or_else(|| self.policy.baseline(self.call.tool));
         let (key, effect) = baseline.unwrap_or(("", Permission::Deny));
+        let is_unlisted = effect == Permission::Deny && matches!(part, Part::Program(_));
+        let remark = || {
+            format!(
+                "No rule allows `{}`.",
+                text::head(&part.describe(self.call, self.contents), PART_SHOWN)
+            )
+        };
         Judgment {
+            remarks: Vec::from_iter(is_unlisted.then(remark)),
             askings: vec![Cow::Borrowed(&self.policy.file.ask)],
             ..Judgment::new(Some(part), effect, format!("tools.{key}"))
         }
@@ -130,11 +138,20 @@ impl<'a> Judge<'a> {
             verdict.askings = vec![without_grants(&rule.asking)];
         }
         if fit == Fit::Perhaps {
-            verdict.effect = Permission::Ask;
+            // Where only listed calls may run, a rule that denies must not open one to an approval.
+            let baseline = self.policy.baseline(self.call.tool).map(|(_, effect)| effect);
+            verdict.effect = rule.effect.min(baseline.unwrap_or(rule.effect)).max(Permission::Ask);
             verdict.remarks.push(format!(
                 "What it names could turn out to match `{}`, which says {}.",
                 rule.id, rule.effect
             ));
+        } else if let Part::Program(program) = part
+            && let Some(command) = rule.commands.iter().find(|it| it.fit(program, true) == Fit::Yes)
+            && let Some(option) = command.option_spelt_otherwise(program)
+        {
+            verdict
+                .remarks
+                .push(format!("`{option}` counts also when it is cut short or in a bundle."));
         }
         verdict
     }
@@ -154,6 +171,7 @@ impl<'a> Judge<'a> {
         let mut loan = Loan::default();
         for rule in verdicts.iter().flat_map(|verdict| &verdict.lenders) {
             loan.secrets.extend(rule.loan.secrets.iter().cloned());
+            loan.env.extend(rule.loan.env.clone());
             loan.paths.extend(rule.loan.paths.iter().cloned());
             loan.sockets.extend(rule.loan.sockets.iter().cloned());
         }

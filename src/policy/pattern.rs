@@ -78,6 +78,18 @@ impl Leading {
         }
     }
 
+    /// One of its options that the program, which it fits, does not have as a word of its own.
+    pub fn option_spelt_otherwise(&self, program: &Program) -> Option<&String> {
+        let is_written = |own: &String| {
+            let is_it = |word: &String| word.split('=').next() == Some(own);
+            program
+                .words
+                .iter()
+                .any(|word| matches!(word, Word::Known(it) if it == own || is_it(it)))
+        };
+        self.arguments.iter().find(|own| own.starts_with('-') && !is_written(own))
+    }
+
     /// `git -C repo push` is a `git push`, and `git push origin --force` a `git push --force`.
     fn fit_past_options(&self, words: &[Word]) -> Fit {
         let is_option = |word: &str| word.starts_with('-');

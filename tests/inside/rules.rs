@@ -338,6 +338,7 @@ fn a_flaw_is_reported_with_its_line_and_a_remedy() {
         ("effect = 'ask'\npost_to = '#ops'", "slack:C01"),
         ("effect = 'ask'\napprovers = 'bob'\nchoices = ['once', 'always']", "named approvers"),
         ("effect = 'ask'\nlend.secrets = ['KEY']", "`command`"),
+        ("effect = 'ask'\ncommand = 'gh'\nlend.env.LD_PRELOAD = 'x'", "steers commands"),
     ] {
         let text = format!("[[rule]]\nid = 'first'\neffect = 'deny'\n\n[[rule]]\n{last_lines}");
         let error = parse_policy(&text, &layout()).unwrap_err();
@@ -346,4 +347,15 @@ fn a_flaw_is_reported_with_its_line_and_a_remedy() {
     }
     assert!(parse_policy("\n[[rule]]\nid = 'a'", &layout()).unwrap_err().starts_with("line 2: "));
     assert!(parse_policy("[rule]\nid = 'a'", &layout()).unwrap_err().contains("`[[rule]]`"));
+}
+
+#[test]
+fn under_a_baseline_that_denies_what_may_be_denied_is_and_a_denial_says_why() {
+    let rules = "look allow command = 'kubectl get'\nelsewhere deny command = 'kubectl --server'";
+    check("shell = 'deny'", rules, "kubectl get $x => deny elsewhere");
+    check("shell = 'ask'", rules, "kubectl get $x => ask elsewhere");
+    let why = |call| decide(&policy("shell = 'deny'", rules), &alice(), call).remarks.concat();
+    assert_eq!(why("kubectl get pods | wc -l"), "No rule allows `wc -l`.");
+    assert!(why("kubectl get --serv x").contains("`--server` counts also when it is cut short"));
+    assert_eq!(why("kubectl get --server=x"), "");
 }

@@ -107,8 +107,7 @@ fn on_call_looks_freely_and_restarts_once_after_two_clicks_and_a_crash() {
     kubectl.machine.write("user/.kube/config", "viewer");
     kubectl.machine.write("user/.kube/restart", "restarter");
     let user = kubectl.machine.path("user").display().to_string();
-    let restarter = format!("{user}/.kube/restart");
-    set(&mut home, &[("HOME", user.as_str()), ("RESTART_KUBECONFIG", restarter.as_str())]);
+    set(&mut home, &[("HOME", user.as_str())]);
     let service = serve_with_sound_policies(&home);
 
     service.slack_event(&slack_message("U03", ROOT, "<@UBOT> web is down"));
@@ -239,10 +238,13 @@ fn nightly_fans_out_and_reports_until_a_child_uses_up_the_budget() {
     assert_eq!(post.place.channel, "C01");
     assert_has(&post.text, &["Tonight:", "Add refunds", "Mend the basket"]);
 
-    let second = service.finished(&service.fire(&reminder));
+    let by_name = home.run(&["reminders", "run", "Nightly", "--wait", "--json"]);
+    assert_eq!(by_name.code, 3, "{}", by_name.err);
+    let second: Value = by_name.out.parse().unwrap();
     service.partial(&text(&second["run"]), "budget_exhausted");
     service.partial(&service.children(&text(&second["session"]), 1)[0], "budget_exhausted");
     let post = slack.await_text("Reminder \"nightly\" · status: partial");
-    assert_has(&post.text, &["against a budget of 500000"]);
+    assert_has(&post.text, &["against a budget of 500000", "layby reminders firing"]);
+    assert!(!post.text.contains("child_output") && text(&second["output"]).contains("unfinished"));
     assert_eq!(model.seen("monolith").len(), 1);
 }

@@ -30,6 +30,8 @@ mod delegation;
 mod doctor;
 mod embedding;
 mod ends;
+#[cfg(target_os = "linux")]
+mod examples;
 mod failover;
 mod feeds;
 mod grants;

@@ -218,7 +218,7 @@ impl Courier<'_> {
         let platform = (self.platform)(&address.platform).ok_or_else(missing)?;
         let mut progress = Progress::new(self.inherited || self.dispatch.failures > 0);
         let mut thread = Thread::new(self.store, platform, self.people, address, &mut progress);
-        let (output, footer) = (firing.output(), firing.footer());
+        let (output, footer) = (firing.post(), firing.footer());
         let words =
             Words { footer: &footer, scripted: firing.scripted, ..Words::markdown(&output) };
         thread.post_text(&firing.id.to_string(), words).await.map_err(|error| match error {

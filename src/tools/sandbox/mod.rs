@@ -146,6 +146,7 @@ impl Sandbox {
             writable.is_empty(),
         );
         environment.insert("LAYBY_CALL_ID".into(), call.to_string());
+        environment.extend(loan.env.clone());
         for name in &loan.secrets {
             environment.insert(name.clone(), self.secrets.lend(name)?.to_owned());
         }
