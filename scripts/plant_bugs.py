@@ -2,6 +2,7 @@
 """Show that the checks can fail: plant one bug at a time in a copy of the tree, and run them.
 
 usage: scripts/plant_bugs.py [WORDS]    (only the bugs whose names contain WORDS)
+       scripts/plant_bugs.py --check    (only see that each bug still has its place)
 """
 
 import os
@@ -185,7 +186,7 @@ BUGS = [
     Bug(
         "complete with steering on its way",
         "src/machine/run/end.rs",
-        "self.ledger.push(Change::NoMail(run.id));",
+        "self.ledger.push(Change::NoMail(ActorId::Run(run.id)));",
         "",
     ),
     Bug(
@@ -233,7 +234,7 @@ BUGS = [
     ),
     Bug(
         "trust that a steered child goes on",
-        "src/machine/run/control.rs",
+        "src/machine/run/children.rs",
         "self.ledger.push(Change::GoesOn(target.id));",
         "",
     ),
@@ -336,8 +337,6 @@ def verdict(bug: Bug) -> str | None:
     """Return the words with which the check failed, or None if it passed."""
     path = COPY / bug.file
     source = path.read_text()
-    if source.count(bug.right) != 1:
-        sys.exit(f"{bug.name}: {bug.file} no longer has exactly one {bug.right!r}")
     path.write_text(source.replace(bug.right, bug.wrong))
     try:
         # A folder of its own, or a binary with a bug in it would take the place of the real one.
@@ -356,7 +355,17 @@ def verdict(bug: Bug) -> str | None:
     return None if run.returncode == 0 else failure.group()[:140] if failure else "a test failed"
 
 
+def has_place(bug: Bug) -> bool:
+    path = ROOT / bug.file
+    return path.is_file() and path.read_text().count(bug.right) == 1
+
+
 def main(words: str) -> int:
+    stale = [bug for bug in BUGS if not has_place(bug)]
+    for bug in stale:
+        print(f"{bug.name}: {bug.file} no longer has exactly one {bug.right!r}", file=sys.stderr)
+    if stale or words == "--check":
+        return 1 if stale else 0
     shutil.rmtree(COPY, ignore_errors=True)
     shutil.copytree(ROOT, COPY, ignore=shutil.ignore_patterns("target", ".git"))
     missed = 0
