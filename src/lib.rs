@@ -34,7 +34,7 @@ mod runtime;
 mod store;
 mod tools;
 
-pub use cli::{Layby, main};
+pub use cli::Layby;
 pub use tools::custom::{Call, Tool};
 
 #[cfg(doctest)]

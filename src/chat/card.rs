@@ -106,7 +106,7 @@ impl Drawing<'_> {
         }));
         let is_cut = self.subject(&mut body);
         if !prompt.votes.is_empty() {
-            let words = vec!["Also approved by ".into()];
+            let words = vec!["Already approved by ".into()];
             body.push(Block::Line([words, self.people(&prompt.votes)].concat()));
         }
         let waiting = if is_open { self.waiting() } else { Vec::new() };
@@ -248,7 +248,11 @@ impl Drawing<'_> {
             [] => self.field(approvers, NAME),
             _ => self.field(approvers, NAME) + ": ",
         };
-        [vec![format!("It waits for {start}").into()], self.people(awaited)].concat()
+        let start = match votes.is_empty() || awaited.is_empty() {
+            true => format!("It waits for {start}"),
+            false => format!("It needs {}, and waits for ", self.field(approvers, NAME)),
+        };
+        [vec![start.into()], self.people(awaited)].concat()
     }
 
     /// How to answer by typing these commands.

@@ -252,8 +252,9 @@ pub async fn chats(config: Option<&Config>) -> Vec<(&'static str, Finding)> {
         let right = right.into_iter().flatten().reduce(|all, it| all + "; " + &it).map(good);
         let wrong =
             wrong.into_iter().filter_map(Result::err).map(|it| failure(config.secrets.redact(it)));
-        let deaf =
-            chat.hears_nobody().then(|| warning("it hears nobody; list `channels` or `direct`"));
+        let deaf = chat.hears_nobody().then(|| {
+            warning("it only posts, and hears nobody until you list `channels` or `direct`")
+        });
         let slips = chat.slips(&config.people).into_iter().map(warning);
         right
             .into_iter()

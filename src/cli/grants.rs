@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::output::{self, Output};
 use super::short_id::{self, ShortId};
-use super::{Client, Fault};
+use super::{Client, Fault, reminders};
+use crate::config::ConfigError;
 use crate::domain::{Audience, JobId, Span};
 use crate::http::view::{GrantView, List};
 use crate::runtime::NewGrant;
@@ -28,9 +29,9 @@ pub enum Command {
         /// Whose runs it covers [default: the job's]
         #[arg(long, required_unless_present_any = ["job", "refused"])]
         audience: Option<Audience>,
-        /// Only for the runs of reminder:<id> or hook:<route>
+        /// Only for the runs of reminder:<name or id> or hook:<route>
         #[arg(long)]
-        job: Option<JobId>,
+        job: Option<String>,
         /// Just what a job was refused, as its history prints it
         #[arg(long, value_name = "FIRING/N", value_parser = refused_call, conflicts_with_all = ["command", "audience", "job", "tool", "host", "directory", "expires"])]
         refused: Option<(ShortId, usize)>,
@@ -69,6 +70,10 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
             output.show(&given, || given.items.iter().map(granted).collect::<Vec<_>>().join("\n"));
         }
         Command::Add { command, audience, job, tool, host, directory, expires, .. } => {
+            let job = match job {
+                Some(written) => Some(find_job(client, &written).await?),
+                None => None,
+            };
             let new = NewGrant { audience, job, tool, command, host, directory, expires };
             let given: GrantView = client.post("/v1/grants", &new).await?;
             output.show(&given, || granted(&given));
@@ -81,6 +86,15 @@ pub async fn run(client: &Client, command: Command, output: Output) -> Result<()
         }
     }
     Ok(())
+}
+
+async fn find_job(client: &Client, written: &str) -> Result<JobId, Fault> {
+    match written.trim().split_once(':') {
+        Some((kind, name)) if kind.eq_ignore_ascii_case("reminder") => {
+            Ok(JobId::Reminder(reminders::find(client, name).await?))
+        }
+        _ => Ok(written.parse().map_err(|problem: String| ConfigError::new("--job", problem))?),
+    }
 }
 
 fn refused_call(written: &str) -> Result<(ShortId, usize), &'static str> {

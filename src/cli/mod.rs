@@ -166,6 +166,8 @@ enum Command {
 enum Fault {
     #[error("{0}")]
     Failed(String),
+    #[error("{0}")]
+    NotFound(String),
     #[error(transparent)]
     Config(#[from] ConfigError),
     /// The service said no, with this problem document.
@@ -179,6 +181,7 @@ impl Fault {
     fn code(&self) -> &str {
         match self {
             Self::Failed(_) | Self::Shown(_) => "failed",
+            Self::NotFound(_) => "not_found",
             Self::Config(_) => "bad_config",
             Self::Refused(problem) => {
                 problem.get("code").and_then(|it| it.as_str()).unwrap_or("failed")
@@ -205,13 +208,20 @@ impl From<StoreError> for Fault {
     }
 }
 
-/// Runs the `layby` command with this process's arguments. [`Layby`] can add to it first.
-pub fn main() -> ExitCode {
-    Layby::new().main()
+/// Help and wrong usage end the process.
+fn parse_arguments() -> Arguments {
+    Arguments::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() && std::env::args_os().any(|word| word == "--json") {
+            let detail = error.to_string();
+            let detail = detail.trim_start_matches("error: ").split("\n\n").next();
+            Output { json: true }.json_line(&json!({"code": "bad_usage", "detail": detail}));
+        }
+        error.exit()
+    })
 }
 
 fn command_line(extensions: Result<Extensions, ConfigError>) -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = parse_arguments();
     let output = Output { json: arguments.json };
     let ran = extensions.map_err(Fault::from);
     let ran = ran.and_then(|it| actix::System::new().block_on(run(arguments, &it, output)));

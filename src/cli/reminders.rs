@@ -193,7 +193,7 @@ pub async fn run(home: &Home, command: Command, output: Output) -> Result<(), Fa
 }
 
 /// Of several with one name, only those that are not done count. A whole id needs no search.
-async fn find(client: &Client, written: &str) -> Result<ReminderId, Fault> {
+pub async fn find(client: &Client, written: &str) -> Result<ReminderId, Fault> {
     if let Ok(id) = written.trim().parse() {
         return Ok(id);
     }
@@ -207,7 +207,7 @@ async fn find(client: &Client, written: &str) -> Result<ReminderId, Fault> {
     match (named.as_slice(), written.parse::<ShortId>()) {
         ([only], _) => Ok(only.id),
         ([], Ok(short)) => short.reminder(client).await,
-        ([], Err(_)) => Err(Fault::Failed(format!("no reminder is named `{written}`"))),
+        ([], Err(_)) => Err(Fault::NotFound(format!("no reminder is named `{written}`"))),
         (_, _) => {
             Err(ConfigError::new(written, "several reminders have that name; give an id").into())
         }

@@ -118,7 +118,7 @@ impl ShortId {
                 several => return Err(self.ambiguity(what, several).into()),
             }
         }
-        Err(Fault::Failed(format!("no {what} has an id like `{}`", self.written)))
+        Err(Fault::NotFound(format!("no {what} has an id like `{}`", self.written)))
     }
 
     fn ambiguity(&self, what: &str, ids: &[Uuid]) -> ConfigError {

@@ -53,6 +53,25 @@ pub struct Loan {
 }
 
 impl Loan {
+    /// The error is a variable to which they give two values, since order must not pick one.
+    pub fn joined<'a>(loans: impl IntoIterator<Item = &'a Self>) -> Result<Self, String> {
+        let mut all = Self::default();
+        for loan in loans {
+            for (name, value) in &loan.env {
+                if all.env.insert(name.clone(), value.clone()).is_some_and(|old| old != *value) {
+                    return Err(name.clone());
+                }
+            }
+            all.secrets.extend(loan.secrets.iter().cloned());
+            all.paths.extend(loan.paths.iter().cloned());
+            all.sockets.extend(loan.sockets.iter().cloned());
+        }
+        match all.secrets.iter().find(|name| all.env.contains_key(*name)) {
+            Some(name) => Err(name.clone()),
+            None => Ok(all),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.is_within(&Self::default())
     }
@@ -81,7 +100,7 @@ pub fn check_lent_variable(name: &str) -> Result<(), &'static str> {
     } else if RESERVED.split(' ').any(|reserved| reserved == name)
         || RESERVED_STARTS.iter().any(|start| name.starts_with(start))
     {
-        Err("that variable steers commands; choose another name")
+        Err("that variable steers commands, so it cannot be lent")
     } else {
         Ok(())
     }

@@ -87,7 +87,7 @@ pub fn acknowledgement(
         let counts: Vec<_> =
             counts.map(|(given, quorum)| format!("{} of {quorum}", given.min(quorum))).collect();
         return format!(
-            "Recorded: {}. It needs {}",
+            "Recorded: {}. In all it needs {}",
             counts.join(" and "),
             terms.approvers(requester)
         );

@@ -168,6 +168,13 @@ fn compile(position: usize, text: &RuleText, defaults: &Asking, site: &Site) -> 
         if value.contains(char::is_control) {
             return Err(flaw("its value holds a control character"));
         }
+        if text.lend.secrets.contains(name) {
+            return Err(flaw("it is lent as a secret too; keep one of the two"));
+        }
+        if value.starts_with("env:") || value.starts_with("file:") && !value.starts_with("file://")
+        {
+            return Err(flaw("a value is lent as it is written; for a secret use `lend.secrets`"));
+        }
         let below_home = value.strip_prefix("~/").map(|rest| site.layout.user_home.join(rest));
         Ok((name.clone(), below_home.map_or(value.clone(), |path| path.display().to_string())))
     };

@@ -20,6 +20,7 @@ use crate::domain::{
 
 const UNKNOWN: &str = "cannot_be_known";
 const SHARED_LOAN: &str = "loan_reaches_further";
+const RIVAL_LOANS: &str = "loans_conflict";
 const UNSEALED: &str = "script_without_sandbox";
 const PART_SHOWN: usize = 200;
 
@@ -168,13 +169,15 @@ impl<'a> Judge<'a> {
     pub fn loan(&self, verdicts: &mut Vec<Judgment<'a>>) -> Loan {
         let lenders = verdicts.iter().flat_map(|verdict| &verdict.lenders);
         let lenders = ask::distinct(lenders.map(|rule| &rule.id)).len();
-        let mut loan = Loan::default();
-        for rule in verdicts.iter().flat_map(|verdict| &verdict.lenders) {
-            loan.secrets.extend(rule.loan.secrets.iter().cloned());
-            loan.env.extend(rule.loan.env.clone());
-            loan.paths.extend(rule.loan.paths.iter().cloned());
-            loan.sockets.extend(rule.loan.sockets.iter().cloned());
-        }
+        let loans = verdicts.iter().flat_map(|verdict| &verdict.lenders).map(|rule| &rule.loan);
+        let loan = match Loan::joined(loans) {
+            Ok(loan) => loan,
+            Err(name) => {
+                let remark = format!("Two rules lend {name}, with different values.");
+                verdicts.push(Judgment::new(None, Permission::Deny, RIVAL_LOANS).remarking(remark));
+                return Loan::default();
+            }
+        };
         let is_own = |verdict: &Judgment| {
             let is_known = |word: &Word| matches!(word, Word::Known(_));
             verdict.lenders.len() == lenders

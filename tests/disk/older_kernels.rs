@@ -41,3 +41,13 @@ fn an_old_landlock_still_closes_files_but_does_not_satisfy_required() {
         &["not run", "empty files", "signal the service"],
     );
 }
+
+#[test]
+fn without_openat2_no_command_runs_and_the_cause_is_named() {
+    let home = Home::empty();
+    let refusing = ["strace", "-f", "-o", "/dev/null", "-e", "inject=openat2:error=ENOSYS"];
+    assert_has(&supervise(&home, &refusing, &plan(&home, "touch ran")), &["openat2 is refused"]);
+    assert_eq!(home.read("workspace/ran"), None);
+    let doctor = home.command_under(&refusing, &["doctor"]).output().unwrap();
+    assert_has(&String::from_utf8_lossy(&doctor.stdout), &["does not work", "openat2 is refused"]);
+}

@@ -339,6 +339,8 @@ fn a_flaw_is_reported_with_its_line_and_a_remedy() {
         ("effect = 'ask'\napprovers = 'bob'\nchoices = ['once', 'always']", "named approvers"),
         ("effect = 'ask'\nlend.secrets = ['KEY']", "`command`"),
         ("effect = 'ask'\ncommand = 'gh'\nlend.env.LD_PRELOAD = 'x'", "steers commands"),
+        ("effect = 'ask'\ncommand = 'gh'\nlend.env.A = 'env:B'", "`lend.secrets`"),
+        ("effect = 'ask'\ncommand = 'gh'\nlend = { env.A = 'x', secrets = ['A'] }", "secret too"),
     ] {
         let text = format!("[[rule]]\nid = 'first'\neffect = 'deny'\n\n[[rule]]\n{last_lines}");
         let error = parse_policy(&text, &layout()).unwrap_err();

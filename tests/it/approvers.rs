@@ -20,7 +20,7 @@ fn a_quorum_is_of_distinct_entitled_people_on_any_platform_and_outlasts_a_crash(
         );
     }
     office.admin().slack_click("U11", &prompt, "once");
-    assert_eq!(buttons(&office.slack.await_words("Also approved by olga")).len(), 2);
+    assert_eq!(buttons(&office.slack.await_words("Already approved by olga")).len(), 2);
     office.crash();
 
     office.admin().slack_click("U12", &prompt, "once");

@@ -49,11 +49,20 @@ fn filters_give_the_same_with_the_service_running_and_stopped() {
     let cases: [(&[&str], &str); 11] = [
         (&["--person", "BOB"], "answer_refused"),
         (&["--person", "alice", "--kind", "approval_answered"], "approval_answered"),
-        (&["--session", &session, "--tool", "shell"], "decision asked answer call_ended"),
+        (
+            &["--session", &session, "--tool", "shell"],
+            "decision approval_opened approval_answered call_ended",
+        ),
         (&["--effect", "allow", "--audience", "team", "--since", "1h"], "decision"),
         (&["--run", &run, "--kind", "run_ended", "--until", &today], "run_ended"),
-        (&["--call", &call], "decision asked answer decision call_started call_ended"),
-        (&["--approval", &request], "asked answer_refused answer decision call_started"),
+        (
+            &["--call", &call],
+            "decision approval_opened approval_answered decision call_started call_ended",
+        ),
+        (
+            &["--approval", &request],
+            "approval_opened answer_refused approval_answered decision call_started",
+        ),
         (&["--audience", "public", "--tool", "shell"], ""),
         (&["--until", "1h"], ""),
         (&["--since", "2999-01-01T00:00:00+02:00"], ""),
@@ -80,7 +89,7 @@ fn a_filter_that_makes_no_sense_is_refused_by_name() {
     assert_has(&home.run(&["audit", "list"]).err, &["no store"]);
     let service = home.serve();
     for (name, value, why) in [
-        ("kind", "decisions", "one of: decision, asked"),
+        ("kind", "decisions", "one of: decision, approval_opened"),
         ("effect", "maybe", "allow, ask, deny"),
         ("audience", "all", "personal, team, public"),
         ("since", "yesterday", "like 30d"),

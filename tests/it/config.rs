@@ -34,8 +34,8 @@ fn a_bad_file_is_refused_with_its_place_and_cause_and_without_its_secrets() {
         ("layby.toml", "[server]\nshutdown_grace = 'soon'", "`soon` is not a duration"),
         ("layby.toml", "[server]\n[SERVER]", "twice"),
         ("layby.toml", "[secrets]\nmy-key = 'hunter2-secret'", "secrets.my-key: the name must"),
-        ("layby.toml", "[secrets]\nPATH = 'hunter2-secret'", "choose another name"),
-        ("layby.toml", "[secrets]\nLD_PRELOAD = 'hunter2-secret'", "choose another name"),
+        ("layby.toml", "[secrets]\nPATH = 'hunter2-secret'", "steers commands"),
+        ("layby.toml", "[secrets]\nLD_PRELOAD = 'hunter2-secret'", "steers commands"),
         ("layby.toml", "[models]\nmain = 'nope/m'", "there is no [providers.nope]"),
         ("layby.toml", "[providers.p]\nkind = 'openai'", "no `main"),
         (

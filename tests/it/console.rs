@@ -71,6 +71,8 @@ fn a_link_works_once_and_a_sign_in_outlasts_a_restart_but_not_a_sign_out_or_a_ne
     let mut office = Office::open("");
     let link = office.home.run(&["login", "--person", "Alice"]).out;
     let (blank, path) = (Tab::new(&office.admin().url), found(&link, "(/login.*)"));
+    let shown = blank.request(Method::GET, &path).send().unwrap();
+    assert_eq!(shown.headers()["referrer-policy"], "origin");
     (0..2).for_each(|_| assert_has(&blank.page(&path), &["Sign in as <bdi>alice"]));
     let alice = blank.clone().signed_in(&link);
     assert_has(&blank.page(&path), &["has been used"]);

@@ -116,7 +116,7 @@ fn on_call_looks_freely_and_restarts_once_after_two_clicks_and_a_crash() {
     service.slack_click("U03", &prompt, "once");
     slack.await_whisper("U03", "That changed nothing");
     service.slack_click("U01", &prompt, "once");
-    slack.await_words("Also approved by alice");
+    slack.await_words("Already approved by alice");
 
     let service = service.crash(&home);
     let request = service.items("/v1/approvals").remove(0);

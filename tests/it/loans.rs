@@ -133,3 +133,23 @@ fn a_secret_that_a_person_or_a_model_spells_out_reaches_no_prompt_record_or_tool
         assert!(!place.unwrap().contains(SECRET));
     }
 }
+
+#[test]
+fn two_rules_cannot_lend_one_variable_two_values() {
+    let lends = |id: &str, command: &str, loan: &str| {
+        rule(id, "allow", &format!("command = '{command}'; lend.{loan}"))
+    };
+    let rules = [
+        lends("any", "printenv", "env.DEPLOY_KEY = 'one'"),
+        lends("same", "printenv DEPLOY_KEY", "env.DEPLOY_KEY = 'one'"),
+        lends("other", "printenv A", "env.DEPLOY_KEY = 'two'"),
+        lends("secret", "printenv B", "secrets = ['DEPLOY_KEY']"),
+    ];
+    let office = Office::prepared(SECRETS, |home| {
+        home.team_policy(&format!("shell = 'allow'{}", rules.concat()));
+    });
+    assert_eq!(office.goes(shell("printenv DEPLOY_KEY")), "one\n");
+    for line in ["printenv A", "printenv B"] {
+        assert_has(&office.goes(shell(line)), &["loans_conflict", "Two rules lend DEPLOY_KEY"]);
+    }
+}

@@ -54,7 +54,7 @@ fn a_bare_home_is_enough_and_stays_bare() {
     });
     let asked = report(&home, 0, &["check", "systemctl restart web"]);
     assert_eq!(
-        (&asked["approvers"], &asked["lent"]),
+        (&asked["approvers"], &asked["lends"]),
         (&json!("role:oncall"), &json!(["the secret KEY"]))
     );
     assert_eq!(report(&home, 0, &["check", "make", "--unattended"])["effect"], "deny");

@@ -191,7 +191,7 @@ fn a_post_that_slack_will_never_take_is_reported_and_blocks_nothing() {
     let session = text(&service.items("/v1/runs")[0]["session"]);
     let (_, failure) =
         service.events(&session, "").find(|(_, event)| event["type"] == "post.failed").unwrap();
-    assert_has(&text(&failure["cause"]), &["is_archived"]);
+    assert_has(&text(&failure["detail"]), &["is_archived"]);
 }
 
 #[test]

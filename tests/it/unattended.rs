@@ -69,7 +69,7 @@ fn a_jobs_child_is_denied_like_its_parent_and_both_end() {
         let runs = service.all_ended(&text(&firing["session"]), 2);
         assert!(runs.iter().all(|run| run["outcome"] == "completed"), "{runs:#?}");
         assert_has(&model.last("the work").results()[0], &[DENIED]);
-        assert_has(&text(&firing["refused"][0]["call"]), &["touch a"]);
+        assert_has(&text(&firing["refused"][0]["arguments"]), &["touch a"]);
         assert_eq!(firing["denied_calls"], 1);
     }
     assert_eq!((home.read("workspace/a"), service.items("/v1/approvals").len()), (None, 0));
@@ -142,4 +142,21 @@ fn a_check_passes_the_gate_and_decides_whether_the_model_wakes() {
     office.home.write("workspace/log", "ERROR 7\n");
     assert_eq!(fire(&reminder)["status"], "completed");
     assert_has(&office.model.last("report").0.to_string(), &["ERROR 7"]);
+}
+
+#[test]
+fn a_grant_for_a_reminder_can_name_it_and_slips_have_codes() {
+    let home = Home::scripted("turn = []", "");
+    let service = home.serve();
+    let reminder = service.remind("go", json!({"name": "Nightly"}));
+    let add = |job: &str| home.run(&["grants", "add", "--job", job, "git push", "--json"]);
+    assert_has(&add("reminder:nightly").out, &[reminder.rsplit('/').next().unwrap()]);
+    for (ran, exit, code) in [
+        (add("reminder:weekly"), 1, "not_found"),
+        (add("nightly"), 2, "bad_config"),
+        (home.run(&["grants", "add", "--jbo", "--json"]), 2, "bad_usage"),
+    ] {
+        let problem: Value = serde_json::from_str(&ran.out).unwrap();
+        assert_eq!((ran.code, text(&problem["code"]).as_str()), (exit, code));
+    }
 }

@@ -145,7 +145,7 @@ fn search_is_offered_only_with_an_engine_and_speaks_searxng_and_brave() {
         (String::new(), "there is no tool `web_search`"),
         (format!("[web]\nsearxng_url = '{url}/'"), "One\nhttps://e.org/1\nBy SearXNG"),
         (
-            format!("[web]\nbrave_url = '{url}'\nbrave_key = 'brave-test-key'"),
+            format!("[web]\nbrave_url = '{url}'\nbrave_api_key = 'brave-test-key'"),
             "One\nhttps://e.org/1\nBy Brave",
         ),
     ] {

@@ -60,7 +60,7 @@ pub struct Options {
     /// Decisions to allow, ask or deny
     #[arg(long)]
     effect: Option<Permission>,
-    /// Of one kind, such as decision, answer, grant_given or policy
+    /// Of one kind, such as decision, approval_answered or grant_given
     #[arg(long)]
     kind: Option<FactKind>,
     /// Of this run

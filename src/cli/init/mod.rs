@@ -19,8 +19,18 @@ use crate::domain::text;
 #[derive(Serialize)]
 struct Checked {
     check: &'static str,
+    #[serde(rename = "status", serialize_with = "as_status")]
     ok: bool,
     detail: String,
+}
+
+/// In the words of `layby doctor`.
+fn status(ok: bool) -> &'static str {
+    if ok { "ok" } else { "fail" }
+}
+
+fn as_status<S: serde::Serializer>(ok: &bool, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(status(*ok))
 }
 
 struct Interview<'a> {
@@ -76,7 +86,7 @@ impl Interview<'_> {
                 }
             };
             for Checked { check, ok, detail } in &checks {
-                let (tint, status) = if *ok { (Tint::Good, "ok") } else { (Tint::Bad, "fail") };
+                let (tint, status) = (if *ok { Tint::Good } else { Tint::Bad }, status(*ok));
                 let line = format!("{status:6}{check:11}{}", text::one_line(detail));
                 self.output.tinted(&[(tint, line)]);
             }

@@ -131,7 +131,7 @@ impl Report<'_> {
             "choices": terms.as_ref().map_or(&[][..], |terms| &terms.choices),
             "would_grant": self.would_grant,
             "terms": terms,
-            "lent": self.lent(),
+            "lends": self.lends(),
             "directory": confinement.directory.to_str().filter(|it| !it.is_empty()),
             "grants": grants.iter().cloned().map(GrantView::from).collect::<Vec<_>>(),
             "grants_counted": self.grants_counted,
@@ -139,7 +139,7 @@ impl Report<'_> {
         })
     }
 
-    fn lent(&self) -> Vec<String> {
+    fn lends(&self) -> Vec<String> {
         let runs = self.decision.effect != Permission::Deny;
         if runs { self.decision.confinement.loan.items() } else { Vec::new() }
     }
@@ -166,7 +166,7 @@ impl Report<'_> {
                 "expires",
                 terms.as_ref().and_then(|terms| terms.expires).map(|it| format!("after {it}")),
             ),
-            ("lends", lines(self.lent())),
+            ("lends", lines(self.lends())),
             ("grants", lines(used).or(Some(unused.to_owned()))),
             (
                 "policy",

@@ -158,7 +158,7 @@ pub enum Fact {
     JobFired {
         job: JobId,
         firing: FiringId,
-        due: Option<Time>,
+        due_at: Option<Time>,
         delivery_id: Option<String>,
         /// Who set it off by hand.
         person: Option<PersonId>,

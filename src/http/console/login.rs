@@ -34,7 +34,10 @@ pub async fn show(request: HttpRequest) -> Page {
             }
         }
     };
-    Ok(bare(StatusCode::OK, "Sign in", content))
+    let mut page = bare(StatusCode::OK, "Sign in", content);
+    // The code must not reach a proxy's log as a `Referer`. `no-referrer` would blank `Origin` too.
+    page.headers_mut().insert(header::REFERRER_POLICY, header::HeaderValue::from_static("origin"));
+    Ok(page)
 }
 
 pub async fn sign_in(request: HttpRequest, payload: web::Payload) -> Page {

@@ -91,10 +91,10 @@ impl SessionMachine {
         turn.plan.timeout = Some(most.map_or(timeout, |most| timeout.min(most)));
         turn.caps.extend(job.budget.map(|it| (run, it.into_budget(None))));
 
-        let Firing { id: firing, due, .. } = job.firing;
+        let Firing { id: firing, due: due_at, .. } = job.firing;
         let (delivery_id, person) = (job.firing.delivery_id.clone(), job.firing.by.clone());
         let fired =
-            Fact::JobFired { job: job.firing.job.clone(), firing, due, delivery_id, person };
+            Fact::JobFired { job: job.firing.job.clone(), firing, due_at, delivery_id, person };
         self.changes.push(Change::Audit(AuditRecord::new(env.now, run, &turn.authority, fired)));
         self.changes.extend(match check {
             None => turn.into_changes(env),

@@ -78,9 +78,9 @@ pub async fn run(transaction: &Transaction<'_>) -> Result<()> {
             ))
         })?;
     }
-    for (version, migration) in (1..).zip(MIGRATIONS).skip(found) {
+    for (version, migration) in (1_i32..).zip(MIGRATIONS).skip(found) {
         transaction.batch_execute(migration).await?;
-        transaction.execute("update layby.store set format = $1", &[&(version as i32)]).await?;
+        transaction.execute("update layby.store set format = $1", &[&version]).await?;
     }
     Ok(())
 }

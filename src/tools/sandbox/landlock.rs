@@ -1,6 +1,7 @@
 //! Files, Unix sockets, signals and tracing.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use landlock::{
@@ -18,7 +19,17 @@ const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random"
 
 /// Returns the ABI version in force, or 0 if there is no Landlock.
 pub fn restrict(reach: &Reach, scratch: Option<&Path>) -> io::Result<u32> {
+    // Without this call every path would be left out, and no command could say why it fails.
+    open_without_links(Path::new("/")).map_err(|error| {
+        io::Error::other(format!(
+            "the system call openat2 is refused, as systemd's RestrictSUIDSGID does: {error}"
+        ))
+    })?;
     apply(reach, scratch).map_err(|error| io::Error::other(format!("Landlock: {error}")))
+}
+
+fn open_without_links(path: &Path) -> rustix::io::Result<OwnedFd> {
+    openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
 fn apply(reach: &Reach, scratch: Option<&Path>) -> Result<u32, RulesetError> {
@@ -45,8 +56,7 @@ fn apply(reach: &Reach, scratch: Option<&Path>) -> Result<u32, RulesetError> {
     for (path, access) in grants {
         // The paths were real when they were judged, so one that has a link by now was swapped.
         // It is left out, like one that does not exist.
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
-        if let Ok(handle) = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+        if let Ok(handle) = open_without_links(path) {
             rules = rules.add_rule(PathBeneath::new(handle, access))?;
         }
     }

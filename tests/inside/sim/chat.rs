@@ -54,7 +54,7 @@ fn prompt(content: &Content) -> (Option<ApprovalId>, Option<Shows>) {
         return (None, None);
     };
     let text = Dialect::PLAIN.render(&card.body);
-    let voters = text.lines().find_map(|line| line.strip_prefix("Also approved by "));
+    let voters = text.lines().find_map(|line| line.strip_prefix("Already approved by "));
     let shows = Shows {
         state: card.state,
         votes: voters.map_or(0, |voters| voters.split(", ").count()),

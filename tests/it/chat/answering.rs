@@ -56,7 +56,7 @@ pub fn a_quorum_is_counted_aloud_and_every_copy_is_redrawn(chat: FakeChat) {
     stage.click(Olga, &copy, "Approve");
     stage.chat.await_told(Olga, "Recorded: 1 of 2");
     let [own_now, copy_now] =
-        places.each_ref().map(|place| stage.prompt(place, "Also approved by olga"));
+        places.each_ref().map(|place| stage.prompt(place, "Already approved by olga"));
     assert_eq!([&own_now.id, &copy_now.id], [&own.id, &copy.id]);
     stage.click(Olga, &own, "Approve");
     stage.chat.await_told(Olga, "approved this request already");
