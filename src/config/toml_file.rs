@@ -46,6 +46,12 @@ fn with_suggestion(message: &str) -> String {
         closest(word, expected.split(is_edge).filter(|it| !["", "or"].contains(it)))
     };
     let message = message.replace("unknown field", "unknown key");
+    let message = match message.rsplit_once("expected ") {
+        Some((start, "u8")) => format!("{start}expected a whole number from 0 to 255"),
+        Some((start, "u16" | "u32" | "u64" | "usize")) => format!("{start}expected a whole number"),
+        Some((start, "f32" | "f64")) => format!("{start}expected a number"),
+        _ => message,
+    };
     match suggestion() {
         Some(meant) => format!("{message}. Did you mean `{meant}`?"),
         None => message,

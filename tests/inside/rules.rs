@@ -335,6 +335,7 @@ fn a_flaw_is_reported_with_its_line_and_a_remedy() {
         ("effect = 'ask'\nnetwork = false", "top of the file"),
         ("effect = 'ask'\n[tools]\nnetwork = false", "top of the file"),
         ("effect = 'ask'\nexpires = '3 dais'", "not a duration"),
+        ("effect = 'ask'\nquorum = '2'", "expected a whole number"),
         ("effect = 'ask'\npost_to = '#ops'", "slack:C01"),
         ("effect = 'ask'\napprovers = 'bob'\nchoices = ['once', 'always']", "named approvers"),
         ("effect = 'ask'\nlend.secrets = ['KEY']", "`command`"),
