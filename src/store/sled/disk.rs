@@ -17,6 +17,9 @@ use crate::store::{Result, StoreError};
 
 /// sled's default is 1 GB.
 const CACHE_BYTES: u64 = 8 << 20;
+/// sled's periodic flush empties at most one 512 KiB segment of its file. At its default of 500 ms,
+/// a few dozen cycles a second outrun it, and the file grows by what is already deleted.
+const RECLAIM_EVERY_MS: u64 = 100;
 /// A longer journal saves work, but takes memory, and commits wait while it is folded.
 const JOURNAL_BYTES: usize = 4 << 20;
 /// A process that was just killed, or a store that was just closed, lets go of the lock a moment later.
@@ -157,8 +160,8 @@ impl Drop for Disk {
 }
 
 fn open_sled(folder: &Path) -> Result<sled::Db> {
-    // The periodic flush stays on, because it also reclaims space.
     let config = sled::Config::new().path(folder).cache_capacity(CACHE_BYTES);
+    let config = config.flush_every_ms(Some(RECLAIM_EVERY_MS));
     for _ in 0..LOCK_TRIES {
         remove_half_written(folder)?;
         match config.open() {
