@@ -84,8 +84,13 @@ impl KnownRun {
     }
 
     pub(super) fn notes_result(&mut self, place: usize, status: CallStatus, text: &str) {
+        // What an interrupted call gave is unknown, so it is like no other round's result.
+        let text = match status {
+            CallStatus::Uncertain => self.circles.rounds.len().to_string(),
+            _ => text.to_owned(),
+        };
         if let Some((_, result)) = self.circles.open.get_mut(place) {
-            *result = Some((status.as_str(), text.to_owned()));
+            *result = Some((status.as_str(), text));
         }
     }
 
