@@ -36,7 +36,8 @@ pub enum RunMail {
         is_from_sibling: bool,
     },
     ChildEnded(Box<Report>),
-    /// Someone tried to answer a request of this run and found it damaged.
+    /// Someone tried to answer a request of this run and found it damaged. In a backup it also
+    /// stands for a damaged letter, which may have been a child's report.
     RequestDamaged,
     /// All before this letter comes from a backup.
     Restored,

@@ -4,6 +4,7 @@ use super::{Moved, Transition};
 use crate::domain::{
     CallStatus, Change, EventKind, Mark, Marked, Phase, Reason, Report, RunMail, Stage, ToolResult,
 };
+use crate::machine::wording::fill;
 use crate::machine::{delivery, report};
 
 impl Transition<'_> {
@@ -38,6 +39,12 @@ impl Transition<'_> {
     /// A damaged run cannot tell which reports are still to come, so it waits for none.
     pub(super) fn give_up_children(&mut self) {
         self.stop_children();
+        for (index, stage) in self.stages() {
+            // Or the next report would pass for those of the whole batch.
+            if matches!(stage, Stage::Joined(..)) {
+                self.close_call(index, ToolResult::error(fill!("join_stopped.md")));
+            }
+        }
         let groups = std::mem::take(&mut self.machine.run.groups).0;
         let members = groups.into_iter().flat_map(|group| group.members);
         members.filter_map(|it| it.report).for_each(|report| self.note_delivery(&report));

@@ -336,8 +336,7 @@ impl Transition<'_> {
                 self.stop(Failure::new(Reason::Cancelled, format!("cancelled by {by}")));
             }
             Some(RunMail::Restored) => self.doubt_pending_calls(),
-            Some(RunMail::RequestDamaged) => self.stop(recover::damage()),
-            None => {
+            Some(RunMail::RequestDamaged) | None => {
                 self.give_up_children();
                 self.stop(recover::damage());
             }

@@ -9,8 +9,8 @@ use super::overview::{self, counted};
 use super::{NewSession, QueueFull, Said, SessionMachine};
 use crate::domain::{
     Approval, AskUser, Batch, Change, Choice, Digest, Ending, Event, EventKind, Message, ModelName,
-    Person, Phase, RATIONALE, Reply, RunId, RunStatus, SendToAgent, SessionId, Slash, SpawnAgent,
-    Stage, ToolCall, Turn, Usage, limits, text,
+    Person, Phase, RATIONALE, Reply, RequestKind, RunId, RunStatus, SendToAgent, SessionId, Slash,
+    SpawnAgent, Stage, ToolCall, Turn, Usage, limits, text,
 };
 use crate::machine::context::show_past;
 use crate::machine::wording::{self, fill};
@@ -294,7 +294,8 @@ impl SessionMachine {
         let numbers = &self.session.request_numbers;
         meant.retain(|it| match name {
             Some(name) => numbers.names(name, it.id.0),
-            None => it.question().is_some() && person.is(&it.authority.requester),
+            // By its kind, so that an answer meant for a damaged question goes to no other.
+            None => it.kind == RequestKind::Question && person.is(&it.authority.requester),
         });
         let request = match (meant.as_slice(), name) {
             ([], None) => return "No question waits for you here.".to_owned(),

@@ -155,6 +155,15 @@ fn the_promises_hold_for_people() {
     simulate::<World>(races::rival_spawns);
 }
 
+/// In turn: a report behind a damaged one, a damaged report in a backup, for a turn that has the
+/// floor too, and a bare `/answer` beside a damaged question.
+#[test]
+fn the_promises_hold_for_rare_damage() {
+    for seed in [9347, 33_921, 141_434, 98_628] {
+        run::<World>(seed).unwrap_or_else(|report| panic!("{report}"));
+    }
+}
+
 #[test]
 fn the_promises_hold_for_jobs() {
     simulate::<JobWorld>(Coverage::default);

@@ -210,7 +210,10 @@ impl World {
         let terms = self.with_env(audience, |env| machine::terms_in_force(&approval, env));
         let mut awaited = panel::members(&terms, &approval.authority.requester, &self.roster);
         awaited.retain(|member| approval.approvers().all(|voter| voter != member));
-        let voter = awaited.first().and_then(|id| self.person(&id.0));
+        // Each run of a crowd asks anew whenever another has used up a yes, which nobody sits out.
+        let is_crowd = self.store.tables().open_approvals().count() > 10;
+        let is_weary = is_crowd && approval.kind == RequestKind::Budget;
+        let voter = awaited.first().filter(|_| !is_weary).and_then(|id| self.person(&id.0));
         let note = (approval.kind == RequestKind::Question).then(|| "that".into());
         let yes = NewAnswer { note, ..Choice::Once.into() };
         if !voter.is_some_and(|who| self.answer(&approval, who, yes)) {

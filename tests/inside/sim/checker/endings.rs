@@ -70,9 +70,9 @@ impl Checker {
         coverage: &mut Coverage,
     ) {
         let (known, cause, reason) = (&self.runs[&run.id], seen.cause().unwrap(), ending.reason());
-        if let Some(earlier) =
-            known.closing.as_ref().filter(|_| reason != Some(Reason::ParkDamaged))
-        {
+        // A damaged run has lost the outcome that it was closing with, so a cancel can set another.
+        let is_lost = |earlier: &Ending| known.damaged && earlier.reason() != reason;
+        if let Some(earlier) = known.closing.as_ref().filter(|it| !is_lost(it)) {
             assert_eq!(earlier.reason(), reason, "promise 4: a run changes its outcome");
             let has_waited = run.ending().is_some() && known.command.is_none();
             if has_waited {

@@ -190,7 +190,9 @@ impl Checker {
         let shown = tags_of_entries(&context.entries);
         let told =
             chronicle.told[..story.owed].iter().chain(&story.given).filter(|_| !chronicle.has_gaps);
-        let lost = story.own().chain(told).find(|tag| !shown.contains(tag) && !run.damaged);
+        // A call that is about to be abandoned lacks what the run took in as it ended.
+        let is_excused = run.damaged || run.ending.is_some();
+        let lost = story.own().chain(told).find(|tag| !shown.contains(tag) && !is_excused);
         assert_eq!(lost, None, "promise 3: something said is neither shown nor summarised");
 
         if let Some((before, summaries)) = story.last_shown.as_ref().filter(|_| !chronicle.has_gaps)
