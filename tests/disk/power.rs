@@ -19,8 +19,8 @@ fn debts(trace: &[Syscall]) -> Vec<Debt> {
     let replies = [
         ("session", format!(r#"(?s)^HTTP/1.1 201.*\{{"id":"{ID}"#)),
         ("run", format!(r#"(?s)^HTTP/1.1 202.*\{{"run":"{ID}"#)),
-        ("asked", format!(r#""state":"parked","approvals":\["{ID}"#)),
-        ("answer", format!(r#"\{{"id":"{ID}","kind":"\w+","run":"#)),
+        ("approval_opened", format!(r#""state":"parked","approvals":\["{ID}"#)),
+        ("approval_answered", format!(r#"\{{"id":"{ID}","kind":"\w+","run":"#)),
         ("run_ended", format!(r#"\{{"id":"{ID}".*"state":"ended""#)),
     ];
     let replies = replies.map(|(kind, pattern)| (kind, Regex::new(&pattern).unwrap()));
