@@ -1,7 +1,7 @@
 //! One decision against 1,000 rules and 1,000 grants, shell parsing included.
 //! `docs/performance.md` has the figures.
 //!
-//! The library exports only `main`, so the two pure layers are compiled into this program.
+//! The library exports no policy engine, so the two pure layers are compiled into this program.
 
 #![allow(
     unused,
