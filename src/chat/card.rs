@@ -243,14 +243,12 @@ impl Drawing<'_> {
     fn waiting(&self) -> Vec<Span> {
         let Prompt { awaited, votes, approvers, .. } = self.prompt;
         let is_only = |it: &Mention| it.name.as_ref().is_none_or(|name| name == approvers);
+        let named = self.field(approvers, NAME);
         let start = match awaited.as_slice() {
-            [only] if votes.is_empty() && is_only(only) => String::new(),
-            [] => self.field(approvers, NAME),
-            _ => self.field(approvers, NAME) + ": ",
-        };
-        let start = match votes.is_empty() || awaited.is_empty() {
-            true => format!("It waits for {start}"),
-            false => format!("It needs {}, and waits for ", self.field(approvers, NAME)),
+            [] => format!("It waits for {named}"),
+            _ if !votes.is_empty() => format!("It needs {named}, and waits for "),
+            [only] if is_only(only) => "It waits for ".to_owned(),
+            _ => format!("It waits for {named}: "),
         };
         [vec![start.into()], self.people(awaited)].concat()
     }

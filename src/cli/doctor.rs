@@ -48,11 +48,36 @@ impl Finding {
     }
 }
 
+impl Verdict {
+    fn status(self) -> &'static str {
+        match self {
+            Self::Good => "ok",
+            Self::Warning => "warn",
+            Self::Failure | Self::BadConfig => "fail",
+        }
+    }
+}
+
+/// One line of the output, here and in `layby init`.
 #[derive(Serialize)]
-struct Line {
+pub struct Checked {
     check: &'static str,
     status: &'static str,
     detail: String,
+}
+
+impl Checked {
+    pub fn new(check: &'static str, ok: bool, detail: String) -> Self {
+        Self { check, status: if ok { Verdict::Good } else { Verdict::Failure }.status(), detail }
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.status == Verdict::Good.status()
+    }
+
+    pub fn line(&self) -> String {
+        format!("{:6}{:11}{}", self.status, self.check, text::one_line(&self.detail))
+    }
 }
 
 pub async fn run(home: &Home, extensions: &Extensions, output: Output) -> ExitCode {
@@ -71,13 +96,10 @@ pub async fn run(home: &Home, extensions: &Extensions, output: Output) -> ExitCo
     findings.extend(database(home, config.as_ref().ok()).await.map(|it| ("database", it)));
     findings.extend(chats(config.as_ref().ok()).await);
     let worst = findings.iter().map(|(_, Finding(verdict, _))| *verdict).max();
-    let lines = findings.into_iter().map(|(check, Finding(verdict, detail))| {
-        let status = match verdict {
-            Verdict::Good => "ok",
-            Verdict::Warning => "warn",
-            Verdict::Failure | Verdict::BadConfig => "fail",
-        };
-        Line { check, status, detail }
+    let lines = findings.into_iter().map(|(check, Finding(verdict, detail))| Checked {
+        check,
+        status: verdict.status(),
+        detail,
     });
     let lines: Vec<_> = lines.collect();
     let code = match worst {
@@ -86,10 +108,7 @@ pub async fn run(home: &Home, extensions: &Extensions, output: Output) -> ExitCo
         _ => 0,
     };
     output.show(&json!({"ok": code == 0, "items": lines}), || {
-        let line = |line: &Line| {
-            format!("{:6}{:11}{}", line.status, line.check, text::one_line(&line.detail))
-        };
-        lines.iter().map(line).collect::<Vec<_>>().join("\n")
+        lines.iter().map(Checked::line).collect::<Vec<_>>().join("\n")
     });
     ExitCode::from(code)
 }

@@ -7,31 +7,13 @@ mod platform;
 
 use std::process::ExitCode;
 
-use serde::Serialize;
 use serde_json::json;
 
 use self::edit::Setting;
+use super::doctor::Checked;
 use super::tint::Tint;
 use super::{Fault, Output};
 use crate::config::{Config, Home};
-use crate::domain::text;
-
-#[derive(Serialize)]
-struct Checked {
-    check: &'static str,
-    #[serde(rename = "status", serialize_with = "as_status")]
-    ok: bool,
-    detail: String,
-}
-
-/// In the words of `layby doctor`.
-fn status(ok: bool) -> &'static str {
-    if ok { "ok" } else { "fail" }
-}
-
-fn as_status<S: serde::Serializer>(ok: &bool, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(status(*ok))
-}
 
 struct Interview<'a> {
     home: &'a Home,
@@ -53,7 +35,7 @@ pub async fn run(home: &Home, output: Output) -> Result<ExitCode, Fault> {
     let Interview { settings, checks, .. } = interview;
     let changed = !settings.is_empty() || !home.config().exists();
     edit::save(home, settings)?;
-    let (ok, path) = (checks.iter().all(|it| it.ok), home.config());
+    let (ok, path) = (checks.iter().all(Checked::is_ok), home.config());
     output.show(&json!({"ok": ok, "config": path, "changed": changed, "items": checks}), || {
         let next = match ok {
             true => "`layby chat` talks to the agent, and `layby serve` runs the service.",
@@ -82,15 +64,14 @@ impl Interview<'_> {
                     check(&config).await
                 }
                 Err(error) => {
-                    vec![Checked { check: subject, ok: false, detail: error.into_problem() }]
+                    vec![Checked::new(subject, false, error.into_problem())]
                 }
             };
-            for Checked { check, ok, detail } in &checks {
-                let (tint, status) = (if *ok { Tint::Good } else { Tint::Bad }, status(*ok));
-                let line = format!("{status:6}{check:11}{}", text::one_line(detail));
-                self.output.tinted(&[(tint, line)]);
+            for checked in &checks {
+                let tint = if checked.is_ok() { Tint::Good } else { Tint::Bad };
+                self.output.tinted(&[(tint, checked.line())]);
             }
-            let is_good = checks.iter().all(|it| it.ok);
+            let is_good = checks.iter().all(Checked::is_ok);
             match if is_good { "save" } else { ask::choice("That failed. What now?", &options)? } {
                 "again" => continue,
                 "save" => self.settings = wanted,

@@ -49,7 +49,7 @@ pub async fn check(config: &Config) -> Vec<Checked> {
         Ok(detail) => (true, detail),
         Err(detail) => (false, detail),
     };
-    vec![Checked { check: "model", ok, detail: config.secrets.redact(detail) }]
+    vec![Checked::new("model", ok, config.secrets.redact(detail))]
 }
 
 async fn greet(config: &Config) -> Result<String, String> {

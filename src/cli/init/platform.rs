@@ -48,10 +48,8 @@ pub fn ask(config: &Config) -> Result<Vec<Setting>, Fault> {
 }
 
 pub async fn check(config: &Config) -> Vec<Checked> {
-    let checked = |(check, finding): (_, doctor::Finding)| Checked {
-        check,
-        ok: !finding.is_failure(),
-        detail: finding.into_detail(),
+    let checked = |(check, finding): (_, doctor::Finding)| {
+        Checked::new(check, !finding.is_failure(), finding.into_detail())
     };
     doctor::chats(Some(config)).await.into_iter().map(checked).collect()
 }
