@@ -64,8 +64,11 @@ fn a_jobs_child_is_denied_like_its_parent_and_both_end() {
     let home = Home::with(&model, &github_route("night", "fix it", ""));
     let service = home.serve();
     let reminder = service.remind("fix it", json!({}));
-    for firing in [service.fire(&reminder), service.github("night", "1", json!({}))] {
-        let firing = service.finished(&firing);
+    // In turn, or the model's last request may be the other job's.
+    let jobs: [&dyn Fn() -> Value; 2] =
+        [&|| service.fire(&reminder), &|| service.github("night", "1", json!({}))];
+    for fire in jobs {
+        let firing = service.finished(&fire());
         let runs = service.all_ended(&text(&firing["session"]), 2);
         assert!(runs.iter().all(|run| run["outcome"] == "completed"), "{runs:#?}");
         assert_has(&model.last("the work").results()[0], &[DENIED]);
